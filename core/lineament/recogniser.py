@@ -30,6 +30,7 @@ from lineament.verify.report import Motions, detections_of
 from lineament.verify.search import Search
 
 MOST_DEAD = 0.25  # of the bank may be replaced or removed models before it is packed again
+MOST_PIXELS = 1 << 30  # lanes number them in 32 bits
 _NO_LIMITS = SearchOptions()
 _ALL_MODELS = np.zeros(0, np.bool_)
 
@@ -109,6 +110,8 @@ class Recogniser:
             raise LineamentError(f"a frame must be 8-bit grey, not {image.dtype} of shape {image.shape}")
         if max(image.shape) >= ROW_STRIDE - 2:
             raise LineamentError(f"a frame's side may be {ROW_STRIDE - 3} px at most, not {max(image.shape)}")
+        if image.size > MOST_PIXELS:
+            raise LineamentError(f"a frame may have {MOST_PIXELS:,} pixels at most, not {image.size:,}")
         allowed = _ALL_MODELS if options.models is None else self._allowed(options.models)
         self.methods.stock_for(allowed)  # a new subset is indexed before the time budget starts to run
         clock = Clock()

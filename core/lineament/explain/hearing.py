@@ -16,7 +16,7 @@ from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Detection
 from lineament.verify.compete import CLAIM_PX
-from lineament.verify.fits import FIT, Fate
+from lineament.verify.fits import PROPOSAL, Fate
 from lineament.verify.report import detections_of
 
 BESIDE_PX = 6.0  # a place this near to a part's hull still means that part
@@ -92,7 +92,7 @@ class Hearing:
     @cached_property
     def _proposals(self) -> Table:
         failed = (each[each["rank"] == 0] for each in self.search.proposed)
-        return np.concatenate([np.zeros(0, FIT), *failed, *self.search.trials])
+        return np.concatenate([np.zeros(0, PROPOSAL), *failed, *self.search.trials])
 
     @cached_property
     def contours(self) -> Places:

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Grey, Ints, Places, Table
+from lineament.arrays import Flags, Grey, Ints, Places, Table
 from lineament.extract.contours import CONTOUR_POINT, Contours
 from lineament.extract.edges import SCHARR_GAIN, TILE_PX, fill_energy
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import clamp, length, local_plane, read_line, times, unit
+from lineament.extract.sampling import clamp, grey_at, length, local_plane, times, unit
 from lineament.jit import inline, kernel, lean_kernel, step
+from lineament.lanes import LANES, lanes_of, where
+from lineament.memory import load, store
 
 LEAST_BOUNDARY_PX = 36  # of the level
 STEP_PX = 2  # of a boundary between the points that are moved to its edge
@@ -29,7 +31,7 @@ LEAST_SIGN_SHARE, SIGN_POINTS = 0.15, 24
 class Faces(NamedTuple):
     """Closed outlines, each with its face on the right as seen on screen."""
 
-    places: Places  # in the raw frame, in the pixels of `level`; about STEP_PX apart
+    places: Places  # in the raw frame, in the pixels of `level`; about STEP_PX apart. LANES more pad them.
     starts: Ints
     signs: Ints  # for each place: 1 when the outside is lighter, -1 when darker, 0 when it has no edge
     level: int
@@ -48,8 +50,8 @@ def find_faces(picture: Grey, level: int, threshold: float, tiles: Grey, least_s
     ]
     starts = np.cumsum([0, *map(len, rings)], dtype=np.int32)
     pixels = np.concatenate(rings, dtype=np.int32).reshape(-1, 2) if rings else np.zeros((0, 2), np.int32)
-    faces = Faces(np.empty(len(pixels), np.complex128), starts, np.zeros(len(pixels), np.int8), level)
-    _move_to_edges(picture, pixels, threshold, faces, np.empty(EDGE_SAMPLES))
+    faces = Faces(np.empty(len(pixels) + LANES, np.complex64), starts, np.zeros(len(pixels) + LANES, np.int8), level)
+    _move_to_edges(picture, pixels, threshold, faces, np.empty_like(faces.places))
     return faces
 
 
@@ -78,23 +80,26 @@ def _around(place: int, count: int) -> int:
 
 
 @lean_kernel
-def _move_to_edges(picture: Grey, pixels: Ints, threshold: float, faces: Faces, profile: Floats) -> None:
+def _move_to_edges(picture: Grey, pixels: Ints, threshold: float, faces: Faces, normals: Places) -> None:
     for ring in range(len(faces.starts) - 1):
         first, count = faces.starts[ring], faces.starts[ring + 1] - faces.starts[ring]
         for k in range(count):
             ahead, behind = first + _around(k + 1, count), first + _around(k - 1, count)
-            outwards = unit(complex(pixels[behind, 1] - pixels[ahead, 1], pixels[ahead, 0] - pixels[behind, 0]))
-            at, inset = complex(pixels[first + k, 0], pixels[first + k, 1]), USUAL_INSET_PX
-            read_line(picture, at - outwards, outwards, profile[:EDGE_SAMPLES])
-            for j in range(1, EDGE_SAMPLES - 3):
-                before, here = profile[j + 1] - profile[j - 1], profile[j + 2] - profile[j]
-                after = profile[j + 3] - profile[j + 1]
-                if abs(here) > 2 * threshold and after * here <= here * here:  # the first peak on the way out
-                    bend = 2 * here - before - after
-                    inset = j + (clamp(0.5 * (after - before) / bend, -1.0, 0.5) if bend * here > 0 else 0.0)
-                    faces.signs[first + k] = 1 if here > 0 else -1
-                    break
-            faces.places[first + k] = at + times(outwards, inset)
+            normals[first + k] = complex(pixels[behind, 1] - pixels[ahead, 1], pixels[ahead, 0] - pixels[behind, 0])
+            faces.places[first + k] = complex(pixels[first + k, 0], pixels[first + k, 1])
+    for k in range(0, len(pixels), LANES):
+        at, outwards, inset, sign = load(faces.places, k), unit(load(normals, k)), USUAL_INSET_PX, 0
+        last = second_last = before = here = lanes_of(0.0)
+        for j in range(-1, EDGE_SAMPLES - 1):
+            grey = grey_at(picture, at + times(outwards, j))
+            after, bend = grey - second_last, 2 * here - before - (grey - second_last)
+            if j > 2:  # the first peak on the way out
+                peak = (sign == 0) & (abs(here) > 2 * threshold) & (after * here <= here * here)
+                shift = where(bend * here > 0, clamp(0.5 * (after - before) / bend, -1.0, 0.5), 0.0)
+                inset, sign = where(peak, j - 2 + shift, inset), where(peak, where(here > 0, 1, -1), sign)
+            second_last, last, before, here = last, grey, here, after
+        store(faces.places, k, at + times(outwards, inset))
+        store(faces.signs, k, sign)
 
 
 @step

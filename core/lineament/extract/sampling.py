@@ -1,18 +1,22 @@
-"""Reading pictures between their pixels. Points and directions are complex numbers, x + iy."""
+"""Reading pictures between their pixels. Points and directions are complex numbers, x + iy.
+
+Each function takes lanes of points as well as single ones.
+"""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Places
+from lineament.arrays import Grey, Places
 from lineament.extract.plane import GRID_STEP_PX, Plane
 from lineament.jit import inline, kernel
+from lineament.lanes import where
+from lineament.memory import read
 
-_BITS = 16
-_ONE = 1 << _BITS
-_FARTHEST_PX = 1e6
+_NODE_BYTES = 8
 
 
 @inline
@@ -44,62 +48,56 @@ def unit(z: complex) -> complex:
 @inline
 def clamp(value: float, low: float, high: float) -> float:
     """NaN gives `low`, so that an index made from the result is always in range."""
-    value = value if value > low else low
-    return value if value < high else high
+    value = where(value > low, value, low)
+    return float(where(value < high, value, high))
 
 
 @inline
-def is_inside(picture: Grey, at: complex, margin: float) -> bool:
-    height, width = picture.shape
-    return bool(margin <= at.real <= width - 1 - margin and margin <= at.imag <= height - 1 - margin)
-
-
-@inline
-def _fixed(value: float) -> int:
-    return int(clamp(value, -_FARTHEST_PX, _FARTHEST_PX) * _ONE)
-
-
-@inline
-def _bilinear(picture: Grey, x: int, y: int) -> float:
-    """In fixed point, which takes half the time of floating point here. The border is repeated outwards."""
-    x, y = min(max(x, 0), (picture.shape[1] - 1) * _ONE - 1), min(max(y, 0), (picture.shape[0] - 1) * _ONE - 1)
-    right, down = x & _ONE - 1, y & _ONE - 1
-    c, r, one = np.uint64(x >> _BITS), np.uint64(y >> _BITS), np.uint64(1)  # unsigned: no test for a negative index
-    a, b = np.int64(picture[r, c]), np.int64(picture[r, c + one])
-    d, e = np.int64(picture[r + one, c]), np.int64(picture[r + one, c + one])
-    top, bottom = (a << _BITS) + right * (b - a), (d << _BITS) + right * (e - d)
-    return float((top << _BITS) + down * (bottom - top)) * (1 / _ONE**2)
+def is_inside(picture: Grey, at: complex, margin: float) -> Any:
+    right, bottom = picture.shape[1] - 1 - margin, picture.shape[0] - 1 - margin
+    return (at.real >= margin) & (at.real <= right) & (at.imag >= margin) & (at.imag <= bottom)
 
 
 @inline
 def grey_at(picture: Grey, at: complex) -> float:
-    return _bilinear(picture, _fixed(at.real), _fixed(at.imag))
-
-
-@inline
-def read_line(picture: Grey, start: complex, stride: complex, greys: Floats) -> None:
-    """Fill `greys` from evenly spaced places."""
-    x, y, dx, dy = _fixed(start.real), _fixed(start.imag), _fixed(stride.real), _fixed(stride.imag)
-    for k in range(len(greys)):
-        greys[k] = _bilinear(picture, x + k * dx, y + k * dy)
+    """Bilinear. The border is repeated outwards."""
+    height, width = picture.shape
+    x, y = clamp(at.real, 0.0, width - 1.0), clamp(at.imag, 0.0, height - 1.0)
+    column, row = min(int(x), width - 2), min(int(y), height - 2)
+    # Four pixels are read at once, and the lower four start further left, so that none lies past the picture's end.
+    upper, lower = (
+        read(picture, row * width + column, np.int32),
+        read(picture, (row + 1) * width + column - 2, np.int32),
+    )
+    a, b, c, d = upper & 255, upper >> 8 & 255, lower >> 16 & 255, lower >> 24 & 255
+    top, bottom = a + (x - column) * (b - a), c + (x - column) * (d - c)
+    return float(top + (y - row) * (bottom - top))
 
 
 @inline
 def gradient_near(picture: Grey, at: complex) -> complex:
-    """Twice the gradient at the nearest pixel, which must not lie on the border."""
-    c, r, one = np.uint64(int(at.real + 0.5)), np.uint64(int(at.imag + 0.5)), np.uint64(1)
-    dx = np.int64(picture[r, c + one]) - np.int64(picture[r, c - one])
-    return complex(dx, np.int64(picture[r + one, c]) - np.int64(picture[r - one, c]))
+    """Twice the gradient at the nearest pixel that does not lie on the border."""
+    height, width = picture.shape
+    place = int(clamp(at.imag + 0.5, 1.0, height - 2.0)) * width + int(clamp(at.real + 0.5, 1.0, width - 2.0))
+    above, here = read(picture, place - width, np.int32), read(picture, place - 1, np.int32)
+    below = read(picture, place + width - 3, np.int32)
+    return complex((here >> 16 & 255) - (here & 255), (below >> 24 & 255) - (above & 255))
+
+
+@inline
+def place_in(array: Any, offset: int) -> complex:
+    """The complex64 that lies `offset` bytes into an array."""
+    return complex(read(array, offset, np.float32), read(array, offset + 4, np.float32))
 
 
 @inline
 def _interpolate(grid: Places, at: complex) -> tuple[complex, complex, complex]:
-    x, y = at.real / GRID_STEP_PX, at.imag / GRID_STEP_PX
+    x, y, stride = at.real / GRID_STEP_PX, at.imag / GRID_STEP_PX, grid.shape[1] * _NODE_BYTES
     column, row = int(clamp(x, 0.0, grid.shape[1] - 2.0)), int(clamp(y, 0.0, grid.shape[0] - 2.0))
-    c, r, one = np.uint64(column), np.uint64(row), np.uint64(1)
-    first = complex(grid[r, c])
-    right, down = grid[r, c + one] - first, grid[r + one, c] - first
-    twist = grid[r + one, c + one] - first - right - down
+    node = row * stride + column * _NODE_BYTES
+    first = place_in(grid, node)
+    right, down = place_in(grid, node + _NODE_BYTES) - first, place_in(grid, node + stride) - first
+    twist = place_in(grid, node + stride + _NODE_BYTES) - first - right - down
     right += times(twist, y - row)
     value = first + times(right, x - column) + times(down, y - row)
     return value, times(right, 1 / GRID_STEP_PX), times(down + times(twist, x - column), 1 / GRID_STEP_PX)

@@ -11,6 +11,8 @@ import numpy as np
 from lineament.arrays import Flags, Grey, Ints, Row, Table
 from lineament.extract.sampling import times
 from lineament.jit import inline, macro
+from lineament.lanes import Lanes
+from lineament.memory import load_pairs, read
 from lineament.model.model import HEADER, NORMAL_STEPS, POINT, POSITION_STEPS, RUNGS, TURN, Model
 
 
@@ -24,6 +26,7 @@ class Bank(NamedTuple):
 
 
 _TYPES = (HEADER, POINT, TURN, np.dtype(np.uint8))
+_POINT_BYTES = POINT.itemsize
 
 
 def pack(models: Iterable[Model], onto: Bank | None = None) -> Bank:
@@ -62,6 +65,37 @@ def rung(bank: Bank, model: Row, level: int) -> Table:
     return bank.points[model.rungs[level] : model.rungs[level + 1]]
 
 
+class Points(NamedTuple):
+    """Lanes of a model's packed points, with the fields of one."""
+
+    x: Lanes
+    y: Lanes
+    nx: Lanes
+    ny: Lanes
+    information: Lanes
+    flags: Lanes
+
+
+@inline
+def _unpacked(halves: tuple[Lanes, Lanes]) -> Points:
+    place, rest = halves
+    normal = rest << 24 >> 24, rest << 16 >> 24
+    return Points(place << 16 >> 16, place >> 16, normal[0], normal[1], rest >> 16 & 255, rest >> 24 & 255)
+
+
+@inline
+def points_from(points: Table, first: int) -> Points:
+    """Past the end, all is 0."""
+    return _unpacked(load_pairs(points, first))
+
+
+@inline
+def points_at(points: Table, numbers: Lanes) -> Points:
+    """A number past the end gives the last point."""
+    offsets = min(numbers, len(points) - 1) * _POINT_BYTES
+    return _unpacked((read(points, offsets, np.int32), read(points, offsets + 4, np.int32)))
+
+
 @inline
 def frame_level(model_level: int, turn: complex) -> int:
     """The level of the frame on which a fit looks as the model does on `model_level`."""
@@ -72,13 +106,13 @@ def frame_level(model_level: int, turn: complex) -> int:
 @inline
 def arm_of(point: Row, model: Row, turn: complex, flipped: bool) -> complex:
     """From a fit's centre to one of its points."""
-    return times(turn, model.radius / POSITION_STEPS) * complex(-point.x if flipped else point.x, point.y)
+    return times(turn, model.radius / POSITION_STEPS) * complex(point.x * (1 - 2 * flipped), point.y)
 
 
 @inline
 def normal_of(point: Row, heading: complex, flipped: bool) -> complex:
     """`heading` is the fit's turn at unit length."""
-    return times(heading, 1 / NORMAL_STEPS) * complex(-point.nx if flipped else point.nx, point.ny)
+    return times(heading, 1 / NORMAL_STEPS) * complex(point.nx * (1 - 2 * flipped), point.ny)
 
 
 @inline

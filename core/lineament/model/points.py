@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from lineament.arrays import Flags, Floats, Ints, Table
-from lineament.extract.plane import FLAT
 from lineament.extract.sampling import dot, length, times
 from lineament.jit import kernel
 from lineament.model.model import (
@@ -44,7 +43,7 @@ def choose_points(portrait: Portrait, header: Table) -> tuple[Table, complex]:
     for level in range(work > 0, check + 1):
         most = WORK_POINTS if level == work else FINE_POINTS if level < work else ROUGH_POINTS
         points, flags, step, chosen = _sample(portrait, level, most, level == work)
-        centre_on_edges(portrait.pyramid.levels[level], FLAT, points, False, bench)
+        centre_on_edges(portrait.pyramid.levels[level], points, False, bench)
         information = np.zeros(len(points))
         if level == work:
             spacing = step * (1 << level)
@@ -54,7 +53,7 @@ def choose_points(portrait: Portrait, header: Table) -> tuple[Table, complex]:
             information = step / np.sqrt(step * _redundancy(points, flags))
         rungs.append(_packed(points, float(1 << level), centre, radius, information, flags))
     points, flags, _, _ = _sample(portrait, 0, FINEST_POINTS, False)
-    centre_on_edges(portrait.pyramid.sharp, FLAT, points, True, bench)
+    centre_on_edges(portrait.pyramid.sharp, points, True, bench)
     finest = _packed(points, 1.0, centre, radius, np.zeros(len(points)), flags)[points["strength"] > 0]
     checks = few_of(rungs[check])
     ends = np.cumsum([0, *map(len, rungs), len(checks), len(finest)]).tolist()
@@ -73,9 +72,9 @@ def _sample(portrait: Portrait, level: int, most: int, all_contours: bool) -> tu
 
 
 def few_of(points: Table, most: int = CHECK_POINTS) -> Table:
-    """Evenly chosen points, in an order that spreads the first sixth and third over the whole model too."""
+    """Evenly chosen points, in an order that spreads each third of them over the whole model too."""
     count = min(most, len(points))
-    order = np.argsort(np.array([0, 2, 2, 1, 2, 2])[np.arange(count) % 6], kind="stable")
+    order = np.argsort(np.arange(count) % 3, kind="stable")
     return points[order * len(points) // max(count, 1)]
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from lineament.arrays import Flags, Ints, Table
 from lineament.extract.sampling import dot, times
 from lineament.jit import kernel, step
+from lineament.memory import prefetch
 from lineament.model.bank import allows_turn
 from lineament.model.model import ENTRY, ENTRY_STEPS, FLIPPED, SCALE_BITS, SCALE_STEPS_AN_OCTAVE, UNIT_SCALE_CODE, Model
-from lineament.prefetch import prefetch
 from lineament.propose.pieces import KINDS
 from lineament.propose.tree import (
     BLOCK,
@@ -28,7 +28,7 @@ from lineament.propose.tree import (
     next_key,
     plant,
 )
-from lineament.verify.fits import FIT
+from lineament.verify.fits import PROPOSAL
 
 Index = Mapping[int, Tree]  # by level · KINDS + kind
 
@@ -164,7 +164,7 @@ def _vote(tree: Tree, kind: int, pieces: Table, models: Table, allowed: Flags, l
 @kernel
 def count_votes(votes: Table, models: Table) -> Table:
     """One fit for each cluster of votes that agree, at their mean pose."""
-    fits, count = np.zeros(len(votes), FIT), 0
+    fits, count = np.zeros(len(votes), PROPOSAL), 0
     buckets, earlier = np.full(2 << int(math.log2(len(votes) + 1)), -1, np.int32), np.empty(len(votes), np.int32)
     for vote in votes:
         model = models[vote.model]

@@ -7,13 +7,17 @@ no library can change.
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Row, Table
-from lineament.extract.contours import Contours
+from lineament.arrays import Flags, Floats, Grey, Ints, Places, Table
+from lineament.extract.contours import CONTOUR_POINT, Contours
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import carried, clamp, cross, dot, local_frame, read_line, times, unit
+from lineament.extract.sampling import carried, clamp, cross, dot, grey_at, length, local_frame, place_in, times, unit
 from lineament.jit import inline, kernel, step
+from lineament.lanes import LANES, Lanes, lanes_of, where
+from lineament.memory import load, read, store
 
 WINDOW, PATCH, KINDS = 0, 1, 2
 DIMENSIONS = 12
@@ -43,7 +47,7 @@ def _window_basis() -> Floats:
     places = (np.arange(WINDOW_POINTS)[:, None] + 0.5) * np.pi / WINDOW_POINTS
     basis = np.cos(places * np.arange(_WINDOW_MODES)) * np.sqrt(2 / WINDOW_POINTS)
     basis[:, 0] = 1 / WINDOW_POINTS
-    return np.asarray(basis)
+    return np.asarray(basis, np.float32)
 
 
 def _patch_basis() -> Floats:
@@ -59,68 +63,99 @@ def _patch_basis() -> Floats:
 _WINDOW_MODES, _MODES_ACROSS = 8, 3
 _WINDOW_BASIS, _PATCH_BASIS = _window_basis(), _patch_basis()
 _STRAIGHT_WINDOW_PX = 20.0  # near the middle of the first mode's range
-_PATCH_SKIPS = np.array([2, 1, 0, 0, 0, 0, 1, 2])  # the samples at each end of a row that the round patch does not need
+_PATCH_CELLS: Any = np.flatnonzero(abs(_PATCH_BASIS).max((0, 1)) > 1e-6)  # each lies amid four samples
+_PATCH_SAMPLES: Any = np.unique(_PATCH_CELLS[:, None] + [0, 1, PATCH_SIDE, PATCH_SIDE + 1])
+_POINT_BYTES, _NORMAL_BYTES, _STRENGTH_BYTES = CONTOUR_POINT.itemsize, 8, 16  # its size, and where two fields start
+
+
+class _Batch(NamedTuple):
+    """Scratch space for LANES pieces. Lanes are stored one after the other."""
+
+    places: Places  # a window's points, then its modes; in the end, the piece's place and direction
+    greys: Floats  # a patch's samples, then its gradients
+    codes: Ints
+    telling: Flags  # whether it says where along its contour it lies
 
 
 @inline
-def _byte(value: float) -> int:
+def _byte(value: Lanes) -> Lanes:
     return int(clamp(value, -127.0, 127.0) + 128.5) - 128
 
 
 @step
-def _describe_window(points: Table, first: int, zoom: float, modes: Floats, piece: Row) -> bool:
-    """`modes` has a row for x and one for y; the window is projected first and turned afterwards."""
-    at = first
-    for mode in range(_WINDOW_MODES):
-        modes[0, mode] = modes[1, mode] = 0
+def _describe_windows(points: Table, centres: Ints, first: int, batch: _Batch) -> None:
+    """A window is projected first and turned afterwards."""
+    start, size, places = load(centres[1], first), load(centres[2], first), batch.places
+    middle, at = load(centres[0], first), load(centres[0], first) - start - WINDOW_SPAN_PX // 2
+    near = place_in(points, middle * _POINT_BYTES)  # taken off, for the sake of precision
     for k in range(WINDOW_POINTS):
-        at = at + len(points) if at < 0 else at - len(points) if at >= len(points) else at
-        place = points[at].at
-        for mode in range(_WINDOW_MODES):
-            modes[0, mode] += _WINDOW_BASIS[k, mode] * place.real
-            modes[1, mode] += _WINDOW_BASIS[k, mode] * place.imag
+        at = where(at < 0, at + size, where(at >= size, at - size, at))
+        store(places, (_WINDOW_MODES + k) * LANES, place_in(points, (start + at) * _POINT_BYTES) - near)
         at += WINDOW_STEP_PX
-    direction, bend = unit(complex(modes[0, 1], modes[1, 1])), 0.0
+    for mode in range(_WINDOW_MODES):
+        amount = lanes_of(0j)
+        for k in range(WINDOW_POINTS):
+            amount += times(load(places, (_WINDOW_MODES + k) * LANES), _WINDOW_BASIS[k, mode])
+        store(places, mode * LANES, amount)
+    direction, bend = unit(load(places, LANES)), lanes_of(0.0)
     for k in range(DIMENSIONS // 2):
-        sideways = cross(direction, complex(modes[0, k + 2], modes[1, k + 2]))
-        lengthways = dot(direction, complex(modes[0, k + 1], modes[1, k + 1])) - (0 if k else _STRAIGHT_WINDOW_PX)
-        piece.code[k], piece.code[k + DIMENSIONS // 2] = (
-            _byte(sideways * _WINDOW_GAIN),
-            _byte(lengthways * _WINDOW_GAIN),
-        )
+        sideways = cross(direction, load(places, (k + 2) * LANES))
+        lengthways = dot(direction, load(places, (k + 1) * LANES)) - (0 if k else _STRAIGHT_WINDOW_PX)
+        store(batch.codes, k * LANES, _byte(sideways * _WINDOW_GAIN))
+        store(batch.codes, (k + DIMENSIONS // 2) * LANES, _byte(lengthways * _WINDOW_GAIN))
         bend += sideways * sideways
-    piece.at, piece.direction = times(complex(modes[0, 0], modes[1, 0]), zoom), direction
-    return bend > WINDOW_POINTS * LEAST_BEND_PX**2
+    store(places, 0, load(places, 0) + near)
+    store(places, LANES, direction)
+    store(batch.telling, 0, bend > WINDOW_POINTS * LEAST_BEND_PX**2)
 
 
 @step
-def _describe_patch(picture: Grey, plane: Plane, point: Row, zoom: float, scratch: Floats, piece: Row) -> bool:
-    centre, right, down = local_frame(plane, times(point.at, zoom))
-    across = times(carried(point.normal, right, down), PATCH_STEP_PX)
-    along = times(carried(point.normal * 1j, right, down), PATCH_STEP_PX)
+def _describe_patches(picture: Grey, plane: Plane, contours: Contours, numbers: Ints, batch: _Batch) -> None:
+    offsets, zoom, greys = load(numbers, 0) * _POINT_BYTES, float(1 << contours.level), batch.greys
+    at, normal = place_in(contours.points, offsets), place_in(contours.points, offsets + _NORMAL_BYTES)
+    centre, right, down = local_frame(plane, times(at, zoom))
+    across = times(carried(normal, right, down), PATCH_STEP_PX)
+    along = times(carried(normal * 1j, right, down), PATCH_STEP_PX)
     corner = times(centre, 1 / zoom) - times(across + along, (PATCH_SIDE - 1) / 2)
-    greys, du, dv = scratch[0], scratch[1], scratch[2]
-    for v in range(PATCH_SIDE):
-        skip = _PATCH_SKIPS[v]
-        line = greys[v * PATCH_SIDE + skip : (v + 1) * PATCH_SIDE - skip]
-        read_line(picture, corner + times(along, v) + times(across, skip), across, line)
-    damping = np.float32(
-        PATCH_STEP_PX * point.strength
-    )  # half the centre's gradient, in the units of these differences
-    for cell in range(PATCH_SIDE**2):
-        falling, rising = greys[cell + PATCH_SIDE + 1] - greys[cell], greys[cell + 1] - greys[cell + PATCH_SIDE]
-        u, w = falling + rising, falling - rising
-        weight = np.float32(1) / (np.sqrt(u * u + w * w) + damping)
-        du[cell], dv[cell] = u * weight, w * weight
-    variation = 0.0
+    for cell in _PATCH_SAMPLES:
+        place = corner + times(along, cell // PATCH_SIDE) + times(across, cell % PATCH_SIDE)
+        store(greys, cell * LANES, grey_at(picture, place))
+    # Half the centre's gradient, in the units of these differences.
+    damping = PATCH_STEP_PX * read(contours.points, offsets + _STRENGTH_BYTES, np.float32)
+    for cell in _PATCH_CELLS:
+        falling = load(greys, (cell + PATCH_SIDE + 1) * LANES) - load(greys, cell * LANES)
+        rising = load(greys, (cell + 1) * LANES) - load(greys, (cell + PATCH_SIDE) * LANES)
+        weight = 1 / (length(complex(falling + rising, falling - rising)) + damping)
+        store(greys, cell * LANES, (falling + rising) * weight)
+        store(greys, (PATCH_SIDE**2 + cell) * LANES, (falling - rising) * weight)
+    variation = lanes_of(0.0)
     for mode in range(DIMENSIONS):
-        total = np.float32(0)
-        for cell in range(PATCH_SIDE**2):
-            total += _PATCH_BASIS[mode, 0, cell] * du[cell] + _PATCH_BASIS[mode, 1, cell] * dv[cell]
-        piece.code[mode] = _byte(float(total) * _PATCH_GAIN)
-        variation += float(total * total) if mode >= _MODES_ACROSS else 0.0
-    piece.at, piece.direction = times(point.at, zoom), point.normal
-    return variation > LEAST_PATCH_VARIATION**2
+        u = v = lanes_of(0.0)
+        for cell in _PATCH_CELLS:
+            u += _PATCH_BASIS[mode, 0, cell] * load(greys, cell * LANES)
+            v += _PATCH_BASIS[mode, 1, cell] * load(greys, (PATCH_SIDE**2 + cell) * LANES)
+        store(batch.codes, mode * LANES, _byte((u + v) * _PATCH_GAIN))
+        variation += (u + v) * (u + v) * (mode >= _MODES_ACROSS)
+    store(batch.places, 0, at)
+    store(batch.places, LANES, normal)
+    store(batch.telling, 0, variation > LEAST_PATCH_VARIATION**2)
+
+
+@step
+def _list_centres(contours: Contours, chosen: Grey, kind: int, among: tuple[int, int], centres: Ints) -> int:
+    """Rows of the chosen points that have room for a piece, and of their contours' starts and sizes."""
+    count = 0
+    for contour in range(len(contours.closed)):
+        start, end = contours.starts[contour], contours.starts[contour + 1]
+        first, last = start, end
+        if kind == WINDOW and not (contours.closed[contour] and end - start >= LEAST_LOOP_PX):
+            first, last = start + WINDOW_SPAN_PX // 2, end - WINDOW_SPAN_PX + WINDOW_SPAN_PX // 2
+        for k in range(max(among[0], first), min(among[1], last)):
+            if chosen[k] >> kind & 1:
+                centres[0, count], centres[1, count], centres[2, count], count = k, start, end - start, count + 1
+    for row in range(3 if count else 0):
+        centres[row, count : count + LANES].fill(centres[row, 0])
+    return count
 
 
 @kernel
@@ -129,39 +164,37 @@ def describe_pieces(picture: Grey, plane: Plane, contours: Contours, chosen: Gre
 
     Bit 0 of `chosen` asks for a window and bit 1 for a patch.
     """
-    wanted = 0
+    wanted = count = 0
     for choice in chosen[first:last]:
         wanted += (choice & 1) + (choice >> 1)
-    pieces = np.empty(wanted, PIECE)
-    scratch = np.zeros((3, PATCH_SIDE * (PATCH_SIDE + 2)), np.float32)
-    return pieces[
-        : _describe(picture, plane, contours, chosen, (first, last), scratch, np.empty((2, _WINDOW_MODES)), pieces)
-    ]
+    pieces, centres = np.empty(wanted, PIECE), np.empty((3, wanted + LANES), np.int32)
+    places, greys = np.empty(2 * WINDOW_POINTS * LANES, np.complex64), np.empty(2 * PATCH_SIDE**2 * LANES, np.float32)
+    batch = _Batch(places, greys, np.empty(DIMENSIONS * LANES, np.int8), np.empty(LANES, np.bool_))
+    for kind in range(KINDS):
+        listed = _list_centres(contours, chosen, kind, (first, last), centres)
+        count += _describe(picture, plane, contours, kind, centres, listed, batch, pieces[count:])
+    return pieces[:count]
 
 
 @step
 def _describe(
-    picture: Grey,
-    plane: Plane,
-    contours: Contours,
-    chosen: Grey,
-    among: tuple[int, int],
-    scratch: Floats,
-    modes: Floats,
-    pieces: Table,
+    picture: Grey, plane: Plane, contours: Contours, kind: int, centres: Ints, listed: int, batch: _Batch, pieces: Table
 ) -> int:
-    zoom, count = float(1 << contours.level), 0
-    for contour in range(len(contours.closed)):
-        start = contours.starts[contour]
-        points = contours.points[start : contours.starts[contour + 1]]
-        winds = contours.closed[contour] and len(points) >= LEAST_LOOP_PX
-        for k in range(max(among[0] - start, 0), min(among[1] - start, len(points))):
-            for kind in range(KINDS if chosen[start + k] else 0):
-                if chosen[start + k] >> kind & 1:
-                    piece, first = pieces[count], k - WINDOW_SPAN_PX // 2
-                    piece.level, piece.kind, piece.strength = contours.level, kind, points[k].strength
-                    if kind == PATCH:
-                        count += _describe_patch(picture, plane, points[k], zoom, scratch, piece)
-                    elif winds or 0 <= first < len(points) - WINDOW_SPAN_PX:
-                        count += _describe_window(points, first, zoom, modes, piece)
+    count = 0
+    for first in range(0, listed, LANES):
+        if kind == WINDOW:
+            _describe_windows(contours.points, centres, first, batch)
+        else:
+            _describe_patches(picture, plane, contours, centres[0][first:], batch)
+        for lane in range(min(LANES, listed - first)):
+            piece = pieces[count]
+            piece.at, piece.direction = times(batch.places[lane], 1 << contours.level), batch.places[LANES + lane]
+            piece.level, piece.kind, piece.strength = (
+                contours.level,
+                kind,
+                contours.points[centres[0, first + lane]].strength,
+            )
+            for d in range(DIMENSIONS):
+                piece.code[d] = batch.codes[d * LANES + lane]
+            count += batch.telling[lane]
     return count

@@ -19,7 +19,7 @@ from lineament.model.model import RUNGS
 from lineament.propose.index import VOTE, cast_votes, count_votes, tree_of
 from lineament.propose.pieces import KINDS, WINDOW, describe_pieces
 from lineament.propose.stock import Stock
-from lineament.verify.fits import FIT
+from lineament.verify.fits import PROPOSAL
 from lineament.verify.search import Search
 from lineament.verify.unexplained import free_lengths, tiles_near, unexplained
 
@@ -51,7 +51,7 @@ FINE = Sweep({1: (5, 10)}, 0.0, 0.5, 0.0, 10, 0.06)
 FINEST = Sweep({0: (5, 8)}, 0.0, 1.0, 0.0, 6, 0.03)
 SMALL_AND_CLEAR = [Sweep(strides, 0.0, 1.0, 0.35, 3, 0.02) for strides in ({1: (6, 10)}, {0: (4, 6)})]
 LEAVES, NEIGHBOURS = 2, 6  # of a tree, for each piece
-_NO_FITS = np.zeros(0, FIT)
+_NO_PROPOSALS = np.zeros(0, PROPOSAL)
 
 
 def propose_by_index(search: Search, stock: Stock) -> None:
@@ -112,13 +112,13 @@ class _Sweeper:
 
     def run(self, sweep: Sweep, proposals: list[Table]) -> Table:
         """Try checked proposals, and return those that there was no patience for."""
-        joined = np.frombuffer(bytearray().join(part.tobytes() for part in proposals), FIT)
+        joined = np.frombuffer(bytearray().join(part.tobytes() for part in proposals), PROPOSAL)
         return self.search.try_checked(joined, sweep.patience + int(len(joined) * sweep.persistence), sweep.least_check)
 
     def proposals(self, sweep: Sweep, votes: list[Table]) -> Table:
         """The clusters of votes that pass the check."""
         if not votes:
-            return _NO_FITS
+            return _NO_PROPOSALS
         ballots = np.frombuffer(bytearray().join(part.tobytes() for part in votes), VOTE)
         clusters = count_votes(ballots, self.search.bank.models)
         self.clock.lap("votes", len(clusters))

@@ -9,7 +9,7 @@ import numpy as np
 
 from lineament.arrays import Flags, Ints, Table
 from lineament.jit import inline, kernel, step
-from lineament.prefetch import CACHE_LINE_BYTES, prefetch
+from lineament.memory import CACHE_LINE_BYTES, prefetch
 from lineament.propose.pieces import DIMENSIONS
 
 LEAF_ENTRIES = 40  # on average

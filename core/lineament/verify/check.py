@@ -3,21 +3,57 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
-from lineament.arrays import Row, Table
+from lineament.arrays import Grey, Row, Table
 from lineament.extract.pyramid import Pyramid
-from lineament.extract.sampling import carried, cross, dot, gradient_near, is_inside, local_frame, times, unit
+from lineament.extract.sampling import carried, cross, dot, gradient_near, is_inside, local_frame, times
 from lineament.jit import inline, lean_kernel, step
-from lineament.model.bank import Bank, frame_level
+from lineament.lanes import LANES, total, where
+from lineament.memory import prefetch
+from lineament.model.bank import Bank, frame_level, points_from
 from lineament.model.model import NORMAL_STEPS, POSITION_STEPS
-from lineament.prefetch import prefetch
 from lineament.verify.fits import Fate
 
 REVERSED_CREDIT = 0.5  # for a silhouette's edge of the other sign, as over something darker than itself
-CHECK_POINTS = 48
-# After so many points, each time spread over the whole model, a proposal must reach this share of the least check.
-_HURDLES = ((8, 0.5), (16, 0.75), (CHECK_POINTS, 1.0))
+CHECK_POINTS = 3 * LANES
+HURDLES = (0.75, 0.85, 1.0)  # of the least check, after each third of the points; each is spread over the whole model
 LAG = 6  # proposals between asking for memory and reading it
+
+
+class _View(NamedTuple):
+    """How a pose lays a model's packed points and normals on a level of the frame."""
+
+    centre: complex
+    x_step: complex
+    y_step: complex
+    nx_step: complex
+    ny_step: complex
+    floor: float  # the squared gradient that counts half
+
+
+@inline
+def _view_of(pyramid: Pyramid, level: int, model: Row, at: complex, turn: complex, flipped: bool) -> _View:
+    shrink = 1 / (1 << level)
+    centre, right, down = local_frame(pyramid.plane, at)  # one affine map is exact enough here
+    side, pixel = -1.0 if flipped else 1.0, shrink * model.radius / POSITION_STEPS
+    x_axis, y_axis = carried(turn, right, down), carried(turn * 1j, right, down)
+    per_normal = 1 / (NORMAL_STEPS * math.sqrt((dot(x_axis, x_axis) + dot(y_axis, y_axis)) / 2 + 1e-20))
+    steps = times(x_axis, side * pixel), times(y_axis, pixel), times(y_axis, side * per_normal)
+    return _View(
+        times(centre, shrink), steps[0], steps[1], steps[2], times(x_axis, -per_normal), 4 * model.threshold**2
+    )
+
+
+@inline
+def _agreement_of_lanes(picture: Grey, view: _View, points: Table, first: int) -> complex:
+    point = points_from(points, first)
+    at = view.centre + times(view.x_step, point.x) + times(view.y_step, point.y)
+    gradient = gradient_near(picture, at)
+    along = cross(gradient, times(view.nx_step, point.nx) + times(view.ny_step, point.ny))
+    value = along * along / (dot(gradient, gradient) + view.floor)
+    value = where(is_inside(picture, at, 0.51), value * value, 0.0)
+    return complex(total(where(along > 0, value * value, 0.0)), total(where(along > 0, 0.0, value * value)))
 
 
 @step
@@ -26,24 +62,11 @@ def agreement(pyramid: Pyramid, model_level: int, model: Row, points: Table, fit
 
     The real part counts gradients of the taught sign, and the imaginary part the others.
     """
-    level = frame_level(model_level, fit.turn)
-    picture, shrink, floor = pyramid.levels[level], 1 / (1 << level), (2 * model.threshold) ** 2
-    centre, right, down = local_frame(pyramid.plane, fit.at)  # one affine map is exact enough here
-    side, pixel = -1.0 if fit.flipped else 1.0, shrink * model.radius / POSITION_STEPS
-    x_axis, y_axis = carried(fit.turn, right, down), carried(fit.turn * 1j, right, down)
-    centre, x_step, y_step = times(centre, shrink), times(x_axis, side * pixel), times(y_axis, pixel)
-    nx_step, ny_step = times(unit(y_axis), side / NORMAL_STEPS), times(unit(x_axis), -1 / NORMAL_STEPS)
-    both = signed = 0.0
-    for point in points:
-        at = centre + times(x_step, point.x) + times(y_step, point.y)
-        if is_inside(picture, at, 0.51):
-            gradient = gradient_near(picture, at)
-            along = cross(gradient, times(nx_step, point.nx) + times(ny_step, point.ny))
-            value = along * along / (dot(gradient, gradient) + floor)
-            value *= value
-            both += value * value
-            signed += math.copysign(value * value, along)
-    return complex((both + signed) / 2, (both - signed) / 2)
+    level, both = frame_level(model_level, fit.turn), 0j
+    view = _view_of(pyramid, level, model, complex(fit.at), complex(fit.turn), fit.flipped)
+    for first in range(0, len(points), LANES):
+        both += _agreement_of_lanes(pyramid.levels[level], view, points, first)
+    return both
 
 
 @inline
@@ -54,27 +77,28 @@ def _credit(model: Row, both: complex, fit: Row) -> float:
 
 
 @lean_kernel
-def check_fits(bank: Bank, pyramid: Pyramid, fits: Table, least_votes: float, least_check: float) -> None:
-    """Check the fits with enough votes, and give each that passes a rank that rises with its promise."""
-    for number in range(len(fits)):
-        if number + LAG < len(fits) and fits[number + LAG].votes >= least_votes:
-            first = bank.models[fits[number + LAG].model].checks[0]
-            for ahead in (0, 7, 15):
+def check_proposals(bank: Bank, pyramid: Pyramid, proposals: Table, least_votes: float, least_check: float) -> None:
+    """Check the proposals with enough votes, and give each that passes a rank that rises with its promise."""
+    for number in range(len(proposals)):
+        if number + 2 * LAG < len(proposals):
+            prefetch(bank.models, proposals[number + 2 * LAG].model)
+        if number + LAG < len(proposals) and proposals[number + LAG].votes >= least_votes:
+            first = bank.models[proposals[number + LAG].model].checks[0]
+            for ahead in range(0, CHECK_POINTS + 1, 8):
                 prefetch(bank.points, first + ahead)
-        fit = fits[number]
-        if fit.votes < least_votes:
+        one = proposals[number]
+        if one.votes < least_votes:
             continue
-        model, both, fit.fate, fit.rank = bank.models[fit.model], 0j, Fate.FAILED_CHECK, 0.0
-        start, end = model.checks[0], model.checks[1]
-        last = start + 0
-        for count, share in _HURDLES:
-            first, last = last, min(start + count, end)
-            both += agreement(pyramid, model.check_level, model, bank.points[first:last], fit)
-            fit.check = _credit(model, both, fit) / max(last - start, 1)
-            if fit.check < share * least_check:
+        model, both, one.fate, one.rank = bank.models[one.model], 0j, Fate.FAILED_CHECK, 0.0
+        level, points = frame_level(model.check_level, one.turn), bank.points[model.checks[0] : model.checks[1]]
+        view = _view_of(pyramid, level, model, complex(one.at), complex(one.turn), one.flipped)
+        for third in range(len(HURDLES) if len(points) else 0):
+            both += _agreement_of_lanes(pyramid.levels[level], view, points, third * LANES)
+            one.check = _credit(model, both, one) / max(min(len(points), (third + 1) * LANES), 1)
+            if one.check < HURDLES[third] * least_check:
                 break
-        if fit.check >= least_check:
-            fit.fate, fit.rank = Fate.PROPOSED, math.sqrt(fit.votes) * fit.check**2
+        if one.check >= least_check:
+            one.fate, one.rank = Fate.PROPOSED, math.sqrt(one.votes) * one.check**2
 
 
 @lean_kernel

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lineament.arrays import Flags, Floats, Grey, Ints, Places, Row
 from lineament.extract.plane import Plane
 from lineament.extract.sampling import dot, length, times, unit
 from lineament.jit import inline, kernel, step
+from lineament.lanes import LANES, lane_numbers, lanes_of, total
+from lineament.memory import load, store
 from lineament.model.bank import Bank, arm_of, normal_of, rung
 from lineament.model.model import INFORMATION_STEPS, MOST_POINTS
 from lineament.verify.evidence import FULL_SUPPORT, WHOLE, evidence_of
@@ -27,46 +31,41 @@ DECIDING_POINTS = 2.5  # a winner that alone explains so many more points is bey
 CHANCE_POINTS = 12.0  # and so many more times its hidden share, since a cover's edges line up here and there
 
 
-@inline
-def _find_claim(claims: Places, guess: int, at: complex, normal: complex, across: float, along: float) -> int:
-    """The row of (place, normal) that lies on the same edge, or -1. Rows near `guess` are tried first."""
-    for k in range(len(claims)):
-        row = guess + k if guess + k < len(claims) else guess + k - len(claims)
-        gap = claims[row, 0] - at
-        near = dot(gap, gap) < along * along + across * across
-        if near and abs(dot(gap, claims[row, 1])) < across and dot(normal, claims[row, 1]) > CLAIM_COS:
-            return row
-    return -1
+class _Claims(NamedTuple):
+    """The points that fits found, one fit after the other."""
+
+    at: Places
+    normal: Places
+    information: Floats
+    shared: Flags  # for one fit's points: whether a better fit has claimed their edge
 
 
 @step
-def _list_claims(bank: Bank, fit: Row, support: Grey, claims: Places) -> int:
-    """Rows of (place, normal, information) for the points that a fit found."""
-    model, count = bank.models[fit.model], 0
+def _list_claims(bank: Bank, fit: Row, support: Grey, claims: _Claims, first: int) -> int:
+    """Write them down from `first` on, and return where they end."""
+    model, last = bank.models[fit.model], first
     points, outward = rung(bank, model, model.work_level), times(unit(fit.turn), fit.sign)
     for k in range(len(points)):
-        claims[count, 0] = fit.at + arm_of(points[k], model, fit.turn, fit.flipped)
-        claims[count, 1] = normal_of(points[k], outward, fit.flipped)
-        claims[count, 2] = support[k] / FULL_SUPPORT * points[k].information / INFORMATION_STEPS
-        count += support[k] > 0
-    return count
+        claims.at[last] = fit.at + arm_of(points[k], model, fit.turn, fit.flipped)
+        claims.normal[last] = normal_of(points[k], outward, fit.flipped)
+        claims.information[last] = support[k] / FULL_SUPPORT * points[k].information / INFORMATION_STEPS
+        last += support[k] > 0
+    return int(last)
 
 
 @step
-def _mark_shared(mine: Places, theirs: Places, across: float, along: float, shared: Flags) -> int:
+def _mark_shared(claims: _Claims, mine: tuple[int, int], theirs: tuple[int, int], across: float, along: float) -> int:
     """Mark my points that lie on one of their edges, and return how many were not marked before."""
-    left = top = np.inf
-    right = bottom = -np.inf
-    for row in range(len(theirs)):
-        left, right = min(left, theirs[row, 0].real), max(right, theirs[row, 0].real)
-        top, bottom = min(top, theirs[row, 0].imag), max(bottom, theirs[row, 0].imag)
-    guess = marked = 0
-    for k in range(len(mine)):
-        at = mine[k, 0]
-        if not shared[k] and left - along < at.real < right + along and top - along < at.imag < bottom + along:
-            row = _find_claim(theirs, guess, at, mine[k, 1], across, along)
-            if row >= 0:
-                shared[k], guess, marked = True, max(row - 2, 0), marked + 1
+    marked = 0
+    for k in range(mine[0], mine[1], LANES):
+        at, normal, shared = load(claims.at, k), load(claims.normal, k), lanes_of(False)
+        for row in range(theirs[0], theirs[1]):
+            gap, their_normal = at - claims.at[row], claims.normal[row]
+            near = (dot(gap, gap) < along * along + across * across) & (abs(dot(gap, their_normal)) < across)
+            shared |= near & (dot(normal, their_normal) > CLAIM_COS)
+        before = load(claims.shared, k - mine[0])
+        marked += total(shared & ~before & (k + lane_numbers() < mine[1]))
+        store(claims.shared, k - mine[0], shared | before)
     return marked
 
 
@@ -116,17 +115,19 @@ def contenders(ledger: Ledger, plane: Plane) -> Floats:
 @kernel
 def compete(bank: Bank, plane: Plane, ledger: Ledger, order: Ints) -> Ints:
     """The winners among the accepted fits, which come best first. The others' fate becomes OUTDONE."""
-    room = MOST_POINTS
+    room = LANES
     for number in order:
         room += len(
             rung(bank, bank.models[ledger.fits[number].model], bank.models[ledger.fits[number].model].work_level)
         )
-    claims, taken = np.empty((room, 3), np.complex64), np.zeros(MOST_POINTS, np.bool_)
+    taken, places = np.zeros(MOST_POINTS, np.bool_), np.zeros((2, room), np.complex64)
+    claims = _Claims(places[0], places[1], np.empty(room, np.float32), taken)
     winners, starts, count = np.empty(len(order), np.int64), np.zeros(len(order) + 1, np.int64), 0
     for number in order:
         fit = ledger.fits[number]
         model, first = bank.models[fit.model], starts[count]
-        mine = claims[first : first + _list_claims(bank, fit, ledger.support[number], claims[first:])]
+        mine = first, _list_claims(bank, fit, ledger.support[number], claims, first)
+        found = mine[1] - first
         taken.fill(False)
         lost, most_lost, taker = 0, 0, 0
         for place in range(count):
@@ -134,28 +135,28 @@ def compete(bank: Bank, plane: Plane, ledger: Ledger, order: Ints) -> Ints:
             theirs = bank.models[winner.model]
             if length(winner.at - fit.at) < model.radius * length(fit.turn) + theirs.radius * length(winner.turn):
                 across, along = _reaches(model, theirs, winner)
-                lost_here = _mark_shared(mine, claims[starts[place] : starts[place + 1]], across, along, taken)
+                lost_here = _mark_shared(claims, mine, (starts[place], starts[place + 1]), across, along)
                 lost += lost_here
                 if lost_here > most_lost:
                     most_lost, taker = lost_here, place
-        information, share = fit.information, lost / max(len(mine), 1)
-        for k in range(len(mine)):
-            information -= taken[k] * mine[k, 2].real
+        information, share = fit.information, lost / max(found, 1)
+        for k in range(found):
+            information -= taken[k] * claims.information[first + k]
         weak = evidence_of(fit, information, fit.visible * (1 - share)) < min(fit.bar, KEPT_EVIDENCE * fit.evidence)
         twin = _same_place(bank, ledger, winners[:count], fit)
         if share <= MOST_CLAIMED and twin < 0 and not (weak and share > CHANCE_CLAIMED):
-            winners[count], starts[count + 1], count = number, first + len(mine), count + 1
+            winners[count], starts[count + 1], count = number, mine[1], count + 1
             continue
         taker = twin if twin >= 0 else taker
         if fit.fate != Fate.ACCEPTED:
             continue
         fit.fate, winner = Fate.OUTDONE, ledger.fits[winners[taker]]
         if winner.rival == 0 and fit.merit > RIVAL_MERIT * winner.merit:
-            best, theirs = claims[starts[taker] : starts[taker + 1]], bank.models[winner.model]
+            best, theirs = (starts[taker], starts[taker + 1]), bank.models[winner.model]
             taken.fill(False)
             across, along = _reaches(theirs, model, fit)
-            lead = (len(best) - _mark_shared(best, mine, across, along, taken)) * theirs.spacing
-            lead -= (len(mine) - most_lost) * model.spacing
+            lead = (best[1] - best[0] - _mark_shared(claims, best, mine, across, along)) * theirs.spacing
+            lead -= (found - most_lost) * model.spacing
             if model.material and theirs.material:
                 close = (
                     lead < (DECIDING_POINTS + CHANCE_POINTS * (1 - winner.visible)) * theirs.spacing

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
-from lineament.arrays import Grey, Row, Table
-from lineament.extract.sampling import clamp, dot, length, unit
+from lineament.arrays import Grey, Row
+from lineament.extract.sampling import clamp, dot, length, times, unit
 from lineament.jit import inline, step
+from lineament.lanes import LANES, lane_numbers, lanes_of, total, where
+from lineament.memory import load, store
 from lineament.model.model import INFORMATION_STEPS, STARTS_CONTOUR
 
 LEAST_BAR, BAR_OF_CHANCES = 19.0, 2.8
@@ -34,40 +36,34 @@ def bar_for(chances: float) -> float:
     return LEAST_BAR + BAR_OF_CHANCES * math.log(max(chances, 1))
 
 
-@inline
-def _closeness(found: Row, per_gap: float, per_strength: float) -> float:
-    return float(max(1 - (found.gap * per_gap) ** 2, 0.0) * min(abs(found.strength) * per_strength, 1.0))
-
-
 @step
-def weigh_support(model: Row, points: Table, fit: Row, probes: Table, support: Grey) -> float:
+def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) -> float:
     """How well each point is borne out, 0 to 255, and the fit's sums of that. Returns the share of the taught sign."""
-    seen, outside, taught, sure = 0, 0, 0, 1 / (SURE_EDGE * model.threshold)
-    closeness = squares = information = merit = usual = 0.0
+    seen = inside = taught = lanes_of(0)
+    closeness = squares = information = merit = strengths = lanes_of(0.0)
     near = max(SMALL_RADIUS_PX * (1 << model.work_level) / model.radius, 1.0) / TOLERANCE_PX
-    for k in range(len(points)):
-        usual += abs(probes[k].strength) / len(points)
-    for k in range(len(points)):
-        before = 0.0 if points[k].flags & STARTS_CONTOUR else _closeness(probes[k - 1], near, sure)
-        after = (
-            0.0
-            if k + 1 == len(points) or points[k + 1].flags & STARTS_CONTOUR
-            else _closeness(probes[k + 1], near, sure)
-        )
-        value = min(_closeness(probes[k], near, sure), max(before, after))  # a point alone is chance
-        support[k] = math.ceil(FULL_SUPPORT * value)
-        outside += not probes[k].inside
-        if value > 0:
-            seen, taught = seen + 1, taught + (probes[k].strength > 0)
-            merit += value * min(abs(probes[k].strength) / (MERITING_EDGE * usual), 1.0)
-            closeness, squares = closeness + value, squares + probes[k].gap ** 2
-            information += value * points[k].information / INFORMATION_STEPS
-    fit.visible, fit.outside, fit.score = seen / len(points), outside / len(points), closeness / len(points)
-    fit.spread, fit.information = math.sqrt(squares / max(seen, 1)), information
+    for k in range(0, count, LANES):
+        gap, strength = load(probes.gap, k) * near, abs(load(probes.strength, k))
+        store(probes.closeness, k + 1, max(1 - gap * gap, 0.0) * min(strength * (1 / (SURE_EDGE * model.threshold)), 1))
+        strengths += strength
+    probes.closeness[count + 1], per_usual = 0, count / (MERITING_EDGE * total(strengths) + 1e-9)
+    for k in range(0, count, LANES):
+        before = where(load(probes.flags, k) & STARTS_CONTOUR == 0, load(probes.closeness, k), 0.0)
+        after = where(load(probes.flags, k + 1) & STARTS_CONTOUR == 0, load(probes.closeness, k + 2), 0.0)
+        value = min(load(probes.closeness, k + 1), max(before, after))  # a point alone is chance
+        gap, strength = load(probes.gap, k), load(probes.strength, k)
+        store(support, k, FULL_SUPPORT - int(FULL_SUPPORT * (1 - value)))
+        inside, seen, taught = inside + load(probes.inside, k), seen + (value > 0), taught + (value * strength > 0)
+        closeness, squares = closeness + value, squares + where(value > 0, gap * gap, 0.0)
+        merit += value * min(abs(strength) * per_usual, 1)
+        information += value * load(probes.information, k)
+    found = max(total(seen), 1)
+    fit.visible, fit.outside, fit.score = total(seen) / count, 1 - total(inside) / count, total(closeness) / count
+    fit.spread, fit.information = math.sqrt(total(squares) / found), total(information) / INFORMATION_STEPS
     missing = 1 - fit.visible - fit.outside
-    fit.merit = (merit / len(points) - MISSING_MERIT * missing) * len(points) * model.spacing * length(fit.turn)
+    fit.merit = (total(merit) - MISSING_MERIT * missing * count) * model.spacing * length(fit.turn)
     fit.evidence = evidence_of(fit, fit.information, fit.visible)
-    return taught / max(seen, 1)
+    return float(total(taught) / found)
 
 
 @inline
@@ -82,35 +78,37 @@ def evidence_of(fit: Row, information: float, visible: float) -> float:
 
 
 @step
-def take_off_swell(probes: Table) -> None:
-    total, count = 0.0, 0
-    for found in probes:
-        near = (found.strength > 0) & (abs(found.gap) < TOLERANCE_PX + MOST_SWELL_PX)
-        total, count = total + found.gap * near, count + near
-    swell = min(max(total / len(probes), -MOST_SWELL_PX), MOST_SWELL_PX) * count / len(probes)
-    for found in probes:
-        found.gap -= swell
+def take_off_swell(probes: Row, count: int) -> None:
+    gaps, found = lanes_of(0.0), lanes_of(0)
+    for k in range(0, count, LANES):
+        gap = load(probes.gap, k)
+        near = (load(probes.strength, k) > 0) & (abs(gap) < TOLERANCE_PX + MOST_SWELL_PX)
+        gaps, found = gaps + where(near, gap, 0.0), found + near
+    swell = clamp(total(gaps) / count, -MOST_SWELL_PX, MOST_SWELL_PX) * total(found) / count
+    for k in range(0, count, LANES):
+        store(probes.gap, k, load(probes.gap, k) - swell)
 
 
 @step
-def features_of(model: Row, points: Table) -> float:
+def features_of(model: Row, probes: Row, count: int) -> float:
     """About how many separate lines and arcs a model's outline has."""
     information = 0.0
-    for point in points:
-        information += point.information / INFORMATION_STEPS
-    return float(information**2 * (1 << model.work_level) / (len(points) * model.spacing))
+    for k in range(count):
+        information += probes.information[k] / INFORMATION_STEPS
+    return float(information**2 * (1 << model.work_level) / (count * model.spacing))
 
 
 @step
-def grip_of(probes: Table, support: Grey) -> float:
+def grip_of(probes: Row, count: int, support: Grey) -> float:
     """The share of a slender model's ends that line up: only they say where it lies along itself. 1 for the rest."""
-    doubled = 0j
-    for found in probes:
-        doubled += found.normal * found.normal / len(probes)
-    if (1 - length(doubled)) / 2 > SLENDER:
+    doubled = lanes_of(0j)
+    for k in range(0, count, LANES):
+        doubled += where(k + lane_numbers() < count, load(probes.normal, k) * load(probes.normal, k), 0j)
+    mean = times(complex(total(doubled.real), total(doubled.imag)), 1 / count)
+    if (1 - length(mean)) / 2 > SLENDER:
         return 1.0
-    ends, held, lengthways = 1e-9, 0.0, -unit(doubled)  # as twice its angle
-    for k in range(len(probes)):
-        facing = max(dot(probes[k].normal * probes[k].normal, lengthways), 0.0) * probes[k].inside
+    ends, held, lengthways = 1e-9, 0.0, -unit(mean)  # as twice its angle
+    for k in range(count):
+        facing = max(dot(probes.normal[k] * probes.normal[k], lengthways), 0.0) * probes.inside[k]
         ends, held = ends + facing, held + facing * (support[k] > 0)
     return clamp(held / ends, 0.0, 1.0)

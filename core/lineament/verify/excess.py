@@ -6,7 +6,7 @@ from lineament.arrays import Grey, Row
 from lineament.extract.sampling import dot, is_inside, local_frame, times
 from lineament.jit import step
 from lineament.model.bank import cell_steps
-from lineament.verify.probes import GRID_CELLS, Bench, Scene
+from lineament.verify.probes import GRID_CELLS, MOST_PROBES, Bench, Scene
 from lineament.verify.tones import BARE, FOREIGN, SOLID, tone_of
 
 CLEAR_THUMB, HALF_THUMB = 64, 127  # a thumbnail's cells that are ground, and those that are mostly material
@@ -32,12 +32,12 @@ def find_excess(
     margin = min(int(SURROUNDINGS * max(rows, columns)), (GRID_CELLS - max(rows, columns)) // 2)
     first -= times(right + down, margin)
     height, width, cell_area = rows + 2 * margin, columns + 2 * margin, dot(right, right)
-    visited, queue, queued = bench.grid, bench.counts, 0
+    visited, queue, probes, queued = bench.grid, bench.counts, bench.probes, 0
     visited[:height, :width].fill(0)
-    for found in bench.probes[:count]:
-        seed = fit.at + found.arm - first - times(found.normal, model.material * (1 << model.check_level))
+    for k in range(count):
+        seed = fit.at + probes.arm[k] - first - times(probes.normal[k], model.material * (1 << model.check_level))
         row, column = int(dot(seed, down) / cell_area + 0.5), int(dot(seed, right) / cell_area + 0.5)
-        if found.joined and 0 < row < height - 1 and 0 < column < width - 1 and not visited[row, column]:
+        if probes.joined[k] and 0 < row < height - 1 and 0 < column < width - 1 and not visited[row, column]:
             visited[row, column], queue[queued], queued = 1, row * width + column, queued + 1
     area, solid, own_area, overhang, tone, escapes = 0, 0, 0, 0, 0.0, False
     near, shores = SPOT_REACH * rows * columns + 2 * queued, 0
@@ -49,8 +49,8 @@ def find_excess(
         value = thumb[(row - margin) * columns + column - margin] if beyond <= 0 else 1
         at = first + times(right, column) + times(down, row)
         bareness = (tone_of(scene, at) - material) / fit.contrast
-        if value <= CLEAR_THUMB and bareness > BARE and area <= near and shores < len(bench.probes) - count:
-            bench.probes[count + shores].arm, shores = at, shores + 1
+        if value <= CLEAR_THUMB and bareness > BARE and area <= near and shores < MOST_PROBES - count:
+            probes.arm[count + shores], shores = at, shores + 1
         if value > CLEAR_THUMB or bareness > BARE:
             continue
         in_frame = is_inside(scene.picture, times(local_frame(scene.plane, at)[0], 1 / scene.zoom), 0.0)
@@ -87,6 +87,4 @@ def find_excess(
     ):
         fit.excess = area * cell_area
         for k in range(len(fit.excess_at)):
-            fit.excess_at[k] = (
-                bench.probes[count + (k + 1) * (shores - 1) // len(fit.excess_at)].arm if shores else _NOWHERE
-            )
+            fit.excess_at[k] = probes.arm[count + (k + 1) * (shores - 1) // len(fit.excess_at)] if shores else _NOWHERE

@@ -1,4 +1,4 @@
-"""A fit is one model at one pose, with all that the tests have found out about it so far."""
+"""A proposal is one model at a rough pose. A fit is one that is being tried, with all that is known of it so far."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from lineament.arrays import Row
+from lineament.arrays import Row, Table
 from lineament.extract.sampling import length, unit
 from lineament.jit import step
 
@@ -30,21 +30,33 @@ class Fate(IntEnum):
     ACCEPTED = 10
 
 
-FIT = np.dtype(
+PROPOSAL = np.dtype(
     [
-        ("at", np.complex128),  # of the model's centre, in the plane
-        ("turn", np.complex128),  # a model point p lies at `at + turn * p`, its x negated first when flipped
+        ("at", np.complex64),  # of the model's centre, in the plane
+        ("turn", np.complex64),  # a model point p lies at `at + turn * p`, its x negated first when flipped
         ("model", np.int32),
         ("votes", np.float32),
-        ("rival", np.int32),  # a model that fits the same edges about as well, plus 1; 0 for none
+        ("check", np.float32),  # the cheap test's agreement, 0 to 1
+        ("rank", np.float32),  # its promise; 0 unless it passed that test
         ("flipped", np.bool_),
         ("sign", np.int8),  # -1 when light and dark are swapped
+        ("fate", np.int8),
+    ],
+    align=True,
+)
+FIT = np.dtype(
+    [
+        ("at", np.complex128),
+        ("turn", np.complex128),
+        ("model", np.int32),
+        ("rival", np.int32),  # a model that fits the same edges about as well, plus 1; 0 for none
+        ("flipped", np.bool_),
+        ("sign", np.int8),
         ("fate", np.int8),
         ("glossy", np.bool_),  # its material is too uneven for its greys to prove anything
         ("plain", np.bool_),  # its model is too simple to be told from a piece of something larger
         ("soft", np.bool_),  # it was placed by its greys, as its edges do not repeat
-        ("check", np.float32),  # the cheap test's agreement, 0 to 1
-        ("rank", np.float32),  # its promise; 0 unless it passed that test
+        ("check", np.float32),
         ("rough_share", np.float32),  # of the check points that lined up
         ("visible", np.float32),  # the share of the outline that lined up
         ("outside", np.float32),  # the share that is out of the frame
@@ -74,6 +86,14 @@ FIT = np.dtype(
     ],
     align=True,
 )
+
+
+def proposals_like(fits: Table) -> Table:
+    proposals = np.zeros(len(fits), PROPOSAL)
+    for name in ("at", "turn", "model", "flipped"):
+        proposals[name] = fits[name]
+    proposals["votes"] = 1
+    return proposals
 
 
 @step

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.arrays import Grey, Row, Table
+from lineament.arrays import Grey, Row
 from lineament.extract.sampling import is_inside, length, local_frame, times
 from lineament.jit import inline, step
+from lineament.lanes import LANES, lanes_of, total, where
+from lineament.memory import load
 from lineament.model.bank import cell_steps
 from lineament.verify.probes import Scene
 from lineament.verify.tones import FOREIGN, GLARE_SLOPE, PAST_BARE, SOLID, tone_of
@@ -33,15 +35,17 @@ def _rough_tone(picture: Grey, raw: complex, outside: float) -> float:
 
 
 @step
-def bare_share(scene: Scene, model: Row, thumb: Grey, fit: Row, probes: Table) -> float:
+def bare_share(scene: Scene, model: Row, thumb: Grey, fit: Row, probes: Row, count: int) -> float:
     """A quick look after the first refining: the share of the model's material where the frame shows ground."""
-    material = ground = squares = found_count = 0.0
-    for found in probes:
-        lined_up = (found.strength > 0) & (abs(found.gap) < 1)
-        material, ground = material + (found.grey if lined_up else 0.0), ground + (found.beside if lined_up else 0.0)
-        squares, found_count = squares + (found.grey**2 if lined_up else 0.0), found_count + lined_up
-    material, ground = material / max(found_count, 1), ground / max(found_count, 1)
-    if squares / max(found_count, 1) - material**2 > (QUICK_BLOTCH * (ground - material)) ** 2:
+    greys = besides = squares = found = lanes_of(0.0)
+    for k in range(0, count, LANES):
+        lined_up = (load(probes.strength, k) > 0) & (abs(load(probes.gap, k)) < 1)
+        grey = where(lined_up, load(probes.grey, k), 0.0)
+        greys, besides = greys + grey, besides + where(lined_up, load(probes.beside, k), 0.0)
+        squares, found = squares + grey * grey, found + lined_up
+    per_point = 1 / max(total(found), 1)
+    material, ground = total(greys) * per_point, total(besides) * per_point
+    if total(squares) * per_point - material**2 > (QUICK_BLOTCH * (ground - material)) ** 2:
         return 0.0  # bare metal takes on the ground's tone here and there
     first, right, down = cell_steps(model, fit)
     bare, solid, columns = 0, 0, model.thumb_shape[1]

@@ -50,17 +50,17 @@ def _judge_texture(scene: Scene, model: Row, outline_px: float, thumb: Grey, fit
 def judge(bank: Bank, pyramid: Pyramid, bar: float, fit: Row, support: Grey, bench: Bench) -> int:
     """The fate of a fit whose probes are fresh from the work level."""
     model = bank.models[fit.model]
-    points, thumb = rung(bank, model, model.work_level), bank.thumbs[model.thumb_start :]
+    count, thumb = len(rung(bank, model, model.work_level)), bank.thumbs[model.thumb_start :]
     if model.material:
-        take_off_swell(bench.probes[: len(points)])
+        take_off_swell(bench.probes, count)
     fit.glossy = False
-    taught_sign = weigh_support(model, points, fit, bench.probes, support)
-    fit.bar, fit.grip = bar, grip_of(bench.probes[: len(points)], support)
+    taught_sign = weigh_support(model, count, fit, bench.probes, support)
+    fit.bar, fit.grip = bar, grip_of(bench.probes, count, support)
     if taught_sign < LEAST_TAUGHT_SIGN:
         return Fate.WRONG_POLARITY.value
     scene = scene_of(pyramid, model.work_level if model.material else model.check_level, fit)
     if model.material:
-        fate = judge_silhouette(scene, model, points, thumb, support, fit, bench)
+        fate = judge_silhouette(scene, model, count, thumb, support, fit, bench)
     else:
-        fate = _judge_texture(scene, model, len(points) * model.spacing * length(fit.turn), thumb, fit, bench)
+        fate = _judge_texture(scene, model, count * model.spacing * length(fit.turn), thumb, fit, bench)
     return fate if allows_turn(model, fit.turn, ANGLE_SLACK_RAD) else Fate.OUT_OF_RANGE.value

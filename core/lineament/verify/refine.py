@@ -5,24 +5,25 @@ from __future__ import annotations
 import numpy as np
 
 from lineament.arrays import Floats, Grey, Row, Table
-from lineament.extract.plane import Plane
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import (
     carried,
     clamp,
     cross,
     dot,
+    grey_at,
     is_inside,
     length,
     local_frame,
-    read_line,
     times,
     unit,
 )
 from lineament.jit import inline, lean_kernel, step
+from lineament.lanes import LANES, Lanes, lane_numbers, lanes_of, total, where
+from lineament.memory import load, store
 from lineament.model.bank import Bank, rung
 from lineament.model.model import MOST_POINTS
-from lineament.verify.probes import Bench, Scene, Wanted, aim, look, scene_of, wanted_by
+from lineament.verify.probes import Bench, Wanted, aim, edges_near, look, scene_of, wanted_by
 
 FINE_STEP_PX, SHADOW_PULL = 1.4, 0.4
 SCALE_PRIOR = 16.0  # two points' weight, which holds a partly seen fit to the middle of its sizes
@@ -31,6 +32,7 @@ KEPT_SHARE = 0.5  # of the points that lined up must do so on a finer level for 
 CENTRED_PX = 0.25
 LOOSE_CUTOFF = 7.0  # times a fit's spread: in a noisy frame the last step's cut-off is wider
 LEAST_BEND = 0.7  # of a profile's bend is left, at least, when its flanks are taken off
+FLAT_BEND = 1e-3  # grey levels: less is rounding
 FAINT_CONTRAST = 70  # grey levels; a silhouette with more owes its spread to its shape or its neighbours, not to noise
 FINE_CUTOFFS_PX = 2.0, 0.8
 FULL_WEIGHT_GRADIENT = 8.0  # grey levels a pixel; a fainter edge is placed less surely, and weighs less
@@ -38,25 +40,33 @@ DAMPING = 0.5  # of one point's weight: it holds a pose still in a direction tha
 ROUGH_POINTS = 48
 
 
+def _edge_filters() -> Floats:
+    """What `place_edge` wants of a profile of 11 samples: its slope, tilt, bend and flanks."""
+    smooth = sum(weight * np.eye(9, 11, k) for k, weight in enumerate((0.25, 0.5, 0.25)))
+    far_before, near_before, before, here, after, near_after, far_after = (
+        np.asarray(smooth)[2:] - np.asarray(smooth)[:-2]
+    )
+    tilt = after - before - SHADOW_PULL * (far_after - far_before)
+    return np.array([here, tilt, 2 * here - before - after, SHADOW_PULL * 0.5 * (near_after + near_before)], np.float32)
+
+
+_EDGE_FILTERS = _edge_filters()
+
+
 @inline
-def place_edge(picture: Grey, at: complex, across: complex, profile: Floats) -> tuple[float, float]:
+def place_edge(picture: Grey, at: Lanes, across: Lanes) -> tuple[Lanes, Lanes]:
     """The exact distance and strength of an edge that is known to be near; strength 0 for none.
 
     A shadow is a slope beside the edge, and pulls the gradient's peak towards itself. The slopes farther out on the
-    two sides measure that pull, and it is taken off.
+    two sides measure that pull, and it is taken off. A soft edge reaches out there too, with its flanks.
     """
-    read_line(picture, at - times(across, 5 * FINE_STEP_PX), times(across, FINE_STEP_PX), profile[:11])
-    for k in range(9):
-        profile[k] = 0.25 * (profile[k] + profile[k + 2]) + 0.5 * profile[k + 1]
-    before, here, after = profile[4] - profile[2], profile[5] - profile[3], profile[6] - profile[4]
-    tilt = after - before - SHADOW_PULL * (profile[8] - profile[6] - profile[2] + profile[0])
-    bend = 2 * here - before - after
-    if bend <= 0 or here <= 0:
-        return 0.0, 0.0
-    flanks = (
-        SHADOW_PULL * 0.5 * (profile[7] - profile[5] + profile[3] - profile[1])
-    )  # a soft edge reaches out there too
-    return FINE_STEP_PX * 0.5 * tilt / max(bend - flanks, LEAST_BEND * bend), bend / (2 * FINE_STEP_PX)
+    slope = tilt = bend = flanks = lanes_of(0.0)
+    for k in range(11):
+        grey = grey_at(picture, at + times(across, (k - 5) * FINE_STEP_PX))
+        slope, tilt = slope + _EDGE_FILTERS[0, k] * grey, tilt + _EDGE_FILTERS[1, k] * grey
+        bend, flanks = bend + _EDGE_FILTERS[2, k] * grey, flanks + _EDGE_FILTERS[3, k] * grey
+    found, gap = (bend > FLAT_BEND) & (slope > 0), FINE_STEP_PX * 0.5 * tilt / max(bend - flanks, LEAST_BEND * bend)
+    return where(found, gap, 0.0), where(found, bend / (2 * FINE_STEP_PX), 0.0)
 
 
 @inline
@@ -72,37 +82,45 @@ def _eliminate(system: Floats) -> None:
 
 
 @inline
-def _fill_system(rows: Floats, count: int, cutoff: np.float32, system: Floats) -> None:
-    """The normal equations for shift, twist and growth, with Tukey's weights. It runs on vector instructions."""
-    zero, one = np.float32(0), np.float32(1)
-    xx = xy = xt = xs = xg = yy = yt = ys = yg = tt = ts = tg = ss = sg = zero
-    for k in range(count):
-        x, y, t, s, g = rows[0, k], rows[1, k], rows[2, k], rows[3, k], rows[4, k]
-        inlier = one - g * g * cutoff
-        weight = inlier * inlier * rows[5, k] if inlier > zero else zero
+def _terms(probes: Row, first: int, lever: float, shift: complex, change: complex) -> tuple[Lanes, Lanes, Lanes]:
+    """How lanes of probes pull on the shift, and on growth and twist; and the gaps that a move of those leaves."""
+    normal = load(probes.normal, first)
+    arm = times(load(probes.arm, first), lever)
+    leverage = complex(dot(arm, normal), cross(arm, normal))
+    return normal, leverage, load(probes.gap, first) - dot(shift, normal) - dot(change, leverage)
+
+
+@inline
+def _fill_system(
+    probes: Row, count: int, lever: float, shift: complex, change: complex, cutoff: float, system: Floats
+) -> None:
+    """The normal equations for shift, twist and growth, with Tukey's weights."""
+    xx = xy = xt = xs = xg = yy = yt = ys = yg = tt = ts = tg = ss = sg = lanes_of(0.0)
+    for k in range(0, count, LANES):
+        normal, leverage, g = _terms(probes, k, lever, shift, change)
+        x, y, t, s, inlier = normal.real, normal.imag, leverage.imag, leverage.real, max(1 - g * g * cutoff, 0.0)
+        weight = inlier * inlier * min(abs(load(probes.strength, k)), FULL_WEIGHT_GRADIENT)
         wx, wy, wt, ws = weight * x, weight * y, weight * t, weight * s
         xx, xy, xt, xs, xg = xx + wx * x, xy + wx * y, xt + wx * t, xs + wx * s, xg + wx * g
         yy, yt, ys, yg = yy + wy * y, yt + wy * t, ys + wy * s, yg + wy * g
         tt, ts, tg, ss, sg = tt + wt * t, ts + wt * s, tg + wt * g, ss + ws * s, sg + ws * g
     still = DAMPING * FULL_WEIGHT_GRADIENT
-    system[0, 0], system[0, 1], system[0, 2], system[0, 3], system[0, 4] = xx + still, xy, xt, xs, xg
-    system[1, 1], system[1, 2], system[1, 3], system[1, 4] = yy + still, yt, ys, yg
-    system[2, 2], system[2, 3], system[2, 4], system[3, 3], system[3, 4] = tt + still, ts, tg, ss + still, sg
+    system[0, 0], system[0, 1], system[0, 2] = total(xx) + still, total(xy), total(xt)
+    system[0, 3], system[0, 4], system[1, 1] = total(xs), total(xg), total(yy) + still
+    system[1, 2], system[1, 3], system[1, 4] = total(yt), total(ys), total(yg)
+    system[2, 2], system[2, 3], system[2, 4] = total(tt) + still, total(ts), total(tg)
+    system[3, 3], system[3, 4] = total(ss) + still, total(sg)
 
 
 @step
 def solve(count: int, zoom: float, model: Row, widest: float, narrowest: float, fit: Row, bench: Bench) -> float:
     """Move the fit, and leave the gaps that remain in the probes. Returns the share of them within `narrowest`.
 
-    Tukey's cut-off narrows from `widest` to `narrowest`, in pixels of the level.
+    Tukey's cut-off narrows from `widest` to `narrowest`, in pixels of the level. The last lanes' probes past `count`
+    must be finite, and of strength 0.
     """
-    rows, system, scale = bench.rows, bench.system, length(fit.turn)
+    probes, system, scale = bench.probes, bench.system, length(fit.turn)
     lever = 1 / (model.radius * scale)
-    for k in range(count):
-        found = bench.probes[k]
-        rows[0, k], rows[1, k], rows[4, k] = found.normal.real, found.normal.imag, found.gap
-        rows[2, k], rows[3, k] = cross(found.arm, found.normal) * lever, dot(found.arm, found.normal) * lever
-        rows[5, k] = min(abs(found.strength), FULL_WEIGHT_GRADIENT)
     to_ratio, shift, twist, growth = lever * zoom, 0j, 0.0, 0.0
     usual, leeway = (
         (model.least_scale + model.most_scale) / 2,
@@ -110,7 +128,8 @@ def solve(count: int, zoom: float, model: Row, widest: float, narrowest: float, 
     )
     usual, prior = (usual / scale - 1) / to_ratio, SCALE_PRIOR * min((2 / (leeway + 1e-3)) ** 2, 1.0)
     for round_ in range(3):
-        _fill_system(rows, count, np.float32((widest + (narrowest - widest) * round_ / 2) ** -2), system)
+        cutoff = (widest + (narrowest - widest) * round_ / 2) ** -2
+        _fill_system(probes, count, lever, shift, complex(growth, twist), cutoff, system)
         system[3, 3] += prior
         system[3, 4] += prior * (usual - growth)
         _eliminate(system)
@@ -120,17 +139,15 @@ def solve(count: int, zoom: float, model: Row, widest: float, narrowest: float, 
         dy = system[1, 4] - system[1, 3] * ds - system[1, 2] * dt
         dx = system[0, 4] - system[0, 3] * ds - system[0, 2] * dt - system[0, 1] * dy
         shift, twist, growth = shift + complex(dx, dy), twist + dt, growth + ds
-        x, y, t, s = np.float32(dx), np.float32(dy), np.float32(dt), np.float32(ds)
-        for k in range(count):
-            rows[4, k] -= x * rows[0, k] + y * rows[1, k] + t * rows[2, k] + s * rows[3, k]
-    change, close = times(unit(complex(1, twist * to_ratio)), 1 + growth * to_ratio), 0
+    change, close = times(unit(complex(1, twist * to_ratio)), 1 + growth * to_ratio), lanes_of(0)
     fit.at += times(shift, zoom)
     fit.turn *= change
-    for k in range(count):
-        found = bench.probes[k]
-        found.gap, found.arm = rows[4, k], found.arm * change
-        close += (rows[5, k] > 0) & (abs(rows[4, k]) < narrowest)
-    return close / max(count, 1)
+    for k in range(0, count, LANES):
+        gap = _terms(probes, k, lever, shift, complex(growth, twist))[2]
+        store(probes.gap, k, gap)
+        store(probes.arm, k, load(probes.arm, k) * change)
+        close += (abs(load(probes.strength, k)) > 0) & (abs(gap) < narrowest)
+    return float(total(close)) / max(count, 1)
 
 
 @step
@@ -138,7 +155,7 @@ def settle(bank: Bank, pyramid: Pyramid, level: int, most: int, reach: int, fit:
     """One look and one move on a level of the model. Returns the share of the points that end within a pixel."""
     model, scene = bank.models[fit.model], scene_of(pyramid, level, fit)
     count = aim(model, rung(bank, model, level), most, fit, bench.probes)
-    look(scene, fit.at, reach, wanted_by(model, fit), bench.probes[:count], bench.lanes)
+    look(scene, fit.at, reach, wanted_by(model, fit), bench.probes, 0, count)
     return solve(count, scene.zoom, model, reach + 1.5, 1.0, fit, bench)
 
 
@@ -163,30 +180,35 @@ def polish(bank: Bank, pyramid: Pyramid, fits: Table, bench: Bench) -> None:
 
 @step
 def _settle_exactly(pyramid: Pyramid, model: Row, points: Table, most: int, fit: Row, bench: Bench) -> float:
-    count, centre, sign = aim(model, points, most, fit, bench.probes), fit.at, float(fit.sign)
-    for found in bench.probes[:count]:
-        at, right, down = local_frame(pyramid.plane, centre + found.arm)
-        gap, strength = place_edge(pyramid.sharp, at, carried(times(found.normal, sign), right, down), bench.lanes)
-        found.gap, found.strength = gap * sign, strength * is_inside(pyramid.sharp, at, 2 * FINE_STEP_PX)
+    count, sign, probes = aim(model, points, most, fit, bench.probes), float(fit.sign), bench.probes
+    for k in range(0, count, LANES):
+        at, right, down = local_frame(pyramid.plane, fit.at + load(probes.arm, k))
+        gap, strength = place_edge(pyramid.sharp, at, carried(times(load(probes.normal, k), sign), right, down))
+        inside = is_inside(pyramid.sharp, at, 2 * FINE_STEP_PX) & (k + lane_numbers() < count)
+        store(probes.gap, k, gap * sign)
+        store(probes.strength, k, where(inside, strength, 0.0))
     narrowest = clamp(LOOSE_CUTOFF * fit.spread, FINE_CUTOFFS_PX[1], FINE_CUTOFFS_PX[0])
     return solve(count, 1.0, model, FINE_CUTOFFS_PX[0], narrowest, fit, bench)
 
 
 @lean_kernel
-def centre_on_edges(picture: Grey, flat: Plane, points: Table, exactly: bool, bench: Bench) -> None:
+def centre_on_edges(picture: Grey, points: Table, exactly: bool, bench: Bench) -> None:
     """Move contour points to where a search will find their edge, so that a model shares its bias at corners.
 
     With `exactly`, a point that the last step could not place gets strength 0.
     """
-    probes = bench.probes[: len(points)]
+    probes = bench.probes
     for k in range(len(points)):
-        probes[k].arm, probes[k].normal = points[k].at, points[k].normal
-    if not exactly:
-        look(Scene(picture, flat, 1.0), 0j, 0, Wanted(1.0, 0, 0.0), probes, bench.lanes)
-    for k in range(len(points)):
-        point = points[k]
+        probes.arm[k], probes.normal[k] = points[k].at, points[k].normal
+    for k in range(0, len(points), LANES):
+        at, normal = load(probes.arm, k), load(probes.normal, k)
         for _ in range(2 if exactly else 0):
-            gap, strength = place_edge(picture, complex(point.at), complex(point.normal), bench.lanes)
-            point.at += times(point.normal, clamp(gap, -1.0, 1.0))
-            point.strength = strength * (abs(gap) < CENTRED_PX)
-        point.at += times(point.normal, 0.0 if exactly else probes[k].gap)
+            gap, strength = place_edge(picture, at, normal)
+            at += times(normal, clamp(gap, -1.0, 1.0))
+            store(probes.strength, k, where(abs(gap) < CENTRED_PX, strength, 0.0))
+        if not exactly:
+            edges = edges_near(picture, at, normal, 0, Wanted(1.0, 0, 0.0))
+            at += times(normal, where(is_inside(picture, at, 1.5), edges.gap, 0.0))
+        store(probes.arm, k, at)
+    for k in range(len(points)):
+        points[k].at, points[k].strength = probes.arm[k], probes.strength[k] if exactly else points[k].strength

@@ -11,10 +11,10 @@ from lineament.clock import Clock
 from lineament.cores import CORES, shares, together
 from lineament.extract.pattern import Pattern
 from lineament.model.bank import Bank
-from lineament.verify.check import check_fits
+from lineament.verify.check import check_proposals
 from lineament.verify.compete import compete, contenders
 from lineament.verify.evidence import bar_for
-from lineament.verify.fits import Fate
+from lineament.verify.fits import Fate, proposals_like
 from lineament.verify.ledger import enter, new_ledger
 from lineament.verify.probes import new_bench
 from lineament.verify.refine import polish
@@ -44,7 +44,7 @@ class Search:
         self.ledger, self.bench = new_ledger(pattern.pyramid.sharp.shape), new_bench()
         self.complete = True
         self.proposed: list[Table] = []  # all, as the check left them
-        self.trials: list[Table] = []  # those that passed it, as rough refining left them
+        self.trials: list[Table] = []  # those that passed it, with their fate
         self.bar, self.least_share = bar_for(models * pattern.busyness()), SHARE_OF_BAR * bar_for(models)
         self._budget_ms, self._least_information = budget_ms, INFORMATION_OF_BUSY_BAR * (self.bar - bar_for(models))
 
@@ -72,7 +72,9 @@ class Search:
         def check(share: tuple[int, int]) -> None:
             if not self.out_of_time():
                 least_check = CHECK_OF_SHARE * self.least_share
-                check_fits(self.bank, self.pattern.pyramid, proposals[slice(*share)], float(least_votes), least_check)
+                check_proposals(
+                    self.bank, self.pattern.pyramid, proposals[slice(*share)], float(least_votes), least_check
+                )
 
         together(check, shares(len(proposals), len(proposals) // CHECKS_A_TASK))
         self.proposed.append(proposals)
@@ -105,7 +107,7 @@ class Search:
 
     def confirm(self, expected: Table) -> None:
         """Try fits of an earlier frame where they are now expected."""
-        self.try_checked(self.checked(expected, 0.0), len(expected), settling=CONFIRMED_SHARE)
+        self.try_checked(self.checked(proposals_like(expected), 0.0), len(expected), settling=CONFIRMED_SHARE)
 
     def adopt(self, winners: Winners) -> None:
         """Take over the verdicts of an earlier frame that has not changed where they lie."""

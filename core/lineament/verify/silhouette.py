@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lineament.arrays import Grey, Row, Table
+from lineament.arrays import Grey, Row
 from lineament.extract.sampling import length
 from lineament.jit import step
 from lineament.verify.evidence import GLOSSY_SHARE, WHOLE, features_of, weigh_support
@@ -44,19 +44,17 @@ FLAW_MERIT_PX = 10.0  # of the work level: what an unexplained hole costs
 
 
 @step
-def judge_silhouette(
-    scene: Scene, model: Row, points: Table, thumb: Grey, support: Grey, fit: Row, bench: Bench
-) -> int:
+def judge_silhouette(scene: Scene, model: Row, count: int, thumb: Grey, support: Grey, fit: Row, bench: Bench) -> int:
     if fit.evidence < HOPELESS * fit.bar and fit.visible < GLOSSY_SHARE:
         return Fate.TOO_LITTLE_EVIDENCE.value
-    material = read_tones(model, points, support, fit, bench)
+    material = read_tones(model, count, support, fit, bench)
     even = fit.blotch < MOST_BLOTCH
     if even and fit.visible < (NEARLY_ALL if fit.blotch < HOLE_BLOTCH / 2 else WHOLE):
-        drop_foreign_edges(points, material, fit, bench.probes)
+        drop_foreign_edges(count, material, fit, bench.probes)
     fit.glossy = not even
     if fit.visible < 1:
-        weigh_support(model, points, fit, bench.probes, support)
-    read_gaps(scene, model, points, support, material, fit, bench)
+        weigh_support(model, count, fit, bench.probes, support)
+    read_gaps(scene, model, count, support, material, fit, bench)
     strict = even and not model.inspected  # whether what the greys say is final
     if model.thick:  # it may have been fitted between its top and its foot
         fit.absent, fit.filled, fit.astray = fit.absent * (fit.absent > THICK_ABSENT_POINTS * model.spacing), 0.0, 0.0
@@ -68,7 +66,7 @@ def judge_silhouette(
     if strict and fit.hole > CLEAR_HOLE + STAIN_OF_BLOTCH * fit.blotch and fit.blotch < HOLE_BLOTCH:
         return Fate.LACKS_MATERIAL.value
     fit.merit -= FLAW_MERIT_PX * scene.zoom * fit.hole + MERGED_MERIT * (fit.merged + fit.filled)
-    fit.overruns = count_overruns(scene, model, points, support, fit, bench) if fit.merged > 0 else 0
+    fit.overruns = count_overruns(scene, model, count, support, fit, bench) if fit.merged > 0 else 0
     strained = min(length(fit.turn) - model.least_scale, model.most_scale - length(fit.turn)) < STRAIN
     fit.bar *= (1.0 if strict else LENIENT_BAR) * (1 + OVERRUN_BAR * fit.overruns) * max(HOLE_BAR * fit.hole, 1.0)
     fit.bar *= 1 + ASTRAY_BAR * max(fit.astray - (GLOSSY_ASTRAY if fit.glossy else CHANCE_ASTRAY), 0.0)
@@ -76,12 +74,12 @@ def judge_silhouette(
     whole = fit.visible >= WHOLE and fit.score >= WHOLE_SCORE
     if (not whole and fit.evidence < fit.bar) or fit.grip < LEAST_GRIP:
         return Fate.TOO_LITTLE_EVIDENCE.value
-    fit.plain = fit.information < PLAIN_INFORMATION and features_of(model, points) < PLAIN_FEATURES
+    fit.plain = fit.information < PLAIN_INFORMATION and features_of(model, bench.probes, count) < PLAIN_FEATURES
     if fit.plain and model.any_polarity and looks_like_ground(scene, material, fit.contrast):
         return Fate.WRONG_POLARITY.value  # it is a hole in something else
     if not strict or fit.joined == 0:
         return Fate.ACCEPTED.value
-    return _judge_joints(scene, model, len(points), thumb, material, fit, bench)
+    return _judge_joints(scene, model, count, thumb, material, fit, bench)
 
 
 @step

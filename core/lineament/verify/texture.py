@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from lineament.arrays import Floats, Grey, Row
-from lineament.extract.sampling import carried, dot, length, local_frame, read_line, times, unit
-from lineament.jit import step
+from lineament.extract.sampling import carried, dot, length, times, tone_at, unit
+from lineament.jit import inline, step
+from lineament.lanes import LANES, Lanes, greatest, lane_numbers, lanes_of, total, where
+from lineament.memory import load, read, store
 from lineament.model.bank import cell_steps
-from lineament.verify.probes import Bench, Scene
+from lineament.verify.probes import GRID_CELLS, MOST_PROBES, Bench, Scene
 from lineament.verify.refine import FULL_WEIGHT_GRADIENT, solve
 
 BLOCKS, COVERED_SHARE = 6, 1 / 3  # along each side of a thumbnail; of them may be covered
@@ -24,11 +28,14 @@ def _look(scene: Scene, model: Row, fit: Row, bench: Bench) -> None:
     """Fill the grid with the frame as it lies under the thumbnail."""
     first, across, along = cell_steps(model, fit)
     for row in range(model.thumb_shape[0]):
-        start = first + times(along, row)
-        middle, right, down = local_frame(scene.plane, start + times(across, model.thumb_shape[1] / 2))
-        stride = times(carried(across, right, down), 1 / scene.zoom)
-        start = times(middle, 1 / scene.zoom) - times(stride, model.thumb_shape[1] / 2)
-        read_line(scene.picture, start, stride, bench.grid[row][: model.thumb_shape[1]])
+        for column in range(0, model.thumb_shape[1], LANES):
+            at = first + times(along, row) + times(across, column + lane_numbers())
+            store(bench.grid[row], column, tone_at(scene.picture, scene.plane, at, 1 / scene.zoom))
+
+
+@inline
+def _seen(grid: Floats, row: Lanes, column: Lanes) -> Lanes:
+    return read(grid, (row * GRID_CELLS + column) * 4, np.float32)
 
 
 @step
@@ -36,31 +43,37 @@ def _compare(scene: Scene, model: Row, thumb: Grey, fit: Row, bench: Bench) -> i
     """Note the cosine between the two square-rooted gradient fields, and leave probes that say how to raise it."""
     _look(scene, model, fit, bench)
     first, across, along = cell_steps(model, fit)
-    rows, columns, seen = model.thumb_shape[0], model.thumb_shape[1], bench.grid
-    sums, count = bench.lanes[: 3 * BLOCKS**2], 0  # for each block: the product, and the two energies
+    rows, columns, grid, probes = model.thumb_shape[0], model.thumb_shape[1], bench.grid, bench.probes
+    sums, a_row = grid[GRID_CELLS - 1], max((columns - 2) // 2, 1)  # for each block: the product, and the two energies
+    count = min((rows - 2) * a_row, MOST_PROBES)
     sums.fill(1e-9)
-    for row in range(1, rows - 1):
-        for column in range(1 + row % 2, columns - 1, 2):  # neighbouring gradients say much the same
-            cell = row * columns + column
-            west, east, north, south = thumb[cell - 1], thumb[cell + 1], thumb[cell - columns], thumb[cell + columns]
-            if min(west, east, north, south) == 0:
-                continue
-            own = complex(float(east) - float(west), float(south) - float(north))
-            found = complex(
-                seen[row, column + 1] - seen[row, column - 1], seen[row + 1, column] - seen[row - 1, column]
-            )
-            own_size, found_size = length(own), length(found)
-            block = 3 * (int(row * (BLOCKS / rows)) * BLOCKS + int(column * (BLOCKS / columns)))
-            sums[block] += fit.sign * dot(own, found) / math.sqrt(own_size * found_size + 1e-9)
-            sums[block + 1] += own_size
-            sums[block + 2] += found_size
-            if count < len(bench.probes):
-                probe, count = bench.probes[count], count + 1
-                probe.arm = first + times(across, column) + times(along, row) - fit.at
-                probe.normal, probe.strength = unit(carried(own, across, along)), own_size / 2
-                probe.gap, probe.grey = seen[row, column], thumb[cell]
-    fit.correlation, fit.clear_correlation = _cosines(sums)
-    return count
+    for k in range(0, count, LANES):
+        number = min(k + lane_numbers(), count - 1)
+        row = int((number + 0.5) / a_row) + 1
+        column = 2 * (number - (row - 1) * a_row) + 1 + (row & 1)  # neighbouring gradients say much the same
+        cell = row * columns + column
+        line, north = read(thumb, cell - 1, np.int32), read(thumb, cell - columns, np.int32) & 255
+        west, east, south = line & 255, line >> 16 & 255, read(thumb, cell + columns - 3, np.int32) >> 24 & 255
+        known = (min(min(west, east), min(north, south)) > 0) & (k + lane_numbers() < count)
+        own = where(known, complex(east - west, south - north), 0j)
+        dx = _seen(grid, row, column + 1) - _seen(grid, row, column - 1)
+        found = where(known, complex(dx, _seen(grid, row + 1, column) - _seen(grid, row - 1, column)), 0j)
+        store(probes.closeness, k, fit.sign * dot(own, found) / math.sqrt(length(own) * length(found) + 1e-9))
+        store(probes.strength, k, length(own))
+        store(probes.beside, k, length(found))
+        store(probes.flags, k, int(row * (BLOCKS / rows)) * BLOCKS + int(column * (BLOCKS / columns)))
+        store(probes.arm, k, first - fit.at + times(across, column) + times(along, row))
+        store(probes.normal, k, unit(carried(own, across, along)))
+        store(probes.gap, k, _seen(grid, row, column))
+        store(probes.grey, k, line >> 8 & 255)
+        store(probes.inside, k, known)
+    for k in range(count):
+        block = 3 * probes.flags[k]
+        sums[block] += probes.closeness[k]
+        sums[block + 1] += probes.strength[k]
+        sums[block + 2] += probes.beside[k]
+    fit.correlation, fit.clear_correlation = _cosines(sums[: 3 * BLOCKS**2])
+    return int(count)
 
 
 @step
@@ -83,16 +96,22 @@ def _cosines(sums: Floats) -> tuple[float, float]:
 
 
 @step
-def _gaps_from_greys(count: int, bench: Bench) -> None:
+def _gaps_from_greys(count: int, probes: Row) -> None:
     """Turn each probe's difference in grey, after the best gain and offset, into a distance along its gradient."""
-    own = seen = own_squares = products = steepest = 0.0
-    for probe in bench.probes[:count]:
-        own, seen, steepest = own + probe.grey / count, seen + probe.gap / count, max(steepest, probe.strength)
-        own_squares, products = own_squares + probe.grey**2 / count, products + probe.grey * probe.gap / count
-    gain = (products - own * seen) / (own_squares - own * own + 1e-9) + 1e-9
-    for probe in bench.probes[:count]:
-        probe.gap = (probe.grey - own - (probe.gap - seen) / gain) / (probe.strength + 1e-3)
-        probe.strength = FULL_WEIGHT_GRADIENT * (4 * probe.strength / (steepest + 1e-9)) ** 2
+    owns = seens = own_squares = products = known = steepest = lanes_of(0.0)
+    for k in range(0, count, LANES):
+        inside = load(probes.inside, k) > 0
+        grey = where(inside, load(probes.grey, k), 0.0)
+        owns, seens, known = owns + grey, seens + where(inside, load(probes.gap, k), 0.0), known + inside
+        own_squares, products = own_squares + grey * grey, products + grey * load(probes.gap, k)
+        steepest = max(load(probes.strength, k), steepest)
+    share, per_steepest = 1 / max(total(known), 1), 4 / (greatest(steepest) + 1e-9)
+    own, seen = total(owns) * share, total(seens) * share
+    gain = (total(products) * share - own * seen) / (total(own_squares) * share - own * own + 1e-9) + 1e-9
+    for k in range(0, count, LANES):
+        strength, misfit = load(probes.strength, k), load(probes.grey, k) - own - (load(probes.gap, k) - seen) / gain
+        store(probes.gap, k, 2 * misfit / (strength + 2e-3))
+        store(probes.strength, k, FULL_WEIGHT_GRADIENT * per_steepest**2 * strength * strength)
 
 
 @step
@@ -109,7 +128,7 @@ def _climb(scene: Scene, model: Row, thumb: Grey, climb_from: float, fit: Row, b
             at, turn, best, clear = fit.at, fit.turn, fit.correlation, fit.clear_correlation
         if arrived or best < climb_from:
             break
-        _gaps_from_greys(count, bench)
+        _gaps_from_greys(count, bench.probes)
         cell = (1 << model.check_level) * length(fit.turn)
         solve(count, cell, model, CLIMB_CUTOFF_PX, CLIMB_CUTOFF_PX, fit, bench)
     fit.at, fit.turn, fit.correlation, fit.clear_correlation = at, turn, best, clear

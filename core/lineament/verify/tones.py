@@ -5,9 +5,13 @@ A tone's *bareness* runs from 0, the part's material, to 1, the ground that it l
 
 from __future__ import annotations
 
-from lineament.arrays import Grey, Ints, Row, Table
+import numpy as np
+
+from lineament.arrays import Grey, Ints, Row
 from lineament.extract.sampling import cross, dot, length, times, tone_at, unit
 from lineament.jit import inline, step
+from lineament.lanes import LANES, where
+from lineament.memory import load, store
 from lineament.model.model import ON_HOLE, ON_RIM, STARTS_CONTOUR
 from lineament.verify.probes import Bench, Scene, Wanted, look
 
@@ -45,15 +49,15 @@ def _quantile(counts: Ints, total: int, share: float) -> float:
 
 
 @step
-def read_tones(model: Row, points: Table, support: Grey, fit: Row, bench: Bench) -> float:
+def read_tones(model: Row, count: int, support: Grey, fit: Row, bench: Bench) -> float:
     """Return the material's grey, and note in the fit the ground's contrast to it and how even both are."""
-    inner, outer, total = bench.counts[:256], bench.counts[256:512], 0
+    inner, outer, probes, total = bench.counts[:256], bench.counts[256:512], bench.probes, 0
     bench.counts[:512].fill(0)
     darker = model.material * fit.sign < 0
-    for k in range(len(points)):
-        if support[k] and points[k].flags & ON_RIM and bench.probes[k].strength > 0:
-            inner[int(bench.probes[k].grey)] += 1
-            outer[int(bench.probes[k].beside)] += 1
+    for k in range(count):
+        if support[k] and probes.flags[k] & ON_RIM and probes.strength[k] > 0:
+            inner[np.uint8(probes.grey[k])] += 1
+            outer[np.uint8(probes.beside[k])] += 1
             total += 1
     material = _quantile(inner, total, 0.5)
     ground = _quantile(outer, total, GROUND_QUANTILE if darker else 1 - GROUND_QUANTILE)
@@ -68,30 +72,30 @@ def read_tones(model: Row, points: Table, support: Grey, fit: Row, bench: Bench)
 
 
 @step
-def drop_foreign_edges(points: Table, material: float, fit: Row, probes: Table) -> None:
+def drop_foreign_edges(count: int, material: float, fit: Row, probes: Row) -> None:
     """An edge with another tone on its inner side belongs to something else, however well it lines up."""
-    for k in range(len(points)):
-        if points[k].flags & ON_RIM and abs(probes[k].grey - material) > FOREIGN * abs(fit.contrast):
-            probes[k].strength = 0
+    for k in range(0, count, LANES):
+        foreign = abs(load(probes.grey, k) - material) > FOREIGN * abs(fit.contrast)
+        store(probes.strength, k, where(foreign & (load(probes.flags, k) & ON_RIM > 0), 0.0, load(probes.strength, k)))
 
 
 @step
-def read_gaps(scene: Scene, model: Row, points: Table, support: Grey, material: float, fit: Row, bench: Bench) -> None:
+def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: float, fit: Row, bench: Bench) -> None:
     """Note how much of the missing outline is absent, merged or filled, and what company the part has."""
     depth, contrast = (DEPTH_PX + DEPTH_OF_SPREAD * fit.spread) * scene.zoom * model.material, abs(fit.contrast)
     absent = astray = merged = joined = filled = company = absent_run = merged_run = 0
-    nearby, seam = material, 0.0
-    for k in range(len(points)):
-        found, flags = bench.probes[k], points[k].flags
+    nearby, seam, probes = material, 0.0, bench.probes
+    for k in range(count):
+        flags = probes.flags[k]
         if flags & STARTS_CONTOUR:
             absent_run = merged_run = 0
-        is_absent = is_merged = found.joined = False
-        if support[k] and not (flags & ON_HOLE and abs(found.strength) < FAINTEST_HOLE * contrast):
-            nearby += (found.grey - nearby) / NEARBY_POINTS
-        elif found.inside and flags & ON_RIM:
-            at, inwards = fit.at + found.arm, times(found.normal, depth)
-            found.beside = tone_of(scene, at - inwards)
-            on, without = (tone_of(scene, at) - material) / fit.contrast, (found.beside - material) / fit.contrast
+        is_absent = is_merged = probes.joined[k] = False
+        if support[k] and not (flags & ON_HOLE and abs(probes.strength[k]) < FAINTEST_HOLE * contrast):
+            nearby += (probes.grey[k] - nearby) / NEARBY_POINTS
+        elif probes.inside[k] and flags & ON_RIM:
+            at, inwards = fit.at + probes.arm[k], times(probes.normal[k], depth)
+            probes.beside[k] = tone_of(scene, at - inwards)
+            on, without = (tone_of(scene, at) - material) / fit.contrast, (probes.beside[k] - material) / fit.contrast
             within = (tone_of(scene, at + inwards) - material) / fit.contrast
             is_absent = BARE < on < PAST_BARE and BARE < within < PAST_BARE and without < within + GLARE_SLOPE
             astray += abs(within) < 2 * SOLID and BARE < without < PAST_BARE
@@ -100,49 +104,46 @@ def read_gaps(scene: Scene, model: Row, points: Table, support: Grey, material: 
                 is_merged &= without < within + FAINTEST_HOLE
                 is_merged &= abs(tone_of(scene, at - times(inwards, PAST_WALL)) - material) < SOLID * contrast
             else:  # a thin stroke never gets quite solid
-                found.joined = abs(on) < 2 * SOLID and abs(without) < 2 * SOLID
+                probes.joined[k] = abs(on) < 2 * SOLID and abs(without) < 2 * SOLID
         absent_run, merged_run = (absent_run + 1) * is_absent, (merged_run + 1) * is_merged
         absent += 2 if absent_run == 2 else absent_run > 2  # a point alone is noise
         gained = 2 if merged_run == 2 else merged_run > 2
         if flags & ON_HOLE:
             filled += gained
-        elif flags & ON_RIM and found.inside:
-            merged, seam = merged + gained, seam + gained * (found.beside - nearby if is_merged else 0.0)
-            joined, company = joined + found.joined, company + (abs(found.beside - material) < COMPANY * contrast)
+        elif flags & ON_RIM and probes.inside[k]:
+            merged, seam = merged + gained, seam + gained * (probes.beside[k] - nearby if is_merged else 0.0)
+            joined, company = (
+                joined + probes.joined[k],
+                company + (abs(probes.beside[k] - material) < COMPANY * contrast),
+            )
     fit.absent, fit.merged, fit.filled = absent * model.spacing, merged * model.spacing, filled * model.spacing
     fit.company, fit.joined = company * model.spacing if company > 1 else 0.0, joined * model.spacing
-    fit.seam, fit.astray = abs(seam) / max(merged, 1) / contrast, astray / len(points)
+    fit.seam, fit.astray = abs(seam) / max(merged, 1) / contrast, astray / count
 
 
 @step
-def count_overruns(scene: Scene, model: Row, points: Table, support: Grey, fit: Row, bench: Bench) -> int:
+def count_overruns(scene: Scene, model: Row, count: int, support: Grey, fit: Row, bench: Bench) -> int:
     """Count the corners of the model past which the frame's edge runs straight on. No cover does that but by chance."""
-    overruns, step_px = 0, model.spacing * length(fit.turn)
+    overruns, step_px, probes, spare = 0, model.spacing * length(fit.turn), bench.probes, count + LANES
     back = int(OVERRUN_BACK_PX * scene.zoom / step_px) + 1
-    for k in range(len(points) if fit.visible < 1 else 0):
-        for way in (-1, 1):
+    for k in range(count if fit.visible < 1 else 0):
+        for way in range(-1, 2 if support[k] else 0, 2):
             last, far = k - way * back, k + way * (back + 1)
-            if not (min(last, far) >= 0 and max(last, far) < len(points)):
+            if not (min(last, far) >= 0 and max(last, far) < count):
                 continue
-            if not support[k] or support[k + way] or support[far] or not support[last] or not bench.probes[far].inside:
+            if support[k + way] or support[far] or not support[last] or not probes.inside[far]:
                 continue
-            found, ends = bench.probes[last], bench.probes[k].arm
-            along, runs_on = times(unit(cross(found.normal, ends - found.arm) * 1j * found.normal), scene.zoom), True
-            edge = (
-                found.arm
-                + times(found.normal, found.gap * scene.zoom)
-                + times(along, dot(ends - found.arm, along) / scene.zoom**2)
-            )
-            if abs(dot(bench.probes[far].arm - edge, found.normal)) < OVERRUN_BACK_PX * scene.zoom / 2:
+            normal, onwards = probes.normal[last], probes.arm[k] - probes.arm[last]
+            along, runs_on = unit(cross(normal, onwards) * 1j * normal), True
+            edge = probes.arm[last] + times(normal, probes.gap[last] * scene.zoom) + times(along, dot(onwards, along))
+            if abs(dot(probes.arm[far] - edge, normal)) < OVERRUN_BACK_PX * scene.zoom / 2:
                 continue
-            ahead = bench.probes[len(points) : len(points) + len(OVERRUN_AHEAD_PX)]
-            for j in range(len(ahead)):
-                ahead[j].arm, ahead[j].normal = edge + times(along, OVERRUN_AHEAD_PX[j]), found.normal
-            look(
-                scene, fit.at, 1, Wanted(float(fit.sign), 0, OVERRUN_STRENGTH * abs(found.strength)), ahead, bench.lanes
-            )
-            for further in ahead:
-                runs_on &= further.strength > 0 and abs(further.gap) < OVERRUN_GAP_PX
+            for j, ahead in enumerate(OVERRUN_AHEAD_PX):
+                probes.arm[spare + j], probes.normal[spare + j] = edge + times(along, ahead * scene.zoom), normal
+            wanted = Wanted(float(fit.sign), 0, OVERRUN_STRENGTH * abs(probes.strength[last]))
+            look(scene, fit.at, 1, wanted, probes, spare, spare + len(OVERRUN_AHEAD_PX))
+            for j in range(spare, spare + len(OVERRUN_AHEAD_PX)):
+                runs_on &= probes.strength[j] > 0 and abs(probes.gap[j]) < OVERRUN_GAP_PX
             overruns += runs_on
     return overruns
 

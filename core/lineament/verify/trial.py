@@ -18,7 +18,7 @@ from lineament.verify.fits import SAME_POSE_PX, Fate, pose_gap
 from lineament.verify.holes import bare_share
 from lineament.verify.judge import judge
 from lineament.verify.ledger import Ledger, hold, holder_at
-from lineament.verify.probes import LONGEST_REACH, Bench, scene_of
+from lineament.verify.probes import BLANK_FIT, LONGEST_REACH, Bench, scene_of
 from lineament.verify.refine import ROUGH_POINTS, settle
 from lineament.verify.silhouette import SURE_GRIP
 
@@ -96,7 +96,7 @@ def refine_roughly(bank: Bank, pyramid: Pyramid, least_share: float, fit: Row, b
         return Fate.FAILED_REFINING.value
     if model.material and fit.rough_share < (TURNABLE_SHARE if turnable else HOLLOW_TRUSTED):
         scene, thumb = scene_of(pyramid, model.check_level, fit), bank.thumbs[model.thumb_start :]
-        if bare_share(scene, model, thumb, fit, bench.probes[:count]) > HOLLOW_SHARE:
+        if bare_share(scene, model, thumb, fit, bench.probes, count) > HOLLOW_SHARE:
             return Fate.LACKS_MATERIAL.value
     fit.rough_share = settle(bank, pyramid, model.check_level, ROUGH_POINTS, 1, fit, bench)
     return Fate.PROPOSED.value if fit.rough_share >= least_share else Fate.FAILED_REFINING.value
@@ -195,22 +195,23 @@ def try_fits(
     for done in range(len(order)):
         if failures >= demands.patience or ledger.used[0] + OTHER_TURNS >= len(ledger.fits):
             return done
-        fit, least_share = proposals[order[done]], demands.share
+        proposal, fit, least_share = proposals[order[done]], queue[0], demands.share
+        queue[0], proposal.fate = queue[BLANK_FIT], Fate.REPEAT  # unless it fails here, the ledger has its story
+        fit.model, fit.at, fit.turn, fit.flipped = proposal.model, proposal.at, proposal.turn, proposal.flipped
+        fit.sign, fit.check = proposal.sign, proposal.check
         if _is_repeat(ledger, bank.models[fit.model], False, fit):
-            fit.fate = Fate.REPEAT
             continue
         holder = _main_holder(bank, pyramid, ledger, demands.check, fit, free)
         if holder >= 0:  # then it matters only as a rival
-            fit.fate, least_share = Fate.OUTDONE, max(ledger.fits[holder].visible - RIVAL_SHARE_GAP, least_share)
+            least_share = max(ledger.fits[holder].visible - RIVAL_SHARE_GAP, least_share)
             if fit.check < RIVAL_CHECK * ledger.fits[holder].check:
+                proposal.fate = Fate.OUTDONE
                 continue
         fate = refine_roughly(bank, pyramid, least_share, fit, bench)
         failures += holder < 0 and fit.rough_share < NEAR_MISS_SHARE
         if fate != Fate.PROPOSED:
-            fit.fate = fate if holder < 0 else Fate.OUTDONE.value
-            continue
-        queue[0], fit.fate = fit, Fate.REPEAT  # the ledger has the rest of its story
-        if _try_turns(bank, pyramid, demands, least_share, queue, ledger, bench):
+            proposal.fate = fate if holder < 0 else Fate.OUTDONE.value
+        elif _try_turns(bank, pyramid, demands, least_share, queue, ledger, bench):
             failures = 0
     return len(order)
 
@@ -223,5 +224,5 @@ def measure_fits(bank: Bank, pyramid: Pyramid, fits: Table, bench: Bench) -> Gre
         fit = fits[number]
         model = bank.models[fit.model]
         if refine_finely(bank, pyramid, LEAST_MEASURED_SHARE, fit, bench):
-            weigh_support(model, rung(bank, model, model.work_level), fit, bench.probes, support[number])
+            weigh_support(model, len(rung(bank, model, model.work_level)), fit, bench.probes, support[number])
     return support

@@ -10,7 +10,9 @@ from lineament.extract.contours import trace_contours
 from lineament.extract.edges import all_tiles, find_edges
 from lineament.extract.plane import FLAT, Plane
 from lineament.extract.pyramid import build_pyramid
-from lineament.extract.sampling import grey_at, raw_place, read_line
+from lineament.extract.sampling import grey_at, raw_place
+from lineament.lanes import LANES, lane_numbers
+from lineament.memory import store
 from lineament_tools.simulation import CLEAN, Part, disc, photograph
 from tests.core.truth import at, homography
 
@@ -21,13 +23,13 @@ PLANE = Plane.sampled(SIZE, homography(np.linalg.inv(TILT)), homography(TILT))
 
 @njit
 def read_both_ways(picture, start, stride, line):
-    read_line(picture, start, stride, line)
+    store(line, 0, grey_at(picture, start + stride * lane_numbers()))
     return grey_at(picture, start)
 
 
 def test_greys_are_bilinear_and_the_border_repeats():
     rng = np.random.default_rng(0)
-    picture, line = build_pyramid(rng.integers(256, size=(9, 14), dtype=np.uint8)).sharp, np.empty(12, np.float32)
+    picture, line = build_pyramid(rng.integers(256, size=(9, 14), dtype=np.uint8)).sharp, np.empty(LANES, np.float32)
     for x, y, dx, dy in rng.uniform([-4, -4, -2, -2], [18, 13, 2, 2], (200, 4)):
         steps = np.arange(len(line))
         expected = ndimage.map_coordinates(picture * 1.0, [y + dy * steps, x + dx * steps], order=1, mode="nearest")

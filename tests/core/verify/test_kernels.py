@@ -7,12 +7,11 @@ import pytest
 from scipy import optimize, special
 
 from lineament.extract.contours import CONTOUR_POINT
-from lineament.extract.plane import FLAT
 from lineament.extract.pyramid import build_pyramid
 from lineament.model.model import NORMAL_STEPS, POSITION_STEPS
 from lineament.options import SearchOptions
-from lineament.verify.check import check_fits, sweep_turns
-from lineament.verify.fits import FIT, Fate
+from lineament.verify.check import check_proposals, sweep_turns
+from lineament.verify.fits import FIT, Fate, proposals_like
 from lineament.verify.probes import new_bench
 from lineament.verify.refine import centre_on_edges, polish
 from lineament_tools.simulation import CLEAN, Look, bar, part, photograph
@@ -28,7 +27,7 @@ def fits_at(placed, count=1, **options):
     pose, origin, fits = placed.pose, model_of(placed.part, **options).header["origin"][0], np.zeros(count, FIT)
     turn = pose.scale * np.exp(-1j * np.radians(pose.angle))
     fits["at"] = complex(pose.x, pose.y) - turn * (-origin.conjugate() if pose.flipped else origin)
-    fits["turn"], fits["flipped"], fits["sign"], fits["votes"], fits["visible"] = turn, pose.flipped, 1, 1, 1
+    fits["turn"], fits["flipped"], fits["sign"], fits["visible"] = turn, pose.flipped, 1, 1
     return fits
 
 
@@ -60,14 +59,16 @@ def test_agreement_is_a_damped_power_of_the_cosine_between_normal_and_gradient()
 
 
 def checked(placed, fits, look=None, least_votes=1.0, **options):
-    check_fits(taught(SHAPE, **options).bank, build_pyramid(photograph([placed], SIZE, look)), fits, least_votes, 0.5)
+    check_proposals(
+        taught(SHAPE, **options).bank, build_pyramid(photograph([placed], SIZE, look)), fits, least_votes, 0.5
+    )
     return fits["rank"]
 
 
 @pytest.mark.parametrize("flipped", [False, True])
 def test_the_check_passes_the_true_pose_only_and_ranks_by_votes(flipped):
     placed = replace(PLACED, pose=replace(PLACED.pose, flipped=flipped))
-    fits = fits_at(placed, 7)
+    fits = proposals_like(fits_at(placed, 7))
     fits["votes"][:3] = 4, 1, 0.5
     fits["at"][3:5] += 25, 5000
     fits["turn"][5] *= 1j
@@ -79,7 +80,7 @@ def test_the_check_passes_the_true_pose_only_and_ranks_by_votes(flipped):
 
 
 def test_the_check_finds_the_sign_only_of_a_model_of_any_polarity():
-    fits, swapped = fits_at(PLACED), Look(ground=60, part=200)
+    fits, swapped = proposals_like(fits_at(PLACED)), Look(ground=60, part=200)
     assert checked(PLACED, fits, swapped)[0] == 0
     assert checked(PLACED, fits, swapped, polarity="any")[0] > 0
     assert fits["sign"][0] == -1
@@ -97,7 +98,7 @@ def test_probes_find_a_blurred_step_along_their_normal(degrees, exactly, reach, 
     rng, points = np.random.default_rng(0), np.zeros(100, CONTOUR_POINT)
     along = rng.uniform(-15, 15, 100)
     points["at"], points["normal"] = centre + normal * (rng.uniform(-reach, reach, 100) + 1j * along), normal
-    centre_on_edges(picture, FLAT, points, exactly, new_bench())
+    centre_on_edges(picture, points, exactly, new_bench())
     assert np.percentile(abs(depth(points["at"])), 75) < tolerance
     assert abs(depth(points["at"])).max() < max(reach * (not exactly), 2 * tolerance)
     assert ((points["at"] - centre) / normal).imag == pytest.approx(along, abs=1e-3)
@@ -149,11 +150,11 @@ def test_least_squares_keeps_the_scale_in_its_range_and_a_pose_still_without_edg
 
 def test_rough_proposals_of_one_part_end_as_one_exact_winner_and_wild_ones_as_none():
     search, truth = taught(SHAPE).begin(photograph([PLACED], SIZE), SearchOptions()), fits_at(PLACED)
-    wild = truth.repeat(6)
+    wild = proposals_like(truth.repeat(6))
     wild["at"][:3], wild["turn"][3:] = (-1e9, np.nan, np.inf), (0, 1e6, np.nan)
     search.verify(wild, 1.0, 10)
     assert len(search.winners().fits) == 0
-    search.verify(shaken(truth, 20, 2.0), 1.0, 10)
+    search.verify(proposals_like(shaken(truth, 20, 2.0)), 1.0, 10)
     (winner,) = search.winners().fits
     assert rim_error(winner, truth)[0] < 0.2
     assert (winner["visible"], winner["rival"]) == (pytest.approx(1, abs=0.02), 0)

@@ -16,7 +16,7 @@ from lineament.propose.clemens.features import Features
 from lineament.propose.clemens.matches import Hypotheses, extend, initial_matches
 from lineament.propose.clemens.views import View, frame_features, views_of
 from lineament.propose.outlines import searched
-from lineament.verify.fits import FIT
+from lineament.verify.fits import PROPOSAL
 from lineament.verify.search import Search
 
 # He keeps ten hypotheses for his one instance. Here their number grows with the frame, which may hold many.
@@ -113,7 +113,7 @@ class Gallery:
                     search.clock.lap("features", len(features.table))
                 waiting.append(self._proposals(number, view, sceneries[view.level], algorithm, search))
             if len(waiting) >= VIEWS_AT_ONCE or number == numbers[-1]:
-                proposals = np.frombuffer(bytearray().join(part.view(np.uint8).data for part in waiting), FIT)
+                proposals = np.frombuffer(bytearray().join(part.view(np.uint8).data for part in waiting), PROPOSAL)
                 search.verify(proposals, 1, PATIENCE + len(proposals) // HYPOTHESES_A_FAILURE)
                 waiting.clear()
 
@@ -125,7 +125,7 @@ class Gallery:
         search.clock.lap("matches", len(matches))
         hypotheses = ALGORITHMS[algorithm](view.features, frame, matches, search.clock).hypotheses
         poses = hypotheses.best(frame.room_for(view.features), _least_matches(view.features)).poses
-        proposals = np.zeros(len(poses), FIT)
+        proposals = np.zeros(len(poses), PROPOSAL)
         proposals["model"], proposals["flipped"], proposals["votes"] = number, view.flipped, poses["count"]
         proposals["at"], proposals["turn"] = poses["at"] * (1 << view.level), poses["turn"] * view.scale
         return proposals

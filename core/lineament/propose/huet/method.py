@@ -14,7 +14,7 @@ from lineament.propose.huet.graph import nearest_graphs
 from lineament.propose.huet.histograms import histograms, roots_of
 from lineament.propose.huet.leftovers import leftovers
 from lineament.propose.outlines import frame_levels, searched
-from lineament.verify.fits import FIT
+from lineament.verify.fits import PROPOSAL
 from lineament.verify.search import Search
 
 PATIENCE = 4  # failures in a row among one object's poses
@@ -84,6 +84,6 @@ def _run_round(
 
 def proposals_of(recognitions: list[Recognition]) -> Table:
     rows = [(one.model, one.flipped, *pose) for one in recognitions for pose in one.poses]
-    proposals = np.zeros(len(rows), FIT)
+    proposals = np.zeros(len(rows), PROPOSAL)
     proposals[["model", "flipped", "at", "turn", "votes"]] = rows or 0
     return proposals
