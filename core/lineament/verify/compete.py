@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Grey, Ints, Places, Row
+from lineament.arrays import Flags, Floats, Grey, Ints, Places, Row, Table
 from lineament.extract.plane import Plane
 from lineament.extract.sampling import dot, length, times, unit
 from lineament.jit import inline, kernel, step
@@ -16,7 +16,7 @@ from lineament.model.bank import Bank, arm_of, normal_of, rung
 from lineament.model.model import INFORMATION_STEPS, MOST_POINTS
 from lineament.verify.evidence import FULL_SUPPORT, WHOLE, evidence_of
 from lineament.verify.fits import SAME_POSE_PX, Fate, pose_gap
-from lineament.verify.ledger import Ledger, holder_at
+from lineament.verify.ledger import Ledger, hold, holder_at
 
 CLAIM_PX = 1.25  # of the coarser work level of the two
 CLAIM_OF_SPACING, CLAIM_COS = 0.9, 0.8  # along the edge, and between the normals
@@ -94,17 +94,35 @@ def _excuse_is_gone(ledger: Ledger, plane: Plane, number: int) -> bool:
     return other < 0 or ledger.fits[other].fate == Fate.OUTDONE
 
 
+@step
+def _beats_accepted_turn(models: Table, ledger: Ledger, fit: Row) -> bool:
+    """Once a nearly symmetric part is accepted, its turn is a matter of merit alone."""
+    model = models[fit.model]
+    for other in ledger.fits[: ledger.used[0] if model.material and model.turns[1] > model.turns[0] else 0]:
+        same_part = other.model == fit.model and length(other.at - fit.at) < SAME_PLACE * model.radius
+        if same_part and other.fate == Fate.ACCEPTED and other.merit < fit.merit and other.evidence < fit.evidence:
+            return True
+    return False
+
+
 @kernel
-def contenders(ledger: Ledger, plane: Plane) -> Floats:
+def contenders(bank: Bank, plane: Plane, ledger: Ledger) -> Floats:
     """The merit of each accepted fit, and 0 for the rest. Extra material is excused if it proved to be another part.
 
     A refuted fit that is nearly whole competes too, though it cannot win: what fits those edges worse is no better.
     """
-    merits = np.zeros(ledger.used[0])
+    merits, models, doubted = np.zeros(ledger.used[0]), bank.models, False
+    for fit in ledger.fits[: len(merits)]:
+        doubted |= fit.excess > 0
+    for number in range(len(merits) if doubted else 0):  # those with a flaw hold nothing yet
+        if ledger.fits[number].fate == Fate.ACCEPTED:
+            hold(bank, plane, ledger, number)
     for number in range(len(merits)):
         fit = ledger.fits[number]
         if fit.fate == Fate.EXTRA_MATERIAL and fit.excess > 0:
             fit.fate = Fate.ACCEPTED if _excuser(ledger, plane, number) >= 0 else Fate.EXTRA_MATERIAL
+        if fit.fate == Fate.TOO_LITTLE_EVIDENCE and _beats_accepted_turn(models, ledger, fit):
+            fit.fate = Fate.ACCEPTED
         if fit.fate == Fate.ACCEPTED:
             merits[number] = max(fit.merit, 1.0)
         elif Fate.LACKS_MATERIAL <= fit.fate <= Fate.EXTRA_MATERIAL and fit.visible > SPOILER_SHARE:

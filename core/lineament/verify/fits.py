@@ -63,6 +63,7 @@ FIT = np.dtype(
         ("score", np.float32),
         ("merit", np.float32),  # pixels of outline that lined up, each weighted by its closeness
         ("spread", np.float32),  # RMS distance of the edges that lined up, in pixels of the work level
+        ("exact", np.float32),  # the share of its information that lies all but exactly in place
         ("information", np.float32),
         ("evidence", np.float32),
         ("bar", np.float32),  # the evidence that it needed
@@ -73,7 +74,8 @@ FIT = np.dtype(
         ("astray", np.float32),  # the share of the outline whose edge is near, but out of place
         ("joined", np.float32),  # the same, counting thin joints and single points too
         ("grip", np.float32),  # the share of a slender model's ends that lined up
-        ("seam", np.float32),  # how much that differs from the part's own tone, as a share of the contrast
+        ("covers", np.float32),  # places where the outline passes under another tone
+        ("leaks", np.float32),  # and those where it runs into its own
         ("overruns", np.float32),  # corners past which an edge runs straight on
         ("filled", np.float32),  # pixels of a hole's outline that have material on both sides
         ("company", np.float32),  # pixels of the outer outline beside which lies something like the material

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Grey, Ints, Row, Table
+from lineament.arrays import Grey, Ints, Table
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import length, local_frame
+from lineament.extract.sampling import length, local_frame, times
 from lineament.jit import inline, kernel, step
 from lineament.model.bank import Bank, arm_of, rung
 from lineament.model.model import MOST_POINTS
@@ -40,27 +40,29 @@ def holder_at(holders: Ints, plane: Plane, at: complex) -> int:
 
 
 @step
-def hold(holders: Ints, plane: Plane, model: Row, points: Table, support: Grey, fit: Row, mark: int) -> None:
+def hold(bank: Bank, plane: Plane, ledger: Ledger, number: int) -> None:
     """Mark the free cells around the points that a fit found."""
-    reach = max(HOLD_OF_SPACING * model.spacing, HOLD_PX * (1 << model.work_level)) * length(fit.turn)
+    fit, support, holders = ledger.fits[number], ledger.support[number], ledger.holders
+    model, mark = bank.models[fit.model], np.int16(number + 1)
+    points = rung(bank, model, model.work_level)
+    reach = max(HOLD_OF_SPACING * model.spacing, HOLD_PX * (1 << model.work_level)) * length(fit.turn) / CELL_PX
     for k in range(len(points)):
         if support[k]:
-            raw = local_frame(plane, fit.at + arm_of(points[k], model, fit.turn, fit.flipped))[0]
-            top, bottom = int((raw.imag - reach) / CELL_PX), int((raw.imag + reach) / CELL_PX)
-            left, right = int((raw.real - reach) / CELL_PX), int((raw.real + reach) / CELL_PX)
-            for row in range(max(top, 0), min(bottom + 1, holders.shape[0])):
-                for column in range(max(left, 0), min(right + 1, holders.shape[1])):
-                    if holders[row, column] == 0:
-                        holders[row, column] = mark
+            cell = times(local_frame(plane, fit.at + arm_of(points[k], model, fit.turn, fit.flipped))[0], 1 / CELL_PX)
+            left, right = max(int(cell.real - reach), 0), min(int(cell.real + reach) + 1, holders.shape[1])
+            for row in range(max(int(cell.imag - reach), 0), min(int(cell.imag + reach) + 1, holders.shape[0])):
+                for column in range(left, right):
+                    held = holders[np.uint64(row), np.uint64(column)]
+                    holders[np.uint64(row), np.uint64(column)] = held if held else mark
 
 
 @kernel
 def enter(bank: Bank, plane: Plane, fits: Table, support: Grey, ledger: Ledger) -> None:
     """Write down fits that are already accepted."""
     for k in range(len(fits)):
-        number, model = ledger.used[0], bank.models[fits[k].model]
+        number = ledger.used[0]
         ledger.fits[number] = fits[k]
         for point in range(MOST_POINTS):
             ledger.support[number, point] = support[k, point]
-        hold(ledger.holders, plane, model, rung(bank, model, model.work_level), support[k], fits[k], number + 1)
+        hold(bank, plane, ledger, number)
         ledger.used[0] += 1

@@ -115,7 +115,7 @@ class Search:
 
     def winners(self) -> Winners:
         """The accepted fits that keep their edges in competition, polished at full size."""
-        merits = contenders(self.ledger, self.pattern.pyramid.plane)
+        merits = contenders(self.bank, self.pattern.pyramid.plane, self.ledger)
         order = (-merits).argsort(kind="stable")[: np.count_nonzero(merits)]
         numbers = compete(self.bank, self.pattern.pyramid.plane, self.ledger, order)
         winners = Winners(self.ledger.fits.take(numbers), self.ledger.support[numbers])

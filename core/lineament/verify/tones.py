@@ -8,12 +8,12 @@ from __future__ import annotations
 import numpy as np
 
 from lineament.arrays import Grey, Ints, Row
-from lineament.extract.sampling import cross, dot, length, times, tone_at, unit
+from lineament.extract.sampling import times, tone_at
 from lineament.jit import inline, step
 from lineament.lanes import LANES, where
 from lineament.memory import load, store
 from lineament.model.model import ON_HOLE, ON_RIM, STARTS_CONTOUR
-from lineament.verify.probes import Bench, Scene, Wanted, look
+from lineament.verify.probes import Bench, Scene
 
 # Barenesses.
 SOLID = 0.22  # material is within this of 0
@@ -27,15 +27,18 @@ GROUND_QUANTILE = 0.8  # of the tones beside the outline, from the material's si
 BLOTCH_QUANTILES, CLUTTER_QUANTILES = (0.15, 0.85), (0.12, 0.92)
 DEPTH_PX, DEPTH_OF_SPREAD = 1.25, 2.0  # of the work level: how far from a missing edge its two tones are read
 PAST_WALL = 2.4  # times as deep: a side wall may hide a hole's rim, but not this much of it
-NEARBY_POINTS = 4  # over which the part's own tone beside a joint is averaged
 BORDER_SAMPLES, GROUND_BORDER = 12, 0.7  # on each side of the frame; the share of them
-OVERRUN_BACK_PX, OVERRUN_AHEAD_PX = 3.0, (2.5, 4.5)  # of the work level, from where the outline is lost
-OVERRUN_STRENGTH, OVERRUN_GAP_PX = 0.7, 0.5  # of the edge that runs on: its share of the last one's, and its distance
 
 
 @inline
 def tone_of(scene: Scene, at: complex) -> float:
     return tone_at(scene.picture, scene.plane, at, 1 / scene.zoom)
+
+
+@inline
+def depth_of(scene: Scene, model: Row, fit: Row) -> float:
+    """How far along a normal the material's tone is read."""
+    return float((DEPTH_PX + DEPTH_OF_SPREAD * fit.spread) * scene.zoom * model.material)
 
 
 @inline
@@ -82,17 +85,16 @@ def drop_foreign_edges(count: int, material: float, fit: Row, probes: Row) -> No
 @step
 def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: float, fit: Row, bench: Bench) -> None:
     """Note how much of the missing outline is absent, merged or filled, and what company the part has."""
-    depth, contrast = (DEPTH_PX + DEPTH_OF_SPREAD * fit.spread) * scene.zoom * model.material, abs(fit.contrast)
+    depth, contrast = depth_of(scene, model, fit), abs(fit.contrast)
     absent = astray = merged = joined = filled = company = absent_run = merged_run = 0
-    nearby, seam, probes = material, 0.0, bench.probes
+    probes = bench.probes
     for k in range(count):
         flags = probes.flags[k]
         if flags & STARTS_CONTOUR:
             absent_run = merged_run = 0
         is_absent = is_merged = probes.joined[k] = False
-        if support[k] and not (flags & ON_HOLE and abs(probes.strength[k]) < FAINTEST_HOLE * contrast):
-            nearby += (probes.grey[k] - nearby) / NEARBY_POINTS
-        elif probes.inside[k] and flags & ON_RIM:
+        seen = support[k] and not (flags & ON_HOLE and abs(probes.strength[k]) < FAINTEST_HOLE * contrast)
+        if not seen and probes.inside[k] and flags & ON_RIM:
             at, inwards = fit.at + probes.arm[k], times(probes.normal[k], depth)
             probes.beside[k] = tone_of(scene, at - inwards)
             on, without = (tone_of(scene, at) - material) / fit.contrast, (probes.beside[k] - material) / fit.contrast
@@ -111,41 +113,14 @@ def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: flo
         if flags & ON_HOLE:
             filled += gained
         elif flags & ON_RIM and probes.inside[k]:
-            merged, seam = merged + gained, seam + gained * (probes.beside[k] - nearby if is_merged else 0.0)
+            merged += gained
             joined, company = (
                 joined + probes.joined[k],
                 company + (abs(probes.beside[k] - material) < COMPANY * contrast),
             )
     fit.absent, fit.merged, fit.filled = absent * model.spacing, merged * model.spacing, filled * model.spacing
     fit.company, fit.joined = company * model.spacing if company > 1 else 0.0, joined * model.spacing
-    fit.seam, fit.astray = abs(seam) / max(merged, 1) / contrast, astray / count
-
-
-@step
-def count_overruns(scene: Scene, model: Row, count: int, support: Grey, fit: Row, bench: Bench) -> int:
-    """Count the corners of the model past which the frame's edge runs straight on. No cover does that but by chance."""
-    overruns, step_px, probes, spare = 0, model.spacing * length(fit.turn), bench.probes, count + LANES
-    back = int(OVERRUN_BACK_PX * scene.zoom / step_px) + 1
-    for k in range(count if fit.visible < 1 else 0):
-        for way in range(-1, 2 if support[k] else 0, 2):
-            last, far = k - way * back, k + way * (back + 1)
-            if not (min(last, far) >= 0 and max(last, far) < count):
-                continue
-            if support[k + way] or support[far] or not support[last] or not probes.inside[far]:
-                continue
-            normal, onwards = probes.normal[last], probes.arm[k] - probes.arm[last]
-            along, runs_on = unit(cross(normal, onwards) * 1j * normal), True
-            edge = probes.arm[last] + times(normal, probes.gap[last] * scene.zoom) + times(along, dot(onwards, along))
-            if abs(dot(probes.arm[far] - edge, normal)) < OVERRUN_BACK_PX * scene.zoom / 2:
-                continue
-            for j, ahead in enumerate(OVERRUN_AHEAD_PX):
-                probes.arm[spare + j], probes.normal[spare + j] = edge + times(along, ahead * scene.zoom), normal
-            wanted = Wanted(float(fit.sign), 0, OVERRUN_STRENGTH * abs(probes.strength[last]))
-            look(scene, fit.at, 1, wanted, probes, spare, spare + len(OVERRUN_AHEAD_PX))
-            for j in range(spare, spare + len(OVERRUN_AHEAD_PX)):
-                runs_on &= probes.strength[j] > 0 and abs(probes.gap[j]) < OVERRUN_GAP_PX
-            overruns += runs_on
-    return overruns
+    fit.astray = astray / count
 
 
 @step

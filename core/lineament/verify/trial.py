@@ -162,6 +162,7 @@ def _try_turns(
         if _is_repeat(ledger, model, True, fit):
             continue
         fit.fate, fit.visible, fit.hole, fit.filled, fit.excess = Fate.FAILED_REFINING, 0.0, 0.0, 0.0, 0.0
+        fit.covers = fit.leaks = fit.overruns = 0
         if refine_finely(bank, pyramid, least_share, fit, bench):
             fit.fate = judge(bank, pyramid, demands.bar, fit, ledger.support[number], bench)
         if (
@@ -174,11 +175,11 @@ def _try_turns(
         ledger.fits[number] = fit
         ledger.used[0] += 1
         accepted |= fit.fate == Fate.ACCEPTED
-        flawless = fit.hole == 0 and fit.filled == 0  # else it may be a look-alike that is still to be proposed
+        # With a flaw that no cover accounts for, it may be a look-alike of a model that is still to be proposed.
+        flawless = fit.hole == 0 and (fit.filled == 0 or fit.merged > fit.filled)
         touching = fit.excess > 0 and fit.plain  # so that two such can excuse each other
         if (fit.fate == Fate.ACCEPTED or touching) and flawless and fit.visible + fit.outside >= demands.settling:
-            points = rung(bank, model, model.work_level)
-            hold(ledger.holders, pyramid.plane, model, points, ledger.support[number], fit, number + 1)
+            hold(bank, pyramid.plane, ledger, number)
         whole = fit.fate == Fate.ACCEPTED and fit.visible == 1
         promising = fit.visible > max(least_share, 0 if accepted else REFUSED_TURN_SHARE)
         if attempt == 0 and promising and not whole and model.turns[1] > model.turns[0]:
