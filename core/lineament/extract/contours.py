@@ -9,8 +9,10 @@ import numpy as np
 from lineament.arrays import Flags, Ints, Table
 from lineament.extract.edges import ROW_STRIDE
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import carried, cross, dot, length, local_plane, times, unit
-from lineament.jit import kernel, step
+from lineament.extract.sampling import carried, cross, dot, length, local_plane, place_in, times, unit
+from lineament.jit import inline, kernel, step
+from lineament.lanes import Lanes
+from lineament.memory import read
 
 LINK_REACH_PX = 2
 SHARPEST_TURN_COS = -0.5  # 120°: a contour must be able to round the tip of a tooth
@@ -24,6 +26,7 @@ CONTOUR_POINT = np.dtype(
         ("strength", np.float32),  # grey levels a pixel
     ]
 )
+_POINT_BYTES = CONTOUR_POINT.itemsize
 
 
 class Contours(NamedTuple):
@@ -33,6 +36,18 @@ class Contours(NamedTuple):
     starts: Ints
     closed: Flags
     level: int
+
+
+@inline
+def contour_places(contours: Contours, numbers: Lanes) -> Lanes:
+    return place_in(contours.points, numbers * _POINT_BYTES)
+
+
+@inline
+def contour_points(contours: Contours, numbers: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Their places, normals and strengths."""
+    points, offsets = contours.points, numbers * _POINT_BYTES
+    return contour_places(contours, numbers), place_in(points, offsets + 8), read(points, offsets + 16, np.float32)
 
 
 @step

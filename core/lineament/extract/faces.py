@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from lineament.arrays import Flags, Grey, Ints, Places, Table
@@ -17,7 +16,7 @@ from lineament.extract.edges import SCHARR_GAIN, TILE_PX, fill_energy
 from lineament.extract.plane import Plane
 from lineament.extract.sampling import clamp, grey_at, length, local_plane, times, unit
 from lineament.jit import inline, kernel, lean_kernel, step
-from lineament.lanes import LANES, lanes_of, where
+from lineament.lanes import LANES, lanes_of, total, where
 from lineament.memory import load, store
 
 LEAST_BOUNDARY_PX = 36  # of the level
@@ -26,6 +25,7 @@ EDGE_SAMPLES = 7  # outwards from one pixel inside the boundary
 USUAL_INSET_PX = 1.5  # of a flat region from its edge, where none is found
 # To pass for a dark part's, an outline must be lighter outside at this share of the points this near; and vice versa.
 LEAST_SIGN_SHARE, SIGN_POINTS = 0.15, 24
+_FOLLOWED = 2  # marks a flat pixel whose left side has been walked
 
 
 class Faces(NamedTuple):
@@ -43,13 +43,7 @@ def find_faces(picture: Grey, level: int, threshold: float, tiles: Grey, least_s
     Outlines that span less than `least_span` pixels of the level are left out.
     """
     flat = _flat(picture, threshold, tiles)
-    rings = [
-        ring[::STEP_PX]
-        for ring in cv2.findContours(flat, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-        if len(ring) >= max(LEAST_BOUNDARY_PX, 2 * least_span) and max(cv2.boundingRect(ring)[2:]) >= least_span
-    ]
-    starts = np.cumsum([0, *map(len, rings)], dtype=np.int32)
-    pixels = np.concatenate(rings, dtype=np.int32).reshape(-1, 2) if rings else np.zeros((0, 2), np.int32)
+    pixels, starts = _borders(flat.ravel(), picture.shape[1], least_span)
     faces = Faces(np.empty(len(pixels) + LANES, np.complex64), starts, np.zeros(len(pixels) + LANES, np.int8), level)
     _move_to_edges(picture, pixels, threshold, faces, np.empty_like(faces.places))
     return faces
@@ -72,6 +66,46 @@ def _flat(picture: Grey, threshold: float, tiles: Grey) -> Grey:
             for column in range(len(marks)):
                 marks[column] = energy[column] < most
     return flat
+
+
+@step
+def _follow_border(flat: Grey, width: int, first: int, pixels: Ints, count: int) -> tuple[int, int]:
+    """Walk round a face from a pixel whose left side is open, and note every STEP_PX-th. Returns the count and span."""
+    at, ahead, aside, steps = first, width, -1, 0
+    row, column = first // width, first % width
+    top, bottom, left, right = row, row, column, column
+    while True:
+        flat[at] |= _FOLLOWED * (aside == -1)
+        move = ahead + aside if flat[at + ahead + aside] else ahead if flat[at + ahead] else 0
+        if move != ahead:
+            ahead, aside = (aside, -ahead) if move else (-aside, ahead)
+        if move:
+            pixels[count, 0], pixels[count, 1], down = column, row, (move > 1) - (move < -1)
+            count, steps = count + (steps % STEP_PX == 0), steps + 1
+            at, row, column = at + move, row + down, column + move - down * width
+            top, bottom, left, right = min(top, row), max(bottom, row), min(left, column), max(right, column)
+        if at == first and aside == -1:
+            return count, max(bottom - top, right - left) + 1
+
+
+@kernel
+def _borders(flat: Grey, width: int, least_span: float) -> tuple[Ints, Ints]:
+    """The long borders of the marked regions and their holes.
+
+    OpenCV would return each speck's too, and hold the interpreter's lock for longer than all of this takes.
+    """
+    pixels, starts = (
+        np.empty((4 * len(flat) // STEP_PX, 2), np.int16),
+        np.zeros(len(flat) // LEAST_BOUNDARY_PX + 2, np.int32),
+    )
+    rings, least = 0, max(LEAST_BOUNDARY_PX, 2 * least_span)
+    for first in range(1, len(flat) - LANES, LANES):
+        for at in range(first, first + LANES * (total((load(flat, first) == 1) & (load(flat, first - 1) == 0)) > 0)):
+            if flat[at] == 1 and not flat[at - 1]:
+                count, span = _follow_border(flat, width, at, pixels, starts[rings])
+                if (count - starts[rings]) * STEP_PX >= least and span >= least_span and rings + 1 < len(starts):
+                    starts[rings + 1], rings = count, rings + 1
+    return pixels[: starts[rings]], starts[: rings + 1]
 
 
 @inline

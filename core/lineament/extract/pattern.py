@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -24,6 +25,7 @@ MOST_RAISE = 2.0  # but grain raises the threshold no more than this: on a busy 
 FLAT_MARGIN, MOST_FLAT_GRADIENT = 3.2, 5.0  # times the grain; grey levels a pixel
 LEAST_MASS_PX = 12  # a contour at the threshold must be this long, and a stronger one in proportion
 BUSY_GRADIENT, CALM_AREA_PX = 6, 150_000  # grey levels a pixel of level 2; the area that steep in a frame of ten parts
+BACKDROP_SHARE, BACKDROP_GREYS = 0.5, 40  # so much of a frame within so many grey levels is its ground
 _GRAIN_SAMPLES, _GRAIN_STEPS = 24, 8  # along each side; in one grey level a pixel
 
 
@@ -33,6 +35,11 @@ class Pattern:
         self.pyramid, self.threshold = pyramid, threshold
         self.traced: dict[int, Contours] = {}
         self._interest: Grey | None = None
+
+    @cached_property
+    def backdrop(self) -> float:
+        """The grey of most of the frame, or NaN if it has no such ground."""
+        return _survey(self.pyramid.levels[2])[2]
 
     def busyness(self) -> float:
         """How many times the edges of a calm frame this one has; at least 1."""
@@ -82,20 +89,26 @@ def _keep_tiles(tiles: Grey, cells: Grey, level: int) -> None:
 
 
 @kernel
-def _survey(picture: Grey) -> tuple[float, float]:
-    """On a grid of pixels: the gradient that four in ten stay under, and the share that lie on a clear edge."""
+def _survey(picture: Grey) -> tuple[float, float, float]:
+    """On a grid of pixels: the gradient that four in ten stay under, the share on a clear edge, and the backdrop."""
     height, width = picture.shape
-    counts = np.zeros(BUSY_GRADIENT * _GRAIN_STEPS + 1, np.int64)
+    counts, tones = np.zeros(BUSY_GRADIENT * _GRAIN_STEPS + 1, np.int64), np.zeros(256 + BACKDROP_GREYS, np.int64)
     for row in range(_GRAIN_SAMPLES):
         for column in range(_GRAIN_SAMPLES):
             at = complex(1 + (width - 3) * column // _GRAIN_SAMPLES, 1 + (height - 3) * row // _GRAIN_SAMPLES)
             counts[min(int(length(gradient_near(picture, at)) / 2 * _GRAIN_STEPS), len(counts) - 1)] += 1
+            tones[picture[int(at.imag), int(at.real)]] += 1
+    backdrop, most, alike, weighted = math.nan, BACKDROP_SHARE * _GRAIN_SAMPLES**2, 0, 0
+    for tone in range(256):
+        gone = tones[tone - BACKDROP_GREYS]
+        alike, weighted = alike + tones[tone] - gone, weighted + tones[tone] * tone - gone * (tone - BACKDROP_GREYS)
+        backdrop, most = (weighted / alike, float(alike)) if alike > most else (backdrop, most)
     below = 0
     for value in range(len(counts)):
         below += counts[value]
         if below > 0.4 * _GRAIN_SAMPLES**2:
             break
-    return value / _GRAIN_STEPS, counts[-1] / _GRAIN_SAMPLES**2
+    return value / _GRAIN_STEPS, counts[-1] / _GRAIN_SAMPLES**2, backdrop
 
 
 def cells_of(box: Box, shape: tuple[int, ...]) -> Grey:

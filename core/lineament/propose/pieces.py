@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineament.arrays import Flags, Floats, Grey, Ints, Places, Table
-from lineament.extract.contours import CONTOUR_POINT, Contours
+from lineament.extract.contours import Contours, contour_places, contour_points
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import carried, clamp, cross, dot, grey_at, length, local_frame, place_in, times, unit
+from lineament.extract.sampling import carried, clamp, cross, dot, grey_at, length, local_frame, times, unit
 from lineament.jit import inline, kernel, step
 from lineament.lanes import LANES, Lanes, lanes_of, where
-from lineament.memory import load, read, store
+from lineament.memory import load, store
 
 WINDOW, PATCH, KINDS = 0, 1, 2
 DIMENSIONS = 12
@@ -65,7 +65,6 @@ _WINDOW_BASIS, _PATCH_BASIS = _window_basis(), _patch_basis()
 _STRAIGHT_WINDOW_PX = 20.0  # near the middle of the first mode's range
 _PATCH_CELLS: Any = np.flatnonzero(abs(_PATCH_BASIS).max((0, 1)) > 1e-6)  # each lies amid four samples
 _PATCH_SAMPLES: Any = np.unique(_PATCH_CELLS[:, None] + [0, 1, PATCH_SIDE, PATCH_SIDE + 1])
-_POINT_BYTES, _NORMAL_BYTES, _STRENGTH_BYTES = CONTOUR_POINT.itemsize, 8, 16  # its size, and where two fields start
 
 
 class _Batch(NamedTuple):
@@ -83,14 +82,14 @@ def _byte(value: Lanes) -> Lanes:
 
 
 @step
-def _describe_windows(points: Table, centres: Ints, first: int, batch: _Batch) -> None:
+def _describe_windows(contours: Contours, centres: Ints, first: int, batch: _Batch) -> None:
     """A window is projected first and turned afterwards."""
     start, size, places = load(centres[1], first), load(centres[2], first), batch.places
     middle, at = load(centres[0], first), load(centres[0], first) - start - WINDOW_SPAN_PX // 2
-    near = place_in(points, middle * _POINT_BYTES)  # taken off, for the sake of precision
+    near = contour_places(contours, middle)  # taken off, for the sake of precision
     for k in range(WINDOW_POINTS):
         at = where(at < 0, at + size, where(at >= size, at - size, at))
-        store(places, (_WINDOW_MODES + k) * LANES, place_in(points, (start + at) * _POINT_BYTES) - near)
+        store(places, (_WINDOW_MODES + k) * LANES, contour_places(contours, start + at) - near)
         at += WINDOW_STEP_PX
     for mode in range(_WINDOW_MODES):
         amount = lanes_of(0j)
@@ -111,8 +110,8 @@ def _describe_windows(points: Table, centres: Ints, first: int, batch: _Batch) -
 
 @step
 def _describe_patches(picture: Grey, plane: Plane, contours: Contours, numbers: Ints, batch: _Batch) -> None:
-    offsets, zoom, greys = load(numbers, 0) * _POINT_BYTES, float(1 << contours.level), batch.greys
-    at, normal = place_in(contours.points, offsets), place_in(contours.points, offsets + _NORMAL_BYTES)
+    zoom, greys = float(1 << contours.level), batch.greys
+    at, normal, strength = contour_points(contours, load(numbers, 0))
     centre, right, down = local_frame(plane, times(at, zoom))
     across = times(carried(normal, right, down), PATCH_STEP_PX)
     along = times(carried(normal * 1j, right, down), PATCH_STEP_PX)
@@ -120,8 +119,7 @@ def _describe_patches(picture: Grey, plane: Plane, contours: Contours, numbers: 
     for cell in _PATCH_SAMPLES:
         place = corner + times(along, cell // PATCH_SIDE) + times(across, cell % PATCH_SIDE)
         store(greys, cell * LANES, grey_at(picture, place))
-    # Half the centre's gradient, in the units of these differences.
-    damping = PATCH_STEP_PX * read(contours.points, offsets + _STRENGTH_BYTES, np.float32)
+    damping = PATCH_STEP_PX * strength  # half the centre's gradient, in the units of these differences
     for cell in _PATCH_CELLS:
         falling = load(greys, (cell + PATCH_SIDE + 1) * LANES) - load(greys, cell * LANES)
         rising = load(greys, (cell + 1) * LANES) - load(greys, (cell + PATCH_SIDE) * LANES)
@@ -183,7 +181,7 @@ def _describe(
     count = 0
     for first in range(0, listed, LANES):
         if kind == WINDOW:
-            _describe_windows(contours.points, centres, first, batch)
+            _describe_windows(contours, centres, first, batch)
         else:
             _describe_patches(picture, plane, contours, centres[0][first:], batch)
         for lane in range(min(LANES, listed - first)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from lineament.arrays import Flags, Grey, Ints, Table
 from lineament.clock import Clock
 from lineament.cores import begun, shares, together
 from lineament.extract.contours import Contours
-from lineament.extract.faces import contours_of, find_faces
+from lineament.extract.faces import Faces, contours_of, find_faces
 from lineament.jit import kernel
 from lineament.model.model import RUNGS
 from lineament.propose.index import VOTE, cast_votes, count_votes, tree_of
@@ -27,6 +28,7 @@ WHOLE_FRAME_LEVEL = 2  # this and coarser levels are traced everywhere, finer on
 FACE_LEVEL = 1
 FACE_STRIDES = {1: 8, 2: 4, 3: 3}  # by level: pixels of outline between windows
 BROKEN_PX = 25  # of level 2: with less contour than this that hints at an overlap, there is none
+HEAP_PX = 150  # with more, the faces are traced at once, on another core
 CROWD_PX, MOST_THINNING = 3000, 3.0  # past so much unexplained contour a megapixel, faces do the work of plain models
 TEXTURE_THINNING = 1.5  # at most, when there are models that faces cannot find
 FACE_THINNING = 0.5  # as a power of the other sweeps'
@@ -57,6 +59,7 @@ _NO_PROPOSALS = np.zeros(0, PROPOSAL)
 def propose_by_index(search: Search, stock: Stock) -> None:
     """A glance finds most parts that lie clear. How much more is done depends on what it leaves."""
     sweeper = _Sweeper(search, stock, search.ledger.holders, search.clock)
+    outlines = begun(sweeper.face_finder()) if stock.darks and sweeper.leftover_px()[1] >= HEAP_PX else None
     postponed = sweeper.run(GLANCE, [sweeper.proposals(GLANCE, sweeper.votes(GLANCE))])
     if stock.longest_small_px and not stock.textured:
         small = replace(sweeper, longest_px=stock.longest_small_px)
@@ -69,29 +72,22 @@ def propose_by_index(search: Search, stock: Stock) -> None:
             return
     for level in range(WHOLE_FRAME_LEVEL):  # so far they were traced only near short contours
         search.pattern.traced.pop(level, None)
-    _search_heaps(sweeper, postponed)
+    _search_heaps(sweeper, postponed, outlines or sweeper.face_finder())
 
 
-def _search_heaps(sweeper: _Sweeper, postponed: Table) -> None:
-    """The faces and the finer level are looked up on another core while the coarse sweep runs."""
+def _search_heaps(sweeper: _Sweeper, postponed: Table, outlines: Callable[[], Faces]) -> None:
+    """The faces are looked up on another core while the sweeps over the contours run."""
     search, stock = sweeper.search, sweeper.stock
     crowd = sweeper.leftover_px()[0] / (CROWD_PX * max(search.pattern.pyramid.sharp.size / 1e6, 1))
     crowd = min(max(crowd, 1.0), MOST_THINNING)
     thinning = min(crowd, TEXTURE_THINNING) if stock.textured else crowd
-    holders = search.ledger.holders.copy()
-    fine, faces = _Sweeper(search, stock, holders, Clock()), _Sweeper(search, stock, holders, Clock())
-    later = [begun(lambda: faces.proposals(COARSE, faces.restarted().face_votes(crowd)))] if stock.darks else []
-    later.append(
-        begun(
-            lambda: fine.proposals(
-                FINE if crowd == 1 else FINE._replace(least_votes=CROWDED_VOTES), fine.restarted().votes(FINE, thinning)
-            )
-        )
-    )
+    faces = _Sweeper(search, stock, search.ledger.holders.copy(), Clock())
+    by_faces = begun(lambda: faces.proposals(COARSE, faces.face_votes(outlines, crowd)), bool(stock.darks))
     postponed = sweeper.run(COARSE, [sweeper.proposals(COARSE, sweeper.votes(COARSE, thinning)), postponed])
-    proposals = [answer() for answer in reversed(later)]
-    search.clock.merge(fine.clock, faces.clock)
-    sweeper.run(FINE, [*proposals, postponed])
+    fine = FINE if crowd == 1 else FINE._replace(least_votes=CROWDED_VOTES)
+    proposals = [sweeper.proposals(fine, sweeper.votes(fine, thinning)), by_faces(), postponed]
+    search.clock.merge(faces.clock)
+    sweeper.run(FINE, proposals)
     sweeper.run(FINEST, [sweeper.proposals(FINEST, sweeper.votes(FINEST))])
 
 
@@ -105,10 +101,6 @@ class _Sweeper:
     clock: Clock
     longest_px: float = math.inf  # a longer contour is left alone
     _last_free: dict[int, tuple[Contours, int, Flags]] = field(default_factory=dict, init=False)  # by level
-
-    def restarted(self) -> _Sweeper:
-        self.clock.restart()
-        return self
 
     def run(self, sweep: Sweep, proposals: list[Table]) -> Table:
         """Try checked proposals, and return those that there was no patience for."""
@@ -137,10 +129,17 @@ class _Sweeper:
                 votes += self._look_up(contours, window, patch, sweep.phase)
         return votes
 
-    def face_votes(self, thinning: float) -> list[Table]:
-        pattern, votes = self.search.pattern, []
+    def face_finder(self) -> Callable[[], Faces]:
+        """For the faces near what is unexplained now. Any thread may call it."""
+        pattern, tiles = self.search.pattern, self._tiles(FACE_LEVEL)
         picture, least_span = pattern.pyramid.levels[FACE_LEVEL], self.stock.least_face_px / 2**FACE_LEVEL
-        faces = find_faces(picture, FACE_LEVEL, pattern.flatness(FACE_LEVEL), self._tiles(FACE_LEVEL), least_span)
+        return lambda: find_faces(picture, FACE_LEVEL, pattern.flatness(FACE_LEVEL), tiles, least_span)
+
+    def face_votes(self, outlines: Callable[[], Faces], thinning: float) -> list[Table]:
+        if not self.stock.darks:
+            return []
+        self.clock.restart()
+        pattern, faces, votes = self.search.pattern, outlines(), []
         for (level, stride), dark in product(FACE_STRIDES.items(), self.stock.darks):
             if tree_of(level, WINDOW) in self.stock.trees and not self.search.out_of_time():
                 contours = contours_of(faces, level, dark, pattern.pyramid.plane)

@@ -71,6 +71,8 @@ FIT = np.dtype(
         ("clear_correlation", np.float32),  # the same without the third that fits worst
         ("absent", np.float32),  # pixels of outline with ground on both sides
         ("merged", np.float32),  # pixels of the outer outline with material on both sides
+        ("exposed", np.float32),  # pixels of missing outline that lie on ground,
+        ("blended", np.float32),  # and within the part's very tone
         ("astray", np.float32),  # the share of the outline whose edge is near, but out of place
         ("joined", np.float32),  # the same, counting thin joints and single points too
         ("grip", np.float32),  # the share of a slender model's ends that lined up

@@ -16,7 +16,7 @@ from lineament.verify.silhouette import judge_silhouette
 from lineament.verify.texture import correlate
 
 ANGLE_SLACK_RAD = math.radians(1)
-LEAST_TAUGHT_SIGN = 0.25  # of the edges that line up
+LEAST_TAUGHT_SIGN, PLAIN_TAUGHT_SIGN = 0.25, 0.75  # of the edges that line up; for a plain fit of no one tone
 SHARP_SCORE = 0.7  # a textured fit that scores less is placed by its greys and not by its edges,
 CLIMB_FROM = 0.45  # if they correlate this well
 MOST_UNLIKE = 0.28  # 1 less the correlation: a closer likeness is enough alone
@@ -47,7 +47,7 @@ def _judge_texture(scene: Scene, model: Row, outline_px: float, thumb: Grey, fit
 
 
 @step
-def judge(bank: Bank, pyramid: Pyramid, bar: float, fit: Row, support: Grey, bench: Bench) -> int:
+def judge(bank: Bank, pyramid: Pyramid, bar: float, backdrop: float, fit: Row, support: Grey, bench: Bench) -> int:
     """The fate of a fit whose probes are fresh from the work level."""
     model = bank.models[fit.model]
     count, thumb = len(rung(bank, model, model.work_level)), bank.thumbs[model.thumb_start :]
@@ -60,7 +60,9 @@ def judge(bank: Bank, pyramid: Pyramid, bar: float, fit: Row, support: Grey, ben
         return Fate.WRONG_POLARITY.value
     scene = scene_of(pyramid, model.work_level if model.material else model.check_level, fit)
     if model.material:
-        fate = judge_silhouette(scene, model, count, thumb, support, fit, bench)
+        fate = judge_silhouette(scene, model, count, thumb, support, backdrop, fit, bench)
+        if fate == Fate.ACCEPTED and fit.plain and fit.glossy and taught_sign < PLAIN_TAUGHT_SIGN:
+            return Fate.WRONG_POLARITY.value  # a hole of that shape, through which various things show
     else:
         fate = _judge_texture(scene, model, count * model.spacing * length(fit.turn), thumb, fit, bench)
     return fate if allows_turn(model, fit.turn, ANGLE_SLACK_RAD) else Fate.OUT_OF_RANGE.value

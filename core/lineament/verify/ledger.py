@@ -10,6 +10,8 @@ from lineament.arrays import Grey, Ints, Table
 from lineament.extract.plane import Plane
 from lineament.extract.sampling import length, local_frame, times
 from lineament.jit import inline, kernel, step
+from lineament.lanes import Lanes, where
+from lineament.memory import read
 from lineament.model.bank import Bank, arm_of, rung
 from lineament.model.model import MOST_POINTS
 from lineament.verify.fits import FIT
@@ -28,15 +30,16 @@ class Ledger(NamedTuple):
 
 def new_ledger(shape: tuple[int, ...]) -> Ledger:
     room = min(LEAST_FITS + shape[0] * shape[1] * FITS_A_MEGAPIXEL // 10**6, MOST_FITS)
-    holders = np.zeros((shape[0] // CELL_PX + 1, shape[1] // CELL_PX + 1), np.int16)
+    holders = np.zeros((shape[0] // CELL_PX + 1, shape[1] // CELL_PX + 2), np.int16)  # two are read at once
     return Ledger(np.empty(room, FIT), np.empty((room, MOST_POINTS), np.uint8), np.zeros(1, np.int64), holders)
 
 
 @inline
-def holder_at(holders: Ints, plane: Plane, at: complex) -> int:
+def holder_at(holders: Ints, plane: Plane, at: complex) -> Lanes:
     raw = local_frame(plane, at)[0]
     x, y = raw.real / CELL_PX, raw.imag / CELL_PX
-    return int(holders[int(y), int(x)]) if 0 <= x < holders.shape[1] and 0 <= y < holders.shape[0] else 0
+    inside = (x >= 0) & (x < holders.shape[1] - 1) & (y >= 0) & (y < holders.shape[0])
+    return where(inside, read(holders, where(inside, int(y) * holders.shape[1] + int(x), 0) * 2, np.int32) & 0xFFFF, 0)
 
 
 @step

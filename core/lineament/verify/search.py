@@ -90,7 +90,7 @@ class Search:
         order, before = (-proposals["rank"]).argsort(kind="stable"), int(self.ledger.used[0])
         due = order[proposals["check"][order] >= least_check] if least_check else order
         least = CHECK_OF_SHARE * self.least_share, self.least_share, self.bar, self._least_information
-        demands = Demands(*least, patience, settling)
+        demands = Demands(*least, self.pattern.backdrop, patience, settling)
         for first in range(0, len(due), TRIALS_BETWEEN_LOOKS):
             batch = due[first : first + TRIALS_BETWEEN_LOOKS]
             if self.out_of_time():

@@ -41,15 +41,18 @@ CHANCE_ASTRAY, GLOSSY_ASTRAY = 0.08, 0.15  # less what a cover's own edges accou
 HOLE_BAR = 1.9  # times a suspected hole's bareness
 STRAINED_BAR, STRAIN = 1.5, 1e-4  # for a fit this near the end of its sizes, which would go further if it could
 
-MERGED_MERIT = 0.15  # what a pixel of outline costs where it lies in the part's own tone, as no cover is in evidence
+# What a pixel of missing outline costs on ground, and in the part's own tone, where no cover is in evidence.
+EXPOSED_MERIT, BLENDED_MERIT = 2.0, 0.35
 FLAW_MERIT_PX = 10.0  # of the work level: what an unexplained hole costs
 
 
 @step
-def judge_silhouette(scene: Scene, model: Row, count: int, thumb: Grey, support: Grey, fit: Row, bench: Bench) -> int:
+def judge_silhouette(
+    scene: Scene, model: Row, count: int, thumb: Grey, support: Grey, backdrop: float, fit: Row, bench: Bench
+) -> int:
     if fit.evidence < HOPELESS * fit.bar and fit.visible < GLOSSY_SHARE:
         return Fate.TOO_LITTLE_EVIDENCE.value
-    material = read_tones(model, count, support, fit, bench)
+    material = read_tones(model, count, support, backdrop, fit, bench)
     even = fit.blotch < MOST_BLOTCH
     if even and fit.visible < (NEARLY_ALL if fit.blotch < HOLE_BLOTCH / 2 else WHOLE):
         drop_foreign_edges(count, material, fit, bench.probes)
@@ -67,7 +70,9 @@ def judge_silhouette(scene: Scene, model: Row, count: int, thumb: Grey, support:
     fit.hole = find_hole(scene, model, thumb, material, fit)
     if strict and fit.hole > CLEAR_HOLE + STAIN_OF_BLOTCH * fit.blotch and fit.blotch < HOLE_BLOTCH:
         return Fate.LACKS_MATERIAL.value
-    fit.merit -= FLAW_MERIT_PX * scene.zoom * fit.hole + MERGED_MERIT * (fit.merged + fit.filled)
+    fit.merit -= (
+        FLAW_MERIT_PX * scene.zoom * fit.hole + BLENDED_MERIT * fit.blended + EXPOSED_MERIT * fit.exposed * even
+    )
     fit.plain = fit.information < PLAIN_INFORMATION and features_of(model, bench.probes, count) < PLAIN_FEATURES
     read_junctions(scene, model, count, support, fit, bench.probes)
     fit.bar *= _doubt(model, count, strict, fit)

@@ -17,13 +17,17 @@ from lineament.verify.probes import Bench, Scene
 
 # Barenesses.
 SOLID = 0.22  # material is within this of 0
+BLENDED = 0.08  # and cannot be told from it
 FOREIGN = 0.3  # surely not the material's
 COMPANY = 0.4  # something of this or less could show through a hole and look like material
+EXPOSED = 0.6  # on the outline itself, where an edge would read 0.5
+SHAVED = 0.25  # such a point counts this much when material lies just behind it, as on a worn part
 BARE, PAST_BARE = 0.7, 1.25  # ground, in shadow or in more light
 GLARE_SLOPE = 0.3  # across the outline: ground is flat, and a glare that looks like it is not
 FAINTEST_HOLE = 0.06  # between a hole that blur has all but closed and its wall
 
 GROUND_QUANTILE = 0.8  # of the tones beside the outline, from the material's side: the rest may be other parts
+LEAST_BACKDROP = 0.25  # of them
 BLOTCH_QUANTILES, CLUTTER_QUANTILES = (0.15, 0.85), (0.12, 0.92)
 DEPTH_PX, DEPTH_OF_SPREAD = 1.25, 2.0  # of the work level: how far from a missing edge its two tones are read
 PAST_WALL = 2.4  # times as deep: a side wall may hide a hole's rim, but not this much of it
@@ -51,9 +55,24 @@ def _quantile(counts: Ints, total: int, share: float) -> float:
     return 255.0
 
 
+@inline
+def _ground(counts: Ints, total: int, material: float, backdrop: float, darker: bool) -> float:
+    """Among the tones beside an outline. Those well past the backdrop's are other parts, if it shows there too."""
+    share, past, near = GROUND_QUANTILE, 0, 0
+    for tone in range(256 if (backdrop > material if darker else backdrop < material) else 0):
+        bareness = (tone - material) / (backdrop - material)
+        past, near = past + counts[tone] * (bareness > PAST_BARE), near + counts[tone] * (BARE < bareness <= PAST_BARE)
+    if near > LEAST_BACKDROP * total:
+        share *= 1 - past / total
+    return _quantile(counts, total, share if darker else 1 - share)
+
+
 @step
-def read_tones(model: Row, count: int, support: Grey, fit: Row, bench: Bench) -> float:
-    """Return the material's grey, and note in the fit the ground's contrast to it and how even both are."""
+def read_tones(model: Row, count: int, support: Grey, backdrop: float, fit: Row, bench: Bench) -> float:
+    """Return the material's grey, and note in the fit the ground's contrast to it and how even both are.
+
+    `backdrop` is the grey of most of the frame, or NaN.
+    """
     inner, outer, probes, total = bench.counts[:256], bench.counts[256:512], bench.probes, 0
     bench.counts[:512].fill(0)
     darker = model.material * fit.sign < 0
@@ -63,7 +82,7 @@ def read_tones(model: Row, count: int, support: Grey, fit: Row, bench: Bench) ->
             outer[np.uint8(probes.beside[k])] += 1
             total += 1
     material = _quantile(inner, total, 0.5)
-    ground = _quantile(outer, total, GROUND_QUANTILE if darker else 1 - GROUND_QUANTILE)
+    ground = _ground(outer, total, material, backdrop, darker)
     fit.contrast = max(ground - material, 1.0) if darker else min(ground - material, -1.0)
     fit.blotch = (_quantile(inner, total, BLOTCH_QUANTILES[1]) - _quantile(inner, total, BLOTCH_QUANTILES[0])) / abs(
         fit.contrast
@@ -86,8 +105,8 @@ def drop_foreign_edges(count: int, material: float, fit: Row, probes: Row) -> No
 def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: float, fit: Row, bench: Bench) -> None:
     """Note how much of the missing outline is absent, merged or filled, and what company the part has."""
     depth, contrast = depth_of(scene, model, fit), abs(fit.contrast)
-    absent = astray = merged = joined = filled = company = absent_run = merged_run = 0
-    probes = bench.probes
+    absent = astray = merged = joined = filled = company = blended = absent_run = merged_run = 0
+    probes, exposed = bench.probes, 0.0
     for k in range(count):
         flags = probes.flags[k]
         if flags & STARTS_CONTOUR:
@@ -101,6 +120,8 @@ def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: flo
             within = (tone_of(scene, at + inwards) - material) / fit.contrast
             is_absent = BARE < on < PAST_BARE and BARE < within < PAST_BARE and without < within + GLARE_SLOPE
             astray += abs(within) < 2 * SOLID and BARE < without < PAST_BARE
+            exposed += (EXPOSED < on < PAST_BARE) * (1.0 if within > COMPANY else SHAVED)
+            blended += max(abs(within), abs(without)) < BLENDED
             is_merged = abs(on) < SOLID and abs(without) < SOLID
             if flags & ON_HOLE:
                 is_merged &= without < within + FAINTEST_HOLE
@@ -120,7 +141,7 @@ def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: flo
             )
     fit.absent, fit.merged, fit.filled = absent * model.spacing, merged * model.spacing, filled * model.spacing
     fit.company, fit.joined = company * model.spacing if company > 1 else 0.0, joined * model.spacing
-    fit.astray = astray / count
+    fit.astray, fit.exposed, fit.blended = astray / count, exposed * model.spacing, blended * model.spacing
 
 
 @step

@@ -38,6 +38,7 @@ NEAR_MISS_SHARE = 0.85  # a fit that lines up so well costs no patience: its loo
 OTHER_TURNS = 5  # near-symmetric poses tried for each fit
 TELLING_GAP = 0.08  # another turn is tried unless the telling points agree this much less with it
 TURN_SLACK_RAD = 0.1
+PLAIN_EXACT = 0.6  # a plain fit that is less exact may be the next size
 LEAST_MEASURED_SHARE = 0.5
 
 
@@ -48,6 +49,7 @@ class Demands(NamedTuple):
     share: float  # of the points, which must line up after each step of refining
     bar: float  # the evidence
     information: float  # of a fit that is not whole: in a busy frame, a few strokes line up anywhere
+    backdrop: float  # the grey of most of the frame, or NaN
     patience: int  # failures in a row that end the round
     settling: float  # the visible share from which an accepted fit's edges are looked up no more
 
@@ -164,7 +166,7 @@ def _try_turns(
         fit.fate, fit.visible, fit.hole, fit.filled, fit.excess = Fate.FAILED_REFINING, 0.0, 0.0, 0.0, 0.0
         fit.covers = fit.leaks = fit.overruns = 0
         if refine_finely(bank, pyramid, least_share, fit, bench):
-            fit.fate = judge(bank, pyramid, demands.bar, fit, ledger.support[number], bench)
+            fit.fate = judge(bank, pyramid, demands.bar, demands.backdrop, fit, ledger.support[number], bench)
         if (
             fit.fate == Fate.ACCEPTED
             and model.material
@@ -176,7 +178,11 @@ def _try_turns(
         ledger.used[0] += 1
         accepted |= fit.fate == Fate.ACCEPTED
         # With a flaw that no cover accounts for, it may be a look-alike of a model that is still to be proposed.
-        flawless = fit.hole == 0 and (fit.filled == 0 or fit.merged > fit.filled)
+        flawless = (
+            fit.hole == 0
+            and (fit.filled == 0 or fit.merged > fit.filled)
+            and not (fit.plain and fit.exact < PLAIN_EXACT)
+        )
         touching = fit.excess > 0 and fit.plain  # so that two such can excuse each other
         if (fit.fate == Fate.ACCEPTED or touching) and flawless and fit.visible + fit.outside >= demands.settling:
             hold(bank, pyramid.plane, ledger, number)

@@ -7,12 +7,14 @@ import math
 import numpy as np
 
 from lineament.arrays import Flags, Grey, Ints
-from lineament.extract.contours import Contours
+from lineament.extract.contours import Contours, contour_points
 from lineament.extract.edges import TILE_PX, all_tiles
 from lineament.extract.plane import Plane
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import local_frame, times
 from lineament.jit import lean_kernel
+from lineament.lanes import LANES, lane_numbers
+from lineament.memory import store
 from lineament.verify.ledger import holder_at
 
 TILE_MARGIN_PX = 5  # of the finer level
@@ -23,26 +25,31 @@ STRONG_SHARE = 0.45  # of the frame's usual edge: a fainter open contour is more
 
 def unexplained(contours: Contours, plane: Plane, holders: Ints, longest_px: float = math.inf) -> Flags:
     """Which contour points lie in stretches that no accepted fit holds, on contours that are not too long."""
-    free = np.zeros(len(contours.points), np.bool_)
+    free = np.empty(len(contours.points) + LANES, np.bool_)
     _mark_free(contours, plane, holders, float(longest_px), free)
-    return free
+    return free[:-LANES]
 
 
 @lean_kernel
 def _mark_free(contours: Contours, plane: Plane, holders: Ints, longest_px: float, free: Flags) -> None:
     zoom = float(1 << contours.level)
+    for k in range(0, len(contours.points), LANES):
+        at, normal, strength = contour_points(contours, min(k + lane_numbers(), len(contours.points) - 1))
+        at, side = times(at, zoom), times(normal, COARSE_SHIFT_PX * zoom)
+        held = holder_at(holders, plane, at)
+        if contours.level > 1:
+            held |= holder_at(holders, plane, at - side) | holder_at(holders, plane, at + side)
+        store(free, k, (held == 0) & (strength > 0))
     for contour in range(len(contours.closed)):
         run, first, last = 0, contours.starts[contour], contours.starts[contour + 1]
-        for k in range(first, last if (last - first) * zoom <= longest_px else first):
-            at = times(contours.points[k].at, zoom)
-            held = holder_at(holders, plane, at)
-            if contours.level > 1 and not held:
-                side = times(contours.points[k].normal, COARSE_SHIFT_PX * zoom)
-                held = holder_at(holders, plane, at - side) or holder_at(holders, plane, at + side)
-            run = 0 if held or contours.points[k].strength == 0 else run + 1
-            if run >= LEAST_OPEN_PX:
-                for j in range(k - (run - 1 if run == LEAST_OPEN_PX else 0), k + 1):
-                    free[j] = True
+        least = LEAST_OPEN_PX if (last - first) * zoom <= longest_px else last - first + 1
+        for k in range(first, last + 1):
+            if k < last and free[k]:
+                run += 1
+            elif run:
+                for short in range(k - run, k if run < least else 0):
+                    free[short] = False
+                run = 0
 
 
 @lean_kernel
