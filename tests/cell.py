@@ -44,12 +44,39 @@ class Cell:
         rays *= 1 + self.barrel * squared + self.barrel**2 * squared**2
         return rays * self.focal + np.array(self.size) * (0.505, 0.492)
 
-    def _paint(self, image, shape, tone):
+    def _paint(self, image, shape, tone, over=None):
+        """Where two edges fall on one pixel, it is exact only if the tone that is painted `over` is given."""
         left, top = (int(edge) - 3 for edge in shape.bounds[:2])
         right, bottom = (int(edge) + 4 for edge in shape.bounds[2:])
-        window = image[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
+        window = np.s_[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
         share = coverage(shape, (left, top), (right - left, bottom - top))[max(-top, 0) :, max(-left, 0) :]
-        window += share[: window.shape[0], : window.shape[1]] * (tone - window)
+        tone, over = (np.broadcast_to(each, image.shape)[window] for each in (tone, image if over is None else over))
+        image[window] += share[: tone.shape[0], : tone.shape[1]] * (tone - over)
+
+    def _faces(self, shape, height):
+        """The side walls that face the camera, the farthest first: their corners in the frame, and how they face x."""
+        rings = shapely.get_rings(shapely.orient_polygons(shapely.segmentize(shape, 2)))
+        starts, ends = np.concatenate([np.stack([ring.coords[:-1], ring.coords[1:]]) for ring in rings], axis=1)
+        outwards, sights = (ends - starts) @ (-1j, 1), (self.eye[:2] - starts) @ (1, 1j)
+        shown = [k for k in np.argsort(-abs(sights)) if (outwards[k].conj() * sights[k]).real > 1e-6]
+        corners = [self.project(at, z) for at, z in ((starts, 0), (ends, 0), (ends, height), (starts, height))]
+        return np.stack(corners, axis=1)[shown], np.cos(np.angle(outwards[shown]))
+
+    def _silhouette(self, shape, height):
+        walls = shapely.convex_hull(shapely.multipoints(self._faces(shape, height)[0]))
+        return shapely.union_all([self.seen(shape, height), *shapely.buffer(walls, 1e-4, quad_segs=1)])
+
+    def _shades(self, shape, height, wall):
+        """The tone of the wall that each pixel shows, if it shows one."""
+        if not np.ndim(wall):
+            return wall
+        shades, (faces, facings) = np.full(self.size[::-1], np.mean(wall), np.float32), self._faces(shape, height)
+        for width in (3, 1):  # first with a margin, for the pixels that a wall only touches
+            for face, tone in zip(
+                np.rint(faces * 16).astype(np.int32), np.interp(-facings, (-1, 1), wall), strict=True
+            ):
+                cv2.fillConvexPoly(cv2.polylines(shades, [face], True, tone, width, shift=4), face, tone, shift=4)
+        return shades
 
     def _exposed(self, image, seed):
         noise = np.random.default_rng(seed).standard_normal(image.shape, np.float32)
@@ -59,13 +86,13 @@ class Cell:
         return shapely.transform(shapely.segmentize(shape, 2), lambda points: self.project(points, z))
 
     def picture(self, shapes, height=0.0, seed=0, ground=200, top=70, wall=110):
-        """Upright prisms, given by their outlines in the world."""
+        """Upright prisms, given by their outlines in the world. Two `wall` tones are those that face +x and -x."""
         image = np.full(self.size[::-1], ground, np.float32)
         for shape in shapes:
+            shades = self._shades(shape, height, wall) if height else None
             if height:
-                slices = [self.seen(shape, z) for z in np.linspace(0, height, 12)]
-                self._paint(image, shapely.union_all(slices), wall)
-            self._paint(image, self.seen(shape, height), top)
+                self._paint(image, self._silhouette(shape, height), shades)
+            self._paint(image, self.seen(shape, height), top, shades)
         return self._exposed(image, seed)
 
     def board(self, shift=(0, 0, 0), turn=(0, 0, 0), seed=0, bend=0.0):

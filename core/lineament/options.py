@@ -33,7 +33,8 @@ class MatchOptions:
     polarity: Polarity = "taught"
     flip: bool = False
     inspected: bool = False  # a defective part is then still named, so that inspection can fail it
-    thick: bool = False  # its side walls may show beside its outline
+    height_mm: float = 0.0  # its side walls may show beside its outline
+    unseen_hole_px: float = 0.0  # a narrower hole would not have shown in its picture, for its walls look like its top
 
     def __post_init__(self) -> None:
         _require(all(map(math.isfinite, self.angle)), "the angle range must be two finite numbers")

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from lineament.track.tracker import Tracker
 
 PREPARED_MODELS = 100  # in a larger library, a model's workpiece is made when it is first found
+LEAST_WALL_PX = 1.0
 _NO_LIMITS, _NO_JOB = SearchOptions(), Job()
 
 
@@ -61,13 +62,14 @@ class Station:
         unlimited = replace(options, max_detections=None, min_score=0.0, min_visible=0.0) if limited else options
         result = self._search(image, unlimited, tracker, time_ns)
         if result.detections:
-            result = replace(result, detections=tuple(self._described(image, result, job)))
+            parts = tuple(self._described(image, result, job))
+            result = Result(parts, result.unknown, result.complete, result.method, None, result.stages)
         if job.expect is not None:
             result = replace(result, verdict=verdict_of(result, job.expect))
         if not limited and job.order == "score":
             return result
-        parts = for_picking(result.detections) if job.order == "pick" else result.detections
-        kept = [part for part in parts if part.score >= options.min_score and part.visible >= options.min_visible]
+        ordered = for_picking(result.detections) if job.order == "pick" else result.detections
+        kept = [part for part in ordered if part.score >= options.min_score and part.visible >= options.min_visible]
         return replace(result, detections=tuple(kept[: options.max_detections]))
 
     def _search(self, image: Grey, options: SearchOptions, tracker: Tracker | None, time_ns: int | None) -> Result:
@@ -78,15 +80,10 @@ class Station:
     def _described(self, image: Grey, result: Result, job: Job) -> Sequence[Detection]:
         """Everything is measured in the plane, and only then carried into the raw frame."""
         parts, rectifier, plane = result.detections, self.optics.rectifier, self.recogniser.plane
-        if rectifier and any(self._traits(part.model).height_mm for part in parts):
-            from lineament.calibration.walls import on_top_faces
-            from lineament.inspection.view import View
-
-            parts = on_top_faces(View(image, plane), rectifier.foot, parts, self._if_thick)
-        traits = [self._traits(part.model) for part in parts]
-        if rectifier and self.optics.bends:
+        traits = [self._traits(part.model) for part in parts if part.model in self.traits]
+        if rectifier and not rectifier.square and any(part.symmetry != 1 for part in parts):
             parts = tuple(
-                part if part.symmetry == 1 else reporting.upright(rectifier, part, self._centre(part)) for part in parts
+                part if part.symmetry == 1 else reporting.upright(plane, part, self._centre(part)) for part in parts
             )
         if any(each.inspected for each in traits):
             from lineament.inspection.inspector import inspect_all
@@ -99,7 +96,9 @@ class Station:
             parts = picker.with_picks(parts, self._workpiece, self._centre)
         if rectifier is None:
             return parts
-        zooms = (self.optics.magnification(each.height_mm) for each in traits)
+        if not traits:
+            return [reporting.reported(rectifier, part, 1.0) for part in parts]
+        zooms = (self.optics.magnification(self._traits(part.model).height_mm) for part in parts)
         return [reporting.reported(rectifier, part, zoom) for part, zoom in zip(parts, zooms, strict=True)]
 
     def _traits(self, name: str) -> Traits:
@@ -111,18 +110,15 @@ class Station:
         except LineamentError as error:
             raise OutdatedError(str(error)) from error
 
-    def _if_thick(self, name: str) -> Workpiece | None:
-        return self._workpiece(name) if self._traits(name).height_mm else None
-
     def _sides(self, part: Detection) -> Sides | None:
-        """Of a part whose walls are wide enough to have been taken into its pose."""
-        from lineament.calibration.walls import shows_walls
+        """Of a part whose walls are wide enough to show."""
         from lineament.inspection.sides import Sides
 
-        rectifier, piece = self.optics.rectifier, self._if_thick(part.model)
-        if rectifier and piece and shows_walls(part, piece, rectifier.foot):
-            return Sides(rectifier.foot, piece.magnification)
-        return None
+        if not (rectifier := self.optics.rectifier) or not self._traits(part.model).height_mm:
+            return None
+        reference, _, magnification = self._workpiece(part.model)
+        farthest = abs(reference.centre_at(part.pose) - rectifier.foot) + reference.radius * part.scale
+        return Sides(rectifier.foot, magnification) if farthest * (magnification - 1) > LEAST_WALL_PX else None
 
     def _centre(self, part: Detection) -> complex:
         """The point that a symmetric part turns about."""
@@ -151,9 +147,13 @@ class Station:
     def warm_up(self, job: Job = _NO_JOB, method: Method = "auto") -> None:
         """Compile or load the kernels that these models, that job and that method need."""
         self.recogniser.warm_up(method)
+        reporting.in_frame(self.recogniser.plane, 0j, 1j)
+        if self.traits and self.recogniser.plane.nearness:
+            from lineament.propose import lifted
+
+            lifted.warm_up()
         if job.order == "pick" or self.traits:
             from lineament.inspection import inspector
 
             inspector.warm_up()
-            for module in ("calibration.walls", "picking.picker"):  # or the first frame would import them
-                importlib.import_module(f"lineament.{module}")
+            importlib.import_module("lineament.picking.picker")  # or the first frame would

@@ -9,13 +9,22 @@ import numpy as np
 import pytest
 
 from lineament.errors import LineamentError
-from lineament.extract.plane import Plane
 from lineament.model.learn import learn
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament_tools import simulation
 from lineament_tools.simulation import CLEAN, photograph
-from tests.core.truth import assert_exactly, at, homography, model_of, names, plate, taught, texture, wrong
+from tests.core.truth import (
+    assert_exactly,
+    at,
+    model_of,
+    names,
+    plate,
+    taught,
+    texture,
+    tilted_plane,
+    wrong,
+)
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +201,7 @@ def test_teaching_one_model_again_and_again_takes_no_more_memory(recogniser, par
 
 def test_a_part_under_a_tilted_camera_is_placed_in_the_plane(parts):
     tilt = np.array([[1.05, 0.08, -10], [-0.03, 0.95, 12], [2e-4, 3e-4, 1]])
-    plane = Plane.sampled((400, 300), homography(np.linalg.inv(tilt)), homography(tilt))
+    plane = tilted_plane((400, 300), tilt)
     placed = [at(parts[1], 110, 120, 40), at(parts[2], 300, 200, -100)]
     flat = photograph(placed, (520, 400), CLEAN)
     frame = cv2.warpPerspective(flat, tilt, (400, 300), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

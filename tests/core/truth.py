@@ -8,6 +8,8 @@ import numpy as np
 import shapely
 from shapely import affinity
 
+from lineament.calibration.camera import projected
+from lineament.extract.plane import Plane
 from lineament.model.learn import learn
 from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
@@ -63,6 +65,11 @@ def pasted(picture, pose, size, ground=190, noise=2.0, blur_px=0.0):
     if blur_px:
         frame = cv2.GaussianBlur(frame, (0, 0), blur_px)
     return np.rint(frame + np.random.default_rng(0).normal(0, noise, frame.shape)).clip(0, 255).astype(np.uint8)
+
+
+def tilted_plane(size, matrix):
+    """That of a camera with no distortion, where `matrix` takes the plane to the frame."""
+    return Plane.of(size, (0, 0, 0, 0, 0, 0, 1, 1, 0, 0), matrix, lambda at: projected(np.linalg.inv(matrix), at))
 
 
 def homography(matrix):

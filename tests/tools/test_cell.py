@@ -110,17 +110,51 @@ def test_a_picture_is_rectified_where_it_was_taken_or_as_if_at_the_centre(robot,
     assert (part.picks[0].world.x, part.picks[0].world.y) == pytest.approx((330, -200) + 15 * turned(100), abs=0.1)
 
 
-@pytest.mark.parametrize("wall", [110, 160, 200])
-def test_a_thick_parts_walls_are_taken_out_of_its_picture(robot, tmp_path, wall):
-    u, v, _ = raw_pose(450, -40, 0, HEIGHT_MM)
-    library, roi = Library(tmp_path / "parts.db", create=True), (round(u) - 110, round(v) - 110, 220, 220)
-    picture = CELL.picture([laid(SHAPES[0], 450, -40, 0)], HEIGHT_MM, wall=wall)
-    library.teach("a", picture, roi=roi, origin=(u, v), height_mm=HEIGHT_MM, calibration=robot)
-    (part,) = library.find(
-        CELL.picture([laid(SHAPES[0], 340, -60, 170)], HEIGHT_MM, wall=wall), calibration=robot
-    ).detections
-    assert (part.world.x, part.world.y) == pytest.approx((340, -60), abs=0.15)
-    assert part.visible > 0.95
+LOOKS = {  # ground, top and walls
+    "backlit": (200, 70, 70),
+    "dark": (200, 70, 40),
+    "light": (200, 70, 150),
+    "unseen": (200, 70, 200),
+    "shaded": (200, 70, (30, 130)),
+    "bright": (40, 190, (50, 150)),
+}
+
+
+@pytest.mark.parametrize("look", LOOKS)
+@pytest.mark.parametrize("drawn", [True, False])
+def test_walls_of_any_tone_cost_no_part_and_no_accuracy(robot, tmp_path, look, drawn):
+    library, offsets = Library(tmp_path / "parts.db", create=True), dict.fromkeys("0123", 0.0)
+    taught = CELL.picture([laid(s, x, y, 0) for s, (x, y, _) in zip(SHAPES, PLACES, strict=True)], 10, 1, *LOOKS[look])
+    for name, shape, (x, y, _) in zip("0123", SHAPES, PLACES, strict=True):
+        if drawn:
+            library.teach(name, write_dxf(tmp_path / "a.dxf", shape), height_mm=HEIGHT_MM)
+        else:
+            u, v, _ = raw_pose(x, y, 0, HEIGHT_MM)
+            roi = round(u) - 115, round(v) - 110, 230, 220
+            library.teach(name, taught, roi=roi, origin=(u, v), height_mm=HEIGHT_MM, calibration=robot)
+            offsets[name] = np.angle(read_calibration(robot).steps(np.array([u + 1j * v]))[0][0], deg=True)
+    scene = [laid(shape, *place) for shape, place in zip(SHAPES, PLACES[::-1], strict=True)]
+    result = library.find(CELL.picture(scene, HEIGHT_MM, 0, *LOOKS[look]), calibration=robot)
+    assert sorted(part.model for part in result.detections) == list("0123")
+    assert not result.unknown
+    for part in result.detections:
+        world = part.world.x, part.world.y, (part.world.angle - offsets[part.model] + 180) % 360 - 180
+        assert world == pytest.approx(PLACES[::-1][int(part.model)], abs=0.1)
+
+
+@pytest.mark.parametrize("wall", [70, 150])
+def test_what_walls_hide_is_in_doubt_and_what_they_show_tells_look_alikes_apart(robot, tmp_path, wall):
+    plate = shapely.box(-40, -25, 40, 25) - shapely.box(25, 10, 40, 25)
+    holed = {name: plate - shapely.Point(-15, 0).buffer(radius, 32) for name, radius in (("bore", 8), ("pin", 1.5))}
+    library = Library(tmp_path / "parts.db", create=True)
+    for name, shape in (holed | {"plain": plate}).items():
+        library.teach(name, write_dxf(tmp_path / "a.dxf", shape), height_mm=HEIGHT_MM)
+    picture = CELL.picture([laid(holed["bore"], 340, -50, 30), laid(plate, 560, -30, 100)], HEIGHT_MM, wall=wall)
+    bored, plain = sorted(library.find(picture, calibration=robot).detections, key=lambda part: part.x)
+    assert (bored.model, bored.ambiguous) == ("bore", False)
+    assert plain.ambiguous if wall == 70 else plain.model == "plain"
+    library.remove("bore")
+    assert len(library.find(picture, calibration=robot).detections) == 1
 
 
 def test_a_symmetric_part_takes_the_raw_angle_nearest_to_0(robot, tmp_path):

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from lineament.arrays import Floats, Places
-from lineament.calibration.lens import Lens, Where, excess
+from lineament.calibration.lens import Lens, Where
 from lineament.errors import LineamentError
+from lineament.extract.plane import LEAST_DEPTH
 
 MOST_STRETCH = 4.0  # the ratio of the coarsest to the finest millimetre anywhere in the frame
 MOST_HEIGHT_SHARE = 0.5  # of the camera's height
-_LEAST_DEPTH = 1e-3  # keeps points beyond the horizon from coming back mirrored
 
 
 def projected(homography: Floats, points: Where) -> Where:
     """The homography's last row must be positive where points are in view."""
     (a, b, c), (d, e, f), (g, h, i) = homography.tolist()
     x, y = points.real, points.imag
-    depth = _LEAST_DEPTH + excess(g * x + h * y + i, _LEAST_DEPTH)
+    depth = g * x + h * y + i
+    depth = (depth + LEAST_DEPTH + abs(depth - LEAST_DEPTH)) / 2  # the greater, of numbers and arrays alike
     return (x * complex(a, d) + y * complex(b, e) + complex(c, f)) / depth
 
 

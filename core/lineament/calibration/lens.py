@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lineament.arrays import Floats, Places
+from lineament.extract.plane import bent
 
 LEAST_SLOPE = 0.2  # of the distorted radius over the true one: below it, the polynomial is about to fold back
 MARGIN = 1.03  # of the frame's radius, within which the polynomial is trusted
@@ -17,12 +18,6 @@ _EXACT_PX = 1e-7
 
 # One point or an array of them. For the few of one frame, plain arithmetic is quicker than NumPy.
 Where: TypeAlias = Any
-
-
-def excess(value: Where, limit: float) -> Where:
-    """By how much a value is above a limit, or 0."""
-    over = value - limit
-    return (over + abs(over)) / 2
 
 
 @dataclass(frozen=True)
@@ -56,16 +51,15 @@ class Lens:
         last = int(np.argmax(np.r_[(bent[:-1] > MARGIN * reach) | (np.diff(bent) < LEAST_SLOPE * radii[1]), True]))
         return float(radii[last] ** 2), bool(bent[last] < reach)
 
+    @cached_property
+    def terms(self) -> tuple[float, ...]:
+        """As `bent` takes them."""
+        return *self.distortion, self._limit[0], *self.focal, *self.centre
+
     def pixels(self, rays: Where) -> Where:
         """Where rays land in the frame. A ray is its point at unit distance along the axis."""
-        k1, k2, p1, p2, k3 = self.distortion
-        x, y, limit, skew = rays.real, rays.imag, self._limit[0], complex(p2, p1)
-        squared = x * x + y * y
-        held = squared - excess(squared, limit)
-        bent = rays * (1 + held * (k1 + held * (k2 + held * k3)))
-        if skew:
-            bent += (2 * skew * squared + skew.conjugate() * rays * rays) * (held / (squared + 1e-30))
-        return bent.real * self.focal[0] + bent.imag * (1j * self.focal[1]) + complex(*self.centre)
+        x, y, _, _ = bent(rays.real, rays.imag, self.terms)
+        return x + 1j * y
 
     def rays(self, pixels: Places) -> Places:
         """The inverse of `pixels`."""

@@ -6,13 +6,12 @@ It keeps the frame's centre, and the scale, heading and hand that the frame has 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from lineament.arrays import Floats, Places
-from lineament.calibration.camera import Calibration, frame_grid
+from lineament.arrays import Places
+from lineament.calibration.camera import Calibration, frame_grid, projected
 from lineament.calibration.lens import Where
 from lineament.extract.plane import FLAT, Plane
 
@@ -30,6 +29,8 @@ class Rectifier:
         self.px_per_mm: float = abs(area) ** -0.5
         self._step = heading / abs(heading) / self.px_per_mm
         self._middle = complex(calibration.to_world(centre)[0])
+        axes = np.array([self.world_step(1), self.world_step(1j), self._middle - self.world_step(self.centre)])
+        self._to_rays = calibration.homography @ np.array([axes.real, axes.imag, (0, 0, 1)])
         nodes = frame_grid(calibration.size)
         self._warp = self.from_frame(nodes) - nodes
         self.square = bool(np.abs(self._warp).max() < SQUARE_PX)
@@ -46,12 +47,9 @@ class Rectifier:
 
     @cached_property
     def plane(self) -> Plane:
-        def on_pairs(function: Callable[[Places], Places]) -> Callable[[Floats], Floats]:
-            return lambda points: function(points @ (1, 1j)).view(float).reshape(-1, 2)
-
-        if self.square:
-            return FLAT
-        return Plane.sampled(self.calibration.size, on_pairs(self.from_frame), on_pairs(self.to_frame))
+        size, camera, terms = self.calibration.size, self.calibration.camera, self.calibration.lens.terms
+        plane = FLAT if self.square else Plane.of(size, terms, self._to_rays, self.from_frame)
+        return plane._replace(foot=self.foot, nearness=1 / camera[2]) if camera else plane
 
     def world_step(self, steps: Where) -> Where:
         return (steps.conjugate() if self.right_handed else steps) * self._step
@@ -68,7 +66,7 @@ class Rectifier:
         return self.centre + self.plane_step(world - self._middle)
 
     def to_frame(self, places: Where) -> Where:
-        return self.calibration.to_pixels(self._middle + self.world_step(places - self.centre))
+        return self.calibration.lens.pixels(projected(self._to_rays, places))
 
     def from_frame(self, pixels: Places) -> Places:
         return np.asarray(self.from_world(self.calibration.to_world(pixels)))

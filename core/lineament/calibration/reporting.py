@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import cmath
 import math
-from dataclasses import replace
+from dataclasses import fields, replace
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
-from lineament.calibration.lens import Where
 from lineament.calibration.rectifier import Rectifier
+from lineament.extract.plane import Plane
+from lineament.extract.sampling import local_frame, times
+from lineament.jit import kernel
 from lineament.records import Detection, Pose, WorldPose, wrapped
 
-_NUDGE = 1e-4  # of a step
+_NUDGE = 1e-3  # of a step
+# `replace` would take as long as all the rest of reporting.
+_FIELDS = [field.name for field in fields(Detection)]
+_AFTER_POSE = attrgetter(*_FIELDS[_FIELDS.index("scale") : _FIELDS.index("velocity")])
+_AFTER_WORLD = attrgetter(*_FIELDS[_FIELDS.index("world") + 1 :])
 
 
 def heading_of(angle: float) -> complex:
@@ -23,17 +31,16 @@ def angle_of(heading: complex) -> float:
     return wrapped(-math.degrees(cmath.phase(heading)))
 
 
-def in_frame(rectifier: Rectifier, places: Where, steps: Where) -> tuple[Where, Where]:
-    """The raw places, and what a small step from each becomes."""
-    if rectifier.square:
-        return places, steps
-    raw = rectifier.to_frame(places)
-    return raw, (rectifier.to_frame(places + _NUDGE * steps) - raw) / _NUDGE
+@kernel
+def in_frame(plane: Plane, place: complex, step: complex) -> tuple[complex, complex]:
+    """The raw place, and what a small step from it becomes."""
+    raw = local_frame(plane, place)[0]
+    return raw, times(local_frame(plane, place + times(step, _NUDGE))[0] - raw, 1 / _NUDGE)
 
 
 def in_world(rectifier: Rectifier, place: complex, heading: complex, magnification: float) -> WorldPose:
-    world = rectifier.to_world(place, magnification)
-    return WorldPose(world.real, world.imag, angle_of(rectifier.world_step(heading).conjugate()))
+    world, ahead = rectifier.to_world(place, magnification), rectifier.world_step(heading)
+    return WorldPose(world.real, world.imag, wrapped(math.degrees(cmath.phase(ahead))))
 
 
 def plane_pose(rectifier: Rectifier, part: Detection) -> Pose:
@@ -42,17 +49,18 @@ def plane_pose(rectifier: Rectifier, part: Detection) -> Pose:
     return Pose(place.real, place.imag, angle_of(ahead - place), part.scale, part.flipped)
 
 
-def upright(rectifier: Rectifier, part: Detection, centre: complex) -> Detection:
+def upright(plane: Plane, part: Detection, centre: complex) -> Detection:
     """The equal pose of a symmetric part, turned about `centre`, whose angle in the raw frame is nearest to 0."""
     place, heading = complex(part.x, part.y), heading_of(part.angle)
     if part.symmetry:
-        turns = np.exp(2j * np.pi / part.symmetry * np.arange(part.symmetry))
-        raw = in_frame(rectifier, centre + (place - centre) * turns, heading * turns)[1]
-        turn = complex(turns[np.abs(np.angle(raw)).argmin()])
+        turns = (cmath.rect(1, math.tau * k / part.symmetry) for k in range(part.symmetry))
+        turn = min(
+            turns, key=lambda one: abs(cmath.phase(in_frame(plane, centre + (place - centre) * one, heading * one)[1]))
+        )
     else:
         turn = 1 + 0j
         for _ in range(1 if abs(place - centre) < 1 else 3):  # an origin off the centre moves as the part turns
-            right, down = (in_frame(rectifier, centre + (place - centre) * turn, step)[1] for step in (1, 1j))
+            right, down = (in_frame(plane, centre + (place - centre) * turn, step)[1] for step in (1 + 0j, 1j))
             turn = cmath.rect(1, math.atan2(-right.imag, down.imag)) / heading
     place = centre + (place - centre) * turn
     return replace(part, x=place.real, y=place.imag, angle=angle_of(heading * turn))
@@ -61,9 +69,10 @@ def upright(rectifier: Rectifier, part: Detection, centre: complex) -> Detection
 def reported(rectifier: Rectifier, part: Detection, magnification: float) -> Detection:
     """A detection of the plane, in the raw frame and with `world`."""
     place, heading, velocity = complex(part.x, part.y), heading_of(part.angle), part.velocity
-    raw, ahead = in_frame(rectifier, place, heading)
+    raw, ahead = in_frame(rectifier.plane, place, heading)
     if velocity:
-        moved = in_frame(rectifier, place, complex(*velocity))[1]
+        moved = in_frame(rectifier.plane, place, complex(*velocity))[1]
         velocity = moved.real, moved.imag
     angle, world = angle_of(ahead) if part.symmetry else 0.0, in_world(rectifier, place, heading, magnification)
-    return replace(part, x=raw.real, y=raw.imag, angle=angle, velocity=velocity, world=world)
+    values: Any = part.model, raw.real, raw.imag, angle, *_AFTER_POSE(part), velocity, world, *_AFTER_WORLD(part)
+    return Detection(*values)

@@ -1,6 +1,6 @@
 """Reading pictures between their pixels. Points and directions are complex numbers, x + iy.
 
-Each function takes lanes of points as well as single ones.
+Each function but `local_plane` takes lanes of points as well as single ones.
 """
 
 from __future__ import annotations
@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from lineament.arrays import Grey, Places
-from lineament.extract.plane import GRID_STEP_PX, Plane
+from lineament.arrays import Floats, Grey
+from lineament.extract.plane import LEAST_DEPTH, TILE_SIDE_PX, Plane, bent
 from lineament.jit import inline, kernel
 from lineament.lanes import where
 from lineament.memory import read
 
-_NODE_BYTES = 8
+_bent = inline(bent)
 
 
 @inline
@@ -91,32 +91,36 @@ def place_in(array: Any, offset: int) -> complex:
 
 
 @inline
-def _interpolate(grid: Places, at: complex) -> tuple[complex, complex, complex]:
-    x, y, stride = at.real / GRID_STEP_PX, at.imag / GRID_STEP_PX, grid.shape[1] * _NODE_BYTES
-    column, row = int(clamp(x, 0.0, grid.shape[1] - 2.0)), int(clamp(y, 0.0, grid.shape[0] - 2.0))
-    node = row * stride + column * _NODE_BYTES
-    first = place_in(grid, node)
-    right, down = place_in(grid, node + _NODE_BYTES) - first, place_in(grid, node + stride) - first
-    twist = place_in(grid, node + stride + _NODE_BYTES) - first - right - down
-    right += times(twist, y - row)
-    value = first + times(right, x - column) + times(down, y - row)
-    return value, times(right, 1 / GRID_STEP_PX), times(down + times(twist, x - column), 1 / GRID_STEP_PX)
+def _raw_step(step: complex, ray: complex, gain: float, growth: float, terms: Floats) -> complex:
+    """What the lens makes of a small step from a ray, but for its slight tangential terms."""
+    step = times(step, gain) + times(ray, 2 * growth * dot(ray, step))
+    return complex(step.real * terms[6], step.imag * terms[7])
 
 
 @inline
 def local_frame(plane: Plane, at: complex) -> tuple[complex, complex, complex]:
     """The raw place of a point of the plane, and the raw steps that match one pixel right and one down from it."""
-    if plane.to_frame.shape[0] == 0:
+    terms = plane.to_frame
+    if len(terms) == 0:
         return at, 1 + 0j, 1j
-    return _interpolate(plane.to_frame, at - plane.corner)
+    right, down = complex(terms[10], terms[13]), complex(terms[11], terms[14])
+    shrink = 1 / max(terms[16] * at.real + terms[17] * at.imag + terms[18], LEAST_DEPTH)
+    ray = times(times(right, at.real) + times(down, at.imag) + complex(terms[12], terms[15]), shrink)
+    x, y, gain, growth = _bent(ray.real, ray.imag, terms)
+    right, down = times(right - times(ray, terms[16]), shrink), times(down - times(ray, terms[17]), shrink)
+    return complex(x, y), _raw_step(right, ray, gain, growth, terms), _raw_step(down, ray, gain, growth, terms)
 
 
 @inline
 def local_plane(plane: Plane, at: complex) -> tuple[complex, complex, complex]:
     """The inverse of `local_frame`."""
-    if plane.to_plane.shape[0] == 0:
+    tiles = plane.to_plane
+    if len(tiles) == 0:
         return at, 1 + 0j, 1j
-    return _interpolate(plane.to_plane, at)
+    column = np.uint64(int(clamp(at.real * (1 / TILE_SIDE_PX), 0.0, tiles.shape[1] - 1.0)))
+    tile = tiles[np.uint64(int(clamp(at.imag * (1 / TILE_SIDE_PX), 0.0, tiles.shape[0] - 1.0))), column]
+    right, down = complex(tile.right), complex(tile.down)
+    return tile.zero + times(right, at.real) + times(down, at.imag), right, down
 
 
 @inline

@@ -39,7 +39,7 @@ class Lesson:
         if any(unicodedata.category(character) in ("Cc", "Cs") for character in self.name):
             raise LineamentError(f"the name {self.name!r} holds control characters or bytes that are no text")
         object.__setattr__(
-            self, "options", replace(self.options, inspected=self.traits.inspected, thick=bool(self.traits.height_mm))
+            self, "options", replace(self.options, inspected=self.traits.inspected, height_mm=self.traits.height_mm)
         )
 
     def sample(self, optics: Optics = AS_TAUGHT) -> Sample:
@@ -49,7 +49,7 @@ class Lesson:
         from lineament.inspection.reference import Reference
         from lineament.picking.grips import Grip, Workpiece
 
-        picture, origin, mask, scale, locate = self.sample(optics)
+        picture, origin, mask, scale, locate, _ = self.sample(optics)
         criteria = self.traits.tolerance, self.traits.gauges
         if isinstance(self.source, DrawingSource) and scale:
             reference = Reference.from_shape(self.source.shape, scale, *criteria)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ from lineament.calibration.optics import AS_TAUGHT, UNBENT, Optics
 from lineament.errors import LineamentError
 from lineament.files import duplicates
 from lineament.files.lessons import Lesson
-from lineament.files.sources import DrawingSource
+from lineament.files.sources import DrawingSource, Sample
 from lineament.files.store import Derived, Form, Store, Taught
 from lineament.model.shape import MAX_PICTURE_PX
 from lineament.model.traits import Traits
@@ -49,14 +50,15 @@ def derive(taught: Taught, optics: Optics = AS_TAUGHT) -> tuple[Taught, Derived]
     with _about(lesson.name):
         source, scale = lesson.source, optics.scale(lesson.traits.height_mm)
         if isinstance(source, DrawingSource) and scale and max(source.shape.size) * scale > MAX_PICTURE_PX:
-            picture, origin, mask = np.zeros((1, 1), np.uint8), (0.0, 0.0), None  # for another camera to find
+            sample = Sample(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, scale, lambda _: 0j)  # for another camera
         else:
-            picture, origin, mask, *_ = lesson.sample(optics)
-    model = learn(lesson.name, picture, origin=origin, mask=mask, options=lesson.options)
+            sample = lesson.sample(optics)
+    options = replace(lesson.options, unseen_hole_px=sample.unseen_hole_px)
+    model = learn(lesson.name, sample.picture, origin=sample.origin, mask=sample.mask, options=options)
     # Drawings with no scale yet may all be tried at one size, at which sizes of one part look the same.
     compared = model.findable and not (isinstance(source, DrawingSource) and source.resized)
     signature = duplicates.signature(model.outline()) if compared else b""
-    height, width = picture.shape
+    height, width = sample.picture.shape
     return taught, Derived(DERIVATION, width, height, model.symmetry, model.findable, signature, model.to_bytes())
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from lineament.arrays import Grey
 from lineament.calibration.camera import Calibration
 from lineament.calibration.optics import AS_TAUGHT, UNBENT, Optics
-from lineament.calibration.unwalling import without_walls
 from lineament.calibration.warp import Warp
 from lineament.errors import LineamentError
 from lineament.files.pictures import Picture, as_grey, decode_picture, encode_picture, read_mask
@@ -34,6 +33,7 @@ class Sample(NamedTuple):
     mask: Grey | None
     px_per_mm: float | None
     locate: Callable[[Point], complex]  # from the whole picture's or the drawing's own terms to pixels from the origin
+    unseen_hole_px: float = 0.0  # as in `MatchOptions`
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -90,11 +90,14 @@ class PictureSource:
         height, width = self.picture.shape
         place = corner if own_scale else rectifier.centre - complex(width - 1, height - 1) / 2
         warp = Warp(rectifier, place, (width, height), origin - corner, zoom)
-        picture, mask = warp.applied(self.picture, self.mask)
+        (picture, mask), unseen = warp.applied(self.picture, self.mask), 0.0
         if height_mm:
-            picture = without_walls(picture, warp.foot, rectifier.calibration.magnification(height_mm))
+            from lineament.calibration.unwalling import without_walls
+
+            magnification = rectifier.calibration.magnification(height_mm)
+            picture, mask, unseen = without_walls(picture, mask, warp.foot, magnification)
         return Sample(
-            picture, warp.origin, mask, scale or own_scale, lambda point: warp.locate(complex(*point) - corner)
+            picture, warp.origin, mask, scale or own_scale, lambda point: warp.locate(complex(*point) - corner), unseen
         )
 
     def packed(self) -> tuple[dict[str, Any], bytes, bytes | None]:

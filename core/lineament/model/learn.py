@@ -59,7 +59,8 @@ def _header_for(options: MatchOptions) -> np.ndarray:
     header["mid_angle"], header["angle_reach"] = math.radians(first + span / 2), math.radians(span / 2) + 1e-6
     header["least_scale"], header["most_scale"] = options.scale
     header["any_polarity"], header["inspected"] = options.polarity == "any", options.inspected
-    header["symmetry"], header["radius"], header["thick"] = 1, 1, options.thick
+    header["symmetry"], header["radius"], header["height_mm"] = 1, 1, options.height_mm
+    header["unseen_hole_px"] = options.unseen_hole_px
     return header
 
 

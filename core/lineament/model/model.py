@@ -12,7 +12,7 @@ from lineament.arrays import Floats, Grey, Ints, Table
 from lineament.options import MatchOptions
 from lineament.records import Point
 
-DERIVATION = 8  # raise it whenever `learn` would give something else, so that libraries learn their models again
+DERIVATION = 9  # raise it whenever `learn` would give something else, so that libraries learn their models again
 
 RUNGS = 8  # pyramid levels on which a model may have points
 MOST_POINTS = 512  # on one rung
@@ -58,7 +58,8 @@ HEADER = np.dtype(
         ("most_scale", np.float32),
         ("flip", np.bool_),  # it may lie face down, and then looks different
         ("inspected", np.bool_),
-        ("thick", np.bool_),
+        ("height_mm", np.float32),
+        ("unseen_hole_px", np.float32),
         ("thumb_shape", np.int32, (2,)),
         ("origin", np.complex64),  # from the centre
         ("thumb_corner", np.complex64),

@@ -60,7 +60,7 @@ class Picker:
         place, heading, world = complex(places[free or 0]), complex(headings[free or 0]), None
         if self._rectifier:
             world = in_world(self._rectifier, place, heading, own.magnification)
-            place, heading = in_frame(self._rectifier, place, heading)
+            place, heading = in_frame(self._rectifier.plane, place, heading)
         return Pick(grip.name, place.real, place.imag, angle_of(heading), free is not None, world)
 
     def _clear(self, footprint: Places) -> bool:

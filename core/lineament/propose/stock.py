@@ -21,6 +21,7 @@ class Stock(NamedTuple):
     textured: bool
     longest_px: float  # of the models' outlines
     longest_small_px: float  # of those of the models that only the fine sweeps are sure to find; 0 for none
+    heights_mm: list[float]  # up to three that stand for those of its thick silhouettes
 
     @classmethod
     def of(cls, index: Index, headers: Table) -> Stock:
@@ -31,4 +32,7 @@ class Stock(NamedTuple):
         points = np.take_along_axis(np.diff(headers["rungs"]), level, 1)[:, 0]
         outlines = OUTLINE_SLACK * points * headers["spacing"] * headers["most_scale"] + BLURRED_OUTLINE_PX
         small = outlines[2.0 ** level[:, 0] * headers["least_scale"] < SMALL_ZOOM]
-        return cls(index, tuple(sides), least, len(plain) < len(headers), outlines.max(initial=0), small.max(initial=0))
+        thick = plain["height_mm"][plain["height_mm"] > 0]
+        heights = np.unique(np.quantile(thick, (0.1, 0.5, 0.9), method="nearest")).tolist() if len(thick) else []
+        textured = len(plain) < len(headers)
+        return cls(index, tuple(sides), least, textured, outlines.max(initial=0), small.max(initial=0), heights)

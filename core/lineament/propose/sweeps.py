@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from lineament.extract.faces import Faces, contours_of, find_faces
 from lineament.jit import kernel
 from lineament.model.model import RUNGS
 from lineament.propose.index import VOTE, cast_votes, count_votes, tree_of
+from lineament.propose.lifted import lifted
 from lineament.propose.pieces import KINDS, WINDOW, describe_pieces
 from lineament.propose.stock import Stock
 from lineament.verify.fits import PROPOSAL
@@ -49,6 +51,7 @@ _COARSE = range(3, RUNGS)
 GLANCE = Sweep({2: (18, 0), **dict.fromkeys(_COARSE, (8, 16))}, 0.0, 1.5, 0.45, 3, 0.01)
 SECOND_LOOK = Sweep({2: (8, 14), **dict.fromkeys(_COARSE, (7, 0))}, 0.5, 0.5, 0.3, 3, 0.01)
 COARSE = Sweep({2: (3, 5), **dict.fromkeys(_COARSE, (3, 5))}, 0.5, 0.5, 0.0, 10, 0.06)
+LIFTED = Sweep({1: (6, 0), 2: (4, 8), **dict.fromkeys(_COARSE, (4, 8))}, 0.0, 0.5, 0.3, 6, 0.03)
 FINE = Sweep({1: (5, 10)}, 0.0, 0.5, 0.0, 10, 0.06)
 FINEST = Sweep({0: (5, 8)}, 0.0, 1.0, 0.0, 6, 0.03)
 SMALL_AND_CLEAR = [Sweep(strides, 0.0, 1.0, 0.35, 3, 0.02) for strides in ({1: (6, 10)}, {0: (4, 6)})]
@@ -65,6 +68,10 @@ def propose_by_index(search: Search, stock: Stock) -> None:
         small = replace(sweeper, longest_px=stock.longest_small_px)
         for sweep in SMALL_AND_CLEAR:
             small.run(sweep, [small.proposals(sweep, small.votes(sweep))])
+    for height_mm in stock.heights_mm if search.pattern.pyramid.plane.nearness else ():
+        if sweeper.leftover_px()[0] >= BROKEN_PX:
+            tops = sweeper.lifted(height_mm)
+            sweeper.run(LIFTED, [tops.proposals(LIFTED, tops.votes(LIFTED))])
     if not stock.textured and sweeper.leftover_px()[1] < BROKEN_PX:
         # All that is left lies clear, so it is a stranger or a part that a second look will find.
         postponed = sweeper.run(SECOND_LOOK, [sweeper.proposals(SECOND_LOOK, sweeper.votes(SECOND_LOOK)), postponed])
@@ -101,6 +108,12 @@ class _Sweeper:
     clock: Clock
     longest_px: float = math.inf  # a longer contour is left alone
     _last_free: dict[int, tuple[Contours, int, Flags]] = field(default_factory=dict, init=False)  # by level
+
+    def lifted(self, height_mm: float) -> _Sweeper:
+        """One that proposes and checks as if parts of that height had no side walls."""
+        search = copy.copy(self.search)
+        search.pattern = lifted(search.pattern, self._tiles(1), height_mm)
+        return replace(self, search=search)
 
     def run(self, sweep: Sweep, proposals: list[Table]) -> Table:
         """Try checked proposals, and return those that there was no patience for."""

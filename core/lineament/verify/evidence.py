@@ -61,6 +61,7 @@ def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) 
         exact += exactly * load(probes.information, k)
         information += value * load(probes.information, k)
     found = max(total(seen), 1)
+    count = max(count - int(fit.hidden * count + 0.5), 1)
     fit.visible, fit.outside, fit.score = total(seen) / count, 1 - total(inside) / count, total(closeness) / count
     fit.spread, fit.information = math.sqrt(total(squares) / found), total(information) / INFORMATION_STEPS
     fit.exact, missing = total(exact) / (total(information) + 1e-6), 1 - fit.visible - fit.outside

@@ -60,6 +60,7 @@ FIT = np.dtype(
         ("rough_share", np.float32),  # of the check points that lined up
         ("visible", np.float32),  # the share of the outline that lined up
         ("outside", np.float32),  # the share that is out of the frame
+        ("hidden", np.float32),  # the share that a thick part's own body screens, which the others leave out
         ("score", np.float32),
         ("merit", np.float32),  # pixels of outline that lined up, each weighted by its closeness
         ("spread", np.float32),  # RMS distance of the edges that lined up, in pixels of the work level

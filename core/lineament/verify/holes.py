@@ -23,6 +23,7 @@ HOLE_WALL_PX, LEAST_WALL_PX = (
     3.0,
     5.0,
 )  # of the work level, and of the frame: a hole has material this near, a glare not
+NARROW_REACH, NARROW_WALLS = 0.6, 4  # of a width; of 8 sides
 SPECK_PX = 1.4  # in radius
 _EIGHTH_TURN = (1 + 1j) / 2**0.5
 
@@ -76,6 +77,16 @@ def _walled_bareness(scene: Scene, at: complex, pitch: float, material: float, c
 
 
 @step
+def _is_narrow(scene: Scene, at: complex, width: float, material: float, contrast: float) -> bool:
+    """Whether material lies that near on most sides of a spot."""
+    walls, way = 0, complex(width * NARROW_REACH)
+    for _ in range(8):
+        way *= _EIGHTH_TURN
+        walls += (tone_of(scene, at + way) - material) / contrast < 2 * SOLID
+    return walls >= NARROW_WALLS
+
+
+@step
 def find_hole(scene: Scene, model: Row, thumb: Grey, material: float, fit: Row) -> float:
     """The bareness of the barest spot that lies well within the model's material and has a sharp wall."""
     first, right, down = cell_steps(model, fit)
@@ -94,5 +105,7 @@ def find_hole(scene: Scene, model: Row, thumb: Grey, material: float, fit: Row) 
             bareness = (_rough_tone(scene.picture, first_raw + times(raw_step, column), material) - material) * per_grey
             if 2 * SOLID < bareness < PAST_HOLE and barest - SOLID < bareness and barest < SURELY_BARE:
                 at = start + times(right, column)
+                if model.unseen_hole_px and _is_narrow(scene, at, model.unseen_hole_px, material, fit.contrast):
+                    continue
                 barest = max(barest, _walled_bareness(scene, at, length(right), material, fit.contrast))
     return barest if barest > 2 * SOLID else 0.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from lineament.memory import read
 from lineament.model.bank import Bank, arm_of, rung
 from lineament.model.model import MOST_POINTS
 from lineament.verify.fits import FIT
+from lineament.verify.walls import drop_of
 
 CELL_PX = 4
 HOLD_PX, HOLD_OF_SPACING = 1.5, 0.6  # around a point: pixels of the work level, or this share of the way to the next
@@ -49,9 +51,12 @@ def hold(bank: Bank, plane: Plane, ledger: Ledger, number: int) -> None:
     model, mark = bank.models[fit.model], np.int16(number + 1)
     points = rung(bank, model, model.work_level)
     reach = max(HOLD_OF_SPACING * model.spacing, HOLD_PX * (1 << model.work_level)) * length(fit.turn) / CELL_PX
+    steps = math.ceil(length(drop_of(plane, model, fit.at)) / (2 * reach * CELL_PX))  # down a thick part's walls
     for k in range(len(points)):
-        if support[k]:
-            cell = times(local_frame(plane, fit.at + arm_of(points[k], model, fit.turn, fit.flipped))[0], 1 / CELL_PX)
+        at = fit.at + arm_of(points[k], model, fit.turn, fit.flipped)
+        for below in range(steps + 1 if support[k] else 0):
+            place = at + times(drop_of(plane, model, at), below / steps) if below else at
+            cell = times(local_frame(plane, place)[0], 1 / CELL_PX)
             left, right = max(int(cell.real - reach), 0), min(int(cell.real + reach) + 1, holders.shape[1])
             for row in range(max(int(cell.imag - reach), 0), min(int(cell.imag + reach) + 1, holders.shape[0])):
                 for column in range(left, right):

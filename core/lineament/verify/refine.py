@@ -24,6 +24,7 @@ from lineament.memory import load, store
 from lineament.model.bank import Bank, rung
 from lineament.model.model import MOST_POINTS
 from lineament.verify.probes import Bench, Wanted, aim, edges_near, look, scene_of, wanted_by
+from lineament.verify.walls import aim_past_walls, look_past_walls, shows_walls
 
 FINE_STEP_PX, SHADOW_PULL = 1.4, 0.4
 SCALE_PRIOR = 16.0  # two points' weight, which holds a partly seen fit to the middle of its sizes
@@ -155,8 +156,13 @@ def settle(bank: Bank, pyramid: Pyramid, level: int, most: int, reach: int, fit:
     """One look and one move on a level of the model. Returns the share of the points that end within a pixel."""
     model, scene = bank.models[fit.model], scene_of(pyramid, level, fit)
     count = aim(model, rung(bank, model, level), most, fit, bench.probes)
-    look(scene, fit.at, reach, wanted_by(model, fit), bench.probes, 0, count)
-    return solve(count, scene.zoom, model, reach + 1.5, 1.0, fit, bench)
+    fit.hidden = 0
+    if shows_walls(scene.plane, model, fit):
+        thumb = bank.thumbs[model.thumb_start :]
+        look_past_walls(scene, model, thumb, fit, reach, count, most == MOST_POINTS, bench.probes)
+    else:
+        look(scene, fit.at, reach, wanted_by(model, fit), bench.probes, 0, count)
+    return solve(count, scene.zoom, model, reach + 1.5, 1.0, fit, bench) / max(1 - fit.hidden, 1 / MOST_POINTS)
 
 
 @lean_kernel
@@ -164,7 +170,6 @@ def polish(bank: Bank, pyramid: Pyramid, fits: Table, bench: Bench) -> None:
     """Carry fits from their work level down to the frame's own pixels."""
     for fit in fits:
         model = bank.models[fit.model]
-        finest = bank.points[model.finest[0] : model.finest[1]]
         for level in range(-2 if fit.soft else max(model.work_level - 1, 0), -2, -1):
             at, turn = fit.at, fit.turn
             if level > 0:
@@ -172,15 +177,18 @@ def polish(bank: Bank, pyramid: Pyramid, fits: Table, bench: Bench) -> None:
             else:  # twice, for one step closes only four fifths of a gap
                 noisy = fit.spread > NOISY_SPREAD_PX and abs(fit.contrast) < FAINT_CONTRAST
                 most = MOST_POINTS if noisy else CLEAN_POINTS if level else ROUGH_POINTS
-                share = _settle_exactly(pyramid, model, finest, most, fit, bench)
+                share = _settle_exactly(bank, pyramid, most, fit, bench)
             if share < KEPT_SHARE * fit.visible:  # too soft, or too far out of shape, for this level
                 fit.at, fit.turn = at, turn
                 break
 
 
 @step
-def _settle_exactly(pyramid: Pyramid, model: Row, points: Table, most: int, fit: Row, bench: Bench) -> float:
-    count, sign, probes = aim(model, points, most, fit, bench.probes), float(fit.sign), bench.probes
+def _settle_exactly(bank: Bank, pyramid: Pyramid, most: int, fit: Row, bench: Bench) -> float:
+    model, sign, probes = bank.models[fit.model], float(fit.sign), bench.probes
+    count = aim(model, bank.points[model.finest[0] : model.finest[1]], most, fit, probes)
+    if shows_walls(pyramid.plane, model, fit):
+        count = aim_past_walls(pyramid, model, bank.thumbs[model.thumb_start :], fit, count, probes)
     for k in range(0, count, LANES):
         at, right, down = local_frame(pyramid.plane, fit.at + load(probes.arm, k))
         gap, strength = place_edge(pyramid.sharp, at, carried(times(load(probes.normal, k), sign), right, down))

@@ -26,11 +26,12 @@ PLAIN_FEATURES = 6.8  # a disc, washer or bar has fewer: joined seamlessly to mo
 PLAIN_INFORMATION = 30.0  # a cam has few too, but more information than this
 LEAST_HOLE_PX = 4.5  # of outline on the frame's level: a hole with less may have been closed by blur
 LEAST_GRIP, SURE_GRIP = 0.25, 0.75  # of a slender model's ends: at all, and when anything is joined to it
-THICK_ABSENT_POINTS = 5
+THICK_POINTS, UNSEEN_NOTCHES = 5, 2  # that a thick part may lack; that walls may have closed in its picture
 NEARLY_ALL, WHOLE_SCORE = 0.985, 0.7
 
 # Factors on the bar.
 HOPELESS = 0.45  # under it no greys are read
+THICK_BAR, THICK_TRUSTED = 1.8, 0.7  # with less in place than this, for a wall gives chance two edges to offer
 LENIENT_BAR = 1.4  # where greys prove nothing
 OVERRUN_BAR, COVER_BAR, MOST_COVERS = 1.3, 0.91, 8  # for each overrun; for each cover, up to so many
 MERGED_BAR, MERGED_SHARE_BAR = 1.1, 1.4  # when any of the outline lies in its own tone; to the power of that share
@@ -61,8 +62,8 @@ def judge_silhouette(
         weigh_support(model, count, fit, bench.probes, support)
     read_gaps(scene, model, count, support, material, fit, bench)
     strict = even and not model.inspected  # whether what the greys say is final
-    if model.thick:  # it may have been fitted between its top and its foot
-        fit.absent, fit.filled, fit.astray = fit.absent * (fit.absent > THICK_ABSENT_POINTS * model.spacing), 0.0, 0.0
+    if model.height_mm:
+        _allow_for_walls(scene, model, fit)
     if fit.absent > 0 and (strict or fit.visible < TRUSTED):
         return Fate.LACKS_MATERIAL.value
     if strict and fit.filled * length(fit.turn) > LEAST_HOLE_PX * scene.zoom and fit.company == 0:
@@ -103,6 +104,18 @@ def _doubt(model: Row, count: int, strict: bool, fit: Row) -> float:
 
 
 @step
+def _allow_for_walls(scene: Scene, model: Row, fit: Row) -> None:
+    """Unless the camera's place is known, a thick part may have been fitted anywhere between its top and its bottom."""
+    slack, placed = THICK_POINTS * model.spacing, scene.plane.nearness > 0
+    if placed and fit.visible < THICK_TRUSTED:
+        fit.bar *= THICK_BAR
+        return
+    fit.absent *= fit.absent > slack + UNSEEN_NOTCHES * model.unseen_hole_px
+    fit.filled *= placed and fit.filled > slack
+    fit.astray *= placed
+
+
+@step
 def _judge_joints(scene: Scene, model: Row, count: int, thumb: Grey, material: float, fit: Row, bench: Bench) -> int:
     """Where the outline runs into the part's own tone, is that another part, or is this another shape?"""
     plain = fit.plain or fit.grip < SURE_GRIP
@@ -111,6 +124,6 @@ def _judge_joints(scene: Scene, model: Row, count: int, thumb: Grey, material: f
     crowded = max(fit.company, missing - fit.filled) > 2 * fit.joined + JUNCTION_POINTS * model.spacing
     if not seamless or (not plain and (crowded or fit.clutter > MOST_CLUTTER)):
         return Fate.ACCEPTED.value
-    if not model.thick:
+    if not model.height_mm:
         find_excess(scene, model, thumb, count, material, plain, fit, bench)
     return Fate.EXTRA_MATERIAL.value if fit.excess > 0 or fit.grip < SURE_GRIP else Fate.ACCEPTED.value

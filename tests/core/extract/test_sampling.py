@@ -8,17 +8,17 @@ from scipy import ndimage
 
 from lineament.extract.contours import trace_contours
 from lineament.extract.edges import all_tiles, find_edges
-from lineament.extract.plane import FLAT, Plane
+from lineament.extract.plane import FLAT
 from lineament.extract.pyramid import build_pyramid
 from lineament.extract.sampling import grey_at, raw_place
 from lineament.lanes import LANES, lane_numbers
 from lineament.memory import store
 from lineament_tools.simulation import CLEAN, Part, disc, photograph
-from tests.core.truth import at, homography
+from tests.core.truth import at, homography, tilted_plane
 
 TILT = np.array([[1.1, 0.2, -10], [-0.05, 0.85, 12], [2e-4, 4e-4, 1]])
 SIZE = (203, 157)
-PLANE = Plane.sampled(SIZE, homography(np.linalg.inv(TILT)), homography(TILT))
+PLANE = tilted_plane(SIZE, TILT)
 
 
 @njit

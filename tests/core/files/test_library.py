@@ -65,7 +65,7 @@ def test_source_options_and_traits_are_kept(own_library):
     options = {"angle": np.array([-30, 45]), "scale": (0.9, 1.1), "polarity": "any", "flip": True}
     Library(own_library).teach("a", NEW, roi=(2, 1, 90, 60), mask=mask, height_mm=3, **options)
     lesson = Library(own_library).lesson("a")
-    assert lesson.options == MatchOptions((-30, 45), (0.9, 1.1), "any", True, thick=True)
+    assert lesson.options == MatchOptions((-30, 45), (0.9, 1.1), "any", True, height_mm=3)
     assert np.array_equal(lesson.source.picture, NEW[1:61, 2:92])
     assert np.array_equal(lesson.source.mask, mask[1:61, 2:92])
     assert (lesson.source.corner, lesson.source.frame) == ((2, 1), NEW.shape[::-1])

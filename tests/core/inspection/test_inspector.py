@@ -6,8 +6,8 @@ import pytest
 import shapely
 from shapely import affinity
 
+from lineament.calibration.camera import projected
 from lineament.errors import LineamentError
-from lineament.extract.plane import Plane
 from lineament.inspection.criteria import Tolerance, parse_gauges
 from lineament.inspection.inspector import inspect, inspect_all, warm_up
 from lineament.inspection.reference import Reference
@@ -17,6 +17,7 @@ from lineament.recogniser import Recogniser
 from lineament.records import Pose
 from lineament_tools.simulation import CLEAN, Look, Part, Placed, photograph, teach_picture
 from tests.core.inspection.scenes import KINDS, SIZE, front_lit, shape_of, trial
+from tests.core.truth import tilted_plane
 
 BODY = shapely.Polygon([(-80, -50), (80, -50), (80, 20), (50, 50), (-80, 50)])
 BORE = shapely.Point(-45, -10).buffer(15, quad_segs=64)
@@ -260,8 +261,7 @@ def test_a_blank_or_tiny_frame_does_not_pass():
 
 def test_under_a_tilted_camera_the_plane_is_measured_and_the_frame_is_pointed_at():
     tilt = np.array([[1.05, 0.08, -10], [0.02, 0.9, 12], [3e-4, 1e-4, 1]])
-    to_frame, to_plane = (lambda xy, m=m: cv2.perspectiveTransform(xy[None], m)[0] for m in (tilt, np.linalg.inv(tilt)))
-    plane, reference = Plane.sampled(SIZE, to_plane, to_frame), drawn(gauges=list(GAUGES)[2:3])
+    plane, reference = tilted_plane(SIZE, tilt), drawn(gauges=list(GAUGES)[2:3])
     good, bad = (
         cv2.warpPerspective(frame(each), tilt, SIZE, borderValue=190) for each in (PLATE, PLATE | WINDOW.buffer(1))
     )
@@ -269,7 +269,7 @@ def test_under_a_tilted_camera_the_plane_is_measured_and_the_frame_is_pointed_at
     assert inspection.passed
     assert inspection.gauges[0].value == pytest.approx(math.hypot(90, 10), abs=0.05)
     [defect] = inspect(bad, reference, POSE, plane=plane).defects
-    assert (defect.x, defect.y) == pytest.approx(to_frame(np.array([POSE.place((5, 20))]))[0], abs=0.3)
+    assert complex(defect.x, defect.y) == pytest.approx(projected(tilt, complex(*POSE.place((5, 20)))), abs=0.3)
 
 
 @pytest.mark.parametrize("look", [Look(), Look(ground=40, part=200)])

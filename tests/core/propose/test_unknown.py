@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from shapely import affinity
 
-from lineament.extract.plane import Plane
 from lineament.model.learn import learn
 from lineament.options import SearchOptions
 from lineament.propose.huet import catalogue, unknown
@@ -15,6 +14,7 @@ from lineament.recogniser import Recogniser
 from lineament.records import Pose, Unknown
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, Placed
+from tests.core.truth import tilted_plane
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_a_foreign_part_gets_a_box_and_the_model_that_it_resembles(recogniser, p
 
 
 def test_the_box_is_in_raw_pixels_under_a_lens(models, oversize):
-    plane = Plane.sampled((640, 480), lambda points: points + 40, lambda points: points - 40)
+    plane = tilted_plane((640, 480), np.array([[1, 0, -40], [0, 1, -40], [0, 0, 1.0]]))
     (found,) = Recogniser(models, plane).find(oversize.image).unknown
     assert bounds(found) == pytest.approx(oversize.truth[1].shape.bounds, abs=2.5)
 

@@ -22,7 +22,10 @@ def command() -> None:
     start = time.monotonic()
 
     from lineament import Recogniser, kernel_cache
+    from lineament.calibration.reporting import in_frame
+    from lineament.extract.plane import FLAT
     from lineament.inspection import inspector
+    from lineament.propose import lifted
 
     folder = kernel_cache.folder()
     if not kernel_cache.writable():
@@ -31,4 +34,6 @@ def command() -> None:
         for method in get_args(Method):
             Recogniser([]).warm_up(method)
         inspector.warm_up()
+        lifted.warm_up()
+        in_frame(FLAT, 0j, 1j)
     click.echo(f"Ready after {time.monotonic() - start:.0f} s. The compiled code is in {folder}", err=True)

@@ -47,7 +47,7 @@ def _notes(kind: str, options: str, traits: str, findable: bool) -> str:
         if isinstance(value, list):
             if tuple(value) != getattr(defaults, key, None):
                 notes.append("{} {:g}:{:g}".format(key, *value))
-        elif key != "inspected" and value != getattr(defaults, key, None):
+        elif key not in ("inspected", "height_mm") and value != getattr(defaults, key, None):
             notes.append(key if value is True else f"{key} {value}")
     for key, value in said.items():
         if isinstance(value, list):
