@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import math
+import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress
 
 import numpy as np
@@ -77,7 +78,7 @@ class Recogniser:
             self.labels = list(compress(self.labels, live))
             self.numbers, live = {name: number for number, name in enumerate(self.labels)}, live[live]
         self.methods: Methods = Methods(self.bank, live, self.labels, self.index, earlier)
-        self._allowed = lru_cache(SUBSETS_KEPT)(self._marked)
+        self._allowed = lru_cache(SUBSETS_KEPT)(partial(Recogniser._marked, weakref.proxy(self)))  # makes no cycle
         headers = self.bank.models[live & (self.bank.models["threshold"] > 0)]
         self._threshold = float(headers["threshold"].min(initial=math.inf))
         self._small = bool((2.0 ** headers["work_level"] * headers["least_scale"] < math.sqrt(2)).any())

@@ -1,5 +1,7 @@
 """The library as the daemon follows it, without a daemon."""
 
+import gc
+import weakref
 from functools import partial
 
 import pytest
@@ -44,6 +46,19 @@ def test_a_large_library_that_is_damaged_says_so(picked, scene, monkeypatch):
     picked.write_bytes(b"rubbish" * 1000)
     with pytest.raises(LineamentError, match="not a Lineament library"):
         picks(live, scene)
+
+
+def test_replaced_models_are_freed_at_once_though_a_camera_is_silent(own_library, parts, scene):
+    live, silent = LiveLibrary(Config(own_library)), Finder("a")
+    silent.find(live.catalogue, scene.image, SearchOptions(models=frozenset([parts[0].name])), Job(), None)
+    points = weakref.ref(live.catalogue.station("a").recogniser.bank.points)
+    Library(own_library).remove(parts[1].name)
+    gc.disable()
+    try:
+        live.refresh()
+        assert points() is None
+    finally:
+        gc.enable()
 
 
 def test_each_configured_method_is_warmed_up(shared_library, monkeypatch):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+import weakref
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Methods:
 
     def __init__(self, bank: Bank, live: Flags, labels: list[str], index: Index, earlier: Methods | None) -> None:
         self.stock, self._bank = Stock.of(index, bank.models[live]), bank
-        self._narrowed = lru_cache(SUBSETS_KEPT)(self._stock_of)
+        self._narrowed = lru_cache(SUBSETS_KEPT)(partial(Methods._stock_of, weakref.proxy(self)))  # makes no cycle
         self.catalogue: Catalogue = Catalogue(bank, live, earlier.catalogue if earlier else None)
         self.gallery: Gallery = Gallery(bank, live, earlier.gallery if earlier else None)
         self.bystanders = Bystanders(self.catalogue, labels)

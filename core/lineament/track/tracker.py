@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ LEAST_SLIVER_PX = 16
 
 
 class _Memory(NamedTuple):
-    recogniser: Recogniser
+    recogniser: weakref.ref[Recogniser]  # a silent camera must not hold on to a replaced library
     options: SearchOptions
     shape: tuple[int, ...]
     reference: Grey
@@ -49,8 +50,8 @@ class Tracker:
         timed = self._identities.advance(time_ns)
         memory, self._memory = self._memory, None
         picture = search.pattern.pyramid.levels[LEVEL]
-        if memory and (memory.recogniser, memory.options, memory.shape) == (recogniser, options, image.shape):
-            reference, unknown = memory.reference, self._search_changes(search, memory)
+        if memory and (memory.recogniser(), memory.options, memory.shape) == (recogniser, options, image.shape):
+            reference, unknown = memory.reference, self._search_changes(recogniser, search, memory)
         else:
             reference, unknown = picture.copy(), recogniser.methods.run(options.method, search)
         winners = search.winners()
@@ -58,14 +59,16 @@ class Tracker:
         if search.complete:
             drift = self._identities.drift() or 0j
             velocities = [drift if track.velocity is None else track.velocity for track in tracks]
-            self._memory = _Memory(recogniser, options, image.shape, reference, winners, velocities, drift, unknown)
+            self._memory = _Memory(
+                weakref.ref(recogniser), options, image.shape, reference, winners, velocities, drift, unknown
+            )
         search.clock.lap("track", len(tracks))
         motions = [(track.number, track.velocity if timed else None) for track in tracks]
         return recogniser.conclude(search, options, winners.fits, unknown, motions)
 
-    def _search_changes(self, search: Search, memory: _Memory) -> tuple[Unknown, ...]:
+    def _search_changes(self, recogniser: Recogniser, search: Search, memory: _Memory) -> tuple[Unknown, ...]:
         """Keep what is undisturbed, try the rest where it is expected, and ask the index about what then remains."""
-        recogniser, pattern, (fits, support) = memory.recogniser, search.pattern, memory.winners
+        pattern, (fits, support) = search.pattern, memory.winners
         picture, interval = pattern.pyramid.levels[LEVEL], self._identities.interval
         news = changes = find_changes(picture, memory.reference)
         moved = disturbed(changes, recogniser.plane, recogniser.bank.models, fits)
