@@ -109,6 +109,11 @@ class Cameras:
         with self._lock:
             return list(self._cameras.values())
 
+    @property
+    def any_due(self) -> bool:
+        """Whether a frame waits whose camera has none in work."""
+        return bool(self._turns)
+
     def named(self, name: str) -> Camera:
         if camera := self._cameras.get(name):
             return camera

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 import structlog
 import zmq
 
+from lineament_daemon.bell import Bell
 from lineament_daemon.config import Config
 from lineament_daemon.frames import Frame, read_frame
 from lineament_daemon.keys import ClientKeys
@@ -82,6 +83,10 @@ class Inlet:
         self._links: tuple[_Link, ...] = ()
         self._retired: deque[_Link] = deque()  # only the listening thread may close them
         self._hub: Socket | None = None
+        self._watched: tuple[_Link, ...] | None = None  # the links that the bell and the poll are set up for
+        self._polled: list[tuple[Socket, int]] = []
+        self.bell = Bell()
+        self.drained = True  # else messages may be left, for which no bell would ring
         if config.frames.imagezmq:
             self._hub = open_socket(context, zmq.ROUTER, max_bytes=self._max_bytes)
             self._hub.rcvhwm = _BACKLOG
@@ -108,24 +113,33 @@ class Inlet:
 
     def receive(self) -> Iterator[Frame]:
         """Wait at most a tick, and give the frames that have come."""
-        while self._retired:
-            self._retired.popleft().close()
         links = self._links
-        watched = [(self._hub, _POLLIN)] if self._hub else []
+        if links is not self._watched or self._retired:
+            self._watch(links)
         for link in links:
             if link.redial_at is not None and time.monotonic() >= link.redial_at:
                 link.dial()
-            watched += (link.socket, _POLLIN), (link.events, _POLLIN)
-        if not watched:
+        if not self._polled:
             time.sleep(TICK_MS / 1000)
-        ready = dict(zmq.zmq_poll(watched, TICK_MS))
+        ready = dict(zmq.zmq_poll(self._polled, TICK_MS))
+        self.drained = True
         for link in links:
             if link.socket in ready or link.events in ready:  # a last frame is read before its link is dropped
-                for parts in _waiting(link.socket):
+                for count, parts in enumerate(_waiting(link.socket), 1):
+                    self.drained &= count < _BURST
                     yield read_frame(parts, time.monotonic())
             if link.events in ready:
                 link.follow_events()
+                self.drained = False
         if self._hub and self._hub in ready:
-            for sender, *parts in _waiting(self._hub):
+            for count, (sender, *parts) in enumerate(_waiting(self._hub), 1):
+                self.drained &= count < _BURST
                 self._hub.send_multipart([sender, b"", b"OK"])
                 yield read_frame(parts[1:] or parts, time.monotonic())
+
+    def _watch(self, links: tuple[_Link, ...]) -> None:
+        sockets = [socket for link in links for socket in (link.socket, link.events)] + [*filter(None, [self._hub])]
+        self.bell.watch({socket.fileno() for socket in sockets})
+        self._watched, self._polled = links, [(socket, _POLLIN) for socket in sockets]
+        while self._retired and self._retired[0] not in links:
+            self._retired.popleft().close()

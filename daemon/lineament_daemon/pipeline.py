@@ -17,7 +17,7 @@ from lineament_daemon.cameras import Camera, Cameras, Job
 from lineament_daemon.config import Config
 from lineament_daemon.finder import LiveLibrary
 from lineament_daemon.frames import Frame
-from lineament_daemon.inlet import Inlet
+from lineament_daemon.inlet import TICK_MS, Inlet
 from lineament_daemon.outlet import Outlet
 from lineament_daemon.protocol import result_topic
 
@@ -30,7 +30,7 @@ class Pipeline:
     """Frames in, results out.
 
     The thread that receives a frame also searches it and sends the result, so no hand-over lies on that way. There is
-    one thread more than may search at once, so one is always free to take over the listening.
+    one thread more than may search at once, so one is always free to take over the listening when more frames come.
     """
 
     def __init__(self, config: Config, library: LiveLibrary, inlet: Inlet, outlet: Outlet) -> None:
@@ -85,13 +85,22 @@ class Pipeline:
                 self._answer(job)
 
     def _listen(self) -> Job | None:
-        with self._listening:
+        bell = self.inlet.bell
+        while not self._listening.acquire(blocking=False):
+            bell.wait(TICK_MS / 1000)
+            if self._stopping:
+                return None
+        try:
+            bell.disarm()
             while not self._stopping:
                 if job := self.cameras.take():
+                    bell.arm(ring=self.cameras.any_due or not self.inlet.drained)
                     return job
                 self._listened = time.monotonic()
                 for frame in self.inlet.receive():
                     self._accept(frame)
+        finally:
+            self._listening.release()
         return None
 
     def _accept(self, frame: Frame) -> None:
