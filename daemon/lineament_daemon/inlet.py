@@ -23,16 +23,16 @@ _BACKLOG = 16  # messages that ZeroMQ holds for each peer; they are drained all 
 _BURST = 64  # messages taken from one socket before the others get a turn
 _MAX_PARTS = 8  # of a longer message, the rest is thrown away
 
-_NOBLOCK, _POLLIN = int(zmq.NOBLOCK), int(zmq.POLLIN)  # plain numbers are quicker than pyzmq's enums
+# Plain numbers are quicker than pyzmq's enums.
+_NOBLOCK, _POLLIN, _EVENTS = int(zmq.NOBLOCK), int(zmq.POLLIN), int(zmq.EVENTS)
 
 
 def _waiting(socket: Socket) -> Iterator[list[memoryview]]:
     """The messages that can be had at once, uncopied."""
     for _ in range(_BURST):
-        try:
-            part = socket.recv(_NOBLOCK, copy=False)
-        except zmq.Again:
+        if not socket.get(_EVENTS) & _POLLIN:  # type: ignore[operator]
             return
+        part = socket.recv(_NOBLOCK, copy=False)
         parts = [part.buffer]
         while part.more:
             part = socket.recv(copy=False)

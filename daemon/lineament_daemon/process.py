@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from lineament.errors import LineamentError
+from lineament_daemon import heap
 from lineament_daemon.config import Config
 
 # The daemon spreads cameras over the cores itself. These libraries' own pools would spin beside it.
@@ -23,6 +24,7 @@ def run_daemon(load_config: Callable[[], Config]) -> NoReturn:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     for pool in _THREAD_POOLS:
         os.environ.setdefault(pool, "1")
+    heap.share_between_threads()
     sys.setswitchinterval(_GIL_TURN_S)
     load_config()  # a mistake is reported before the slow imports
 

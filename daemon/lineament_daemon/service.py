@@ -13,7 +13,7 @@ import zmq
 import zmq.asyncio
 
 from lineament.errors import LineamentError
-from lineament_daemon import systemd
+from lineament_daemon import heap, systemd
 from lineament_daemon.config import Config
 from lineament_daemon.control import ControlSocket, Doorkeeper
 from lineament_daemon.finder import LiveLibrary
@@ -77,6 +77,7 @@ class Service:
         self._operations = Operations(pipeline, self._health, self._reload)
         await self._open_doors(stack, config)
         warm_decoders()
+        heap.keep_for_frames()
         gc.freeze()  # a full collection would otherwise walk all of Numba in the middle of a frame
         inlet.subscribe(config.frames.connect, keyring.cameras)
         pipeline.start()
@@ -113,8 +114,11 @@ class Service:
             await asyncio.sleep(HEARTBEAT_S)
 
     async def _follow_library(self) -> None:
+        revision = self._pipeline.library.catalogue.revision
         while True:
             await asyncio.sleep(LIBRARY_POLL_S)
+            if revision != (revision := self._pipeline.library.catalogue.revision):
+                await asyncio.to_thread(heap.give_back)  # by now, frames have let go of the earlier models
             await asyncio.to_thread(self._pipeline.library.refresh)
 
     async def _follow_hangups(self) -> None:
