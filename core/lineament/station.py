@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -23,11 +22,11 @@ from lineament.recogniser import Recogniser
 from lineament.records import Detection, Method, Result
 
 if TYPE_CHECKING:
+    from lineament.files.workpieces import Workpieces
     from lineament.inspection.sides import Sides
     from lineament.picking.grips import Workpiece
     from lineament.track.tracker import Tracker
 
-PREPARED_MODELS = 100  # in a larger library, a model's workpiece is made when it is first found
 LEAST_WALL_PX = 1.0
 _NO_LIMITS, _NO_JOB = SearchOptions(), Job()
 
@@ -42,7 +41,7 @@ class Station:
 
     recogniser: Recogniser
     traits: Mapping[str, str]  # as JSON, of the models that have any
-    workpiece_of: Callable[[str], Workpiece]
+    workpieces: Workpieces
     optics: Optics = AS_TAUGHT
 
     def find(
@@ -106,7 +105,7 @@ class Station:
 
     def _workpiece(self, name: str) -> Workpiece:
         try:
-            return self.workpiece_of(name)
+            return self.workpieces(name)
         except LineamentError as error:
             raise OutdatedError(str(error)) from error
 
@@ -138,11 +137,9 @@ class Station:
             self.recogniser.number_of(name)
 
     def prepare(self, job: Job = _NO_JOB) -> None:
-        """Make a small library's workpieces now, so that no frame waits for one or needs the file."""
-        if (job.order == "pick" or self.traits) and len(self.recogniser.numbers) <= PREPARED_MODELS:
-            for name in self.recogniser.names:
-                with suppress(LineamentError):  # a frame that holds this part will say why
-                    self.workpiece_of(name)
+        """Make sure that no frame needs the library's file."""
+        if job.order == "pick" or self.traits:
+            self.workpieces.prepare()
 
     def warm_up(self, job: Job = _NO_JOB, method: Method = "auto") -> None:
         """Compile or load the kernels that these models, that job and that method need."""

@@ -1,12 +1,10 @@
 """The library as the daemon follows it, without a daemon."""
 
-import gc
-import weakref
 from functools import partial
 
 import pytest
 
-from lineament import Library, LineamentError
+from lineament import Library
 from lineament.job import Job
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
@@ -27,38 +25,23 @@ def picks(live, scene):
 
 
 def test_a_frame_just_after_a_model_is_replaced_or_removed_is_answered(picked, parts, pictures, scene, monkeypatch):
-    monkeypatch.setattr("lineament.station.PREPARED_MODELS", 0)
+    monkeypatch.setattr("lineament.files.workpieces.Workpieces.prepare", lambda _: None)
     live, file = LiveLibrary(Config(picked)), Library(picked)
     file.teach(parts[0].name, pictures[0], picks=["new=origin"], replace=True)
     file.remove(parts[1].name)
     assert picks(live, scene) == {parts[0].name: ["new"], parts[2].name: [], parts[3].name: []}
 
 
-def test_a_part_that_was_never_seen_is_picked_while_the_file_is_damaged(picked, parts, scene):
+@pytest.mark.parametrize("prepared", [0, 100])
+def test_a_part_that_was_never_seen_is_picked_while_the_file_is_damaged(
+    picked, parts, pictures, scene, monkeypatch, prepared
+):
+    monkeypatch.setattr("lineament.files.workpieces.PREPARED_MODELS", prepared)
     live = LiveLibrary(Config(picked))
+    Library(picked).teach(parts[1].name, pictures[1], picks=["later=origin"], replace=True)
+    live.refresh()
     picked.write_bytes(b"rubbish" * 1000)
-    assert picks(live, scene)[parts[0].name] == ["old"]
-
-
-def test_a_large_library_that_is_damaged_says_so(picked, scene, monkeypatch):
-    monkeypatch.setattr("lineament.station.PREPARED_MODELS", 0)
-    live = LiveLibrary(Config(picked))
-    picked.write_bytes(b"rubbish" * 1000)
-    with pytest.raises(LineamentError, match="not a Lineament library"):
-        picks(live, scene)
-
-
-def test_replaced_models_are_freed_at_once_though_a_camera_is_silent(own_library, parts, scene):
-    live, silent = LiveLibrary(Config(own_library)), Finder("a")
-    silent.find(live.catalogue, scene.image, SearchOptions(models=frozenset([parts[0].name])), Job(), None)
-    points = weakref.ref(live.catalogue.station("a").recogniser.bank.points)
-    Library(own_library).remove(parts[1].name)
-    gc.disable()
-    try:
-        live.refresh()
-        assert points() is None
-    finally:
-        gc.enable()
+    assert [picks(live, scene)[part.name] for part in parts[:3]] == [["old"], ["later"], []]
 
 
 def test_each_configured_method_is_warmed_up(shared_library, monkeypatch):

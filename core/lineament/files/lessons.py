@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,14 @@ if TYPE_CHECKING:
     from lineament.picking.grips import Workpiece
 
 MAX_NAME_CHARACTERS = 255
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except LineamentError as error:
+        raise LineamentError(f"the model {name!r}: {error}") from error
 
 
 @dataclass(frozen=True, slots=True)

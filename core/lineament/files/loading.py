@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -15,30 +16,20 @@ import numpy as np
 from lineament.calibration.optics import AS_TAUGHT, UNBENT, Optics
 from lineament.errors import LineamentError
 from lineament.files import duplicates
-from lineament.files.lessons import Lesson
+from lineament.files.lessons import Lesson, about
 from lineament.files.sources import DrawingSource, Sample
-from lineament.files.store import Derived, Form, Store, Taught
+from lineament.files.store import MODELS_AT_ONCE, Derived, Form, Store, Taught
+from lineament.files.workpieces import Workpieces
 from lineament.model.shape import MAX_PICTURE_PX
 from lineament.model.traits import Traits
 from lineament.threads import mapped, mapped_in_processes
 
 if TYPE_CHECKING:
     from lineament.model.model import Model
-    from lineament.picking.grips import Workpiece
     from lineament.station import Station
 
-KEPT_WORKPIECES = 256  # about 0.2 MB each; another takes a few milliseconds to make
 MODELS_WORTH_PROCESSES = 1000  # fewer are learnt before processes have paid for their start
 _SCRATCH_BYTES = 30 << 20  # glibc learns from blocks of up to 32 MiB
-_MODELS_AT_ONCE = 256  # read in one transaction; writers get their turn in between
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except LineamentError as error:
-        raise LineamentError(f"the model {name!r}: {error}") from error
 
 
 def derive(taught: Taught, optics: Optics = AS_TAUGHT) -> tuple[Taught, Derived]:
@@ -47,7 +38,7 @@ def derive(taught: Taught, optics: Optics = AS_TAUGHT) -> tuple[Taught, Derived]
     from lineament.model.model import DERIVATION
 
     lesson = Lesson.unpacked(taught)
-    with _about(lesson.name):
+    with about(lesson.name):
         source, scale = lesson.source, optics.scale(lesson.traits.height_mm)
         if isinstance(source, DrawingSource) and scale and max(source.shape.size) * scale > MAX_PICTURE_PX:
             sample = Sample(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, scale, lambda _: 0j)  # for another camera
@@ -65,7 +56,7 @@ def derive(taught: Taught, optics: Optics = AS_TAUGHT) -> tuple[Taught, Derived]
 def derive_new(taught: Taught) -> tuple[Taught, Derived]:
     """Also refuses a tolerance, gauge or pick point that does not suit the part."""
     if taught.traits != "{}" and ((lesson := Lesson.unpacked(taught)).traits.inspected or lesson.traits.picks):
-        with _about(taught.name):
+        with about(taught.name):
             lesson.workpiece()
     return derive(taught)
 
@@ -85,8 +76,8 @@ def stream_models(
     again = partial(_derive_again, store, optics)
     farmed = _worth_processes(store, names, form) if processes else set()
     with closing(mapped_in_processes(again, filter(farmed.__contains__, names))) as harvest:
-        for start in range(0, len(names), _MODELS_AT_ONCE):
-            some = names[start : start + _MODELS_AT_ONCE]
+        for start in range(0, len(names), MODELS_AT_ONCE):
+            some = names[start : start + MODELS_AT_ONCE]
             near = [name for name in some if name not in farmed]
             stored = store.derived(near, form)
             learnt = chain(
@@ -112,24 +103,23 @@ class Loaded:
 
     def __init__(self, store: Store, optics: Optics, *, processes: bool) -> None:
         self._store, self._optics, self._processes = store, optics, processes
-        self._stamp, self._revisions = 0, dict[str, int]()
+        self._stamp, self._workpieces = 0, Workpieces(store, optics)
         self._station: Station | None = None
-        self._workpiece = lru_cache(KEPT_WORKPIECES)(partial(_workpiece, store, optics))
 
     def station(self) -> Station:
         """Takes in only what has changed. When that fails, the earlier station stays."""
         from lineament.recogniser import Recogniser
         from lineament.station import Station
 
-        stamp, optics, workpiece = self._store.stamp(), self._optics, self._workpiece
+        stamp, optics = self._store.stamp(), self._optics
         if self._station and stamp == self._stamp:
             return self._station
-        now, before = self._store.revisions(), self._revisions
+        now, before = self._store.revisions(), self._workpieces.revisions
         if not optics.px_per_mm and (name := self._store.first_unscaled()):
             raise LineamentError(f"the drawing {name!r} was taught with no scale: give a calibration or --px-per-mm")
         traits = {name: sys.intern(text) for name, text in self._store.traits() if name in now}
         for text, name in {text: name for name, text in traits.items() if "height_mm" in text}.items():
-            with _about(name):
+            with about(name):
                 optics.magnification(Traits.from_json(text).height_mm)
         names = [name for name in now if now[name] != before.get(name)]
         changed = stream_models(self._store, names, optics, processes=self._processes)
@@ -137,8 +127,9 @@ class Loaded:
             recogniser = self._station.recogniser.updated(changed, before.keys() - now.keys())
         else:
             recogniser = Recogniser(changed, optics.rectifier.plane if optics.rectifier else None)
-        self._station = Station(recogniser, traits, lambda name: workpiece(name, now[name]), optics)
-        self._stamp, self._revisions = stamp, now
+        self._stamp, self._workpieces = stamp, copy.copy(self._workpieces)
+        self._workpieces.revisions = now
+        self._station = Station(recogniser, traits, self._workpieces, optics)
         _keep_scratch_memory()
         return self._station
 
@@ -146,11 +137,3 @@ class Loaded:
 def _keep_scratch_memory() -> None:
     """Until it has seen a large block freed, glibc hands a thread's scratch memory back after every frame."""
     np.empty(_SCRATCH_BYTES, np.uint8)
-
-
-def _workpiece(store: Store, optics: Optics, name: str, revision: int) -> Workpiece:
-    taught = store.taught(name)
-    if taught is None or taught.revision != revision:
-        raise LineamentError(f"the model {name!r} changed in {store.path} during the search")
-    with _about(name):
-        return Lesson.unpacked(taught).workpiece(optics)

@@ -20,6 +20,7 @@ APPLICATION_ID = 0x4C494E45  # "LINE"
 LOCK_WAIT_S = 60.0
 AS_TAUGHT = ""  # the view in which every model is derived when it is taught; others are the keys of optics
 UNSCALED = "unscaled"  # what a drawing serves that has no scale of its own
+MODELS_AT_ONCE = 256  # read in one transaction; writers get their turn in between
 KEPT_VIEWS = 12  # beyond these, the models of the view that was last written longest ago are dropped
 
 _SCHEMA = (
@@ -36,6 +37,8 @@ _SCHEMA = (
         findable INTEGER NOT NULL, signature BLOB NOT NULL, checksum INTEGER NOT NULL, data BLOB NOT NULL,
         PRIMARY KEY (name, view))""",
 )
+_TAUGHT = """SELECT revision, name, kind, placing, options, traits, serves, data, mask
+    FROM models JOIN sources USING (name) WHERE name = ?"""
 _IN_FORM = f"""models JOIN derived USING (name)
     WHERE derivation = ?3 AND view IN (?1, '{AS_TAUGHT}') AND (view = ?1 OR serves IN (?1, ?2))"""
 
@@ -183,15 +186,21 @@ class Store:
             return str(row[0]) if row else None
 
     def taught(self, name: str) -> Taught | None:
-        query = """SELECT revision, name, kind, placing, options, traits, serves, data, mask
-            FROM models JOIN sources USING (name) WHERE name = ?"""
         with self._transaction() as connection:
-            row = connection.execute(query, [name]).fetchone()
+            row = connection.execute(_TAUGHT, [name]).fetchone()
         if row is None:
             return None
         if (taught := Taught(*row[1:])).revision != row[0]:
             raise LineamentError(f"the model {name!r} in {self.path} is damaged: teach it again or remove it")
         return taught
+
+    def undamaged(self, names: Sequence[str]) -> Iterator[Taught]:
+        """Those of the models that are there and sound."""
+        for start in range(0, len(names), MODELS_AT_ONCE):
+            with self._transaction() as connection:
+                some = names[start : start + MODELS_AT_ONCE]
+                rows = [row for name in some for row in connection.execute(_TAUGHT, [name])]
+            yield from (taught for row in rows if (taught := Taught(*row[1:])).revision == row[0])
 
     def derived(self, names: Sequence[str], form: Form) -> dict[str, bytes]:
         """The models among these that are stored in that form, and undamaged."""

@@ -209,7 +209,7 @@ def test_processes_learn_outdated_models_again_and_keep_them(own_library, learnt
     before = contents(own_library)
     sql(own_library, "UPDATE derived SET derivation = 0 WHERE name != 'cam-3'")
     monkeypatch.setattr("lineament.files.loading.MODELS_WORTH_PROCESSES", 5)
-    monkeypatch.setattr("lineament.files.loading._MODELS_AT_ONCE", 4)
+    monkeypatch.setattr("lineament.files.loading.MODELS_AT_ONCE", 4)
     monkeypatch.setattr("lineament.threads.CORES", 2)
     streamed = [(one.name, one.to_bytes()) for one in Library(own_library, processes=True).models()]
     assert streamed == list(before.items()) == list(contents(own_library).items())
