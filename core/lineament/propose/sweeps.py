@@ -55,7 +55,9 @@ LIFTED = Sweep({1: (6, 0), 2: (4, 8), **dict.fromkeys(_COARSE, (4, 8))}, 0.0, 0.
 FINE = Sweep({1: (5, 10)}, 0.0, 0.5, 0.0, 10, 0.06)
 FINEST = Sweep({0: (5, 8)}, 0.0, 1.0, 0.0, 6, 0.03)
 SMALL_AND_CLEAR = [Sweep(strides, 0.0, 1.0, 0.35, 3, 0.02) for strides in ({1: (6, 10)}, {0: (4, 6)})]
-LEAVES, NEIGHBOURS = 2, 6  # of a tree, for each piece
+# Leaves of a tree and entries of them, for each piece: the fewer pieces there are, the more of both each can have.
+LEAVES, NEIGHBOURS = 2, 6
+FEW_PIECES, MOST_EFFORT = 400, 2.5
 _NO_PROPOSALS = np.zeros(0, PROPOSAL)
 
 
@@ -139,7 +141,7 @@ class _Sweeper:
                 contours = self._contours(level)
                 self.clock.lap("contours", len(contours.points))
                 window, patch = (round(stride * thinning) * has for stride, has in zip(strides, indexed, strict=True))
-                votes += self._look_up(contours, window, patch, sweep.phase)
+                votes += self._look_up(contours, window, patch, sweep.phase, not sweep.least_check)
         return votes
 
     def face_finder(self) -> Callable[[], Faces]:
@@ -157,7 +159,7 @@ class _Sweeper:
             if tree_of(level, WINDOW) in self.stock.trees and not self.search.out_of_time():
                 contours = contours_of(faces, level, dark, pattern.pyramid.plane)
                 self.clock.lap("faces", len(contours.points))
-                votes += self._look_up(contours, round(stride * thinning**FACE_THINNING), 0, 0.0)
+                votes += self._look_up(contours, round(stride * thinning**FACE_THINNING), 0, 0.0, True)
         return votes
 
     def leftover_px(self) -> tuple[int, int]:
@@ -176,7 +178,9 @@ class _Sweeper:
             earlier = self._last_free[contours.level] = contours, judged, free
         return earlier[2]
 
-    def _look_up(self, contours: Contours, window_stride: int, patch_stride: int, phase: float) -> list[Table]:
+    def _look_up(
+        self, contours: Contours, window_stride: int, patch_stride: int, phase: float, thorough: bool
+    ) -> list[Table]:
         search, index, level = self.search, self.stock.trees, contours.level
         pyramid, chosen = search.pattern.pyramid, _choose(self._free(contours), window_stride, patch_stride, phase)
 
@@ -187,12 +191,15 @@ class _Sweeper:
             trees = ((kind, index.get(tree_of(level, kind))) for kind in range(KINDS if patch_stride else 1))
             models = search.bank.models
             return [
-                cast_votes(tree, kind, pieces, models, search.allowed, LEAVES, NEIGHBOURS)
+                cast_votes(
+                    tree, kind, pieces, models, search.allowed, int(LEAVES * effort**0.75), int(NEIGHBOURS * effort)
+                )
                 for kind, tree in trees
                 if tree
             ]
 
         count = int(np.count_nonzero(chosen))
+        effort = min(max(FEW_PIECES / max(count, 1), 1.0), MOST_EFFORT) if thorough else 1.0
         votes = [part for parts in together(look_up, shares(len(chosen), count // PIECES_A_TASK)) for part in parts]
         self.clock.lap("lookup", count)
         return votes

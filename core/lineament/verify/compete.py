@@ -19,16 +19,29 @@ from lineament.verify.fits import SAME_POSE_PX, Fate, pose_gap
 from lineament.verify.ledger import Ledger, hold, holder_at
 
 CLAIM_PX = 1.25  # of the coarser work level of the two
+RIM_CLAIM_PX = 3.0  # likewise, for the far side of a dark or bright rim, which another fit may follow
 CLAIM_OF_SPACING, CLAIM_COS = 0.9, 0.8  # along the edge, and between the normals
 RIVAL_SPREAD_PX = 0.1  # of the work level: a rival may be twice as loose as the winner, and this much more
 MOST_CLAIMED = 0.5  # of a fit's supported points
 CHANCE_CLAIMED = 0.1  # parts that merely cross share this much; past it, a fit must stand without what is claimed,
 KEPT_EVIDENCE = 0.7  # or keep this share of its evidence
 SPOILER_SHARE, SPOILER_MERIT = 0.9, 0.88  # the visible share from which a refuted fit competes; the share of its merit
+# Where so many fits lie under others, material joined to a fit with so much information makes it merely ambiguous.
+PILE_FITS, PILE_INFORMATION = 2, 40.0
 SAME_PLACE = 0.4  # of the smaller radius
 RIVAL_MERIT, TEXTURE_RIVAL_MERIT = 0.85, 0.93  # of the winner's
 DECIDING_POINTS = 2.5  # a winner that alone explains so many more points is beyond doubt,
 CHANCE_POINTS = 12.0  # and so many more times its hidden share, since a cover's edges line up here and there
+LOOSE_EXACT, LOOSE_RIM = 0.7, 0.15  # for each share by which a winner is less exact than this (and more for a rim),
+LOOSE_MERIT, LOOSE_POINTS = 0.6, 100.0  # a rival may have so much less merit, and so many fewer points
+
+
+class _Reach(NamedTuple):
+    """How far a point's claim goes."""
+
+    across: float
+    along: float
+    facing: float  # -1 for edges of the opposite sign
 
 
 class _Claims(NamedTuple):
@@ -54,13 +67,13 @@ def _list_claims(bank: Bank, fit: Row, support: Grey, claims: _Claims, first: in
 
 
 @step
-def _mark_shared(claims: _Claims, mine: tuple[int, int], theirs: tuple[int, int], across: float, along: float) -> int:
+def _mark_shared(claims: _Claims, mine: tuple[int, int], theirs: tuple[int, int], reach: _Reach) -> int:
     """Mark my points that lie on one of their edges, and return how many were not marked before."""
-    marked = 0
+    marked, (across, along, facing) = 0, reach
     for k in range(mine[0], mine[1], LANES):
         at, normal, shared = load(claims.at, k), load(claims.normal, k), lanes_of(False)
         for row in range(theirs[0], theirs[1]):
-            gap, their_normal = at - claims.at[row], claims.normal[row]
+            gap, their_normal = at - claims.at[row], times(claims.normal[row], facing)
             near = (dot(gap, gap) < along * along + across * across) & (abs(dot(gap, their_normal)) < across)
             shared |= near & (dot(normal, their_normal) > CLAIM_COS)
         before = load(claims.shared, k - mine[0])
@@ -70,9 +83,9 @@ def _mark_shared(claims: _Claims, mine: tuple[int, int], theirs: tuple[int, int]
 
 
 @inline
-def _reaches(mine: Row, theirs: Row, their_fit: Row) -> tuple[float, float]:
-    across = CLAIM_PX * (1 << max(mine.work_level, theirs.work_level))
-    return across, max(CLAIM_OF_SPACING * theirs.spacing * length(their_fit.turn), across)
+def _reach(mine: Row, theirs: Row, their_fit: Row, facing: float, rimmed: bool) -> _Reach:
+    across = (RIM_CLAIM_PX if rimmed else CLAIM_PX) * (1 << max(mine.work_level, theirs.work_level))
+    return _Reach(across, max(CLAIM_OF_SPACING * theirs.spacing * length(their_fit.turn), across), facing)
 
 
 @step
@@ -112,8 +125,9 @@ def contenders(bank: Bank, plane: Plane, ledger: Ledger) -> Floats:
     A refuted fit that is nearly whole competes too, though it cannot win: what fits those edges worse is no better.
     """
     merits, models, doubted = np.zeros(ledger.used[0]), bank.models, False
+    covered = 0
     for fit in ledger.fits[: len(merits)]:
-        doubted |= fit.excess > 0
+        doubted, covered = doubted or fit.excess > 0, covered + (fit.fate == Fate.ACCEPTED and fit.covers > 1)
     for number in range(len(merits) if doubted else 0):  # those with a flaw hold nothing yet
         if ledger.fits[number].fate == Fate.ACCEPTED:
             hold(bank, plane, ledger, number)
@@ -121,6 +135,13 @@ def contenders(bank: Bank, plane: Plane, ledger: Ledger) -> Floats:
         fit = ledger.fits[number]
         if fit.fate == Fate.EXTRA_MATERIAL and fit.excess > 0:
             fit.fate = Fate.ACCEPTED if _excuser(ledger, plane, number) >= 0 else Fate.EXTRA_MATERIAL
+        if (
+            fit.fate == Fate.EXTRA_MATERIAL
+            and fit.excess > 0
+            and covered >= PILE_FITS
+            and fit.information > PILE_INFORMATION
+        ):
+            fit.fate, fit.excess, fit.rival = Fate.ACCEPTED, 0, fit.model + 1
         if fit.fate == Fate.TOO_LITTLE_EVIDENCE and _beats_accepted_turn(models, ledger, fit):
             fit.fate = Fate.ACCEPTED
         if fit.fate == Fate.ACCEPTED:
@@ -152,8 +173,12 @@ def compete(bank: Bank, plane: Plane, ledger: Ledger, order: Ints) -> Ints:
             winner = ledger.fits[winners[place]]
             theirs = bank.models[winner.model]
             if length(winner.at - fit.at) < model.radius * length(fit.turn) + theirs.radius * length(winner.turn):
-                across, along = _reaches(model, theirs, winner)
-                lost_here = _mark_shared(claims, mine, (starts[place], starts[place + 1]), across, along)
+                held = starts[place], starts[place + 1]
+                lost_here = _mark_shared(
+                    claims, mine, held, _reach(model, theirs, winner, 1.0, fit.rimmed or winner.rimmed)
+                )
+                if fit.sign != winner.sign:
+                    lost_here += _mark_shared(claims, mine, held, _reach(model, theirs, winner, -1.0, True))
                 lost += lost_here
                 if lost_here > most_lost:
                     most_lost, taker = lost_here, place
@@ -169,17 +194,19 @@ def compete(bank: Bank, plane: Plane, ledger: Ledger, order: Ints) -> Ints:
         if fit.fate != Fate.ACCEPTED:
             continue
         fit.fate, winner = Fate.OUTDONE, ledger.fits[winners[taker]]
-        if winner.rival == 0 and fit.merit > RIVAL_MERIT * winner.merit:
+        looseness = (max(LOOSE_EXACT - winner.exact, 0.0) + LOOSE_RIM * winner.rimmed) * (
+            bank.models[winner.model].material != 0
+        )
+        if winner.rival == 0 and fit.merit > (RIVAL_MERIT - LOOSE_MERIT * looseness) * winner.merit:
             best, theirs = (starts[taker], starts[taker + 1]), bank.models[winner.model]
             taken.fill(False)
-            across, along = _reaches(theirs, model, fit)
-            lead = (best[1] - best[0] - _mark_shared(claims, best, mine, across, along)) * theirs.spacing
+            lead = (
+                best[1] - best[0] - _mark_shared(claims, best, mine, _reach(theirs, model, fit, 1.0, False))
+            ) * theirs.spacing
             lead -= (found - most_lost) * model.spacing
             if model.material and theirs.material:
-                close = (
-                    lead < (DECIDING_POINTS + CHANCE_POINTS * (1 - winner.visible)) * theirs.spacing
-                    and fit.spread < 2 * winner.spread + RIVAL_SPREAD_PX
-                )
+                deciding = DECIDING_POINTS + CHANCE_POINTS * (1 - winner.visible) + LOOSE_POINTS * looseness
+                close = lead < deciding * theirs.spacing and fit.spread < 2 * winner.spread + RIVAL_SPREAD_PX
             else:
                 close = fit.merit > TEXTURE_RIVAL_MERIT * winner.merit
             winner.rival = (fit.model + 1) * (close and _differ(bank, fit, winner))

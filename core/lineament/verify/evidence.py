@@ -12,7 +12,7 @@ from lineament.memory import load, store
 from lineament.model.model import INFORMATION_STEPS, STARTS_CONTOUR
 
 LEAST_BAR, BAR_OF_CHANCES = 19.0, 2.8
-TOLERANCE_PX = 1.0  # of the work level
+TOLERANCE_PX, RIMMED_TOLERANCE_PX = 1.0, 1.5  # of the work level
 EXACT_PX, EXACT_MERIT = 0.4, 0.5  # of the work level; the share of a point's merit that needs it this near
 SMALL_RADIUS_PX = 24.0  # of the work level: a smaller model gets less in proportion, or any blob would fit it
 SURE_EDGE = 1.3  # times a model's threshold: a fainter edge may be grain, and counts in proportion
@@ -42,7 +42,8 @@ def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) 
     """How well each point is borne out, 0 to 255, and the fit's sums of that. Returns the share of the taught sign."""
     seen = inside = taught = lanes_of(0)
     closeness = squares = information = merit = exact = strengths = lanes_of(0.0)
-    near = max(SMALL_RADIUS_PX * (1 << model.work_level) / model.radius, 1.0) / TOLERANCE_PX
+    small = max(SMALL_RADIUS_PX * (1 << model.work_level) / model.radius, 1.0)
+    near = small / (RIMMED_TOLERANCE_PX if fit.rimmed else TOLERANCE_PX)
     for k in range(0, count, LANES):
         gap, strength = load(probes.gap, k) * near, abs(load(probes.strength, k))
         store(probes.closeness, k + 1, max(1 - gap * gap, 0.0) * min(strength * (1 / (SURE_EDGE * model.threshold)), 1))
@@ -56,7 +57,7 @@ def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) 
         store(support, k, FULL_SUPPORT - int(FULL_SUPPORT * (1 - value)))
         inside, seen, taught = inside + load(probes.inside, k), seen + (value > 0), taught + (value * strength > 0)
         closeness, squares = closeness + value, squares + where(value > 0, gap * gap, 0.0)
-        exactly = value * max(1 - gap * gap * (near / EXACT_PX) ** 2, 0.0)
+        exactly = value * max(1 - gap * gap * (small / EXACT_PX) ** 2, 0.0)
         merit += (value + EXACT_MERIT * (exactly - value)) * min(abs(strength) * per_usual, 1)
         exact += exactly * load(probes.information, k)
         information += value * load(probes.information, k)

@@ -54,6 +54,7 @@ FIT = np.dtype(
         ("sign", np.int8),
         ("fate", np.int8),
         ("glossy", np.bool_),  # its material is too uneven for its greys to prove anything
+        ("rimmed", np.bool_),  # it shows by a rim of wall and shadow
         ("plain", np.bool_),  # its model is too simple to be told from a piece of something larger
         ("soft", np.bool_),  # it was placed by its greys, as its edges do not repeat
         ("check", np.float32),

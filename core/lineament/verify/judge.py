@@ -53,7 +53,7 @@ def judge(bank: Bank, pyramid: Pyramid, bar: float, backdrop: float, fit: Row, s
     count, thumb = len(rung(bank, model, model.work_level)), bank.thumbs[model.thumb_start :]
     if model.material:
         take_off_swell(bench.probes, count)
-    fit.glossy = False
+    fit.glossy = fit.rimmed = False
     taught_sign = weigh_support(model, count, fit, bench.probes, support)
     fit.bar, fit.grip = bar, grip_of(bench.probes, count, support)
     if taught_sign < LEAST_TAUGHT_SIGN:

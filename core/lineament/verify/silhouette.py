@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lineament.verify.rim import rim_of
 from lineament.arrays import Grey, Row
 from lineament.extract.sampling import length
 from lineament.jit import step
@@ -18,9 +19,11 @@ MOST_BLOTCH = 0.38  # where the material varies more, as bare metal does, greys 
 TRUSTED = 0.7  # and this much of the outline must be in place if the rest looks absent
 MOST_CLUTTER = 0.3  # where the ground varies more, things that lie under a part can pass for its own material
 CLEAR_HOLE, STAIN_OF_BLOTCH = 0.6, 0.7  # the bareness of a hole that no stain could be; more in blotchy material
+RIMMED_SHARE = 0.22  # of the seen points
 HOLE_BLOTCH = 0.3  # past this a glare may be on it
 LEAST_LEAKS = 0.3  # with fewer, whatever is joined to a part has another tone
 
+HEAP_COVERS = 4  # with so many, it lies in a heap, where anything may be joined to it
 JUNCTION_POINTS = 18  # that are lost around joints
 PLAIN_FEATURES = 6.8  # a disc, washer or bar has fewer: joined seamlessly to more material, it is a lug or limb of that
 PLAIN_INFORMATION = 30.0  # a cam has few too, but more information than this
@@ -34,11 +37,11 @@ HOPELESS = 0.45  # under it no greys are read
 THICK_BAR, THICK_TRUSTED = 1.8, 0.7  # with less in place than this, for a wall gives chance two edges to offer
 LENIENT_BAR = 1.4  # where greys prove nothing
 OVERRUN_BAR, COVER_BAR, MOST_COVERS = 1.3, 0.91, 8  # for each overrun; for each cover, up to so many
-MERGED_BAR, MERGED_SHARE_BAR = 1.1, 1.4  # when any of the outline lies in its own tone; to the power of that share
+MERGED_BAR, BLENDED_BAR = 1.05, 1.6  # when any of the outline lies in its own tone; to the power of that share
 EXACT_BAR, USUAL_EXACT = 0.55, 0.75  # to the power of the share by which more of it is exactly in place than usual
 PLAIN_BAR = 1.15
 ASTRAY_BAR = 16.0  # added to 1, times the share of the outline that is near but out of place,
-CHANCE_ASTRAY, GLOSSY_ASTRAY = 0.08, 0.15  # less what a cover's own edges account for, or the walls of bare metal
+CHANCE_ASTRAY, LENIENT_ASTRAY = 0.08, 0.15  # less what a cover's own edges account for, or walls and defects
 HOLE_BAR = 1.9  # times a suspected hole's bareness
 STRAINED_BAR, STRAIN = 1.5, 1e-4  # for a fit this near the end of its sizes, which would go further if it could
 
@@ -54,9 +57,10 @@ def judge_silhouette(
     if fit.evidence < HOPELESS * fit.bar and fit.visible < GLOSSY_SHARE:
         return Fate.TOO_LITTLE_EVIDENCE.value
     material = read_tones(model, count, support, backdrop, fit, bench)
-    even = fit.blotch < MOST_BLOTCH
+    fit.rimmed = rim_of(scene, model, thumb, count, support, fit, bench.probes) > RIMMED_SHARE
+    even = fit.blotch < MOST_BLOTCH and not fit.rimmed
     if even and fit.visible < (NEARLY_ALL if fit.blotch < HOLE_BLOTCH / 2 else WHOLE):
-        drop_foreign_edges(count, material, fit, bench.probes)
+        drop_foreign_edges(count, support, material, fit, bench.probes)
     fit.glossy = not even
     if fit.visible < 1:
         weigh_support(model, count, fit, bench.probes, support)
@@ -91,13 +95,13 @@ def judge_silhouette(
 def _doubt(model: Row, count: int, strict: bool, fit: Row) -> float:
     """The factor by which all that was seen raises or lowers the bar."""
     doubt = (1.0 if strict else LENIENT_BAR) * OVERRUN_BAR**fit.overruns * max(HOLE_BAR * fit.hole, 1.0)
-    doubt *= 1 + ASTRAY_BAR * max(fit.astray - (GLOSSY_ASTRAY if fit.glossy else CHANCE_ASTRAY), 0.0)
+    doubt *= 1 + ASTRAY_BAR * max(fit.astray - (CHANCE_ASTRAY if strict else LENIENT_ASTRAY), 0.0)
     if fit.glossy:
-        return float(doubt)
+        return float(doubt * COVER_BAR ** (min(fit.covers, MOST_COVERS) / 2))
     strained = min(length(fit.turn) - model.least_scale, model.most_scale - length(fit.turn)) < STRAIN
     doubt *= STRAINED_BAR if strained and model.most_scale > model.least_scale else 1.0
     if fit.merged > 0:
-        doubt *= MERGED_BAR * MERGED_SHARE_BAR ** (fit.merged / (count * model.spacing))
+        doubt *= MERGED_BAR * BLENDED_BAR ** (fit.blended / (count * model.spacing))
     if fit.merged > 0 or fit.covers > 0:
         doubt *= EXACT_BAR ** (fit.exact - USUAL_EXACT) * (PLAIN_BAR if fit.plain else 1.0)
     return float(doubt * COVER_BAR ** min(fit.covers, MOST_COVERS))
@@ -122,7 +126,7 @@ def _judge_joints(scene: Scene, model: Row, count: int, thumb: Grey, material: f
     seamless = fit.leaks > LEAST_LEAKS or fit.covers == 0
     missing = (1 - fit.visible - fit.outside) * count * model.spacing
     crowded = max(fit.company, missing - fit.filled) > 2 * fit.joined + JUNCTION_POINTS * model.spacing
-    if not seamless or (not plain and (crowded or fit.clutter > MOST_CLUTTER)):
+    if not seamless or (not plain and (crowded or fit.covers >= HEAP_COVERS or fit.clutter > MOST_CLUTTER)):
         return Fate.ACCEPTED.value
     if not model.height_mm:
         find_excess(scene, model, thumb, count, material, plain, fit, bench)

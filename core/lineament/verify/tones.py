@@ -24,6 +24,8 @@ EXPOSED = 0.6  # on the outline itself, where an edge would read 0.5
 SHAVED = 0.25  # such a point counts this much when material lies just behind it, as on a worn part
 BARE, PAST_BARE = 0.7, 1.25  # ground, in shadow or in more light
 GLARE_SLOPE = 0.3  # across the outline: ground is flat, and a glare that looks like it is not
+SMOOTH_STEP = 0.13  # from one point to the next: a larger step is another thing's edge
+FADED = 0.42  # an edge that ends with so bare a tone inside it is lost in glare
 FAINTEST_HOLE = 0.06  # between a hole that blur has all but closed and its wall
 
 GROUND_QUANTILE = 0.8  # of the tones beside the outline, from the material's side: the rest may be other parts
@@ -94,11 +96,18 @@ def read_tones(model: Row, count: int, support: Grey, backdrop: float, fit: Row,
 
 
 @step
-def drop_foreign_edges(count: int, material: float, fit: Row, probes: Row) -> None:
-    """An edge with another tone on its inner side belongs to something else, however well it lines up."""
+def drop_foreign_edges(count: int, support: Grey, material: float, fit: Row, probes: Row) -> None:
+    """An edge with another tone on its inner side belongs to something else, unless the tone drifted there, as in glare."""
+    contrast, own = abs(fit.contrast), probes.joined
     for k in range(0, count, LANES):
-        foreign = abs(load(probes.grey, k) - material) > FOREIGN * abs(fit.contrast)
-        store(probes.strength, k, where(foreign & (load(probes.flags, k) & ON_RIM > 0), 0.0, load(probes.strength, k)))
+        foreign = (abs(load(probes.grey, k) - material) > FOREIGN * contrast) & (load(probes.flags, k) & ON_RIM > 0)
+        store(own, k, ~foreign)
+    for way in range(-1, 2, 2):
+        for k in range(1 if way > 0 else count - 2, count if way > 0 else -1, way):
+            if not own[k] and own[k - way] and support[k] and support[k - way]:
+                own[k] = abs(probes.grey[k] - probes.grey[k - way]) < SMOOTH_STEP * contrast
+    for k in range(0, count, LANES):
+        store(probes.strength, k, load(probes.strength, k) * load(own, k))
 
 
 @step
@@ -106,14 +115,17 @@ def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: flo
     """Note how much of the missing outline is absent, merged or filled, and what company the part has."""
     depth, contrast = depth_of(scene, model, fit), abs(fit.contrast)
     absent = astray = merged = joined = filled = company = blended = absent_run = merged_run = 0
-    probes, exposed = bench.probes, 0.0
+    probes, exposed, lately_absent, faded = bench.probes, 0.0, 0, False
     for k in range(count):
         flags = probes.flags[k]
         if flags & STARTS_CONTOUR:
-            absent_run = merged_run = 0
+            absent, absent_run, merged_run, lately_absent, faded = absent + lately_absent, 0, 0, 0, False
         is_absent = is_merged = probes.joined[k] = False
         seen = support[k] and not (flags & ON_HOLE and abs(probes.strength[k]) < FAINTEST_HOLE * contrast)
-        if not seen and probes.inside[k] and flags & ON_RIM:
+        if seen:
+            faded = probes.strength[k] > 0 and (probes.grey[k] - material) / fit.contrast > FADED
+            absent, lately_absent = absent + lately_absent * (not faded), 0
+        elif probes.inside[k] and flags & ON_RIM:
             at, inwards = fit.at + probes.arm[k], times(probes.normal[k], depth)
             probes.beside[k] = tone_of(scene, at - inwards)
             on, without = (tone_of(scene, at) - material) / fit.contrast, (probes.beside[k] - material) / fit.contrast
@@ -129,7 +141,7 @@ def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: flo
             else:  # a thin stroke never gets quite solid
                 probes.joined[k] = abs(on) < 2 * SOLID and abs(without) < 2 * SOLID
         absent_run, merged_run = (absent_run + 1) * is_absent, (merged_run + 1) * is_merged
-        absent += 2 if absent_run == 2 else absent_run > 2  # a point alone is noise
+        lately_absent += 0 if faded else 2 if absent_run == 2 else absent_run > 2  # a point alone is noise
         gained = 2 if merged_run == 2 else merged_run > 2
         if flags & ON_HOLE:
             filled += gained
@@ -139,6 +151,7 @@ def read_gaps(scene: Scene, model: Row, count: int, support: Grey, material: flo
                 joined + probes.joined[k],
                 company + (abs(probes.beside[k] - material) < COMPANY * contrast),
             )
+    absent += lately_absent
     fit.absent, fit.merged, fit.filled = absent * model.spacing, merged * model.spacing, filled * model.spacing
     fit.company, fit.joined = company * model.spacing if company > 1 else 0.0, joined * model.spacing
     fit.astray, fit.exposed, fit.blended = astray / count, exposed * model.spacing, blended * model.spacing

@@ -9,7 +9,7 @@ import numpy as np
 from lineament.arrays import Grey, Ints, Row, Table
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import dot, length
-from lineament.jit import kernel, lean_kernel, step
+from lineament.jit import inline, kernel, lean_kernel, step
 from lineament.model.bank import Bank, allows_turn, arm_of, rung
 from lineament.model.model import MOST_POINTS
 from lineament.verify.check import agreement
@@ -39,6 +39,7 @@ OTHER_TURNS = 5  # near-symmetric poses tried for each fit
 TELLING_GAP = 0.08  # another turn is tried unless the telling points agree this much less with it
 TURN_SLACK_RAD = 0.1
 PLAIN_EXACT = 0.6  # a plain fit that is less exact may be the next size
+STRAY_SHARE = 0.07  # of the outline: so may one with more that is near but out of place
 LEAST_MEASURED_SHARE = 0.5
 
 
@@ -146,6 +147,14 @@ def _queue_other_turns(bank: Bank, pyramid: Pyramid, lead: float, fit: Row, queu
     return queued
 
 
+@inline
+def _is_flawless(fit: Row) -> bool:
+    """With a flaw that no cover accounts for, a fit may be a look-alike of a model that is still to be proposed."""
+    loose = fit.exact < (PLAIN_EXACT if fit.plain else 0.0)
+    strays = (fit.rimmed or fit.astray > STRAY_SHARE) and fit.covers < 2
+    return bool(fit.hole == 0 and (fit.filled == 0 or fit.merged > fit.filled) and not loose and not strays)
+
+
 @step
 def _try_turns(
     bank: Bank, pyramid: Pyramid, demands: Demands, least_share: float, queue: Table, ledger: Ledger, bench: Bench
@@ -177,14 +186,12 @@ def _try_turns(
         ledger.fits[number] = fit
         ledger.used[0] += 1
         accepted |= fit.fate == Fate.ACCEPTED
-        # With a flaw that no cover accounts for, it may be a look-alike of a model that is still to be proposed.
-        flawless = (
-            fit.hole == 0
-            and (fit.filled == 0 or fit.merged > fit.filled)
-            and not (fit.plain and fit.exact < PLAIN_EXACT)
-        )
         touching = fit.excess > 0 and fit.plain  # so that two such can excuse each other
-        if (fit.fate == Fate.ACCEPTED or touching) and flawless and fit.visible + fit.outside >= demands.settling:
+        if (
+            (fit.fate == Fate.ACCEPTED or touching)
+            and _is_flawless(fit)
+            and fit.visible + fit.outside >= demands.settling
+        ):
             hold(bank, pyramid.plane, ledger, number)
         whole = fit.fate == Fate.ACCEPTED and fit.visible == 1
         promising = fit.visible > max(least_share, 0 if accepted else REFUSED_TURN_SHARE)
