@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from itertools import pairwise
+from queue import SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,17 +20,42 @@ CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") els
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """By process, for a fork inherits no threads."""
-    return ThreadPoolExecutor(max(CORES - 1, 1), "lineament-search")
+def _offers(process: int) -> SimpleQueue[Callable[[], object] | None]:
+    """By process, for a fork inherits no threads. An executor's futures would cost more than some of the work."""
+    offers: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+
+    def help_out() -> None:
+        while work := offers.get():
+            with suppress(Exception):  # whoever wants the answer does the work again, and meets the error
+                work()
+            del work  # or it would keep a frame and its library alive
+        offers.put(None)
+
+    def dismiss() -> None:
+        offers.put(None)
+        for helper in helpers:
+            helper.join()
+
+    helpers = [threading.Thread(target=help_out, name="lineament-search", daemon=True) for _ in range(CORES - 1)]
+    for helper in helpers:
+        helper.start()
+    atexit.register(dismiss)  # none may be in a kernel while the interpreter is taken down
+    return offers
 
 
 def begun(work: Callable[[], Answer], worthwhile: bool = True) -> Callable[[], Answer]:
-    """Offer work to another core. Calling what is returned gives the answer."""
-    if CORES == 1 or not worthwhile:
-        return work
-    future = _pool(os.getpid()).submit(work)
-    return lambda: work() if future.cancel() else future.result()
+    """Offer work to another core. Calling what is returned gives the answer, as often as wanted and on any thread."""
+    turn, answers = threading.Lock(), list[Answer]()
+
+    def answer() -> Answer:
+        with turn:
+            if not answers:
+                answers.append(work())
+        return answers[0]
+
+    if CORES > 1 and worthwhile:
+        _offers(os.getpid()).put(answer)
+    return answer
 
 
 def together(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:

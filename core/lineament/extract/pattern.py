@@ -57,15 +57,18 @@ class Pattern:
     def contours(self, level: int, tiles: Grey | None = None) -> Contours:
         """`tiles` limits where a level is traced, and counts only the first time."""
         if level not in self.traced:
-            picture = self.pyramid.levels[level]
-            if tiles is None:
-                tiles = all_tiles(picture)
-                if self._interest is not None:
-                    _keep_tiles(tiles, self._interest, level)
-            threshold = min(max(self.threshold, GRAIN_MARGIN * _survey(picture)[0]), MOST_RAISE * self.threshold)
-            edges = _edges_in_bands(picture, tiles, threshold)
-            self.traced[level] = trace_contours(edges, level, self.pyramid.plane, LEAST_MASS_PX * threshold)
+            self.traced[level] = self.trace(level, tiles)
         return self.traced[level]
+
+    def trace(self, level: int, tiles: Grey | None) -> Contours:
+        picture = self.pyramid.levels[level]
+        if tiles is None:
+            tiles = all_tiles(picture)
+            if self._interest is not None:
+                _keep_tiles(tiles, self._interest, level)
+        threshold = min(max(self.threshold, GRAIN_MARGIN * _survey(picture)[0]), MOST_RAISE * self.threshold)
+        edges = _edges_in_bands(picture, tiles, threshold)
+        return trace_contours(edges, level, self.pyramid.plane, LEAST_MASS_PX * threshold)
 
 
 def _edges_in_bands(picture: Grey, tiles: Grey, threshold: float) -> Table:

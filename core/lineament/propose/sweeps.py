@@ -28,14 +28,15 @@ from lineament.verify.unexplained import free_lengths, tiles_near, unexplained
 
 WHOLE_FRAME_LEVEL = 2  # this and coarser levels are traced everywhere, finer ones only near unexplained edges
 FACE_LEVEL = 1
-FACE_STRIDES = {1: 8, 2: 4, 3: 3}  # by level: pixels of outline between windows
+FACE_STRIDES = {1: 5, 2: 3, 3: 7}  # by level: pixels of outline between windows
 BROKEN_PX = 25  # of level 2: with less contour than this that hints at an overlap, there is none
-HEAP_PX = 150  # with more, the faces are traced at once, on another core
+HEAP_PX = 150  # with more, the finer level is traced at once, on another core
 CROWD_PX, MOST_THINNING = 3000, 3.0  # past so much unexplained contour a megapixel, faces do the work of plain models
 TEXTURE_THINNING = 1.5  # at most, when there are models that faces cannot find
+PLAIN_PATCH_THINNING = 2  # in heaps, large silhouettes are found by their windows
 FACE_THINNING = 0.5  # as a power of the other sweeps'
 CROWDED_VOTES = 1.0  # in a crowded frame, the fine sweep checks no proposal with fewer
-PIECES_A_TASK = 1000
+PIECES_A_TASK = 400
 
 
 class Sweep(NamedTuple):
@@ -47,24 +48,29 @@ class Sweep(NamedTuple):
     persistence: float  # and so many more for each proposal that passes the check
 
 
+class _Details(NamedTuple):
+    contours: Contours
+    faces: Faces
+
+
 _COARSE = range(3, RUNGS)
 GLANCE = Sweep({2: (18, 0), **dict.fromkeys(_COARSE, (8, 16))}, 0.0, 1.5, 0.45, 3, 0.01)
 SECOND_LOOK = Sweep({2: (8, 14), **dict.fromkeys(_COARSE, (7, 0))}, 0.5, 0.5, 0.3, 3, 0.01)
 COARSE = Sweep({2: (3, 5), **dict.fromkeys(_COARSE, (3, 5))}, 0.5, 0.5, 0.0, 10, 0.06)
 LIFTED = Sweep({1: (6, 0), 2: (4, 8), **dict.fromkeys(_COARSE, (4, 8))}, 0.0, 0.5, 0.3, 6, 0.03)
-FINE = Sweep({1: (5, 10)}, 0.0, 0.5, 0.0, 10, 0.06)
+FINE = Sweep({1: (5, 10)}, 0.0, 0.5, 0.0, 22, 0.06)
 FINEST = Sweep({0: (5, 8)}, 0.0, 1.0, 0.0, 6, 0.03)
 SMALL_AND_CLEAR = [Sweep(strides, 0.0, 1.0, 0.35, 3, 0.02) for strides in ({1: (6, 10)}, {0: (4, 6)})]
 # Leaves of a tree and entries of them, for each piece: the fewer pieces there are, the more of both each can have.
 LEAVES, NEIGHBOURS = 2, 6
-FEW_PIECES, MOST_EFFORT = 400, 2.5
+FEW_PIECES, MOST_EFFORT = 300, 2.5
 _NO_PROPOSALS = np.zeros(0, PROPOSAL)
 
 
 def propose_by_index(search: Search, stock: Stock) -> None:
     """A glance finds most parts that lie clear. How much more is done depends on what it leaves."""
     sweeper = _Sweeper(search, stock, search.ledger.holders, search.clock)
-    outlines = begun(sweeper.face_finder()) if stock.darks and sweeper.leftover_px()[1] >= HEAP_PX else None
+    details = begun(sweeper.tracer()) if sweeper.leftover_px()[1] >= HEAP_PX else None
     postponed = sweeper.run(GLANCE, [sweeper.proposals(GLANCE, sweeper.votes(GLANCE))])
     if stock.longest_small_px and not stock.textured:
         small = replace(sweeper, longest_px=stock.longest_small_px)
@@ -81,19 +87,20 @@ def propose_by_index(search: Search, stock: Stock) -> None:
             return
     for level in range(WHOLE_FRAME_LEVEL):  # so far they were traced only near short contours
         search.pattern.traced.pop(level, None)
-    _search_heaps(sweeper, postponed, outlines or sweeper.face_finder())
+    _search_heaps(sweeper, postponed, details or begun(sweeper.tracer()))
 
 
-def _search_heaps(sweeper: _Sweeper, postponed: Table, outlines: Callable[[], Faces]) -> None:
+def _search_heaps(sweeper: _Sweeper, postponed: Table, details: Callable[[], _Details]) -> None:
     """The faces are looked up on another core while the sweeps over the contours run."""
     search, stock = sweeper.search, sweeper.stock
     crowd = sweeper.leftover_px()[0] / (CROWD_PX * max(search.pattern.pyramid.sharp.size / 1e6, 1))
     crowd = min(max(crowd, 1.0), MOST_THINNING)
     thinning = min(crowd, TEXTURE_THINNING) if stock.textured else crowd
     faces = _Sweeper(search, stock, search.ledger.holders.copy(), Clock())
-    by_faces = begun(lambda: faces.proposals(COARSE, faces.face_votes(outlines, crowd)), bool(stock.darks))
+    by_faces = begun(lambda: faces.proposals(COARSE, faces.face_votes(details().faces, crowd)), bool(stock.darks))
     postponed = sweeper.run(COARSE, [sweeper.proposals(COARSE, sweeper.votes(COARSE, thinning)), postponed])
     fine = FINE if crowd == 1 else FINE._replace(least_votes=CROWDED_VOTES)
+    search.pattern.traced[FACE_LEVEL] = details().contours
     proposals = [sweeper.proposals(fine, sweeper.votes(fine, thinning)), by_faces(), postponed]
     search.clock.merge(faces.clock)
     sweeper.run(FINE, proposals)
@@ -140,21 +147,25 @@ class _Sweeper:
             if any(indexed) and not self.search.out_of_time():
                 contours = self._contours(level)
                 self.clock.lap("contours", len(contours.points))
+                if not sweep.least_check and not (self.stock.textured or self.stock.longest_small_px):
+                    strides = strides[0], strides[1] * PLAIN_PATCH_THINNING
                 window, patch = (round(stride * thinning) * has for stride, has in zip(strides, indexed, strict=True))
                 votes += self._look_up(contours, window, patch, sweep.phase, not sweep.least_check)
         return votes
 
-    def face_finder(self) -> Callable[[], Faces]:
-        """For the faces near what is unexplained now. Any thread may call it."""
+    def tracer(self) -> Callable[[], _Details]:
+        """For what lies near the edges that are unexplained now. Any thread may call it."""
         pattern, tiles = self.search.pattern, self._tiles(FACE_LEVEL)
         picture, least_span = pattern.pyramid.levels[FACE_LEVEL], self.stock.least_face_px / 2**FACE_LEVEL
-        return lambda: find_faces(picture, FACE_LEVEL, pattern.flatness(FACE_LEVEL), tiles, least_span)
+        plain = tiles if self.stock.darks else 0 * tiles
+        return lambda: _Details(
+            pattern.trace(FACE_LEVEL, tiles),
+            find_faces(picture, FACE_LEVEL, pattern.flatness(FACE_LEVEL), plain, least_span),
+        )
 
-    def face_votes(self, outlines: Callable[[], Faces], thinning: float) -> list[Table]:
-        if not self.stock.darks:
-            return []
+    def face_votes(self, faces: Faces, thinning: float) -> list[Table]:
         self.clock.restart()
-        pattern, faces, votes = self.search.pattern, outlines(), []
+        pattern, votes = self.search.pattern, []
         for (level, stride), dark in product(FACE_STRIDES.items(), self.stock.darks):
             if tree_of(level, WINDOW) in self.stock.trees and not self.search.out_of_time():
                 contours = contours_of(faces, level, dark, pattern.pyramid.plane)

@@ -76,29 +76,36 @@ def _credit(model: Row, both: complex, fit: Row) -> float:
     return chosen + (min(REVERSED_CREDIT * other, chosen) if model.material else 0.0)
 
 
+@inline
+def _take_hurdle(bank: Bank, pyramid: Pyramid, third: int, least_check: float, one: Row) -> None:
+    model = bank.models[one.model]
+    level, points = frame_level(model.check_level, one.turn), bank.points[model.checks[0] : model.checks[1]]
+    view = _view_of(pyramid, level, model, complex(one.at), complex(one.turn), one.flipped)
+    both = complex(one.check, one.rank) + _agreement_of_lanes(pyramid.levels[level], view, points, third * LANES)
+    check = _credit(model, both, one) / max(min(len(points), (third + 1) * LANES), 1)
+    passed, last = check >= HURDLES[third] * least_check, third == len(HURDLES) - 1
+    one.check = where(passed and not last, both.real, check)
+    one.rank = where(passed, math.sqrt(one.votes) * check**2 if last else both.imag, 0.0)
+    one.sign, one.fate = one.sign * passed, where(passed, Fate.PROPOSED.value, Fate.FAILED_CHECK.value)
+
+
 @lean_kernel
 def check_proposals(bank: Bank, pyramid: Pyramid, proposals: Table, least_votes: float, least_check: float) -> None:
     """Check the proposals with enough votes, and give each that passes a rank that rises with its promise."""
-    for number in range(len(proposals)):
-        if number + 2 * LAG < len(proposals):
-            prefetch(bank.models, proposals[number + 2 * LAG].model)
-        if number + LAG < len(proposals) and proposals[number + LAG].votes >= least_votes:
-            first = bank.models[proposals[number + LAG].model].checks[0]
-            for ahead in range(0, CHECK_POINTS + 1, 8):
-                prefetch(bank.points, first + ahead)
-        one = proposals[number]
-        if one.votes < least_votes:
-            continue
-        model, both, one.fate, one.rank = bank.models[one.model], 0j, Fate.FAILED_CHECK, 0.0
-        level, points = frame_level(model.check_level, one.turn), bank.points[model.checks[0] : model.checks[1]]
-        view = _view_of(pyramid, level, model, complex(one.at), complex(one.turn), one.flipped)
-        for third in range(len(HURDLES) if len(points) else 0):
-            both += _agreement_of_lanes(pyramid.levels[level], view, points, third * LANES)
-            one.check = _credit(model, both, one) / max(min(len(points), (third + 1) * LANES), 1)
-            if one.check < HURDLES[third] * least_check:
-                break
-        if one.check >= least_check:
-            one.fate, one.rank = Fate.PROPOSED, math.sqrt(one.votes) * one.check**2
+    for one in proposals:
+        one.rank, one.check, one.sign = 0, 0, one.votes >= least_votes
+    # Hurdle by hurdle, so that no proposal waits for the verdict on the one before. Meanwhile `sign` marks those that
+    # are still running, and `check` and `rank` hold their two sums.
+    for third in range(len(HURDLES)):
+        for number in range(len(proposals)):
+            if third == 0 and number + 2 * LAG < len(proposals):
+                prefetch(bank.models, proposals[number + 2 * LAG].model)
+            if number + LAG < len(proposals) and proposals[number + LAG].sign:
+                first = bank.models[proposals[number + LAG].model].checks[0] + third * LANES
+                for ahead in (0, LANES // 2, LANES - 1):
+                    prefetch(bank.points, first + ahead)
+            if proposals[number].sign:
+                _take_hurdle(bank, pyramid, third, least_check, proposals[number])
 
 
 @lean_kernel

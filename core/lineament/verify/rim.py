@@ -10,7 +10,6 @@ from lineament.jit import step
 from lineament.lanes import LANES, lanes_of, total
 from lineament.memory import load, read
 from lineament.model.bank import cell_steps
-from lineament.model.model import STARTS_CONTOUR
 from lineament.verify.holes import PURE_THUMB
 from lineament.verify.probes import Scene
 from lineament.verify.tones import tone_of

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from lineament.verify.rim import rim_of
 from lineament.arrays import Grey, Row
 from lineament.extract.sampling import length
 from lineament.jit import step
@@ -12,6 +11,7 @@ from lineament.verify.fits import Fate
 from lineament.verify.holes import find_hole
 from lineament.verify.junctions import read_junctions
 from lineament.verify.probes import Bench, Scene
+from lineament.verify.rim import rim_of
 from lineament.verify.tones import drop_foreign_edges, looks_like_ground, read_gaps, read_tones
 
 # Shares of the contrast between material and ground.

@@ -10,7 +10,7 @@ import numpy as np
 from lineament.arrays import Grey, Ints, Row
 from lineament.extract.sampling import times, tone_at
 from lineament.jit import inline, step
-from lineament.lanes import LANES, where
+from lineament.lanes import LANES
 from lineament.memory import load, store
 from lineament.model.model import ON_HOLE, ON_RIM, STARTS_CONTOUR
 from lineament.verify.probes import Bench, Scene
@@ -97,7 +97,7 @@ def read_tones(model: Row, count: int, support: Grey, backdrop: float, fit: Row,
 
 @step
 def drop_foreign_edges(count: int, support: Grey, material: float, fit: Row, probes: Row) -> None:
-    """An edge with another tone on its inner side belongs to something else, unless the tone drifted there, as in glare."""
+    """An edge with another tone on its inner side is something else's, unless the tone drifted there, as in glare."""
     contrast, own = abs(fit.contrast), probes.joined
     for k in range(0, count, LANES):
         foreign = (abs(load(probes.grey, k) - material) > FOREIGN * contrast) & (load(probes.flags, k) & ON_RIM > 0)
