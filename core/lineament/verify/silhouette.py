@@ -34,7 +34,7 @@ NEARLY_ALL, WHOLE_SCORE = 0.985, 0.7
 
 # Factors on the bar.
 HOPELESS = 0.45  # under it no greys are read
-THICK_BAR, THICK_TRUSTED = 1.8, 0.7  # with less in place than this, for a wall gives chance two edges to offer
+THICK_BAR, THICK_TRUSTED = 1.8, 0.8  # with less in place than this, for a wall gives chance two edges to offer
 LENIENT_BAR = 1.4  # where greys prove nothing
 OVERRUN_BAR, COVER_BAR, MOST_COVERS = 1.3, 0.91, 8  # for each overrun; for each cover, up to so many
 MERGED_BAR, BLENDED_BAR = 1.05, 1.6  # when any of the outline lies in its own tone; to the power of that share
