@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from lineament.model.model import Model
 
 SEARCHES = 200  # for the likeliest models of a batch
-FURTHER_SEARCHES_SHARE = 0.1  # of a batch, for those within LIKELY_DISTANCE
+FURTHER_SEARCHES_SHARE = 0.1  # of a batch, for those within LIKELY_DISTANCE,
+VAIN_SEARCHES = 200  # until so many in a row have found no duplicate
 LIKELY_DISTANCE = 0.1  # between signatures; clean pictures of one part differ by up to 0.06
 NEIGHBOURS = 500  # shared out among a batch's searches
 LEAST_NEIGHBOURS = 4
@@ -28,7 +29,7 @@ _RINGS = np.linspace(0.2, 1.6, 6)  # in RMS radii
 _RING_WIDTH = 0.28
 _TURNS = 5  # harmonics around the centre
 _LENGTH = 1 + len(_RINGS) * (_TURNS + 1)
-_ROWS_AT_ONCE = 256
+_BLOCK = 384
 _BORDER_PX = 8
 
 
@@ -53,24 +54,25 @@ def suspects(signatures: Mapping[str, bytes], new: Sequence[str]) -> Iterator[tu
     names = [name for name in signatures if name not in fresh] + list(new)
     names = [name for name in names if len(signatures.get(name, b"")) == 4 * _LENGTH]
     table = np.frombuffer(b"".join(signatures[name] for name in names), "<f4").reshape(-1, _LENGTH)
-    found = []
-    for start in range(len(names) - len(fresh.intersection(names)), len(names), _ROWS_AT_ONCE):
-        distances = _distances(table[start : start + _ROWS_AT_ONCE], table[: start + _ROWS_AT_ONCE])
-        for index, row in enumerate(distances, start):
-            if index:
-                found.append((row[:index].min(), index))
-    for rank, (least, index) in enumerate(sorted(found)[: SEARCHES + int(FURTHER_SEARCHES_SHARE * len(new))]):
-        if rank < SEARCHES or least < LIKELY_DISTANCE**2:
-            nearest = np.argsort(_distances(table[index : index + 1], table[:index])[0])
-            yield names[index], [names[other] for other in nearest[: max(NEIGHBOURS // len(new), LEAST_NEIGHBOURS)]]
-
-
-def _distances(some: Floats, others: Floats) -> Floats:
-    """Squared."""
-    distances: Floats = some @ (-2 * others.T)
-    distances += np.einsum("ij,ij->i", others, others)
-    distances += np.einsum("ij,ij->i", some, some)[:, None]
-    return distances
+    # A row of the first times one of the second is the squared distance of two signatures.
+    squares, ones = np.einsum("ij,ij->i", table, table)[:, None], np.ones((len(table), 1), np.float32)
+    askers, others = np.hstack([-2 * table, squares, ones]), np.hstack([table, ones, squares])
+    first, least = len(names) - len(fresh.intersection(names)), np.full(len(names), np.inf, np.float32)
+    for start in range(first, len(names), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        within = askers[rows] @ others[rows].T
+        least[rows] = within.min(axis=1, where=np.tri(len(within), k=-1, dtype=bool), initial=np.inf)
+        for earlier in range(0, start, _BLOCK):  # a block's distances stay in the cache
+            before = others[earlier : min(earlier + _BLOCK, start)]
+            np.minimum(least[rows], (before @ askers[rows].T).min(axis=0), out=least[rows])
+    for rank, index in enumerate(np.argsort(least, kind="stable")[: np.isfinite(least).sum()].tolist()):
+        if rank >= SEARCHES + FURTHER_SEARCHES_SHARE * len(new) or (
+            rank >= SEARCHES and least[index] > LIKELY_DISTANCE**2
+        ):
+            return
+        distances, count = others[:index] @ askers[index], min(max(NEIGHBOURS // len(new), LEAST_NEIGHBOURS), index)
+        nearest = np.argpartition(distances, count - 1)[:count]
+        yield names[index], [names[other] for other in nearest[distances[nearest].argsort()]]
 
 
 def confused_with(model: Model, others: Iterable[Model], picture_of: Callable[[str], Grey]) -> str | None:

@@ -156,13 +156,15 @@ class Library:
         return [dataclasses.replace(fact, duplicates=twins.get(name)) for name, fact in facts.items()]
 
     def _duplicates(self, new: list[str]) -> dict[str, str | None]:
-        found = {}
+        found, vain = {}, 0
         for name, nearest in duplicates.suspects(self._store.signatures(), new):
             with suppress(LineamentError):  # the batch is in: a neighbour that is damaged must not fail it now
                 for model in stream_models(self._store, [name]):
                     found[name] = duplicates.confused_with(
                         model, stream_models(self._store, nearest), lambda one: self.lesson(one).sample().picture
                     )
+            if (vain := 0 if found.get(name) else vain + 1) >= duplicates.VAIN_SEARCHES:
+                break
         return found
 
     def remove(self, *names: str) -> None:
