@@ -19,7 +19,7 @@ from lineament.files.store import Store, Taught
 if TYPE_CHECKING:
     from lineament.picking.grips import Workpiece
 
-KEPT_WORKPIECES = 256  # about 0.2 MB each; another takes a few milliseconds to make
+KEPT_WORKPIECES = 1024  # more than a frame shows; about 0.2 MB each; another takes a few milliseconds to make
 PREPARED_MODELS = 100  # in a larger library, a model's workpiece is made when it is first found
 
 

@@ -36,16 +36,16 @@ class Grip(NamedTuple):
         heading = cmath.rect(1, -math.radians(pick.angle))
         return cls(pick.name, locate(pick.at) if pick.at else 0j, heading, _footprint(pick, sizes), pick.reversible)
 
-    def choices(self, placing: Placing, centre: complex, symmetry: int, wrist: complex) -> tuple[Places, Places]:
+    def choices(
+        self, placing: Placing, centre: complex, symmetry: int, wrist: complex
+    ) -> list[tuple[complex, complex]]:
         """Its equal places and headings on a part that turns about `centre`, the nearest to `wrist` first."""
-        (at,), (heading,) = placing.placed(np.array([self.at])), placing.turned(np.array([self.heading]))
+        at, heading = placing.turned(np.array([self.at, self.heading])).tolist()
         heading, count = heading / abs(heading), symmetry or ROUND_TURNS
-        turns = np.exp(2j * np.pi / count * np.arange(count)) * (1 if symmetry else wrist / heading)
-        places, headings = centre + (at - centre) * turns, heading * turns
-        if self.reversible:
-            places, headings = np.tile(places, 2), np.append(headings, -headings)
-        order = np.argsort(np.abs(headings - wrist).round(9), kind="stable")
-        return places[order], headings[order]
+        turns = [cmath.rect(1, math.tau * k / count) * (1 if symmetry else wrist / heading) for k in range(count)]
+        ways = (heading, -heading) if self.reversible else (heading,)
+        choices = [(centre + (at + placing.shift - centre) * turn, way * turn) for way in ways for turn in turns]
+        return sorted(choices, key=lambda choice: round(abs(choice[1] - wrist), 9))
 
 
 class Workpiece(NamedTuple):

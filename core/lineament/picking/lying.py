@@ -28,6 +28,7 @@ class Lying:
         self.foot, self.magnification = foot, magnification
         self.centre = reference.centre_at(part.pose)
         self.radius = reference.radius * part.scale
+        self.extent = self.radius + (abs(self.centre - foot) + self.radius) * (magnification - 1)  # with its walls
 
     @cached_property
     def rim(self) -> tuple[Places, Places]:
@@ -41,13 +42,6 @@ class Lying:
 
     def zoomed(self, places: Places, factor: float) -> Places:
         return places if factor == 1 else self.foot + (places - self.foot) * factor
-
-    def near(self, centre: complex, radius: float) -> bool:
-        return abs(self.centre - centre) < self.radius + radius + self.slant(self.radius)
-
-    def slant(self, reach: float) -> float:
-        """The widest that a side wall can look, up to this far from its centre."""
-        return (abs(self.centre - self.foot) + reach) * (self.magnification - 1)
 
     def shown_on(self, other: Lying) -> float | None:
         """The share that shows of its outline within another part; None when none lies within."""
@@ -64,10 +58,12 @@ class Lying:
         own, theirs = self.shown_on(other), other.shown_on(self)
         return (own is not None and own < SHOWN_SHARE) or (theirs is not None and theirs > BURIED_SHARE)
 
-    def covers(self, places: Places, least: float = SURROUND) -> Flags:
-        """Where its top or its side walls are seen. By default, their blur counts too."""
-        zooms = {1.0, (1 + self.magnification) / 2, self.magnification}
-        return np.asarray(np.any([self.body(self.zoomed(places, zoom)) >= least for zoom in zooms], axis=0))
+    def covers(self, places: Places) -> Flags:
+        """Where its top or its side walls are seen, or their blur."""
+        if self.magnification == 1:
+            return self.body(places) >= SURROUND
+        zooms = np.array([[1.0], [(1 + self.magnification) / 2], [self.magnification]])
+        return np.asarray((self.body(self.foot + (places - self.foot) * zooms) >= SURROUND).any(axis=0))
 
     @cached_property
     def ground(self) -> tuple[float, float]:

@@ -15,13 +15,14 @@ from lineament.inspection.view import View
 from lineament.job import Job
 from lineament.picking.grips import Grip, Workpiece
 from lineament.picking.lying import Lying
-from lineament.picking.room import Room
+from lineament.picking.room import Crowd, Room
 from lineament.records import Detection, Pick, Unknown
 
 
 class Picker:
     def __init__(self, image: Grey, plane: Plane, optics: Optics, unknown: Sequence[Unknown], job: Job) -> None:
-        self._view, self._rectifier, self._unknown = View(image, plane), optics.rectifier, unknown
+        self._view, self._rectifier = View(image, plane), optics.rectifier
+        self._boxes = np.array([each.box for each in unknown]).T[..., None]
         self._all = job.order == "pick"
         self._wrist = heading_of(job.wrist_deg)
         if self._rectifier:
@@ -41,11 +42,12 @@ class Picker:
             Lying(self._view, part, piece.reference, foot, piece.magnification)
             for part, piece in zip(parts, pieces, strict=True)
         ]
+        crowd = Crowd(lying)
 
         def described(own: Lying, piece: Workpiece) -> Detection:
             if not piece.grips and not self._all:
                 return own.part
-            room = Room(own, lying)
+            room = Room(own, crowd)
             picks = tuple(self._pick(grip, room, centre_of(own.part)) for grip in piece.grips)
             return replace(own.part, on_top=room.on_top, picks=picks or None)
 
@@ -54,10 +56,10 @@ class Picker:
     def _pick(self, grip: Grip, room: Room, centre: complex) -> Pick:
         """Of the equal places that have room, the one with the smallest turn of the wrist."""
         own = room.own
-        places, headings = grip.choices(own.placing, centre, own.part.symmetry, self._wrist)
-        footprints = (place + heading * grip.footprint for place, heading in zip(places, headings, strict=True))
+        choices = grip.choices(own.placing, centre, own.part.symmetry, self._wrist)
+        footprints = (place + heading * grip.footprint for place, heading in choices)
         free = next((k for k, each in enumerate(footprints) if room.is_free(each) and self._clear(each)), None)
-        place, heading, world = complex(places[free or 0]), complex(headings[free or 0]), None
+        (place, heading), world = choices[free or 0], None
         if self._rectifier:
             world = in_world(self._rectifier, place, heading, own.magnification)
             place, heading = in_frame(self._rectifier.plane, place, heading)
@@ -65,8 +67,8 @@ class Picker:
 
     def _clear(self, footprint: Places) -> bool:
         """Of the boxes of unknown objects."""
-        if not self._unknown:
+        if not self._boxes.size:
             return True
         raw = self._rectifier.to_frame(footprint) if self._rectifier else footprint
-        x, y, width, height = np.transpose([each.box for each in self._unknown])[..., None]
+        x, y, width, height = self._boxes
         return not ((x <= raw.real) & (raw.real <= x + width) & (y <= raw.imag) & (raw.imag <= y + height)).any()

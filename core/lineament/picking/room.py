@@ -12,12 +12,24 @@ from lineament.inspection.verdict import WHOLLY_VISIBLE
 from lineament.picking.lying import LEAST_POINTS, Lying
 
 
+class Crowd:
+    """The parts of one frame."""
+
+    def __init__(self, parts: Sequence[Lying]) -> None:
+        self._parts = parts
+        self._centres, self._extents = np.array([[part.centre for part in parts], [part.extent for part in parts]])
+
+    def near(self, centre: complex, radius: float, but: Lying) -> list[Lying]:
+        close = (np.abs(self._centres - centre) < self._extents.real + radius).nonzero()[0].tolist()
+        return [self._parts[k] for k in close if self._parts[k] is not but]
+
+
 class Room:
     """One part among the others of its frame."""
 
-    def __init__(self, own: Lying, parts: Sequence[Lying]) -> None:
-        self.own, self.others = own, [other for other in parts if other is not own]
-        self.above = [other for other in self.others if other.near(own.centre, own.radius) and own.lies_under(other)]
+    def __init__(self, own: Lying, crowd: Crowd) -> None:
+        self.own, self._crowd = own, crowd
+        self.above = [other for other in crowd.near(own.centre, own.radius, own) if own.lies_under(other)]
         self.on_top = not self.above and own.part.visible >= WHOLLY_VISIBLE
 
     def is_free(self, footprint: Places) -> bool:
@@ -26,11 +38,11 @@ class Room:
         if np.isnan(own.view.tones(footprint)).any():
             return False
         beside = footprint[~(own.body(footprint) > SURROUND)]
-        middle = complex(footprint.mean())
+        middle = complex(footprint.sum()) / len(footprint)
         reach = float(np.abs(footprint - middle).max())
-        for other in self.others:
+        for other in self._crowd.near(middle, reach + abs(middle - own.foot) * (own.magnification - 1), own):
             places = footprint if other in self.above else beside
-            if len(places) and other.near(middle, reach + abs(middle - own.foot) * (own.magnification - 1)):
+            if len(places):
                 met = other.body(own.zoomed(places, other.magnification / own.magnification))
                 if (met > SURROUND).any():
                     return False
