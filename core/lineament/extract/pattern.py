@@ -21,7 +21,8 @@ INTEREST_PX = TILE_PX  # the side of the cells by which a search is narrowed
 TILES_A_TASK = 500
 MOST_EDGE_SHARE = 0.4  # of a level's pixels; only pure noise comes near it
 GRAIN_MARGIN = 4.0  # an edge must be this many times as strong as the ground's grain,
-MOST_RAISE = 2.0  # but grain raises the threshold no more than this: on a busy frame it may be the parts' own edges
+# but on a busy frame that may be the parts' own edges, so the threshold rises by this factor at most, and to this.
+MOST_RAISE, HIGHEST_THRESHOLD = 3.5, 6.0
 FLAT_MARGIN, MOST_FLAT_GRADIENT = 3.2, 5.0  # times the grain; grey levels a pixel
 LEAST_MASS_PX = 12  # a contour at the threshold must be this long, and a stronger one in proportion
 BUSY_GRADIENT, CALM_AREA_PX = 6, 150_000  # grey levels a pixel of level 2; the area that steep in a frame of ten parts
@@ -66,7 +67,9 @@ class Pattern:
             tiles = all_tiles(picture)
             if self._interest is not None:
                 _keep_tiles(tiles, self._interest, level)
-        threshold = min(max(self.threshold, GRAIN_MARGIN * _survey(picture)[0]), MOST_RAISE * self.threshold)
+        threshold = min(
+            max(self.threshold, GRAIN_MARGIN * _survey(picture)[0]), MOST_RAISE * self.threshold, HIGHEST_THRESHOLD
+        )
         edges = _edges_in_bands(picture, tiles, threshold)
         return trace_contours(edges, level, self.pyramid.plane, LEAST_MASS_PX * threshold)
 

@@ -24,6 +24,7 @@ NEAR_AGREEMENT = 0.5  # of the model's agreement with its own picture
 NEAR_SHARE = 0.5  # of the outline
 MOST_TURNS, TELLING_POINTS = 256, 40
 MISPLACED_PX, SMALL_RADIUS_PX = 0.75, 25.0  # of the work level; in a smaller model, less in proportion
+CLEAN_MISPLACED_PX = 0.55  # for a silhouette that is judged on a coarser level than the frame's own
 ROUND_AGREEMENT, ROUND_DRIFT_DEG = 0.8, 2.5
 CENTRING_TURNS = 6
 FINE_TEETH, FINE_TEETH_SHARE = 20, 0.7  # so many teeth are barely resolved, and this share of their turns must fit
@@ -39,7 +40,9 @@ def with_symmetry(model: Model, pyramid: Pyramid, centre: complex) -> tuple[Mode
     points = model.points[header["rungs"][0, level] : header["rungs"][0, level + 1]]
     fits, even = _promising_turns(header, pyramid, points, centre, model.options.flip)
     bench, odd, started = new_bench(), slice(1, 1 + len(ODD_TURNS_DEG)), fits["turn"].copy()
-    misplaced_px = MISPLACED_PX * min(header["radius"][0] / SMALL_RADIUS_PX, 1)
+    misplaced_px = (CLEAN_MISPLACED_PX if level and header["material"][0] else MISPLACED_PX) * min(
+        header["radius"][0] / SMALL_RADIUS_PX, 1
+    )
     faint = measure_fits(bank, pyramid, fits, bench)[:, : len(points)] < FULL_SUPPORT * (1 - misplaced_px**2)
     astray = _astray(faint, points)
     astray &= ~astray[0]  # the first fit is the model where it was taught

@@ -15,7 +15,8 @@ from lineament.model.bank import Bank, frame_level, points_from
 from lineament.model.model import NORMAL_STEPS, POSITION_STEPS
 from lineament.verify.fits import Fate
 
-REVERSED_CREDIT = 0.5  # for a silhouette's edge of the other sign, as over something darker than itself
+REVERSED_CREDIT = 0.65  # for a silhouette's edge of the other sign, as over something darker than itself,
+MOST_REVERSED = 2.0  # up to so many times the credit for the taught sign
 CHECK_POINTS = 3 * LANES
 HURDLES = (0.75, 0.85, 1.0)  # of the least check, after each third of the points; each is spread over the whole model
 LAG = 6  # proposals between asking for memory and reading it
@@ -70,10 +71,9 @@ def agreement(pyramid: Pyramid, model_level: int, model: Row, points: Table, fit
 
 
 @inline
-def _credit(model: Row, both: complex, fit: Row) -> float:
-    fit.sign = -1 if model.any_polarity and both.imag > both.real else 1
-    chosen, other = (both.real, both.imag) if fit.sign > 0 else (both.imag, both.real)
-    return chosen + (min(REVERSED_CREDIT * other, chosen) if model.material else 0.0)
+def credit_of(model: Row, both: complex, sign: int) -> float:
+    chosen, other = (both.real, both.imag) if sign > 0 else (both.imag, both.real)
+    return chosen + (min(REVERSED_CREDIT * other, MOST_REVERSED * chosen) if model.material else 0.0)
 
 
 @inline
@@ -82,7 +82,8 @@ def _take_hurdle(bank: Bank, pyramid: Pyramid, third: int, least_check: float, o
     level, points = frame_level(model.check_level, one.turn), bank.points[model.checks[0] : model.checks[1]]
     view = _view_of(pyramid, level, model, complex(one.at), complex(one.turn), one.flipped)
     both = complex(one.check, one.rank) + _agreement_of_lanes(pyramid.levels[level], view, points, third * LANES)
-    check = _credit(model, both, one) / max(min(len(points), (third + 1) * LANES), 1)
+    one.sign = -1 if model.any_polarity and both.imag > both.real else 1
+    check = credit_of(model, both, one.sign) / max(min(len(points), (third + 1) * LANES), 1)
     passed, last = check >= HURDLES[third] * least_check, third == len(HURDLES) - 1
     one.check = where(passed and not last, both.real, check)
     one.rank = where(passed, math.sqrt(one.votes) * check**2 if last else both.imag, 0.0)

@@ -60,7 +60,7 @@ def _list_claims(bank: Bank, fit: Row, support: Grey, claims: _Claims, first: in
     points, outward = rung(bank, model, model.work_level), times(unit(fit.turn), fit.sign)
     for k in range(len(points)):
         claims.at[last] = fit.at + arm_of(points[k], model, fit.turn, fit.flipped)
-        claims.normal[last] = normal_of(points[k], outward, fit.flipped)
+        claims.normal[last] = normal_of(points[k], -outward if support[k] & 1 else outward, fit.flipped)
         claims.information[last] = support[k] / FULL_SUPPORT * points[k].information / INFORMATION_STEPS
         last += support[k] > 0
     return int(last)

@@ -22,7 +22,7 @@ GLOSSY_SNUG, GLOSSY_SHARE = 0.8, 0.6  # walls and shadows blur the edges of bare
 SNUG_CLOSENESS = 0.75  # the mean closeness of the points that line up, under which evidence falls in proportion
 WHOLE = 0.9  # a silhouette with this much of its outline in place needs no more evidence, however plain it is
 WHOLE_DOUBT = 0.15  # is added to the missing share, so that a whole outline's evidence is finite
-FULL_SUPPORT = 255
+FULL_SUPPORT = 254
 MISSING_MERIT = 0.2  # what a pixel of missing outline costs, where one in place earns 1
 MERITING_EDGE = 0.3  # of a fit's mean edge strength: a fainter one earns less, so that grain decides between no rivals
 MOST_SWELL_PX = 0.5  # of the work level: more or less light makes a silhouette thinner or fatter all round
@@ -38,8 +38,8 @@ def bar_for(chances: float) -> float:
 
 
 @step
-def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) -> float:
-    """How well each point is borne out, 0 to 255, and the fit's sums of that. Returns the share of the taught sign."""
+def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) -> None:
+    """How well each point is borne out, 0 to FULL_SUPPORT, and the fit's sums of that."""
     seen = inside = taught = lanes_of(0)
     closeness = squares = information = merit = exact = strengths = lanes_of(0.0)
     small = max(SMALL_RADIUS_PX * (1 << model.work_level) / model.radius, 1.0)
@@ -54,7 +54,7 @@ def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) 
         after = where(load(probes.flags, k + 1) & STARTS_CONTOUR == 0, load(probes.closeness, k + 2), 0.0)
         value = min(load(probes.closeness, k + 1), max(before, after))  # a point alone is chance
         gap, strength = load(probes.gap, k), load(probes.strength, k)
-        store(support, k, FULL_SUPPORT - int(FULL_SUPPORT * (1 - value)))
+        store(support, k, where(value > 0, FULL_SUPPORT - 2 * int(FULL_SUPPORT // 2 * (1 - value)) + (strength < 0), 0))
         inside, seen, taught = inside + load(probes.inside, k), seen + (value > 0), taught + (value * strength > 0)
         closeness, squares = closeness + value, squares + where(value > 0, gap * gap, 0.0)
         exactly = value * max(1 - gap * gap * (small / EXACT_PX) ** 2, 0.0)
@@ -65,10 +65,10 @@ def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) 
     count = max(count - int(fit.hidden * count + 0.5), 1)
     fit.visible, fit.outside, fit.score = total(seen) / count, 1 - total(inside) / count, total(closeness) / count
     fit.spread, fit.information = math.sqrt(total(squares) / found), total(information) / INFORMATION_STEPS
+    fit.taught = total(taught) / found
     fit.exact, missing = total(exact) / (total(information) + 1e-6), 1 - fit.visible - fit.outside
     fit.merit = (total(merit) - MISSING_MERIT * missing * count) * model.spacing * length(fit.turn)
     fit.evidence = evidence_of(fit, fit.information, fit.visible)
-    return float(total(taught) / found)
 
 
 @inline

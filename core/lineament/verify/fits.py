@@ -65,6 +65,7 @@ FIT = np.dtype(
         ("score", np.float32),
         ("merit", np.float32),  # pixels of outline that lined up, each weighted by its closeness
         ("spread", np.float32),  # RMS distance of the edges that lined up, in pixels of the work level
+        ("taught", np.float32),  # the share of those that have the taught sign
         ("exact", np.float32),  # the share of its information that lies all but exactly in place
         ("information", np.float32),
         ("evidence", np.float32),

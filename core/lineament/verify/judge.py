@@ -17,6 +17,7 @@ from lineament.verify.texture import correlate
 
 ANGLE_SLACK_RAD = math.radians(1)
 LEAST_TAUGHT_SIGN, PLAIN_TAUGHT_SIGN = 0.25, 0.75  # of the edges that line up; for a plain fit of no one tone
+SILHOUETTE_SIGN, CLEAR_CONTRAST = 0.08, 30  # so few do for a part of one tone, so many grey levels from the backdrop
 SHARP_SCORE = 0.7  # a textured fit that scores less is placed by its greys and not by its edges,
 CLIMB_FROM = 0.45  # if they correlate this well
 MOST_UNLIKE = 0.28  # 1 less the correlation: a closer likeness is enough alone
@@ -54,13 +55,17 @@ def judge(bank: Bank, pyramid: Pyramid, bar: float, backdrop: float, fit: Row, s
     if model.material:
         take_off_swell(bench.probes, count)
     fit.glossy = fit.rimmed = False
-    taught_sign = weigh_support(model, count, fit, bench.probes, support)
+    weigh_support(model, count, fit, bench.probes, support)
+    taught_sign = fit.taught
     fit.bar, fit.grip = bar, grip_of(bench.probes, count, support)
-    if taught_sign < LEAST_TAUGHT_SIGN:
+    if taught_sign < (SILHOUETTE_SIGN if model.material and not math.isnan(backdrop) else LEAST_TAUGHT_SIGN):
         return Fate.WRONG_POLARITY.value
     scene = scene_of(pyramid, model.work_level if model.material else model.check_level, fit)
     if model.material:
         fate = judge_silhouette(scene, model, count, thumb, support, backdrop, fit, bench)
+        faint = fit.plain or fit.glossy or abs(fit.contrast) < CLEAR_CONTRAST
+        if fate == Fate.ACCEPTED and faint and taught_sign < LEAST_TAUGHT_SIGN:
+            return Fate.WRONG_POLARITY.value
         if fate == Fate.ACCEPTED and fit.plain and fit.glossy and taught_sign < PLAIN_TAUGHT_SIGN:
             return Fate.WRONG_POLARITY.value  # a hole of that shape, through which various things show
     else:

@@ -25,15 +25,17 @@ FITS_A_MEGAPIXEL, LEAST_FITS, MOST_FITS = 2000, 3000, 30000  # that one search m
 
 class Ledger(NamedTuple):
     fits: Table
-    support: Grey  # for each fit, how well each of its points is borne out
+    support: Grey  # for each fit, how well each of its points is borne out; odd when by an edge of the other sign
     used: Ints  # one number: the fits in use
+    failures: Ints  # one number: the proposals that have failed in a row
     holders: Ints  # for each cell of the raw frame, the fit that explains its edges, plus 1; 0 for none
 
 
 def new_ledger(shape: tuple[int, ...]) -> Ledger:
     room = min(LEAST_FITS + shape[0] * shape[1] * FITS_A_MEGAPIXEL // 10**6, MOST_FITS)
     holders = np.zeros((shape[0] // CELL_PX + 1, shape[1] // CELL_PX + 2), np.int16)  # two are read at once
-    return Ledger(np.empty(room, FIT), np.empty((room, MOST_POINTS), np.uint8), np.zeros(1, np.int64), holders)
+    fits, support = np.empty(room, FIT), np.empty((room, MOST_POINTS), np.uint8)
+    return Ledger(fits, support, np.zeros(1, np.int64), np.zeros(1, np.int64), holders)
 
 
 @inline

@@ -91,6 +91,7 @@ class Search:
         due = order[proposals["check"][order] >= least_check] if least_check else order
         least = CHECK_OF_SHARE * self.least_share, self.least_share, self.bar, self._least_information
         demands = Demands(*least, self.pattern.backdrop, patience, settling)
+        self.ledger.failures[0] = 0
         for first in range(0, len(due), TRIALS_BETWEEN_LOOKS):
             batch = due[first : first + TRIALS_BETWEEN_LOOKS]
             if self.out_of_time():

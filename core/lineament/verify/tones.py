@@ -5,6 +5,8 @@ A tone's *bareness* runs from 0, the part's material, to 1, the ground that it l
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from lineament.arrays import Grey, Ints, Row
@@ -30,6 +32,7 @@ FAINTEST_HOLE = 0.06  # between a hole that blur has all but closed and its wall
 
 GROUND_QUANTILE = 0.8  # of the tones beside the outline, from the material's side: the rest may be other parts
 LEAST_BACKDROP = 0.25  # of them
+HEAPED_SIGN = 0.42  # a fit with fewer of its edges of the taught sign lies on other things
 BLOTCH_QUANTILES, CLUTTER_QUANTILES = (0.15, 0.85), (0.12, 0.92)
 DEPTH_PX, DEPTH_OF_SPREAD = 1.25, 2.0  # of the work level: how far from a missing edge its two tones are read
 PAST_WALL = 2.4  # times as deep: a side wall may hide a hole's rim, but not this much of it
@@ -78,13 +81,14 @@ def read_tones(model: Row, count: int, support: Grey, backdrop: float, fit: Row,
     inner, outer, probes, total = bench.counts[:256], bench.counts[256:512], bench.probes, 0
     bench.counts[:512].fill(0)
     darker = model.material * fit.sign < 0
+    heaped = fit.taught < HEAPED_SIGN and not math.isnan(backdrop)  # then its edges say little of the ground
     for k in range(count):
-        if support[k] and probes.flags[k] & ON_RIM and probes.strength[k] > 0:
+        if support[k] and probes.flags[k] & ON_RIM and (probes.strength[k] > 0 or heaped):
             inner[np.uint8(probes.grey[k])] += 1
             outer[np.uint8(probes.beside[k])] += 1
             total += 1
     material = _quantile(inner, total, 0.5)
-    ground = _ground(outer, total, material, backdrop, darker)
+    ground = backdrop if heaped else _ground(outer, total, material, backdrop, darker)
     fit.contrast = max(ground - material, 1.0) if darker else min(ground - material, -1.0)
     fit.blotch = (_quantile(inner, total, BLOTCH_QUANTILES[1]) - _quantile(inner, total, BLOTCH_QUANTILES[0])) / abs(
         fit.contrast

@@ -12,7 +12,7 @@ from lineament.extract.sampling import dot, length
 from lineament.jit import inline, kernel, lean_kernel, step
 from lineament.model.bank import Bank, allows_turn, arm_of, rung
 from lineament.model.model import MOST_POINTS
-from lineament.verify.check import agreement
+from lineament.verify.check import agreement, credit_of
 from lineament.verify.evidence import WHOLE, weigh_support
 from lineament.verify.fits import SAME_POSE_PX, Fate, pose_gap
 from lineament.verify.holes import bare_share
@@ -84,7 +84,7 @@ def _main_holder(bank: Bank, pyramid: Pyramid, ledger: Ledger, least_check: floa
     if count == len(points) or shared_out:
         return -1
     both = agreement(pyramid, model.check_level, model, free[:count], fit)
-    own = (both.real if fit.sign > 0 else both.imag) / len(points)
+    own = credit_of(model, both, fit.sign) / len(points)
     return -1 if own >= OWN_CHECK * max(least_check, OWN_OF_CHECK * fit.check) else holder - 1
 
 
@@ -205,28 +205,30 @@ def try_fits(
     bank: Bank, pyramid: Pyramid, proposals: Table, order: Ints, demands: Demands, ledger: Ledger, bench: Bench
 ) -> int:
     """Try checked proposals in order, until too many fail in a row. Returns how many were gone through."""
-    queue, free, failures = bench.fits, bench.points, 0
+    queue, free, failures = bench.fits, bench.points, ledger.failures
     for done in range(len(order)):
-        if failures >= demands.patience or ledger.used[0] + OTHER_TURNS >= len(ledger.fits):
+        if failures[0] >= demands.patience or ledger.used[0] + OTHER_TURNS >= len(ledger.fits):
             return done
         proposal, fit, least_share = proposals[order[done]], queue[0], demands.share
         queue[0], proposal.fate = queue[BLANK_FIT], Fate.REPEAT  # unless it fails here, the ledger has its story
         fit.model, fit.at, fit.turn, fit.flipped = proposal.model, proposal.at, proposal.turn, proposal.flipped
         fit.sign, fit.check = proposal.sign, proposal.check
-        if _is_repeat(ledger, bank.models[fit.model], False, fit):
+        model = bank.models[fit.model]
+        if _is_repeat(ledger, model, False, fit):
             continue
         holder = _main_holder(bank, pyramid, ledger, demands.check, fit, free)
-        if holder >= 0:  # then it matters only as a rival
+        rival = holder >= 0 and (bank.models[ledger.fits[holder].model].material != 0) == (model.material != 0)
+        if holder >= 0:  # then it matters only if it does about as well
             least_share = max(ledger.fits[holder].visible - RIVAL_SHARE_GAP, least_share)
             if fit.check < RIVAL_CHECK * ledger.fits[holder].check:
                 proposal.fate = Fate.OUTDONE
                 continue
         fate = refine_roughly(bank, pyramid, least_share, fit, bench)
-        failures += holder < 0 and fit.rough_share < NEAR_MISS_SHARE
+        failures[0] += not rival and fit.rough_share < NEAR_MISS_SHARE
         if fate != Fate.PROPOSED:
             proposal.fate = fate if holder < 0 else Fate.OUTDONE.value
         elif _try_turns(bank, pyramid, demands, least_share, queue, ledger, bench):
-            failures = 0
+            failures[0] = 0
     return len(order)
 
 
