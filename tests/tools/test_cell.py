@@ -114,7 +114,7 @@ LOOKS = {  # ground, top and walls
     "backlit": (200, 70, 70),
     "dark": (200, 70, 40),
     "light": (200, 70, 150),
-    "unseen": (200, 70, 200),
+    "unseen": (40, 190, 40),
     "shaded": (200, 70, (30, 130)),
     "bright": (40, 190, (50, 150)),
 }
@@ -139,7 +139,20 @@ def test_walls_of_any_tone_cost_no_part_and_no_accuracy(robot, tmp_path, look, d
     assert not result.unknown
     for part in result.detections:
         world = part.world.x, part.world.y, (part.world.angle - offsets[part.model] + 180) % 360 - 180
-        assert world == pytest.approx(PLACES[::-1][int(part.model)], abs=0.1)
+        x, y, angle = PLACES[::-1][int(part.model)]
+        assert world[:2] == pytest.approx((x, y), abs=0.1)
+        assert world[2] == pytest.approx(angle, abs=0.1 if drawn else 0.2)  # this cell has 2 px/mm
+
+
+@pytest.mark.parametrize("look", ["backlit", "dark", "light"])
+def test_a_thick_nut_and_washer_keep_their_symmetry_in_a_picture(robot, tmp_path, look):
+    library, shapes = Library(tmp_path / "parts.db", create=True), (simulation.nut(70), simulation.washer(70, 34))
+    scene = [laid(part.shape, x, -120, 10) for part, x in zip(shapes, (380, 520), strict=True)]
+    picture = CELL.picture(scene, HEIGHT_MM, 0, *LOOKS[look])
+    for part, shape in zip(shapes, scene, strict=True):
+        u, v = map(round, CELL.seen(shape, HEIGHT_MM).centroid.coords[0])
+        learnt = library.teach(part.name, picture, roi=(u - 95, v - 90, 190, 190), height_mm=10, calibration=robot)
+        assert learnt.symmetry == part.symmetry
 
 
 @pytest.mark.parametrize("wall", [70, 150])

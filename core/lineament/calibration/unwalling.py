@@ -6,11 +6,13 @@ is drawn anew. Points are x + iy, and a *relief* is 0 on the ground and 1 on the
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.ndimage import binary_fill_holes, gaussian_filter1d, map_coordinates
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import binary_dilation, binary_fill_holes, gaussian_filter1d, label, map_coordinates
 from scipy.special import ndtr
 
 from lineament.arrays import Flags, Floats, Grey, Places
@@ -22,11 +24,14 @@ WIDE_WALL_PX = 5.5  # a narrower wall's two edges blur into one
 SIDE_PX = 2.3  # from an edge to where its blur has ended
 UNKNOWN_PX = 4  # masked around an edge that the part itself screens
 UNSURE_PX = 8.0  # a narrower notch may be misdrawn, whatever its walls look like
+SPOILT_POINTS, LONGEST_BRIDGE_PX = 3, 28  # on each side of a stretch that cannot be measured; of it and those
 LEAST_PIXELS, LEAST_CONTOUR_PX = 100, 10
 # Reliefs.
 DISTINCT = 0.14  # by which two tones must differ to be told apart
-FAINT_WALL, STRONG_WALL = 0.35, 0.6  # under the first, others may be lost in the ground; over the second, see below
+FAINT_WALL = 0.35  # where some walls have less, others may be lost in the ground
+STRONG_WALL = 0.6  # a wall with more is measured at its lower edge
 UNSWEPT, UNSWEPT_SOLID = 0.078, 0.28  # a silhouette with more left over is no top swept down its walls
+UNSWEPT_SHADED = 0.2  # beside shadows, and so for a dark part, whose walls hardly ever are as bright as the ground
 # Shares.
 PLAIN, NOTABLE = 0.8, 0.06
 GUESS_WEIGHT = 1e-3  # against a profile's mean squared misfit
@@ -53,7 +58,7 @@ def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification
         return Unwalled(picture, mask)
     face = float(np.median(smooth[core])) or 1.0
     relief = rises / face
-    top, veiled = _rough_top(np.asarray(smooth / face), solid, core, foot, share)
+    top, veiled = _rough_top(np.asarray(smooth / face), solid, core, face < 0, foot, share)
     rings, unknown = _Outline(relief, top, foot, share, veiled).measured()
     if not rings:
         return Unwalled(picture, mask)
@@ -68,15 +73,19 @@ def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification
     return Unwalled(np.asarray(np.rint(drawn).clip(0, 255), np.uint8), mask, float(unseen_px))
 
 
-def _rough_top(relief: Floats, solid: Flags, core: Flags, foot: complex, share: float) -> tuple[Flags, bool]:
+def _rough_top(
+    relief: Floats, solid: Flags, core: Flags, dark: bool, foot: complex, share: float
+) -> tuple[Flags, bool]:
     """And whether some walls look like it. `core` is surely no outer wall."""
+    if not _has_faint_walls(relief, foot, share):  # then what is faint is a shadow
+        solid = np.abs(relief) > 0.5
     like_top, unswept = np.abs(relief - 1) < DISTINCT, _unswept(solid, foot, share) > 0.5
     flat = cv2.morphologyEx(relief, cv2.MORPH_GRADIENT, _disc(1)) < DISTINCT
     band = relief[_eroded(solid, 2) & flat & ~_dilated(unswept, 1)]  # walls, but for those that look like the ground
     walls, plain = band[np.abs(band - 1) > DISTINCT], like_top[core].mean() > PLAIN
     if len(walls) <= NOTABLE * len(band):  # then walls look just like the top, or else like the ground
         shaded = len(band) > LEAST_PIXELS and np.median(np.abs(band - 1)) > DISTINCT / 4
-        if shaded or _unswept_relief(relief, foot, share) < UNSWEPT:
+        if shaded or _unswept_relief(relief, foot, share) < (UNSWEPT_SHADED if dark else UNSWEPT):
             return _unswept(relief.clip(0, 1), foot, share) > 0.5, True
         return (relief > 0.5) & plain, False
     faint = np.mean(np.abs(walls) < FAINT_WALL) > NOTABLE
@@ -85,7 +94,7 @@ def _rough_top(relief: Floats, solid: Flags, core: Flags, foot: complex, share: 
         len(walls) < (1 - NOTABLE) * len(band) or np.ptp(np.quantile(band, (0.05, 0.95))) > DISTINCT
     )
     if not veiled:  # a print in the ground's tone is no gap to see through
-        unswept = _unswept(binary_fill_holes(solid), foot, share) > 0.5
+        unswept |= _dilated(_eroded(like_top, 1), 2) & (_unswept(binary_fill_holes(solid), foot, share) > 0.5)
     # On a plain top, whatever has the walls' tones is the wall of a hole too narrow to see through.
     low, high = np.quantile(walls, (0.02, 0.98)) + np.array([-DISTINCT, DISTINCT])
     walled = (~like_top & plain & (low < relief) & (relief < high)) | (~unswept & (np.abs(relief - 1) > DISTINCT / 2))
@@ -94,13 +103,23 @@ def _rough_top(relief: Floats, solid: Flags, core: Flags, foot: complex, share: 
     return _dilated(_eroded(top, 1) if (walls > 1).any() else top, 1), bool(veiled)
 
 
+def _has_faint_walls(relief: Floats, foot: complex, share: float) -> bool:
+    """Whether a step shows where the walls of the strong tones would end."""
+    strong = np.abs(relief) > 0.5
+    walls = (_swept(strong, foot, share) > 0.5) & ~_dilated(strong, 3)
+    within = walls & _eroded(walls | _dilated(strong, 3), 2)
+    beyond = _zoomed(relief, foot, 1 - share)  # a wall's height further down
+    steps = np.abs(relief - beyond)[within] if within.any() else np.zeros(1)
+    most, some = np.quantile(steps, (0.25, 0.75)) > DISTINCT
+    return bool(most or (some and _unswept_relief(relief, foot, share) > UNSWEPT_SHADED))
+
+
 def _unswept_relief(relief: Floats | Flags, foot: complex, share: float) -> float:
     """The most of a silhouette that lies on no stretch of it as long as a wall is high."""
     relief = np.asarray(cv2.GaussianBlur(relief.astype(np.float32), (0, 0), 0.8), np.float32)
     drop_px = share * abs(complex(*relief.shape[::-1]) / 2 - foot)
-    share *= max(1 - SIDE_PX / drop_px, 0)
-    core = _unswept(relief, foot, share)
-    swept = np.max([_zoomed(core, foot, 1 / zoom) for zoom in np.linspace(1, 1 - share, 2 * _STEPS)], axis=0)
+    share *= max(1 - SIDE_PX / max(drop_px, SIDE_PX), 0)
+    swept = _swept(_unswept(relief, foot, share), foot, share)
     left = np.minimum(relief, 0.6) - swept.clip(0.3)  # around the middle of an edge
     return float(left.max())
 
@@ -120,37 +139,42 @@ class _Outline:
             places = np.concatenate([places for places, _ in rings])
             normals = -1j * np.concatenate([_smoothed(tangents, 1.5) for _, tangents in rings])
             normals /= np.maximum(np.abs(normals), 1e-9)
-            offsets, seen = self._offsets(places, normals)
+            offsets, sure = self._offsets(places, normals)
             ends = np.cumsum([len(places) for places, _ in rings])[:-1]
-            moves = zip(*(np.split(values, ends) for values in (places, normals, offsets)), strict=True)
-            self.rings = [_smoothed(at, 0.5) + way * _smoothed(far, 1.0).real for at, way, far in moves]
-            self.top = _coverage(self.rings, self.relief.shape)
-            unknown = places[~seen & ~np.roll(seen, 1) & ~np.roll(seen, -1)]
+            moves = zip(*(np.split(values, ends) for values in (places, normals, offsets, sure)), strict=True)
+            self.rings = [
+                _bridged(_smoothed(at, 0.5) + way * _smoothed(far, 1.0).real, known) for at, way, far, known in moves
+            ]
+            self.top, unknown = _coverage(self.rings, self.relief.shape), np.concatenate(self.rings)[~sure]
         return self.rings, unknown
 
     def _offsets(self, places: Places, normals: Places) -> tuple[Floats, Flags]:
         drops = (self.foot - places) * self.share
         widths = (drops * normals.conj()).real.clip(0)
-        wide, bottoms = widths > WIDE_WALL_PX, places + drops * (widths > 0)
+        wide, bottoms = _smoothed(widths, 3.0) > WIDE_WALL_PX, places + drops * (widths > 0)
         rises = np.linspace(1, 1 / (1 - self.share), _STEPS)[:, None]
-        clear = _at(self.top, self.foot + (bottoms + (SIDE_PX + 0.5) * normals - self.foot) * rises).max(axis=0) < 0.5
-        walls = self._wall_tones(places + drops / 2, np.angle(normals / drops), widths, clear)
+        beside = bottoms + normals * (SIDE_PX + 0.5) * np.array([[[1]], [[1 + 1j]], [[1 - 1j]]])
+        screens = _at(self.top, self.foot + (beside - self.foot) * rises).max(axis=1) > 0.5
+        # Where a wall runs out in a hole, a far edge meets its bottom in a cusp.
+        cusped = screens.any(axis=0) & (np.abs((drops * normals.conj()).real) < WIDE_WALL_PX / 2)
+        clear = ~screens[0]
+        walls = self._wall_tones(places + drops / 2, np.angle(normals * drops.conj()), widths, clear)
         # The wall's upper edge, its lower one, or both in one, which lie farther out the more it looks like the top.
-        shares = np.where(wide, walls > STRONG_WALL, walls) * (clear & (widths > 0))
+        shares = np.where(wide, walls > STRONG_WALL, walls.clip(0, 1)) * (clear & (widths > 0))
         middles = places + shares * drops
         blurred = widths * (clear & ~wide)
-        reach = SIDE_PX + blurred * np.maximum(walls, 1 - walls).clip(0.75)
+        reach = SIDE_PX + blurred * np.maximum(shares, 1 - shares).clip(0.75)
         along = reach * np.linspace(-1, 1, 17)[:, None]
         profiles = _at(self.relief, middles + normals * along)
         steps = profiles[0] - profiles[-1]
         seen = (np.abs(steps) > DISTINCT) & (clear | (not self.veiled))
-        moved = seen & (clear | (np.abs(profiles[-1]) > DISTINCT))  # else a wall of unknown width lies between
+        moved = seen & ~cusped & (clear | (np.abs(profiles[-1]) > DISTINCT))  # else a wall lies between
         profiles = (profiles - profiles[-1]) / np.where(seen, steps, 1)
         offsets = np.trapezoid(profiles, along, axis=0) - reach
         if (sharp := seen & clear & (widths == 0)).any():
             blur = np.median(np.trapezoid(profiles * (1 - profiles), along, axis=0)[sharp]) * np.sqrt(np.pi)
-            offsets += blurred * (walls - _blurred_tones(profiles, along - offsets, blurred, walls, max(blur, 0.3)))
-        return offsets.clip(-1.5, 1.5) * moved, seen
+            offsets += blurred * (shares - _blurred_tones(profiles, along - offsets, blurred, walls, max(blur, 0.3)))
+        return offsets.clip(-1.5, 1.5) * moved, moved
 
     def _wall_tones(self, middles: Places, facings: Floats, widths: Floats, clear: Flags) -> Floats:
         """Each wall's relief. A narrow one takes that of the wider ones that face most nearly its way."""
@@ -161,6 +185,17 @@ class _Outline:
         known = known[facings[known].argsort()]
         steady = cv2.medianBlur(tones[known].astype(np.float32), 5).ravel()
         return np.asarray(np.where(widths > WIDE_WALL_PX, tones, np.interp(facings, facings[known], steady)))
+
+
+def _bridged(ring: Places, known: Flags) -> Places:
+    """With a smooth curve across each short stretch that could not be measured, and its spoilt ends."""
+    stretches, _ = label(binary_dilation(np.tile(~known, 3), iterations=SPOILT_POINTS))
+    short = ((stretches > 0) & (np.bincount(stretches)[stretches] <= LONGEST_BRIDGE_PX)).reshape(3, -1)[1]
+    if not short.any() or np.count_nonzero(~short) < LEAST_CONTOUR_PX:
+        return ring
+    knots = np.flatnonzero(np.tile(~short, 3))[::SPOILT_POINTS]
+    curve = CubicSpline(knots - len(ring), np.tile(ring, 3)[knots])
+    return np.asarray(np.where(short, curve(np.arange(len(ring))), ring))
 
 
 def _blurred_tones(profiles: Floats, along: Floats, widths: Floats, guesses: Floats, blur: float) -> Floats:
@@ -190,7 +225,13 @@ def _smoothed(ring: Places, sigma: float) -> Places:
 def _unswept(values: Floats | Flags, foot: complex, share: float) -> Floats:
     """The least of each pixel and all that lie below it, down to the work plane."""
     values = values.astype(np.float32)
-    return np.asarray(np.min([_zoomed(values, foot, zoom) for zoom in np.linspace(1, 1 - share, _STEPS)], axis=0))
+    return reduce(np.minimum, (_zoomed(values, foot, zoom) for zoom in np.linspace(1, 1 - share, _STEPS)))
+
+
+def _swept(values: Floats | Flags, foot: complex, share: float) -> Floats:
+    """The most of each pixel and all that lie above it, up to the top."""
+    values = values.astype(np.float32)
+    return reduce(np.maximum, (_zoomed(values, foot, 1 / zoom) for zoom in np.linspace(1, 1 - share, 2 * _STEPS)))
 
 
 def _zoomed(values: Floats, about: complex, zoom: float) -> Floats:
