@@ -139,7 +139,9 @@ def test_walls_of_any_tone_cost_no_part_and_no_accuracy(robot, tmp_path, look, d
     assert not result.unknown
     for part in result.detections:
         world = part.world.x, part.world.y, (part.world.angle - offsets[part.model] + 180) % 360 - 180
-        assert world == pytest.approx(PLACES[::-1][int(part.model)], abs=0.1 if drawn else 0.2)  # this cell has only 2 px/mm
+        assert world == pytest.approx(
+            PLACES[::-1][int(part.model)], abs=0.1 if drawn else 0.2
+        )  # this cell has only 2 px/mm
 
 
 @pytest.mark.parametrize("look", ["backlit", "dark", "light"])

@@ -61,6 +61,12 @@ def _wall_at(plane: Plane, model: Row, fit: Row, probes: Row, first: int) -> tup
     return top, outward, drop, dot(drop, outward)
 
 
+@inline
+def _solidity(cells: Lanes) -> Lanes:
+    """Of the thumbnail's cell in the lowest byte. A masked one, which is 0, may well be material."""
+    return cells - 1 & 255
+
+
 @step
 def _is_screened(plane: Plane, model: Row, thumb: Grey, fit: Row, at: Lanes) -> Lanes:
     """Whether the part's top or a wall is seen at each place."""
@@ -74,8 +80,8 @@ def _is_screened(plane: Plane, model: Row, thumb: Grey, fit: Row, at: Lanes) -> 
         y = clamp(dot(arm, down) * per_cell, 0.0, rows - 1.01)
         cell, x, y = int(y) * columns + int(x), x - int(x), y - int(y)
         upper, lower = read(thumb, cell, np.int32), read(thumb, cell + columns - 2, np.int32)
-        above = (upper & 255) * (1 - x) + (upper >> 8 & 255) * x
-        most = max(most, above * (1 - y) + ((lower >> 16 & 255) * (1 - x) + (lower >> 24 & 255) * x) * y)
+        above = _solidity(upper) * (1 - x) + _solidity(upper >> 8) * x
+        most = max(most, above * (1 - y) + (_solidity(lower >> 16) * (1 - x) + _solidity(lower >> 24) * x) * y)
     return most > MATERIAL_THUMB
 
 
