@@ -13,6 +13,7 @@ from lineament.arrays import Floats, Grey
 from lineament.calibration import reporting
 from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
+from lineament.extract.plane import FLAT
 from lineament.inspection.verdict import verdict_of
 from lineament.job import Job
 from lineament.model.traits import Traits
@@ -144,13 +145,16 @@ class Station:
     def warm_up(self, job: Job = _NO_JOB, method: Method = "auto") -> None:
         """Compile or load the kernels that these models, that job and that method need."""
         self.recogniser.warm_up(method)
-        reporting.in_frame(self.recogniser.plane, 0j, 1j)
-        if self.traits and self.recogniser.plane.nearness:
-            from lineament.propose import lifted
-
-            lifted.warm_up()
+        reporting.in_frame(FLAT, 0j, 1j)
         if job.order == "pick" or self.traits:
-            from lineament.inspection import inspector
+            warm_up_traits()
 
-            inspector.warm_up()
-            importlib.import_module("lineament.picking.picker")  # or the first frame would
+
+def warm_up_traits() -> None:
+    """Compile or load the kernels for heights, inspection and pick points."""
+    from lineament.inspection import inspector
+    from lineament.propose import lifted
+
+    lifted.warm_up()
+    inspector.warm_up()
+    importlib.import_module("lineament.picking.picker")  # or the first frame would

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from functools import partial
 
 import structlog
 
+from lineament.cores import CORES
 from lineament.errors import LineamentError
 from lineament_daemon.answers import Answer, error_message, result_message
 from lineament_daemon.cameras import Camera, Cameras, Job
@@ -35,7 +35,7 @@ class Pipeline:
 
     def __init__(self, config: Config, library: LiveLibrary, inlet: Inlet, outlet: Outlet) -> None:
         self.config, self.library, self.inlet, self.outlet = config, library, inlet, outlet
-        self.workers = config.limits.workers or _cores()
+        self.workers = config.limits.workers or CORES
         self.cameras = Cameras(config, self.workers)
         self.started = self._listened = time.monotonic()
         self.refused = 0  # messages that belong to no camera
@@ -142,7 +142,3 @@ class Pipeline:
         if answer.image is not None:
             camera.latest = answer  # first, as whoever reads this result may at once ask to teach its frame
         self.outlet.publish(result_topic(camera.name), answer.message)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
@@ -91,6 +91,11 @@ _SEARCH_OPTIONS = (
 )
 
 
+def with_options(options: Sequence[Callable[..., Any]], command: Callable[..., Any]) -> Callable[..., Any]:
+    """As if they stood above it as decorators, in that order."""
+    return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
 def _take_given(record: type[SearchOptions | Job], kwargs: dict[str, Any]) -> dict[str, Any]:
     """Take the record's fields out of `kwargs`, and return those that were given."""
     values = {field.name: kwargs.pop(field.name) for field in fields(record)}
@@ -107,9 +112,7 @@ def search_options(command: Callable[..., Any]) -> Callable[..., Any]:
         SearchOptions(**search)  # refuse bad values before any slow work
         return command(*args, search=search, **kwargs)
 
-    for option in reversed(_SEARCH_OPTIONS):
-        option(gathered)
-    return gathered
+    return with_options(_SEARCH_OPTIONS, gathered)
 
 
 def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -121,9 +124,7 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
         job = _take_given(Job, kwargs)
         return command(*args, job=job, **kwargs)
 
-    for option in reversed(_JOB_OPTIONS):
-        option(gathered)
-    return gathered
+    return with_options(_JOB_OPTIONS, gathered)
 
 
 def files_in(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:

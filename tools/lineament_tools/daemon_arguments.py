@@ -11,7 +11,7 @@ import click
 
 from lineament_daemon import protocol
 from lineament_daemon.addresses import check_endpoint
-from lineament_tools.arguments import PATH, calibration_option, job_options, scale_option, search_options
+from lineament_tools.arguments import PATH, calibration_option, job_options, scale_option, search_options, with_options
 
 
 def _checked(context: click.Context, parameter: click.Parameter, endpoint: str) -> str:
@@ -36,9 +36,7 @@ _PLAYING_OPTIONS = (
 
 def playing_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options of a command that sends stored frames."""
-    for option in reversed(_PLAYING_OPTIONS):
-        option(command)
-    return command
+    return with_options(_PLAYING_OPTIONS, command)
 
 
 def camera_defaults(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ import click
 
 from lineament.errors import LineamentError
 from lineament_tools import console
-from lineament_tools.arguments import PATH, Numbers, files_in
+from lineament_tools.arguments import PATH, Numbers, files_in, with_options
 
 if TYPE_CHECKING:
     from lineament.calibration.board import Board
@@ -46,9 +46,7 @@ def _board_options(function: Callable[..., None]) -> Callable[..., None]:
         dictionary = dictionary or (DEFAULT_DICTIONARY if charuco or marker_mm else None)
         function(board=Board(squares, square_mm, dictionary, marker_mm), **others)
 
-    for option in reversed(_BOARD_OPTIONS):
-        option(gathered)
-    return gathered
+    return with_options(_BOARD_OPTIONS, gathered)
 
 
 @click.group("calibrate")

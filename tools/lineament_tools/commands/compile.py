@@ -24,8 +24,7 @@ def command() -> None:
     from lineament import Recogniser, kernel_cache
     from lineament.calibration.reporting import in_frame
     from lineament.extract.plane import FLAT
-    from lineament.inspection import inspector
-    from lineament.propose import lifted
+    from lineament.station import warm_up_traits
 
     folder = kernel_cache.folder()
     if not kernel_cache.writable():
@@ -33,7 +32,6 @@ def command() -> None:
     with console.compiling():
         for method in get_args(Method):
             Recogniser([]).warm_up(method)
-        inspector.warm_up()
-        lifted.warm_up()
+        warm_up_traits()
         in_frame(FLAT, 0j, 1j)
     click.echo(f"Ready after {time.monotonic() - start:.0f} s. The compiled code is in {folder}", err=True)
