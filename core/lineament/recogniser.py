@@ -15,7 +15,7 @@ from lineament.arrays import Flags, Floats, Grey, Table
 from lineament.clock import Clock
 from lineament.errors import LineamentError
 from lineament.extract.edges import ROW_STRIDE
-from lineament.extract.pattern import Pattern, cells_of, widened
+from lineament.extract.pattern import MOST_RAISE, Pattern, cells_of, widened
 from lineament.extract.plane import FLAT, Plane
 from lineament.extract.pyramid import build_pyramid
 from lineament.extract.sampling import raw_place
@@ -31,6 +31,8 @@ from lineament.verify.report import Motions, detections_of
 from lineament.verify.search import Search
 
 MOST_DEAD = 0.25  # of the bank may be replaced or removed models before it is packed again
+# A small faint model must not have a whole frame's grain traced: for it, grain may raise the threshold so many times,
+SMALL_RAISE, HIGHEST_THRESHOLD = 3.5, 6.0  # up to so many grey levels a pixel
 MOST_PIXELS = 1 << 30  # lanes number them in 32 bits
 _NO_LIMITS = SearchOptions()
 _ALL_MODELS = np.zeros(0, np.bool_)
@@ -81,7 +83,9 @@ class Recogniser:
         self._allowed = lru_cache(SUBSETS_KEPT)(partial(Recogniser._marked, weakref.proxy(self)))  # makes no cycle
         headers = self.bank.models[live & (self.bank.models["threshold"] > 0)]
         self._threshold = float(headers["threshold"].min(initial=math.inf))
-        self._small = bool((2.0 ** headers["work_level"] * headers["least_scale"] < math.sqrt(2)).any())
+        small = 2.0 ** headers["work_level"] * headers["least_scale"] < math.sqrt(2)
+        raised = headers["threshold"] * np.where(small, SMALL_RAISE, MOST_RAISE)
+        self._small, self._highest = bool(small.any()), min(float(raised.min(initial=math.inf)), HIGHEST_THRESHOLD)
         self._coarsest = max(max(self.index, default=0) // KINDS + 1, WHOLE_FRAME_LEVEL)
         self.largest_radius = float((headers["radius"] * headers["most_scale"]).max(initial=0))
 
@@ -116,7 +120,9 @@ class Recogniser:
         allowed = _ALL_MODELS if options.models is None else self._allowed(options.models)
         self.methods.stock_for(allowed)  # a new subset is indexed before the time budget starts to run
         clock = Clock()
-        pattern = Pattern(build_pyramid(image, self._coarsest, self.plane, smooth_first=self._small), self._threshold)
+        pattern = Pattern(
+            build_pyramid(image, self._coarsest, self.plane, smooth_first=self._small), self._threshold, self._highest
+        )
         if options.region:
             pattern.narrow(widened(cells_of(options.region, image.shape), self.largest_radius))
         search = Search(self.bank, pattern, allowed, len(options.models or self.numbers), options.budget_ms, clock)

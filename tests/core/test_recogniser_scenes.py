@@ -276,37 +276,29 @@ def test_heaps_give_no_wrong_report(heaps, kind):
     assert [found for result, truth in heaps[kind] for found in wrong(result, truth)] == []
 
 
-def test_heaps_lose_no_more_parts_than_is_known(heaps):
-    """Today's losses, with a little room. The three tests below hold what is aimed for."""
-    assert lost_share(heaps["pile"] + heaps["deep"], 0.9, 1) <= 0.04
-    assert lost_share(heaps["pile"], 0.5, 1) <= 0.1
-    assert lost_share(heaps["deep"], 0.25, 0.5) <= 0.8
-
-
-@pytest.mark.xfail(reason="one that lies on parts of nearly its own tone may not be proposed")
-def test_the_parts_on_top_of_a_pile_are_all_found(heaps):
-    assert lost_share(heaps["pile"] + heaps["deep"], 0.9, 1) == 0
-
-
-@pytest.mark.xfail(reason="of parts this small and plain, about 7% are lost")
-def test_parts_that_are_at_least_half_visible_are_found(heaps):
-    assert lost_share(heaps["pile"], 0.5, 1) <= 0.03
-
-
-@pytest.mark.xfail(reason="a third of a part this small is seldom evidence enough among 60 models")
-def test_most_parts_buried_down_to_a_quarter_are_found(heaps):
-    assert lost_share(heaps["deep"], 0.25, 0.5) <= 0.25
+@pytest.mark.parametrize(
+    ("kinds", "least_visible", "most_visible", "most_lost"),
+    [(("pile", "deep"), 0.9, 1, 0.02), (("pile",), 0.5, 1, 0.05), (("deep",), 0.25, 0.5, 0.7)],
+    ids=["on top", "half visible", "buried"],
+)
+def test_heaps_of_small_plain_parts_lose_no_more_than_the_limits_say(
+    heaps, kinds, least_visible, most_visible, most_lost
+):
+    assert lost_share([pair for kind in kinds for pair in heaps[kind]], least_visible, most_visible) <= most_lost
 
 
 def test_a_grey_part_on_lighter_and_darker_junk_is_found(heaps):
     assert lost_share(heaps["junk"], 1, 1) <= 0.05
 
 
-@pytest.mark.xfail(reason="an edge against something of the part's own tone is not seen, though nothing covers it")
-def test_visible_is_the_share_of_the_outline_that_a_pile_shows(heaps):
-    pairs = [pair for result, truth in heaps["pile"] for pair in product(result.detections, truth)]
-    gaps = [abs(found.visible - placed.visible) for found, placed in pairs if is_right(found, placed, 2, 3)]
-    assert np.percentile(gaps, 95) < 0.12
+def test_visible_lies_between_the_outline_that_is_on_the_ground_and_that_which_is_uncovered(heaps):
+    """An edge against another part is seen only where their tones differ."""
+    for result, truth in heaps["pile"]:
+        for found, placed in product(result.detections, truth):
+            if is_right(found, placed, 2, 3):
+                others = shapely.union_all([other.shape for other in truth if other is not placed]).buffer(3)
+                clear = (placed.shape.boundary & shapely.box(3, 3, 396, 396)) - others
+                assert clear.length / placed.shape.length - 0.08 < found.visible < placed.visible + 0.1
 
 
 @pytest.mark.parametrize("arrange", [simulation.separate, simulation.pile])
@@ -373,7 +365,6 @@ def test_a_small_faint_model_does_not_spoil_the_search_for_others(mixed):
     assert_exactly(mixed.find(scene.image), scene.truth)
 
 
-@pytest.mark.xfail(reason="it lowers the edge threshold for the whole frame")
 def test_a_small_faint_model_adds_little_work_to_a_frame_without_it(library, mixed):
     image = simulation.separate(MANY[:5], seed=2).image
     assert mixed.find(image).stages["contours"].count < 3 * library.find(image).stages["contours"].count
@@ -396,3 +387,45 @@ def test_a_bar_is_not_one_side_of_a_strangers_plate():
     stranger = Part("tabbed", shapely.box(-60, -60, 60, 80) | shapely.box(24, -88, 60, 80))
     for angle in ANGLES:
         assert names(taught(bar(168, 36)).find(photograph([at(stranger, 130, 130, angle)], (260, 260)))) == []
+
+
+def test_a_part_on_darker_parts_is_found_though_most_of_its_edges_are_reversed():
+    shape = MANY[4]
+    for angle in ANGLES:
+        top = at(shape, 200, 200, angle, tone=110)
+        below = at(Part("below", shapely.box(-90, -90, 15, 90)), 200, 200, tone=30)
+        assert_exactly(taught(shape).find(photograph([below, top], (400, 400))), [top], px=0.5, degrees=1)
+
+
+def test_the_bore_of_a_washer_is_no_disc_whatever_shows_through_it():
+    for angle in ANGLES:
+        below = at(Part("below", shapely.box(-90, -90, 0, 90)), 200, 200, angle, tone=30)
+        frame = photograph([below, at(washer(100, 50), 200, 200, tone=100)], (400, 400))
+        assert names(taught(disc(50)).find(frame)) == []
+
+
+def test_a_part_under_a_lighter_one_is_covered_and_not_broken():
+    shape, look = MANY[4], Look(ground=130, part=70)
+    for angle in ANGLES:
+        placed = at(shape, 200, 200, angle)
+        beneath = at(Part("beneath", shapely.box(-80, 20, 0, 90)), 200, 200, tone=200)
+        cover = at(Part("cover", shapely.box(25, -80, 90, 80)), 200, 200, tone=200)
+        assert names(taught(shape).find(photograph([beneath, placed, cover], (400, 400), look))) == [shape.name]
+
+
+def test_glare_that_fades_an_edge_into_the_ground_is_no_missing_material():
+    shape, (y, x) = MANY[4], np.mgrid[:240, :240]
+    for angle in ANGLES:
+        placed = at(shape, 120, 120, angle)
+        frame = photograph([placed], SIZE, Look(ground=200, part=60)).astype(float)
+        middle = placed.shape.exterior.interpolate(0.3, normalized=True)
+        glare = np.minimum(1.25 * np.exp(-((x - middle.x) ** 2 + (y - middle.y) ** 2) / 30**2), 1)
+        result = taught(shape).find(np.rint(frame + glare * (200 - frame)).astype(np.uint8))
+        assert_exactly(result, [placed], px=0.5, degrees=1)
+
+
+def test_patience_runs_out_on_a_frame_of_clutter_however_many_proposals_pass(library):
+    result = library.updated([learn("print", texture(120, 1))]).find(texture(1500, 0, 4))
+    assert names(result) == []
+    assert result.stages["check"].count > 4000
+    assert result.stages["judge"].count < 0.1 * result.stages["check"].count

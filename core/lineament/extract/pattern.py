@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,8 +22,7 @@ INTEREST_PX = TILE_PX  # the side of the cells by which a search is narrowed
 TILES_A_TASK = 500
 MOST_EDGE_SHARE = 0.4  # of a level's pixels; only pure noise comes near it
 GRAIN_MARGIN = 4.0  # an edge must be this many times as strong as the ground's grain,
-# but on a busy frame that may be the parts' own edges, so the threshold rises by this factor at most, and to this.
-MOST_RAISE, HIGHEST_THRESHOLD = 3.5, 6.0
+MOST_RAISE = 2.0  # but grain raises the threshold no more than this: on a busy frame it may be the parts' own edges
 FLAT_MARGIN, MOST_FLAT_GRADIENT = 3.2, 5.0  # times the grain; grey levels a pixel
 LEAST_MASS_PX = 12  # a contour at the threshold must be this long, and a stronger one in proportion
 BUSY_GRADIENT, CALM_AREA_PX = 6, 150_000  # grey levels a pixel of level 2; the area that steep in a frame of ten parts
@@ -30,25 +30,34 @@ BACKDROP_SHARE, BACKDROP_GREYS = 0.5, 40  # so much of a frame within so many gr
 _GRAIN_SAMPLES, _GRAIN_STEPS = 24, 8  # along each side; in one grey level a pixel
 
 
+class _Survey(NamedTuple):
+    """What a grid of a picture's pixels shows."""
+
+    grain: float  # the gradient that four in ten stay under
+    busy: float  # the share that lie on a clear edge
+    backdrop: float
+
+
 class Pattern:
-    def __init__(self, pyramid: Pyramid, threshold: float) -> None:
-        """`threshold` is the faintest edge that any model needs, in grey levels a pixel."""
+    def __init__(self, pyramid: Pyramid, threshold: float, highest: float | None = None) -> None:
+        """`threshold` is the faintest edge that is needed, in grey levels a pixel; grain raises it up to `highest`."""
         self.pyramid, self.threshold = pyramid, threshold
+        self.highest = highest or MOST_RAISE * threshold
         self.traced: dict[int, Contours] = {}
         self._interest: Grey | None = None
 
     @cached_property
     def backdrop(self) -> float:
         """The grey of most of the frame, or NaN if it has no such ground."""
-        return _survey(self.pyramid.levels[2])[2]
+        return _survey(self.pyramid.levels[2]).backdrop
 
     def busyness(self) -> float:
         """How many times the edges of a calm frame this one has; at least 1."""
-        return max(_survey(self.pyramid.levels[2])[1] * self.pyramid.sharp.size / CALM_AREA_PX, 1.0)
+        return max(_survey(self.pyramid.levels[2]).busy * self.pyramid.sharp.size / CALM_AREA_PX, 1.0)
 
     def flatness(self, level: int) -> float:
         """The gradient under which a pixel lies within a face."""
-        return max(min(FLAT_MARGIN * _survey(self.pyramid.levels[level])[0], MOST_FLAT_GRADIENT), self.threshold)
+        return max(min(FLAT_MARGIN * _survey(self.pyramid.levels[level]).grain, MOST_FLAT_GRADIENT), self.threshold)
 
     def narrow(self, cells: Grey) -> None:
         """From now on, trace only around the marked cells."""
@@ -67,9 +76,7 @@ class Pattern:
             tiles = all_tiles(picture)
             if self._interest is not None:
                 _keep_tiles(tiles, self._interest, level)
-        threshold = min(
-            max(self.threshold, GRAIN_MARGIN * _survey(picture)[0]), MOST_RAISE * self.threshold, HIGHEST_THRESHOLD
-        )
+        threshold = min(max(self.threshold, GRAIN_MARGIN * _survey(picture).grain), self.highest)
         edges = _edges_in_bands(picture, tiles, threshold)
         return trace_contours(edges, level, self.pyramid.plane, LEAST_MASS_PX * threshold)
 
@@ -95,8 +102,7 @@ def _keep_tiles(tiles: Grey, cells: Grey, level: int) -> None:
 
 
 @kernel
-def _survey(picture: Grey) -> tuple[float, float, float]:
-    """On a grid of pixels: the gradient that four in ten stay under, the share on a clear edge, and the backdrop."""
+def _survey(picture: Grey) -> _Survey:
     height, width = picture.shape
     counts, tones = np.zeros(BUSY_GRADIENT * _GRAIN_STEPS + 1, np.int64), np.zeros(256 + BACKDROP_GREYS, np.int64)
     for row in range(_GRAIN_SAMPLES):
@@ -109,12 +115,11 @@ def _survey(picture: Grey) -> tuple[float, float, float]:
         gone = tones[tone - BACKDROP_GREYS]
         alike, weighted = alike + tones[tone] - gone, weighted + tones[tone] * tone - gone * (tone - BACKDROP_GREYS)
         backdrop, most = (weighted / alike, float(alike)) if alike > most else (backdrop, most)
-    below = 0
-    for value in range(len(counts)):
-        below += counts[value]
-        if below > 0.4 * _GRAIN_SAMPLES**2:
-            break
-    return value / _GRAIN_STEPS, counts[-1] / _GRAIN_SAMPLES**2, backdrop
+    below = grain = 0
+    for count in counts[:-1]:
+        below += count
+        grain += below <= 0.4 * _GRAIN_SAMPLES**2
+    return _Survey(grain / _GRAIN_STEPS, counts[-1] / _GRAIN_SAMPLES**2, backdrop)
 
 
 def cells_of(box: Box, shape: tuple[int, ...]) -> Grey:

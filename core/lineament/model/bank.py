@@ -31,16 +31,19 @@ _POINT_BYTES = POINT.itemsize
 
 def pack(models: Iterable[Model], onto: Bank | None = None) -> Bank:
     """A new bank that holds `onto`, then the models. They are read one by one and not kept."""
-    buffers = [bytearray(array.view(np.uint8).data) for array in onto] if onto else [bytearray() for _ in _TYPES]
-    first, offsets = len(buffers[0]) // HEADER.itemsize, []
+    buffers, offsets = [bytearray() for _ in _TYPES], []
     for model in models:
         offsets.append([len(buffer) // kind.itemsize for buffer, kind in zip(buffers[1:], _TYPES[1:], strict=True)])
         for buffer, array in zip(buffers, (model.header, model.points, model.turns, model.thumb), strict=True):
             buffer += array.tobytes()
     bank = Bank(*(np.frombuffer(buffer, kind) for buffer, kind in zip(buffers, _TYPES, strict=True)))
-    added, (points, turns, thumbs) = bank.models[first:], np.array(offsets, np.int64).reshape(-1, 3).T
-    _shift(added, points, turns, thumbs)
-    return bank
+    starts = [len(array) for array in onto[1:]] if onto else 0
+    _shift(bank.models, *(np.array(offsets, np.int64).reshape(-1, 3) + starts).T)
+    if not onto or not len(onto.models):
+        return bank
+    # As bytes, NumPy copies them without holding up other threads.
+    joined = (np.concatenate([old.view(np.uint8), new.view(np.uint8)]) for old, new in zip(onto, bank, strict=True))
+    return Bank(*(data.view(kind) for data, kind in zip(joined, _TYPES, strict=True))) if offsets else onto
 
 
 def only(bank: Bank, kept: Flags) -> Bank:

@@ -22,9 +22,10 @@ from lineament.verify.trial import measure_fits
 SWEEP_STEP_PX = 1.5  # of the work level, at the rim
 NEAR_AGREEMENT = 0.5  # of the model's agreement with its own picture
 NEAR_SHARE = 0.5  # of the outline
+TEXTURE_LENIENCE = 0.7  # times both: a texture is accepted on fewer edges, and so is a wrong turn of it
 MOST_TURNS, TELLING_POINTS = 256, 40
 MISPLACED_PX, SMALL_RADIUS_PX = 0.75, 25.0  # of the work level; in a smaller model, less in proportion
-CLEAN_MISPLACED_PX = 0.55  # for a silhouette that is judged on a coarser level than the frame's own
+SYMMETRIC_SPREAD_PX = 0.3  # of the work level: a silhouette that fits itself more loosely is only nearly symmetric
 ROUND_AGREEMENT, ROUND_DRIFT_DEG = 0.8, 2.5
 CENTRING_TURNS = 6
 FINE_TEETH, FINE_TEETH_SHARE = 20, 0.7  # so many teeth are barely resolved, and this share of their turns must fit
@@ -40,14 +41,13 @@ def with_symmetry(model: Model, pyramid: Pyramid, centre: complex) -> tuple[Mode
     points = model.points[header["rungs"][0, level] : header["rungs"][0, level + 1]]
     fits, even = _promising_turns(header, pyramid, points, centre, model.options.flip)
     bench, odd, started = new_bench(), slice(1, 1 + len(ODD_TURNS_DEG)), fits["turn"].copy()
-    misplaced_px = (CLEAN_MISPLACED_PX if level and header["material"][0] else MISPLACED_PX) * min(
-        header["radius"][0] / SMALL_RADIUS_PX, 1
-    )
+    misplaced_px = MISPLACED_PX * min(header["radius"][0] / SMALL_RADIUS_PX, 1)
     faint = measure_fits(bank, pyramid, fits, bench)[:, : len(points)] < FULL_SUPPORT * (1 - misplaced_px**2)
     astray = _astray(faint, points)
     astray &= ~astray[0]  # the first fit is the model where it was taught
-    turn, flipped, similar = fits["turn"], fits["flipped"], fits["visible"] > NEAR_SHARE
+    turn, flipped, similar = fits["turn"], fits["flipped"], fits["visible"] > NEAR_SHARE * _lenience(header[0])
     exact = similar & (astray.sum(1) <= (0 if header["material"][0] else TEXTURE_SLACK * len(points)))
+    exact &= (fits["spread"] < SYMMETRIC_SPREAD_PX) | (level == 0 or not header["material"][0])
     upright = exact & ~flipped
     drift = max(math.radians(ROUND_DRIFT_DEG), 2 * MISPLACED_PX / header["radius"][0])
     stayed = abs(np.angle(turn / started)) < drift  # teeth would pull a fit round to the nearest
@@ -73,6 +73,10 @@ def with_symmetry(model: Model, pyramid: Pyramid, centre: complex) -> tuple[Mode
     return replace(model, points=joined(model.points, telling), turns=turns), centre + shift
 
 
+def _lenience(header: np.void) -> float:
+    return 1.0 if header["material"] else TEXTURE_LENIENCE
+
+
 def _promising_turns(
     headers: Table, pyramid: Pyramid, points: Table, centre: complex, flip: bool
 ) -> tuple[Table, bool]:
@@ -94,7 +98,7 @@ def _promising_turns(
     sweep_turns(pyramid, headers, few_of(points), sweep.reshape(-1))
     scores = sweep["check"]
     better, best = scores.argmax(1), scores.max(1)
-    promising = best > NEAR_AGREEMENT * scores[0, 0, 0]
+    promising = best > NEAR_AGREEMENT * _lenience(header) * scores[0, 0, 0]
     peaks = promising & (best >= np.roll(best, 1, 1)) & (best > np.roll(best, -1, 1))
     if promising[0].all():  # nearly round: any turn may do
         peaks[:, ::2] = promising[:, ::2]

@@ -26,7 +26,7 @@ def lifted(pattern: Pattern, tiles: Grey, height_mm: float) -> Pattern:
     dark, near = bool(sample.mean() < np.median(sample)), cv2.dilate(tiles, np.ones((3, 3), np.uint8))
     _wear(pyramid.levels[LEVEL], pyramid.plane, np.asarray(near), height_mm * pyramid.plane.nearness, dark, picture)
     coarser = build_pyramid(picture, smooth_first=False).levels[:-LEVEL]
-    return Pattern(pyramid._replace(levels=pyramid.levels[:LEVEL] + coarser), pattern.threshold)
+    return Pattern(pyramid._replace(levels=pyramid.levels[:LEVEL] + coarser), pattern.threshold, pattern.highest)
 
 
 def warm_up() -> None:

@@ -58,12 +58,12 @@ GLANCE = Sweep({2: (18, 0), **dict.fromkeys(_COARSE, (8, 16))}, 0.0, 1.5, 0.45, 
 SECOND_LOOK = Sweep({2: (8, 14), **dict.fromkeys(_COARSE, (7, 0))}, 0.5, 0.5, 0.3, 3, 0.01)
 COARSE = Sweep({2: (3, 5), **dict.fromkeys(_COARSE, (3, 5))}, 0.5, 0.5, 0.0, 10, 0.06)
 LIFTED = Sweep({1: (6, 0), 2: (4, 8), **dict.fromkeys(_COARSE, (4, 8))}, 0.0, 0.5, 0.3, 6, 0.03)
-FINE = Sweep({1: (5, 10)}, 0.0, 0.5, 0.0, 22, 0.06)
+FINE = Sweep({1: (3, 10)}, 0.0, 0.5, 0.0, 36, 0.06)
 FINEST = Sweep({0: (5, 8)}, 0.0, 1.0, 0.0, 6, 0.03)
 SMALL_AND_CLEAR = [Sweep(strides, 0.0, 1.0, 0.35, 3, 0.02) for strides in ({1: (6, 10)}, {0: (4, 6)})]
 # Leaves of a tree and entries of them, for each piece: the fewer pieces there are, the more of both each can have.
 LEAVES, NEIGHBOURS = 2, 6
-FEW_PIECES, MOST_EFFORT = 300, 2.5
+FEW_PIECES, MOST_EFFORT = 400, 2.5
 _NO_PROPOSALS = np.zeros(0, PROPOSAL)
 
 

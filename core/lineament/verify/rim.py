@@ -16,6 +16,7 @@ from lineament.verify.tones import tone_of
 
 # Shares of the contrast.
 RIM_STEP, RIM_BARE = 0.25, 0.85  # a face is so much barer than its rim, but less bare than this
+LEAST_SOLID = 0.6  # of the points are taken to have a face behind them: thin strokes have no rim
 FACE_DEPTH_PX = 5.0  # of the work level
 
 
@@ -33,4 +34,4 @@ def rim_of(scene: Scene, model: Row, thumb: Grey, count: int, support: Grey, fit
         face, behind = tone_of(scene, at), behind & (load(probes.strength, k) > 0)
         rise, left = (face - load(probes.grey, k)) / fit.contrast, (load(probes.beside, k) - face) / fit.contrast
         solid, rimmed = solid + behind, rimmed + (behind & (rise > RIM_STEP) & (left > 1 - RIM_BARE))
-    return float(total(rimmed) / max(total(solid), LANES))
+    return float(total(rimmed) / max(total(solid), LEAST_SOLID * count))

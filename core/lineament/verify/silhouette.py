@@ -123,7 +123,7 @@ def _allow_for_walls(scene: Scene, model: Row, fit: Row) -> None:
 def _judge_joints(scene: Scene, model: Row, count: int, thumb: Grey, material: float, fit: Row, bench: Bench) -> int:
     """Where the outline runs into the part's own tone, is that another part, or is this another shape?"""
     plain = fit.plain or fit.grip < SURE_GRIP
-    seamless = fit.leaks > LEAST_LEAKS or fit.covers == 0
+    seamless = fit.leaks > LEAST_LEAKS or fit.covers < 2
     missing = (1 - fit.visible - fit.outside) * count * model.spacing
     crowded = max(fit.company, missing - fit.filled) > 2 * fit.joined + JUNCTION_POINTS * model.spacing
     if not seamless or (not plain and (crowded or fit.covers >= HEAP_COVERS or fit.clutter > MOST_CLUTTER)):

@@ -26,7 +26,7 @@ EXPOSED = 0.6  # on the outline itself, where an edge would read 0.5
 SHAVED = 0.25  # such a point counts this much when material lies just behind it, as on a worn part
 BARE, PAST_BARE = 0.7, 1.25  # ground, in shadow or in more light
 GLARE_SLOPE = 0.3  # across the outline: ground is flat, and a glare that looks like it is not
-SMOOTH_STEP = 0.13  # from one point to the next: a larger step is another thing's edge
+SMOOTH_STEP = 0.2  # from one point to the next: a larger step is another thing's edge
 FADED = 0.42  # an edge that ends with so bare a tone inside it is lost in glare
 FAINTEST_HOLE = 0.06  # between a hole that blur has all but closed and its wall
 

@@ -31,6 +31,7 @@ REFINED_REPEAT_PX = 0.4  # of the check level
 SNUG_PX, STILL_PX = 0.33, 0.5  # of the work level: the spread of a fit that has arrived, and its last move
 FIRST_POINTS = 32  # for the first look on a level
 STEP_LENIENCE = 0.9  # of the least share, while refining is under way
+SOFT_CHECK, SOFT_SHARE = 0.5, 0.6  # of it for a texture that checks so well, as its greys may yet place it
 HOLLOW_SHARE = 0.1  # of a silhouette's material may lie over bare ground after the first look,
 HOLLOW_TRUSTED, TURNABLE_SHARE = 0.75, 0.6  # unless this much of its outline lines up; this much if nearly symmetric
 REFUSED_TURN_SHARE = 0.45  # of a refused fit's outline must line up for other turns of it to be tried
@@ -40,7 +41,7 @@ TELLING_GAP = 0.08  # another turn is tried unless the telling points agree this
 TURN_SLACK_RAD = 0.1
 PLAIN_EXACT = 0.6  # a plain fit that is less exact may be the next size
 STRAY_SHARE = 0.07  # of the outline: so may one with more that is near but out of place
-LEAST_MEASURED_SHARE = 0.5
+LEAST_MEASURED_SHARE = 0.35
 
 
 class Demands(NamedTuple):
@@ -214,6 +215,7 @@ def try_fits(
         fit.model, fit.at, fit.turn, fit.flipped = proposal.model, proposal.at, proposal.turn, proposal.flipped
         fit.sign, fit.check = proposal.sign, proposal.check
         model = bank.models[fit.model]
+        least_share *= SOFT_SHARE if fit.check > SOFT_CHECK and not model.material else 1.0
         if _is_repeat(ledger, model, False, fit):
             continue
         holder = _main_holder(bank, pyramid, ledger, demands.check, fit, free)

@@ -155,3 +155,10 @@ def test_a_huge_picture_and_a_mask_of_another_size_are_refused():
         learn("it", np.zeros((2, 9000), np.uint8))
     with pytest.raises(LineamentError, match="mask"):
         learn("it", np.zeros((20, 30), np.uint8), mask=np.ones((30, 20), np.uint8))
+
+
+@pytest.mark.parametrize(("stretch", "symmetry"), [(1.0, 6), (1.04, 2)])
+def test_a_hexagon_that_is_a_few_pixels_too_long_is_symmetric_only_by_a_half_turn(stretch, symmetry):
+    corners = np.exp(2j * np.pi * np.arange(6) / 6) * 60
+    ring = shapely.Polygon(np.c_[corners.real * stretch, corners.imag])
+    assert model_of(Part("ring", ring - ring.buffer(-10))).symmetry == symmetry
