@@ -46,7 +46,7 @@ def learn(
     if portrait is None:
         return model
     points, centre = choose_points(portrait, header)
-    model, centre = with_symmetry(replace(model, points=points), portrait.pyramid, centre)
+    model, centre = with_symmetry(replace(model, points=points), portrait, centre)
     header["origin"] = complex(*origin) + portrait.margin * (1 + 1j) - centre
     entries, tree_sizes = index_entries(portrait, centre, header[0])
     return replace(model, thumb=_thumbnail(portrait, centre, header), entries=entries, tree_sizes=tree_sizes)

@@ -12,6 +12,8 @@ from lineament.extract.pyramid import Pyramid
 from lineament.model.bank import Bank
 from lineament.model.model import POSITION_STEPS, STARTS_CONTOUR, TURN, Model
 from lineament.model.points import few_of, joined
+from lineament.model.portrait import Portrait
+from lineament.model.slips import likely_slips
 from lineament.verify.check import sweep_turns
 from lineament.verify.evidence import FULL_SUPPORT
 from lineament.verify.fits import FIT
@@ -21,7 +23,8 @@ from lineament.verify.trial import measure_fits
 
 SWEEP_STEP_PX = 1.5  # of the work level, at the rim
 NEAR_AGREEMENT = 0.5  # of the model's agreement with its own picture
-NEAR_SHARE = 0.5  # of the outline
+NEAR_SHARE, SLIP_SHARE = 0.5, 0.38  # of the outline
+SAME_SLIP_PX = 2.0  # of the work level
 TEXTURE_LENIENCE = 0.7  # times both: a texture is accepted on fewer edges, and so is a wrong turn of it
 MOST_TURNS, TELLING_POINTS = 256, 40
 MISPLACED_PX, SMALL_RADIUS_PX = 0.75, 25.0  # of the work level; in a smaller model, less in proportion
@@ -33,19 +36,27 @@ ODD_TURNS_DEG = (37.0, 101.0, 163.0)  # only a round part fits at all of them
 TEXTURE_SLACK = 0.06  # of a textured part's points may be out of place in a symmetric pose
 
 
-def with_symmetry(model: Model, pyramid: Pyramid, centre: complex) -> tuple[Model, complex]:
+def with_symmetry(model: Model, portrait: Portrait, centre: complex) -> tuple[Model, complex]:
     """The model with its symmetry and near-symmetries, and its centre, now exactly that of the symmetry."""
-    header = model.header.copy()
+    header, pyramid = model.header.copy(), portrait.pyramid
     header["least_scale"] = header["most_scale"] = 1
     bank, level = Bank(header, model.points, model.turns, model.thumb), header["work_level"][0]
     points = model.points[header["rungs"][0, level] : header["rungs"][0, level + 1]]
     fits, even = _promising_turns(header, pyramid, points, centre, model.options.flip)
+    swept = len(fits)
+    if header["material"][0] and not even:
+        fits = np.frombuffer(bytearray(fits.tobytes() + likely_slips(portrait, header, centre).tobytes()), FIT)
     bench, odd, started = new_bench(), slice(1, 1 + len(ODD_TURNS_DEG)), fits["turn"].copy()
     misplaced_px = MISPLACED_PX * min(header["radius"][0] / SMALL_RADIUS_PX, 1)
     faint = measure_fits(bank, pyramid, fits, bench)[:, : len(points)] < FULL_SUPPORT * (1 - misplaced_px**2)
     astray = _astray(faint, points)
     astray &= ~astray[0]  # the first fit is the model where it was taught
     turn, flipped, similar = fits["turn"], fits["flipped"], fits["visible"] > NEAR_SHARE * _lenience(header[0])
+    for slip in range(swept, len(fits)):  # it counts when it is new
+        gaps = abs(fits["at"][:slip] - fits["at"][slip]) + abs(turn[:slip] - turn[slip]) * header["radius"][0]
+        similar[slip] = (
+            fits["visible"][slip] > SLIP_SHARE and gaps[similar[:slip]].min(initial=np.inf) > SAME_SLIP_PX * 2**level
+        )
     exact = similar & (astray.sum(1) <= (0 if header["material"][0] else TEXTURE_SLACK * len(points)))
     exact &= (fits["spread"] < SYMMETRIC_SPREAD_PX) | (level == 0 or not header["material"][0])
     upright = exact & ~flipped

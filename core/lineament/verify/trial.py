@@ -241,6 +241,8 @@ def measure_fits(bank: Bank, pyramid: Pyramid, fits: Table, bench: Bench) -> Gre
     for number in range(len(fits)):
         fit = fits[number]
         model = bank.models[fit.model]
+        if not fit.check:  # a slip, which is rougher than the rest
+            settle(bank, pyramid, model.check_level, ROUGH_POINTS, LONGEST_REACH, fit, bench)
         if refine_finely(bank, pyramid, LEAST_MEASURED_SHARE, fit, bench):
             weigh_support(model, len(rung(bank, model, model.work_level)), fit, bench.probes, support[number])
     return support
