@@ -25,6 +25,7 @@ SIDE_PX = 2.3  # from an edge to where its blur has ended
 UNKNOWN_PX = 4  # masked around an edge that the part itself screens
 UNSURE_PX = 8.0  # a narrower notch may be misdrawn, whatever its walls look like
 SPOILT_POINTS, LONGEST_BRIDGE_PX = 3, 28  # on each side of a stretch that cannot be measured; of it and those
+FARTHEST_BRIDGE_PX = 3.0  # from the rough outline
 LEAST_PIXELS, LEAST_CONTOUR_PX = 100, 10
 # Reliefs.
 DISTINCT = 0.14  # by which two tones must differ to be told apart
@@ -189,13 +190,14 @@ class _Outline:
 
 def _bridged(ring: Places, known: Flags) -> Places:
     """With a smooth curve across each short stretch that could not be measured, and its spoilt ends."""
-    stretches, _ = label(binary_dilation(np.tile(~known, 3), iterations=SPOILT_POINTS))
-    short = ((stretches > 0) & (np.bincount(stretches)[stretches] <= LONGEST_BRIDGE_PX)).reshape(3, -1)[1]
-    if not short.any() or np.count_nonzero(~short) < LEAST_CONTOUR_PX:
+    stretches = label(binary_dilation(np.tile(~known, 3), iterations=SPOILT_POINTS))[0]
+    short = (stretches > 0) & (np.bincount(stretches)[stretches] <= LONGEST_BRIDGE_PX)
+    if not short.any() or np.count_nonzero(~short) < 3 * LEAST_CONTOUR_PX:
         return ring
-    knots = np.flatnonzero(np.tile(~short, 3))[::SPOILT_POINTS]
-    curve = CubicSpline(knots - len(ring), np.tile(ring, 3)[knots])
-    return np.asarray(np.where(short, curve(np.arange(len(ring))), ring))
+    places, knots = np.tile(ring, 3), np.flatnonzero(~short)[::SPOILT_POINTS]
+    curve = CubicSpline(knots, places[knots])(np.arange(len(places)))
+    cuts_corner = np.isin(stretches, stretches[np.abs(curve - places) > FARTHEST_BRIDGE_PX])
+    return np.asarray(np.where(short & ~cuts_corner, curve, places).reshape(3, -1)[1])
 
 
 def _blurred_tones(profiles: Floats, along: Floats, widths: Floats, guesses: Floats, blur: float) -> Floats:
