@@ -1,4 +1,4 @@
-"""How kernels move lanes to and from arrays, and ask for memory ahead of time. Arrays must be contiguous."""
+"""How kernels move lanes to and from arrays, ask for memory ahead, and share a counter. Arrays must be contiguous."""
 
 from __future__ import annotations
 
@@ -116,6 +116,14 @@ def _read(typing_context: Any, array: Any, offsets: Any, number: Any) -> Any:
     return (LanesType(kind_of(dtype) or FLAG) if abreast else dtype)(array, offsets, number), generate
 
 
+def _draw(typing_context: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, counter, values[0], cgutils.intp_t(0), ir.IntType(64))
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), generate
+
+
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, array, values[0], values[1], cgutils.int8_t)
@@ -131,3 +139,4 @@ read: Callable[[Any, Any, type], Any] = intrinsic(_read)  # (array, offset in by
 prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)  # (array, index); any index is safe
 # (table of 8-byte rows, first): the two halves of its rows, as whole numbers; 0 past its end.
 load_pairs: Callable[[Any, int], tuple[Lanes, Lanes]] = intrinsic(_load_pairs)
+draw: Callable[[Any], int] = intrinsic(_draw)  # (array of one int64): that number, which goes up by 1, on any thread

@@ -27,6 +27,7 @@ from lineament.propose.methods import SUBSETS_KEPT, Methods, warm_up
 from lineament.propose.pieces import KINDS
 from lineament.propose.sweeps import WHOLE_FRAME_LEVEL
 from lineament.records import Method, Result, Unknown, contains, middle_of
+from lineament.verify.ledger import new_ledger
 from lineament.verify.report import Motions, detections_of
 from lineament.verify.search import Search
 
@@ -125,7 +126,8 @@ class Recogniser:
         )
         if options.region:
             pattern.narrow(widened(cells_of(options.region, image.shape), self.largest_radius))
-        search = Search(self.bank, pattern, allowed, len(options.models or self.numbers), options.budget_ms, clock)
+        ledger, models = new_ledger(image.shape, self.largest_radius), len(options.models or self.numbers)
+        search = Search(self.bank, pattern, ledger, allowed, models, options.budget_ms, clock)
         clock.lap("pyramid")
         return search
 
@@ -147,9 +149,11 @@ class Recogniser:
     def warm_up(self, method: Method = "auto") -> None:
         """Compile or load every kernel that a search needs, so that the first frame is as quick as the rest."""
         from lineament.model.learn import learn
+        from lineament.track.changes import raw_shift
         from lineament.track.tracker import Tracker
 
         warm_up(method)
+        raw_shift(FLAT, 0j, 0j)
         picture = np.full((96, 320), 200, np.uint8)
         picture[20:70, 24:50] = picture[50:70, 24:80] = 50
         sample, tracker = Recogniser([learn("sample", picture)]), Tracker()

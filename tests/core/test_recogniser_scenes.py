@@ -10,6 +10,7 @@ import pytest
 import shapely
 
 from lineament.model.learn import learn
+from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose
 from lineament_tools import simulation
@@ -429,3 +430,15 @@ def test_patience_runs_out_on_a_frame_of_clutter_however_many_proposals_pass(lib
     assert names(result) == []
     assert result.stages["check"].count > 4000
     assert result.stages["judge"].count < 0.1 * result.stages["check"].count
+
+
+def test_a_large_frame_is_judged_in_bands_and_answered_the_same_each_time(library):
+    rng, places = np.random.default_rng(0), product(range(100, 2000, 170), range(100, 2000, 170))
+    placed = [
+        at(MANY[k % 60], *place + rng.uniform(-9, 9, 2), rng.uniform(-180, 180)) for k, place in enumerate(places)
+    ]
+    frame = photograph(placed, (2080, 2080))
+    assert len(library.begin(frame, SearchOptions()).ledger.bands) > 2
+    results = [library.find(frame) for _ in range(4)]
+    assert_exactly(results[0], placed)
+    assert all(result.detections == results[0].detections for result in results)

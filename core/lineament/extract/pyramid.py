@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from lineament.arrays import Grey, Ints
@@ -13,7 +13,7 @@ from lineament.extract.plane import FLAT, Plane
 from lineament.jit import kernel, step
 
 LEVELS = 9  # the coarsest shows a part of 4,000 px as 16
-PIXELS_A_TASK, HALVED_A_TASK = 500_000, 1_000_000  # to smooth and to halve: less is not worth waking another core for
+PIXELS_A_TASK = 1_000_000  # less is not worth waking another core for
 LEAST_SIDE_PX = 4  # a level that would be smaller is blank
 
 
@@ -57,11 +57,28 @@ def _halve_rows(picture: Grey, first: int, last: int, half: Grey) -> None:
         _sum_columns(sums, half[row])
 
 
-def _halved(picture: Grey) -> Grey:
-    half = np.empty([(side + 1) // 2 for side in picture.shape], np.uint8)
-    bands = shares(len(half), min(picture.size // HALVED_A_TASK, CORES))
-    together(lambda rows: _halve_rows(picture, *rows, half), bands)
-    return half
+@step
+def _smooth_row(above: Grey, here: Grey, below: Grey, sums: Ints, row: Grey) -> None:
+    for x in range(len(row)):
+        sums[x + 1] = np.uint16(above[x]) + 2 * np.uint16(here[x]) + np.uint16(below[x])
+    sums[0], sums[len(row) + 1] = sums[2], sums[len(row) - 1]
+    for x in range(len(row)):
+        row[x] = np.uint16(sums[x] + 2 * sums[x + 1] + sums[x + 2] + 8) >> 4
+
+
+@kernel
+def _smooth_rows(picture: Grey, first: int, last: int, smooth: Grey) -> None:
+    """Likewise its 3×3 `GaussianBlur`."""
+    bottom, sums = picture.shape[0] - 1, np.empty(picture.shape[1] + 2, np.uint16)
+    for y in range(first, last):
+        _smooth_row(picture[abs(y - 1)], picture[y], picture[bottom - abs(bottom - y - 1)], sums, smooth[y])
+
+
+def _filtered(fill_rows: Callable[[Grey, int, int, Grey], None], picture: Grey, step_px: int) -> Grey:
+    result = np.empty([-(-side // step_px) for side in picture.shape], np.uint8)
+    bands = shares(len(result), min(picture.size // PIXELS_A_TASK, CORES))
+    together(lambda rows: fill_rows(picture, *rows, result), bands)
+    return _frozen(result)
 
 
 _BLANK = _frozen(np.zeros((LEAST_SIDE_PX, LEAST_SIDE_PX), np.uint8))
@@ -72,12 +89,10 @@ def build_pyramid(
 ) -> Pyramid:
     """Levels past `coarsest` are blank. Smoothing the first level is dear, and only small models need it."""
     sharp = image = _frozen(image) if min(image.shape) >= LEAST_SIDE_PX else _BLANK
-    first = (
-        begun(lambda: _frozen(cv2.GaussianBlur(sharp, (3, 3), 0)), sharp.size > PIXELS_A_TASK) if smooth_first else None
-    )
+    first = begun(lambda: _filtered(_smooth_rows, sharp, 1), sharp.size > PIXELS_A_TASK / 2) if smooth_first else None
     levels = [sharp]
     while len(levels) <= min(coarsest, LEVELS - 1) and min(image.shape) >= 2 * LEAST_SIDE_PX:
-        image = _frozen(_halved(image))
+        image = _filtered(_halve_rows, image, 2)
         levels.append(image)
     levels[0] = first() if first else sharp
     return Pyramid((*levels, *[_BLANK] * (LEVELS - len(levels))), sharp, plane)

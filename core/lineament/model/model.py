@@ -12,7 +12,7 @@ from lineament.arrays import Floats, Grey, Ints, Table
 from lineament.options import MatchOptions
 from lineament.records import Point
 
-DERIVATION = 10  # raise it whenever `learn` would give something else, so that libraries learn their models again
+DERIVATION = 11  # raise it whenever `learn` would give something else, so that libraries learn their models again
 
 RUNGS = 8  # pyramid levels on which a model may have points
 MOST_POINTS = 512  # on one rung

@@ -23,14 +23,14 @@ from lineament.propose.lifted import lifted
 from lineament.propose.pieces import KINDS, WINDOW, describe_pieces
 from lineament.propose.stock import Stock
 from lineament.verify.fits import PROPOSAL
-from lineament.verify.search import Search
+from lineament.verify.search import Patience, Search
 from lineament.verify.unexplained import free_lengths, tiles_near, unexplained
 
 WHOLE_FRAME_LEVEL = 2  # this and coarser levels are traced everywhere, finer ones only near unexplained edges
 FACE_LEVEL = 1
 FACE_STRIDES = {1: 5, 2: 3, 3: 7}  # by level: pixels of outline between windows
 BROKEN_PX = 25  # of level 2: with less contour than this that hints at an overlap, there is none
-HEAP_PX = 150  # with more, the finer level is traced at once, on another core
+HEAP_PX = 120  # with more a megapixel, the finer level is traced at once, on another core
 CROWD_PX, MOST_THINNING = 3000, 3.0  # past so much unexplained contour a megapixel, faces do the work of plain models
 TEXTURE_THINNING = 1.5  # at most, when there are models that faces cannot find
 PLAIN_PATCH_THINNING = 2  # in heaps, large silhouettes are found by their windows
@@ -44,8 +44,7 @@ class Sweep(NamedTuple):
     phase: float  # of a stride, so that a later sweep takes other pieces
     least_votes: float
     least_check: float
-    patience: int  # failures in a row,
-    persistence: float  # and so many more for each proposal that passes the check
+    patience: Patience
 
 
 class _Details(NamedTuple):
@@ -54,13 +53,13 @@ class _Details(NamedTuple):
 
 
 _COARSE = range(3, RUNGS)
-GLANCE = Sweep({2: (18, 0), **dict.fromkeys(_COARSE, (8, 16))}, 0.0, 1.5, 0.45, 3, 0.01)
-SECOND_LOOK = Sweep({2: (8, 14), **dict.fromkeys(_COARSE, (7, 0))}, 0.5, 0.5, 0.3, 3, 0.01)
-COARSE = Sweep({2: (3, 5), **dict.fromkeys(_COARSE, (3, 5))}, 0.5, 0.5, 0.0, 10, 0.06)
-LIFTED = Sweep({1: (6, 0), 2: (4, 8), **dict.fromkeys(_COARSE, (4, 8))}, 0.0, 0.5, 0.3, 6, 0.03)
-FINE = Sweep({1: (3, 10)}, 0.0, 0.5, 0.0, 36, 0.06)
-FINEST = Sweep({0: (5, 8)}, 0.0, 1.0, 0.0, 6, 0.03)
-SMALL_AND_CLEAR = [Sweep(strides, 0.0, 1.0, 0.35, 3, 0.02) for strides in ({1: (6, 10)}, {0: (4, 6)})]
+GLANCE = Sweep({2: (18, 0), **dict.fromkeys(_COARSE, (8, 16))}, 0.0, 1.5, 0.45, Patience(3, 0.01))
+SECOND_LOOK = Sweep({2: (8, 14), **dict.fromkeys(_COARSE, (7, 0))}, 0.5, 0.5, 0.3, Patience(3, 0.01))
+COARSE = Sweep({2: (3, 5), **dict.fromkeys(_COARSE, (3, 5))}, 0.5, 0.5, 0.0, Patience(10, 0.06))
+LIFTED = Sweep({1: (6, 0), 2: (4, 8), **dict.fromkeys(_COARSE, (4, 8))}, 0.0, 0.5, 0.3, Patience(6, 0.03))
+FINE = Sweep({1: (3, 10)}, 0.0, 0.5, 0.0, Patience(36, 0.06))
+FINEST = Sweep({0: (5, 8)}, 0.0, 1.0, 0.0, Patience(6, 0.03))
+SMALL_AND_CLEAR = [Sweep(strides, 0.0, 1.0, 0.35, Patience(3, 0.02)) for strides in ({1: (6, 10)}, {0: (4, 6)})]
 # Leaves of a tree and entries of them, for each piece: the fewer pieces there are, the more of both each can have.
 LEAVES, NEIGHBOURS = 2, 6
 FEW_PIECES, MOST_EFFORT = 400, 2.5
@@ -70,7 +69,7 @@ _NO_PROPOSALS = np.zeros(0, PROPOSAL)
 def propose_by_index(search: Search, stock: Stock) -> None:
     """A glance finds most parts that lie clear. How much more is done depends on what it leaves."""
     sweeper = _Sweeper(search, stock, search.ledger.holders, search.clock)
-    details = begun(sweeper.tracer()) if sweeper.leftover_px()[1] >= HEAP_PX else None
+    details = begun(sweeper.tracer()) if sweeper.leftover_px()[1] >= HEAP_PX * sweeper.megapixels else None
     postponed = sweeper.run(GLANCE, [sweeper.proposals(GLANCE, sweeper.votes(GLANCE))])
     if stock.longest_small_px and not stock.textured:
         small = replace(sweeper, longest_px=stock.longest_small_px)
@@ -93,7 +92,7 @@ def propose_by_index(search: Search, stock: Stock) -> None:
 def _search_heaps(sweeper: _Sweeper, postponed: Table, details: Callable[[], _Details]) -> None:
     """The faces are looked up on another core while the sweeps over the contours run."""
     search, stock = sweeper.search, sweeper.stock
-    crowd = sweeper.leftover_px()[0] / (CROWD_PX * max(search.pattern.pyramid.sharp.size / 1e6, 1))
+    crowd = sweeper.leftover_px()[0] / (CROWD_PX * sweeper.megapixels)
     crowd = min(max(crowd, 1.0), MOST_THINNING)
     thinning = min(crowd, TEXTURE_THINNING) if stock.textured else crowd
     faces = _Sweeper(search, stock, search.ledger.holders.copy(), Clock())
@@ -118,6 +117,10 @@ class _Sweeper:
     longest_px: float = math.inf  # a longer contour is left alone
     _last_free: dict[int, tuple[Contours, int, Flags]] = field(default_factory=dict, init=False)  # by level
 
+    @property
+    def megapixels(self) -> float:
+        return max(self.search.pattern.pyramid.sharp.size / 1e6, 1)
+
     def lifted(self, height_mm: float) -> _Sweeper:
         """One that proposes and checks as if parts of that height had no side walls."""
         search = copy.copy(self.search)
@@ -127,7 +130,7 @@ class _Sweeper:
     def run(self, sweep: Sweep, proposals: list[Table]) -> Table:
         """Try checked proposals, and return those that there was no patience for."""
         joined = np.frombuffer(bytearray().join(part.tobytes() for part in proposals), PROPOSAL)
-        return self.search.try_checked(joined, sweep.patience + int(len(joined) * sweep.persistence), sweep.least_check)
+        return self.search.try_checked(joined, sweep.patience, sweep.least_check)
 
     def proposals(self, sweep: Sweep, votes: list[Table]) -> Table:
         """The clusters of votes that pass the check."""

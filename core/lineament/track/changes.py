@@ -9,7 +9,7 @@ import numpy as np
 from lineament.arrays import Flags, Grey, Table
 from lineament.extract.pattern import INTEREST_PX
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import length, local_frame
+from lineament.extract.sampling import length, local_frame, local_plane, times
 from lineament.jit import kernel
 
 LEVEL = 2  # of the pyramid: noise has shrunk to a seventh there, and a 3 px hole still shows
@@ -46,14 +46,23 @@ def find_changes(picture: Grey, reference: Grey) -> Grey:
 
 
 @kernel
-def find_novelties(picture: Grey, reference: Grey, changes: Grey, shift: complex, margin: float) -> Grey:
-    """The changed cells that are not the reference moved by `shift`, in the frame's pixels, as on a belt."""
+def raw_shift(plane: Plane, raw: complex, shift: complex) -> complex:
+    """How a point of the raw frame moves when the plane does."""
+    return local_frame(plane, local_plane(plane, raw)[0] + shift)[0] - raw
+
+
+@kernel
+def find_novelties(picture: Grey, reference: Grey, changes: Grey, plane: Plane, shift: complex, margin: float) -> Grey:
+    """The changed cells that are not the reference moved by `shift`, in the plane's pixels, as on a belt."""
     height, width = picture.shape
     novel = np.zeros(changes.shape, np.uint8)
-    dx, dy = math.floor(-shift.real / 2**LEVEL), math.floor(-shift.imag / 2**LEVEL)
     for band in range(changes.shape[0]):
         for cell in range(changes.shape[1]):
-            for row in range(band * _CELL, min((band + 1) * _CELL, height) if changes[band, cell] else 0):
+            if not changes[band, cell]:
+                continue
+            back = times(raw_shift(plane, times(complex(cell + 0.5, band + 0.5), INTEREST_PX), -shift), 1 / 2**LEVEL)
+            dx, dy = math.floor(back.real), math.floor(back.imag)
+            for row in range(band * _CELL, min((band + 1) * _CELL, height)):
                 for column in range(cell * _CELL, min((cell + 1) * _CELL, width)):
                     y, x = row + dy, column + dx
                     if not (-1 <= y < height and -1 <= x < width):

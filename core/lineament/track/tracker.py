@@ -10,10 +10,11 @@ import numpy as np
 
 from lineament.arrays import Grey, Table
 from lineament.extract.pattern import cells_within, widened
+from lineament.extract.sampling import raw_place
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Box, Result, Unknown, contains, middle_of
-from lineament.track.changes import LEVEL, disturbed, find_changes, find_novelties, remember
+from lineament.track.changes import LEVEL, disturbed, find_changes, find_novelties, raw_shift, remember
 from lineament.track.identities import Identities, Sighting
 from lineament.verify.evidence import WHOLE
 from lineament.verify.fits import Fate
@@ -76,8 +77,10 @@ class Tracker:
         if not changes.any():
             return memory.unknown
         shift, self._carried = memory.drift * interval, self._carried + 1
-        if abs(shift) >= LEAST_SHIFT_PX and self._carried % CARRIED_FRAMES and not len(recogniser.plane.to_frame):
-            news = find_novelties(picture, memory.reference, changes, shift, NOVELTY_MARGIN * pattern.threshold)
+        if abs(shift) >= LEAST_SHIFT_PX and self._carried % CARRIED_FRAMES:
+            news = find_novelties(
+                picture, memory.reference, changes, recogniser.plane, shift, NOVELTY_MARGIN * pattern.threshold
+            )
         remember(picture, changes, memory.reference)
         search.clock.lap("changes", int(np.count_nonzero(news)))
 
@@ -114,11 +117,9 @@ def _unconfirmed(search: Search, expected: Table) -> list[Box]:
     gaps = abs(expected["at"][:, None] - tried["at"][whole]).min(1, initial=np.inf)
     radii = search.bank.models["radius"][expected["model"]] * abs(expected["turn"])
     lost = gaps > SAME_PART * radii
-    corners = (expected["at"] - radii * (1 + 1j))[lost].tolist()
-    return [
-        (int(at.real), int(at.imag), int(2 * r), int(2 * r))
-        for at, r in zip(corners, radii[lost].tolist(), strict=True)
-    ]
+    plane, radii = search.pattern.pyramid.plane, radii[lost].tolist()
+    corners = (raw_place(plane, at) - r * (1 + 1j) for at, r in zip(expected["at"][lost].tolist(), radii, strict=True))
+    return [(int(at.real), int(at.imag), int(2 * r), int(2 * r)) for at, r in zip(corners, radii, strict=True)]
 
 
 def _carried(unknown: Unknown, shift: complex, changes: Grey, search: Search) -> Unknown | None:
@@ -126,6 +127,7 @@ def _carried(unknown: Unknown, shift: complex, changes: Grey, search: Search) ->
     if not cells_within(changes, unknown.box).any():
         return unknown
     (x, y, width, height), (rows, columns) = unknown.box, search.pattern.pyramid.sharp.shape
+    shift = raw_shift(search.pattern.pyramid.plane, middle_of(unknown.box), shift)
     x, y = x + round(shift.real), y + round(shift.imag)
     left, top, right, bottom = max(x, 0), max(y, 0), min(x + width, columns), min(y + height, rows)
     if min(right - left, bottom - top) < LEAST_SLIVER_PX:

@@ -49,6 +49,7 @@ FIT = np.dtype(
         ("at", np.complex128),
         ("turn", np.complex128),
         ("model", np.int32),
+        ("earlier", np.int32),  # in a ledger, the fit before it in its band, plus 1
         ("rival", np.int32),  # a model that fits the same edges about as well, plus 1; 0 for none
         ("flipped", np.bool_),
         ("sign", np.int8),

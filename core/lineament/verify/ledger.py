@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Grey, Ints, Table
+from lineament.arrays import Grey, Ints, Row, Table
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import length, local_frame, times
+from lineament.extract.sampling import clamp, length, local_frame, times
 from lineament.jit import inline, kernel, step
 from lineament.lanes import Lanes, where
-from lineament.memory import read
+from lineament.memory import draw, read
 from lineament.model.bank import Bank, arm_of, rung
 from lineament.model.model import MOST_POINTS
 from lineament.verify.fits import FIT
@@ -21,21 +21,34 @@ from lineament.verify.walls import drop_of
 CELL_PX = 4
 HOLD_PX, HOLD_OF_SPACING = 1.5, 0.6  # around a point: pixels of the work level, or this share of the way to the next
 FITS_A_MEGAPIXEL, LEAST_FITS, MOST_FITS = 2000, 3000, 30000  # that one search may judge
+BAND_PIXELS, BAND_RADII = 1_000_000, 4.0  # a band's least size; its least height, which no fit reaches across
+BAND = np.dtype([("latest", np.int32), ("failures", np.int32)])  # its last fit, plus 1; proposals that failed in a row
 
 
 class Ledger(NamedTuple):
+    """A large frame is cut into bands of rows. Those that are not neighbours are judged at once, on several cores."""
+
     fits: Table
     support: Grey  # for each fit, how well each of its points is borne out; odd when by an edge of the other sign
     used: Ints  # one number: the fits in use
-    failures: Ints  # one number: the proposals that have failed in a row
     holders: Ints  # for each cell of the raw frame, the fit that explains its edges, plus 1; 0 for none
+    band_px: float
+    bands: Table
 
 
-def new_ledger(shape: tuple[int, ...]) -> Ledger:
-    room = min(LEAST_FITS + shape[0] * shape[1] * FITS_A_MEGAPIXEL // 10**6, MOST_FITS)
+def new_ledger(shape: tuple[int, ...], largest_radius: float) -> Ledger:
+    pixels = shape[0] * shape[1]
+    room = min(LEAST_FITS + pixels * FITS_A_MEGAPIXEL // 10**6, MOST_FITS)
     holders = np.zeros((shape[0] // CELL_PX + 1, shape[1] // CELL_PX + 2), np.int16)  # two are read at once
+    bands = max(int(min(pixels / BAND_PIXELS, shape[0] / (BAND_RADII * largest_radius + 1))), 1)
     fits, support = np.empty(room, FIT), np.empty((room, MOST_POINTS), np.uint8)
-    return Ledger(fits, support, np.zeros(1, np.int64), np.zeros(1, np.int64), holders)
+    return Ledger(fits, support, np.zeros(1, np.int64), holders, shape[0] / bands, np.zeros(bands, BAND))
+
+
+@step
+def write_down(ledger: Ledger, band: int, number: int, fit: Row) -> None:
+    ledger.fits[number] = fit
+    ledger.fits[number].earlier, ledger.bands[band].latest = ledger.bands[band].latest, number + 1
 
 
 @inline
@@ -70,9 +83,8 @@ def hold(bank: Bank, plane: Plane, ledger: Ledger, number: int) -> None:
 def enter(bank: Bank, plane: Plane, fits: Table, support: Grey, ledger: Ledger) -> None:
     """Write down fits that are already accepted."""
     for k in range(len(fits)):
-        number = ledger.used[0]
-        ledger.fits[number] = fits[k]
+        number, band = draw(ledger.used), clamp(fits[k].at.imag / ledger.band_px, 0.0, len(ledger.bands) - 1.0)
+        write_down(ledger, int(band), number, fits[k])
         for point in range(MOST_POINTS):
             ledger.support[number, point] = support[k, point]
         hold(bank, plane, ledger, number)
-        ledger.used[0] += 1

@@ -15,7 +15,7 @@ from lineament.verify.check import check_proposals
 from lineament.verify.compete import compete, contenders
 from lineament.verify.evidence import bar_for
 from lineament.verify.fits import Fate, proposals_like
-from lineament.verify.ledger import enter, new_ledger
+from lineament.verify.ledger import Ledger, enter
 from lineament.verify.probes import new_bench
 from lineament.verify.refine import polish
 from lineament.verify.trial import Demands, try_fits
@@ -30,6 +30,14 @@ CHECKS_A_TASK, POLISHES_A_TASK = 1500, 8
 MOST_POSTPONED = 60
 
 
+class Patience(NamedTuple):
+    failures: int  # in a row,
+    persistence: float = 0.0  # and so many more for each proposal that passed the check
+
+    def among(self, proposals: int) -> int:
+        return self.failures + int(proposals * self.persistence)
+
+
 class Winners(NamedTuple):
     fits: Table
     support: Grey
@@ -37,11 +45,18 @@ class Winners(NamedTuple):
 
 class Search:
     def __init__(
-        self, bank: Bank, pattern: Pattern, allowed: Flags, models: int, budget_ms: float | None, clock: Clock
+        self,
+        bank: Bank,
+        pattern: Pattern,
+        ledger: Ledger,
+        allowed: Flags,
+        models: int,
+        budget_ms: float | None,
+        clock: Clock,
     ) -> None:
         """`allowed` marks the models that may be proposed, or is empty for all; `models` is their number."""
         self.bank, self.pattern, self.allowed, self.clock = bank, pattern, allowed, clock
-        self.ledger, self.bench = new_ledger(pattern.pyramid.sharp.shape), new_bench()
+        self.ledger, self.bench = ledger, new_bench()
         self.complete = True
         self.proposed: list[Table] = []  # all, as the check left them
         self.trials: list[Table] = []  # those that passed it, with their fate
@@ -64,7 +79,7 @@ class Search:
         """Check the proposals, then try those that pass."""
         passed = self.checked(proposals, least_votes)
         self.clock.lap("check", len(passed))
-        self.try_checked(passed, patience)
+        self.try_checked(passed, Patience(patience))
 
     def checked(self, proposals: Table, least_votes: float) -> Table:
         """Copies of the proposals that pass the cheap test. Any thread may call it."""
@@ -80,35 +95,45 @@ class Search:
         self.proposed.append(proposals)
         return proposals.take(proposals["rank"].nonzero()[0])
 
-    def try_checked(self, proposals: Table, patience: int, least_check: float = 0.0, settling: float = 0.0) -> Table:
-        """Refine and judge proposals, the most promising first, until `patience` fail in a row.
+    def try_checked(
+        self, proposals: Table, patience: Patience, least_check: float = 0.0, settling: float = 0.0
+    ) -> Table:
+        """Refine and judge proposals, the most promising first, until too many fail in a row.
 
         Returns the most promising of those not tried, among them any that checked under `least_check`.
         """
         if not len(proposals):
             return proposals
-        order, before = (-proposals["rank"]).argsort(kind="stable"), int(self.ledger.used[0])
+        ledger, order, before = self.ledger, (-proposals["rank"]).argsort(kind="stable"), len(self.tried)
         due = order[proposals["check"][order] >= least_check] if least_check else order
         least = CHECK_OF_SHARE * self.least_share, self.least_share, self.bar, self._least_information
-        demands = Demands(*least, self.pattern.backdrop, patience, settling)
-        self.ledger.failures[0] = 0
-        for first in range(0, len(due), TRIALS_BETWEEN_LOOKS):
-            batch = due[first : first + TRIALS_BETWEEN_LOOKS]
-            if self.out_of_time():
-                break
-            if try_fits(self.bank, self.pattern.pyramid, proposals, batch, demands, self.ledger, self.bench) < len(
-                batch
-            ):
-                self.complete &= len(self.tried) < FULL_LEDGER * len(self.ledger.fits)
-                break
+        bands = len(ledger.bands)
+        places = (proposals["at"].imag[due] // ledger.band_px).clip(0, bands - 1) if bands > 1 else None
+        ledger.bands["failures"] = 0
+
+        def try_band(band: int) -> None:
+            own, bench = due if places is None else due[places == band], new_bench() if band else self.bench
+            demands = Demands(
+                *least, self.pattern.backdrop, settling, patience.among(len(proposals) * len(own) // len(due)), band
+            )
+            for first in range(0, len(own), TRIALS_BETWEEN_LOOKS):
+                batch = own[first : first + TRIALS_BETWEEN_LOOKS]
+                if self.out_of_time() or try_fits(
+                    self.bank, self.pattern.pyramid, proposals, batch, demands, ledger, bench
+                ) < len(batch):
+                    return
+
+        for parity in range(min(bands, 2) if len(due) else 0):
+            together(try_band, range(parity, bands, 2))
+        self.complete &= len(self.tried) < FULL_LEDGER * len(ledger.fits)
         self.trials.append(proposals)
-        self.clock.lap("judge", int(self.ledger.used[0]) - before)
+        self.clock.lap("judge", len(self.tried) - before)
         untried: Ints = order[proposals["fate"][order] == Fate.PROPOSED.value]
-        return proposals.take(untried[:MOST_POSTPONED])
+        return proposals.take(untried[: MOST_POSTPONED * bands])
 
     def confirm(self, expected: Table) -> None:
         """Try fits of an earlier frame where they are now expected."""
-        self.try_checked(self.checked(proposals_like(expected), 0.0), len(expected), settling=CONFIRMED_SHARE)
+        self.try_checked(self.checked(proposals_like(expected), 0.0), Patience(len(expected)), settling=CONFIRMED_SHARE)
 
     def adopt(self, winners: Winners) -> None:
         """Take over the verdicts of an earlier frame that has not changed where they lie."""

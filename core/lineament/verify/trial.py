@@ -10,6 +10,7 @@ from lineament.arrays import Grey, Ints, Row, Table
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import dot, length
 from lineament.jit import inline, kernel, lean_kernel, step
+from lineament.memory import draw
 from lineament.model.bank import Bank, allows_turn, arm_of, rung
 from lineament.model.model import MOST_POINTS
 from lineament.verify.check import agreement, credit_of
@@ -17,7 +18,7 @@ from lineament.verify.evidence import WHOLE, weigh_support
 from lineament.verify.fits import SAME_POSE_PX, Fate, pose_gap
 from lineament.verify.holes import bare_share
 from lineament.verify.judge import judge
-from lineament.verify.ledger import Ledger, hold, holder_at
+from lineament.verify.ledger import Ledger, hold, holder_at, write_down
 from lineament.verify.probes import BLANK_FIT, LONGEST_REACH, Bench, scene_of
 from lineament.verify.refine import ROUGH_POINTS, settle
 from lineament.verify.silhouette import SURE_GRIP
@@ -52,19 +53,27 @@ class Demands(NamedTuple):
     bar: float  # the evidence
     information: float  # of a fit that is not whole: in a busy frame, a few strokes line up anywhere
     backdrop: float  # the grey of most of the frame, or NaN
-    patience: int  # failures in a row that end the round
     settling: float  # the visible share from which an accepted fit's edges are looked up no more
+    patience: int  # failures in a row that end the round
+    band: int  # of the ledger
 
 
 @step
-def _is_repeat(ledger: Ledger, model: Row, refined: bool, fit: Row) -> bool:
+def _is_repeat(ledger: Ledger, band: int, model: Row, refined: bool, fit: Row) -> bool:
     """Whether a fit is bound to end where an earlier one did. A rough proposal defers only to a snug fit."""
     reach = (REFINED_REPEAT_PX if refined else SAME_POSE_PX) * (1 << model.check_level)
-    for other in ledger.fits[: ledger.used[0]]:
-        near = other.model == fit.model and dot(fit.at - other.at, fit.at - other.at) < reach * reach
-        snug = other.fate > Fate.FAILED_REFINING and (other.soft or other.spread < SNUG_PX) and other.grip >= SURE_GRIP
-        if near and (refined or snug) and other.sign == fit.sign and pose_gap(model, fit, other) < reach:
-            return True
+    for near_band in ledger.bands[max(band - 1, 0) : band + 2]:
+        number = near_band.latest
+        while number:
+            other, number = ledger.fits[number - 1], ledger.fits[number - 1].earlier
+            if other.model == fit.model and dot(fit.at - other.at, fit.at - other.at) < reach * reach:
+                snug = other.fate > Fate.FAILED_REFINING and (other.soft or other.spread < SNUG_PX)
+                if (
+                    (refined or (snug and other.grip >= SURE_GRIP))
+                    and other.sign == fit.sign
+                    and pose_gap(model, fit, other) < reach
+                ):
+                    return True
     return False
 
 
@@ -157,6 +166,24 @@ def _is_flawless(fit: Row) -> bool:
 
 
 @step
+def _hear(
+    bank: Bank, pyramid: Pyramid, demands: Demands, least_share: float, fit: Row, ledger: Ledger, bench: Bench
+) -> None:
+    """Refine a fit to the end, judge it, and write it down."""
+    model, number = bank.models[fit.model], draw(ledger.used)
+    fit.fate = Fate.FAILED_REFINING
+    fit.visible = fit.hole = fit.filled = fit.excess = fit.covers = fit.leaks = fit.overruns = 0
+    if refine_finely(bank, pyramid, least_share, fit, bench):
+        fit.fate = judge(bank, pyramid, demands.bar, demands.backdrop, fit, ledger.support[number], bench)
+    if fit.fate == Fate.ACCEPTED and model.material and fit.visible < WHOLE and fit.information < demands.information:
+        fit.fate = Fate.TOO_LITTLE_EVIDENCE
+    write_down(ledger, demands.band, number, fit)
+    standing = fit.fate == Fate.ACCEPTED or (fit.excess > 0 and fit.plain)  # two that touch can excuse each other
+    if standing and _is_flawless(fit) and fit.visible + fit.outside >= demands.settling:
+        hold(bank, pyramid.plane, ledger, number)
+
+
+@step
 def _try_turns(
     bank: Bank, pyramid: Pyramid, demands: Demands, least_share: float, queue: Table, ledger: Ledger, bench: Bench
 ) -> bool:
@@ -165,35 +192,15 @@ def _try_turns(
     for attempt in range(1 + OTHER_TURNS):
         if attempt == queued:
             break
-        fit, number = queue[attempt], ledger.used[0]
-        model = bank.models[fit.model]
-        if _is_repeat(ledger, model, False, fit):
+        fit, model = queue[attempt], bank.models[queue[attempt].model]
+        if _is_repeat(ledger, demands.band, model, False, fit):
             continue
         if attempt and refine_roughly(bank, pyramid, least_share, fit, bench) != Fate.PROPOSED:
             continue
-        if _is_repeat(ledger, model, True, fit):
+        if _is_repeat(ledger, demands.band, model, True, fit):
             continue
-        fit.fate, fit.visible, fit.hole, fit.filled, fit.excess = Fate.FAILED_REFINING, 0.0, 0.0, 0.0, 0.0
-        fit.covers = fit.leaks = fit.overruns = 0
-        if refine_finely(bank, pyramid, least_share, fit, bench):
-            fit.fate = judge(bank, pyramid, demands.bar, demands.backdrop, fit, ledger.support[number], bench)
-        if (
-            fit.fate == Fate.ACCEPTED
-            and model.material
-            and fit.visible < WHOLE
-            and fit.information < demands.information
-        ):
-            fit.fate = Fate.TOO_LITTLE_EVIDENCE
-        ledger.fits[number] = fit
-        ledger.used[0] += 1
+        _hear(bank, pyramid, demands, least_share, fit, ledger, bench)
         accepted |= fit.fate == Fate.ACCEPTED
-        touching = fit.excess > 0 and fit.plain  # so that two such can excuse each other
-        if (
-            (fit.fate == Fate.ACCEPTED or touching)
-            and _is_flawless(fit)
-            and fit.visible + fit.outside >= demands.settling
-        ):
-            hold(bank, pyramid.plane, ledger, number)
         whole = fit.fate == Fate.ACCEPTED and fit.visible == 1
         promising = fit.visible > max(least_share, 0 if accepted else REFUSED_TURN_SHARE)
         if attempt == 0 and promising and not whole and model.turns[1] > model.turns[0]:
@@ -206,9 +213,11 @@ def try_fits(
     bank: Bank, pyramid: Pyramid, proposals: Table, order: Ints, demands: Demands, ledger: Ledger, bench: Bench
 ) -> int:
     """Try checked proposals in order, until too many fail in a row. Returns how many were gone through."""
-    queue, free, failures = bench.fits, bench.points, ledger.failures
+    queue, free, band = bench.fits, bench.points, ledger.bands[demands.band]
     for done in range(len(order)):
-        if failures[0] >= demands.patience or ledger.used[0] + OTHER_TURNS >= len(ledger.fits):
+        if band.failures >= demands.patience or ledger.used[0] + (1 + OTHER_TURNS) * len(ledger.bands) > len(
+            ledger.fits
+        ):
             return done
         proposal, fit, least_share = proposals[order[done]], queue[0], demands.share
         queue[0], proposal.fate = queue[BLANK_FIT], Fate.REPEAT  # unless it fails here, the ledger has its story
@@ -216,7 +225,7 @@ def try_fits(
         fit.sign, fit.check = proposal.sign, proposal.check
         model = bank.models[fit.model]
         least_share *= SOFT_SHARE if fit.check > SOFT_CHECK and not model.material else 1.0
-        if _is_repeat(ledger, model, False, fit):
+        if _is_repeat(ledger, demands.band, model, False, fit):
             continue
         holder = _main_holder(bank, pyramid, ledger, demands.check, fit, free)
         rival = holder >= 0 and (bank.models[ledger.fits[holder].model].material != 0) == (model.material != 0)
@@ -226,11 +235,11 @@ def try_fits(
                 proposal.fate = Fate.OUTDONE
                 continue
         fate = refine_roughly(bank, pyramid, least_share, fit, bench)
-        failures[0] += not rival and fit.rough_share < NEAR_MISS_SHARE
+        band.failures += not rival and fit.rough_share < NEAR_MISS_SHARE
         if fate != Fate.PROPOSED:
             proposal.fate = fate if holder < 0 else Fate.OUTDONE.value
         elif _try_turns(bank, pyramid, demands, least_share, queue, ledger, bench):
-            failures[0] = 0
+            band.failures = 0
     return len(order)
 
 

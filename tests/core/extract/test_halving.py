@@ -11,3 +11,9 @@ def test_each_level_is_opencvs_pyramid_to_the_bit(shape):
     for level in build_pyramid(picture, 3).levels[1 : 4 if min(shape) > 64 else 2]:
         picture = cv2.pyrDown(picture)
         assert np.array_equal(level, picture)
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (9, 31), (64, 65), (1501, 1403)])
+def test_the_first_level_is_opencvs_small_blur(shape):
+    picture = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    assert (build_pyramid(picture).levels[0] == cv2.GaussianBlur(picture, (3, 3), 0)).all()

@@ -3,14 +3,28 @@
 from dataclasses import replace
 from itertools import islice
 
+import cv2
 import numpy as np
 import pytest
 
 from lineament.options import SearchOptions
+from lineament.recogniser import Recogniser
 from lineament.track.tracker import Tracker
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, bar, disc, photograph
-from tests.core.truth import assert_exactly, at, circle, distance, errors, model_of, names, nearest, plate, taught
+from tests.core.truth import (
+    assert_exactly,
+    at,
+    circle,
+    distance,
+    errors,
+    model_of,
+    names,
+    nearest,
+    plate,
+    taught,
+    tilted_plane,
+)
 
 SIZE = (400, 300)
 FRAME_NS = 40_000_000
@@ -252,3 +266,19 @@ def test_ids_and_velocities_outlast_a_clock_that_steps(parts, camera, step_s):
 def test_frames_of_one_time_give_no_velocity(parts, camera):
     results = [camera.show([at(parts[1], x, 150)], EPOCH_NS) for x in (100, 110, 120)]
     assert [result.detections[0].velocity for result in results] == [None] * 3
+
+
+def test_under_a_tilted_camera_what_only_rides_the_belt_is_not_searched_again(parts):
+    size, tilt = (640, 480), np.array([[1.1, 0.1, -20], [0, 0.95, 10], [1e-4, 3e-4, 1]])
+    recogniser, tracker = Recogniser(map(model_of, parts), tilted_plane(size, tilt)), Tracker()
+    riding, stranger, news = list(zip(parts[:2], (130, 330), strict=True)), simulation.part(90, size=100), []
+    for step in range(6):
+        placed = [at(shape, 150 + 9 * step, y, 20) for shape, y in riding]
+        flat = simulation.photograph([*placed, at(stranger, 470 + 9 * step, 240)], (900, 700), simulation.CLEAN)
+        frame = cv2.warpPerspective(flat, tilt, size, borderMode=cv2.BORDER_REPLICATE)
+        result = tracker.find(recogniser, frame, SearchOptions())
+        assert_exactly(result, placed)
+        (unknown,), (cold,) = result.unknown, recogniser.find(frame).unknown
+        assert unknown.box == pytest.approx(cold.box, abs=5)
+        news.append(result.stages["changes"].count if step else None)
+    assert news[1] > 0 == sum(news[2:])
