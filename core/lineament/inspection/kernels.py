@@ -1,4 +1,4 @@
-"""The loops of inspection. Places are complex numbers in the plane, and the raw frame is read through it."""
+"""Reading greys, measuring edges finely, and fitting. Places are complex numbers in the plane."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from lineament.arrays import Floats, Grey, Places, Table
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import carried, cross, dot, grey_at, is_inside, local_frame, times
+from lineament.extract.sampling import carried, grey_at, is_inside, local_frame, times
 from lineament.jit import inline, kernel
+from lineament.lanes import LANES, lanes_of, where
+from lineament.memory import load, store
 
 EDGE = np.dtype(
     [
@@ -20,34 +22,37 @@ EDGE = np.dtype(
     ]
 )
 FILTER_SPREAD = 5 / 6  # px²: what the gradient's own filter adds to a blur
-STRAY_WEIGHT = 0.65  # of an edge beyond the tolerance: it has to be clearly stronger than one within
-DOUBTFUL_WEIGHT = 0.5  # of an edge that is soft, or whose light and dark are swapped as over a changing ground
+STRAY_WEIGHT = 0.65  # of an edge that is not near
+SWAPPED_WEIGHT = 0.5  # of an edge whose light and dark are swapped, as over a changing ground
 HALVING_PX = 60.0  # an edge this far off counts half, so that the nearer of two equals wins
 SHADOW_SLOPE = 0.3  # of an edge's gradient: anything steeper 3 px away is another edge
 SHADOW_GAIN = 1.5  # the fitted Gaussian has itself absorbed about a third of such a slope
-FIT_STEPS = 20
+FIT_STEPS, SETTLED_PX = 20, 0.003
 
 
 class Search(NamedTuple):
     """How to choose among the edges along a normal."""
 
-    back: float  # px into the material
-    ahead: float  # px out of it
-    tolerance: float  # px
+    reach: float  # px to each side
+    near: float  # px: an edge beyond this has to be clearly stronger than one within
     sign: float  # 1 when the ground is brighter than the material, else -1
-    floor: float  # grey levels a pixel: anything weaker is no edge
-    typical: float  # likewise: a stray edge gains nothing by being stronger, which keeps glare from winning
-    softest: float = math.inf  # px²: with a wider spread it is the slope of a shadow or of glare
 
 
 @kernel
-def tones(frame: Grey, plane: Plane, places: Places, margin: float) -> Floats:
-    """The grey at each place, or NaN within `margin` px of the frame's border."""
-    found = np.empty(len(places))
+def tones(frame: Grey, plane: Plane, places: Places, margin: float, width: float) -> Floats:
+    """The grey at each place, over a square of about that width, or NaN within `margin` px of the frame's border."""
+    points, found = np.zeros(len(places) + LANES, np.complex64), np.empty(len(places) + LANES, np.float32)
     for index in range(len(places)):
-        at = local_frame(plane, places[index])[0]
-        found[index] = grey_at(frame, at) if is_inside(frame, at, margin) else np.nan
-    return found
+        points[index] = places[index]
+    for first in range(0, len(places), LANES):
+        at = load(points, first)
+        if plane.to_frame.shape[0]:
+            at = local_frame(plane, at)[0]
+        grey = lanes_of(0.0)
+        for corner in range(4 if width else 1):
+            grey += grey_at(frame, at + complex(corner // 2 - 0.5, corner % 2 - 0.5) * (width / 2))
+        store(found, first, where(is_inside(frame, at, margin), grey * (0.25 if width else 1.0), np.nan))
+    return found[: len(places)]
 
 
 @kernel
@@ -68,9 +73,8 @@ def _shadow_pull(slope: Floats, peak: int, fraction: float, spread: float) -> fl
 @kernel
 def find_edges(frame: Grey, plane: Plane, places: Places, normals: Places, search: Search, edges: Table) -> None:
     """Fill in the most believable edge along each normal, as the peak of a Gaussian through its gradients."""
-    first = -int(search.back + 0.5) - 5
-    count = int(search.ahead + 0.5) + 6 - first
-    soft_flanks = math.exp(-4 / (search.softest + FILTER_SPREAD))
+    first = -int(search.reach + 0.5) - 5
+    count = 1 - 2 * first
     profile, slope = np.empty(count), np.empty(count)
     for index in range(len(places)):
         at, right, down = local_frame(plane, places[index])
@@ -83,24 +87,19 @@ def find_edges(frame: Grey, plane: Plane, places: Places, normals: Places, searc
         edge.offset = edge.strength = edge.spread = 0.0
         for k in range(5, count - 5):
             strength = abs(slope[k])
-            if strength <= search.floor or strength <= best:
+            if strength <= best:
                 continue
             side = 1.0 if slope[k] > 0 else -1.0
             before, after = side * slope[k - 1], side * slope[k + 1]
             if before >= strength or after > strength:
                 continue
-            flanks = max(side * slope[k - 2], 0.0) * max(side * slope[k + 2], 0.0)
-            soft = flanks > soft_flanks * strength**2  # judged two steps out, where noise cannot fake a peak
-            if soft and strength < search.typical * DOUBTFUL_WEIGHT:
-                continue
             rise, fall = math.log(max(before / strength, 0.02)), math.log(max(after / strength, 0.02))
             spread = -1 / (rise + fall)
             offset = first + k + (fall - rise) * spread / 2
-            plain = side > 0 and not soft
-            if abs(offset) <= search.tolerance:
-                score = strength if plain else strength * DOUBTFUL_WEIGHT
+            if abs(offset) <= search.near:
+                score = strength if side > 0 else strength * SWAPPED_WEIGHT
             else:
-                score = min(strength, search.typical) * STRAY_WEIGHT if plain else 0.0
+                score = strength * STRAY_WEIGHT if side > 0 else 0.0
             score /= 1 + abs(offset) / HALVING_PX
             if score > best:
                 best, peak = score, k
@@ -110,39 +109,43 @@ def find_edges(frame: Grey, plane: Plane, places: Places, normals: Places, searc
 
 
 @kernel
-def settle(
-    arms: Places, normals: Places, edges: Table, widest: float, narrowest: float
-) -> tuple[complex, float, float]:
-    """The shift, turn (in radians, about the arms' zero) and even growth that lay most of an outline on its edges.
+def fit(rows: Floats, offsets: Floats, weights: Floats, widest: float, narrowest: float) -> Floats:
+    """The amounts of some motions that explain most of the offsets. A row holds what one of each adds to its offset.
 
     The weights (Geman-McClure) narrow until strays count for nothing.
     """
-    reach = 1.0
-    for index in range(len(arms)):
-        reach = max(reach, abs(arms[index].real), abs(arms[index].imag))
-    motion, row, sums = np.zeros(4), np.ones(5), np.empty((4, 5))
+    size = rows.shape[1]
+    motion, sums = np.zeros(size), np.empty((size, size + 1))
     for step in range(FIT_STEPS):
-        width = max(narrowest, widest * 0.7**step)
-        for i in range(4):
-            for j in range(5):
+        width = max(narrowest, widest * 0.6**step)
+        for i in range(size):
+            for j in range(size + 1):
                 sums[i, j] = 1e-3 if i == j else 0.0  # holds still what the outline leaves free: a disc's turn
-        for index in range(len(arms)):
-            if edges[index].strength > 0:
-                normal = normals[index]
-                lever = cross(arms[index], normal) / reach
-                row[0], row[1], row[2] = normal.real, normal.imag, lever
-                row[4] = (
-                    edges[index].offset - dot(complex(motion[0], motion[1]), normal) - motion[2] * lever - motion[3]
-                )
-                weight = 1 / (1 + (row[4] / width) ** 2) ** 2
-                for i in range(4):
-                    for j in range(5):
-                        sums[i, j] += weight * row[i] * row[j]
-        for i in range(4):  # Gauss-Jordan: np.linalg would add seconds of compiling
-            for k in range(4):
+        for index in range(len(rows)):
+            rest = offsets[index]
+            for i in range(size):
+                rest -= motion[i] * rows[index, i]
+            weight = weights[index] / (1 + (rest / width) ** 2) ** 2
+            for i in range(size):
+                for j in range(size):
+                    sums[i, j] += weight * rows[index, i] * rows[index, j]
+                sums[i, size] += weight * rows[index, i] * rest
+        for i in range(size):  # Gauss-Jordan: np.linalg would add seconds of compiling
+            for k in range(size):
                 factor = sums[k, i] / sums[i, i] if k != i else 0.0
-                for j in range(5):
+                for j in range(size + 1):
                     sums[k, j] -= factor * sums[i, j]
-        for i in range(4):
-            motion[i] += sums[i, 4] / sums[i, i]
-    return complex(motion[0], motion[1]), motion[2] / reach, motion[3]
+        moved = 0.0
+        for i in range(size):
+            motion[i] += sums[i, size] / sums[i, i]
+            moved = max(moved, abs(sums[i, size] / sums[i, i]))
+        if width == narrowest and moved < SETTLED_PX:
+            break
+    return motion
+
+
+def motions(arms: Places, normals: Places) -> Floats:
+    """Rows for `fit`: a shift right and down, a turn in radians about the arms' zero, and an even growth."""
+    rows = np.ones((len(arms), 4))
+    rows[:, 0], rows[:, 1], rows[:, 2] = normals.real, normals.imag, (arms.conj() * normals).imag
+    return rows

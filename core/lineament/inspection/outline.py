@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Ints, Places
+from lineament.arrays import Flags, Floats, Ints, Places
 
 
 def resampled(vertices: Places) -> tuple[Places, Places]:
@@ -73,13 +73,25 @@ class Outline(NamedTuple):
         before, after = (np.where(np.abs(places[each] - places) <= gap, each, own) for each in (before, after))
         return cls(places, normals, before, after, tuple(rings), tuple(members[: len(rings)]))
 
-    def bridged(self, chosen: Flags) -> Flags:
-        """With gaps of up to four points closed, as a speck of dust leaves them."""
+    def thinned(self, stride: int, gap: float) -> Outline:
+        """With every so-manyth point of each ring."""
+        rings = [ring._replace(places=ring.places[::stride], normals=ring.normals[::stride]) for ring in self.rings]
+        return Outline.of(rings, gap + stride)
+
+    def smoothed(self, values: Floats) -> Floats:
+        """The median of each value and its two neighbours."""
+        before, after = values[self.before], values[self.after]
+        return np.minimum(np.maximum(values, np.minimum(before, after)), np.maximum(before, after))
+
+    def widened(self, chosen: Flags) -> Flags:
+        """By two points to each side."""
         for _ in range(2):
             chosen = chosen | chosen[self.before] | chosen[self.after]
-        for _ in range(2):
-            chosen = chosen & chosen[self.before] & chosen[self.after]
         return chosen
+
+    def bridged(self, chosen: Flags) -> Flags:
+        """With gaps of up to four points closed."""
+        return ~self.widened(~self.widened(chosen))
 
     def runs(self, chosen: Flags) -> list[Ints]:
         """The unbroken stretches of chosen points, each in its ring's order."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -11,6 +12,7 @@ import numpy as np
 
 from lineament.arrays import Flags, Floats, Grey, Places
 from lineament.errors import LineamentError
+from lineament.inspection.course import Course
 from lineament.inspection.criteria import Gauge, Tolerance
 from lineament.inspection.gauges import BoundGauge, bind
 from lineament.inspection.kernels import Search
@@ -24,7 +26,10 @@ if TYPE_CHECKING:
 CORNER_DEG = 30.0  # a sharper turn is a corner, which the lens rounds off
 CORNER_PX = 2.0  # of outline on each side of a corner that is not measured
 SMALLEST_HOLE_PX = 3.0  # across: a smaller hole shows no edge, and is not inspected
-PROBE_STEP_PX = 2
+# A part is inspected in cells of whole pixels: about so many to its tolerance, and at least so many across each hole.
+TOLERANCE_CELLS, HOLE_CELLS = 4, 6
+LEAST_RADIUS_CELLS, ROUGH_RADIUS_CELLS = 60, 130
+PROBE_STEP_CELLS = 2
 MAX_PROBES = 40_000  # beyond this the step grows
 RIM_PX = 2.5  # inside an edge, where its blur still tints the material; up to as much again allows for its straying
 SURROUND_PX = 4  # around a part, where it spoils a neighbour's edges
@@ -87,7 +92,20 @@ class Reference:
         left, top, width, height = cv2.boundingRect(surround)
         self.centre = complex(left + (width - 1) / 2, top + (height - 1) / 2) - self._body_origin
         self.radius = math.hypot(width, height) / 2
-        self.probes = _probes(figure, self.tolerance or 0.0)
+        widths = [ring.width / HOLE_CELLS for ring in self.outline.rings if ring.hole]
+        fitting = min([round((self.tolerance or 0.0) / TOLERANCE_CELLS), self.radius / LEAST_RADIUS_CELLS, *widths])
+        self.cell = max(1, int(fitting))
+        self.probes = _probes(figure, self.tolerance or 0.0, self.cell)
+
+    @cached_property
+    def courses(self) -> tuple[Course, ...]:
+        """From one that is coarse enough to find the pose among wide shadows, to the one that is inspected."""
+        rough = round(self.radius / ROUGH_RADIUS_CELLS)
+        cells = (rough, self.cell) if rough > self.cell else (self.cell,)
+        return tuple(Course.of(self.outline, cell, self.solid) for cell in cells)
+
+    def solid(self, points: Places) -> Flags:
+        return self.body(points) > (MATERIAL + SURROUND) / 2
 
     def centre_at(self, pose: Pose) -> complex:
         return complex(*pose.place((self.centre.real, self.centre.imag)))
@@ -129,10 +147,10 @@ class Reference:
         return cls(figure, tolerance, gauges, px_per_mm, locate or (lambda point: complex(*point) - zero))
 
 
-def _probes(figure: _Figure, tolerance: float) -> Probes:
+def _probes(figure: _Figure, tolerance: float, cell: int) -> Probes:
     depth = cv2.distanceTransform(np.pad(figure.plain, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
-    inner = depth > RIM_PX + min(tolerance, RIM_PX)
-    step = max(PROBE_STEP_PX, math.ceil(math.sqrt(np.count_nonzero(inner) / MAX_PROBES)))
+    inner = depth > RIM_PX * cell + min(tolerance, RIM_PX * cell)
+    step = max(PROBE_STEP_CELLS * cell, math.ceil(math.sqrt(np.count_nonzero(inner) / MAX_PROBES)))
     grid = inner[::step, ::step].copy()
     rows, columns = np.nonzero(grid)
     return Probes((columns + 1j * rows) * step - figure.origin, grid, step, -figure.origin)
@@ -187,13 +205,13 @@ def _pictured(picture: Grey, wanted: Flags, origin: complex) -> _Figure:
 
 def _traced(view: View, allowed: View, places: Places, sign: float) -> tuple[Places, Places, Floats]:
     """A contour's places and normals on the true edge, and that edge's strength: 0 where it cannot be relied on."""
-    places, near = _smoothed(places, 1.0), Search(3.0, 3.0, 3.0, sign, 0.0, math.inf)
+    places, near = _smoothed(places, 1.0), Search(3.0, 3.0, sign)
     for _ in range(2):
         places, tangents = resampled(np.r_[places, places[:1]])
         tangents = _smoothed(tangents, 1.5)
         normals = -1j * tangents / np.maximum(np.abs(tangents), 1e-9)
         places = places + normals * _smoothed(view.edges(places, normals, near)["offset"], 1.0).real
-    edges = view.edges(places, normals, near._replace(back=RIVAL_PX, ahead=RIVAL_PX))
+    edges = view.edges(places, normals, near._replace(reach=RIVAL_PX))
     bent = np.abs(np.angle(np.roll(normals, 1) * np.roll(normals, -1).conj(), deg=True))
     usable = (allowed.tones(places, 3.0) > 0.5) & (bent < max(CORNER_DEG, 1.5 * median(bent)))
     return places, normals, edges["strength"] * (usable & (np.abs(edges["offset"]) < TRACED_PX))

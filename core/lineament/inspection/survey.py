@@ -1,32 +1,29 @@
-"""A part's edges as one frame shows them, at the pose that most of them agree on."""
+"""A part's edges as one frame shows them, beside those of its nominal self. Offsets are in cells, outwards."""
 
 from __future__ import annotations
 
-import cmath
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Places, Table
-from lineament.inspection.kernels import Search, settle
-from lineament.inspection.reference import MATERIAL, SURROUND, Reference
-from lineament.inspection.sides import UNSEEN_WALL_PX, Sides
-from lineament.inspection.skirt import NO_SKIRT, skirt_of, to_hem
+from lineament.arrays import Flags, Floats, Places
+from lineament.inspection.course import Course
+from lineament.inspection.gaze import Gaze
+from lineament.inspection.kernels import fit
+from lineament.inspection.odds import middles
+from lineament.inspection.reference import SURROUND, Reference
+from lineament.inspection.sides import Sides
 from lineament.inspection.view import Placing, View, median
 
 GAUGED_REACH_PX = 4.0  # stands in for the tolerance of a model that has only gauges
-EXTRA_REACH_PX = 4.0  # beyond the tolerance, so that a stray edge is weighed against a shadow's at its proper place
-POSE_POINTS = 250
-FINEST_FIT_PX = 0.3
-BORDER_PX = 2.5  # of the frame, where an edge cannot be told
-TONE_GAP_PX = 3.0  # from an edge to where its two sides are read
-# Of the part's typical gradient: the least for any edge, for one out of its place, and for one beyond doubt.
-FAINTEST, DISTINCT, CLEAR = 0.1, 0.22, 0.4
-GRAIN_FLOOR = 2.0  # times the median step of grey between neighbouring probes: the gradient that grain may reach
-SOFT_FACTOR, SOFT_PX2 = 2.0, 2.0  # times the typical edge's spread, plus this, makes an edge soft
+BORDER_CELLS = 2.5  # of the frame, where an edge cannot be told
 ON_TOP_SHARE = 0.9  # of the outline within a neighbour: with this much in sight, the part lies on that one
+SHARP_SPREAD, CLEAR_SPREAD = 1.3, 3.0  # cells: of a reading at a plain edge, and the most for one that is trusted
+CALM_CELLS, CALM_FIT_CELLS = 3.0, 0.7  # with every reading and their fit this near, the search's pose is good enough
+SLENDER_SHARE = 0.25  # of its length: a narrower part's width tells nothing of its scale
+WIDE_WALL_PX = 2.0  # a wider one shows whether it looks like the top
+FIT_POINTS = 150
 
 
 class Neighbour(NamedTuple):
@@ -34,117 +31,95 @@ class Neighbour(NamedTuple):
     placing: Placing
 
 
-class Look(NamedTuple):
-    """How most of a part's outline appears."""
-
-    material: float  # grey
-    ground: float
-    sign: float  # 1 when the ground is the brighter, else -1
-    gradient: float  # grey levels a pixel
-    spread: float  # px²
-
-
 class Survey(NamedTuple):
-    """From `places` on, arrays run along the reference's outline, but the last two run along its probes."""
+    """From `places` on, arrays run along the course's readings."""
 
-    view: View
+    gaze: Gaze
     reference: Reference
+    course: Course
     placing: Placing
-    search: Search
-    look: Look
-    skirt: Floats  # px of wall and shadow, by sector
-    places: Places  # where an edge should show: on the outline, or beyond it by a wall or a skirt
-    lifts: Floats  # px from the outline to those places
-    normals: Places
-    edges: Table
-    notched: Flags  # a side wall shows where the top should
+    tolerance: float
+    strip: Floats
+    covers: list[Neighbour]  # that may lie on the part
+    places: Places  # where offsets are measured from
+    strides: Places  # normals that are a cell long
+    odds: Floats
+    offsets: Floats
+    spreads: Floats
+    fitted: Floats  # the offsets of the outline that fits best when it may be scaled, stretched and thickened,
+    base: Floats  # and how far that lies beyond the nominal one
     hidden: Flags  # covered, or outside the frame
-    probed: Floats  # grey
-    probes_hidden: Flags
-
-    def share(self, tones: Floats) -> Floats:
-        """Greys on a scale from 0 for the ground to 1 for the material."""
-        return (tones - self.look.ground) * (1 / ((self.look.material - self.look.ground) or 1.0))
-
-    @property
-    def distinct(self) -> float:
-        """The gradient that an edge needs when it is not where one belongs."""
-        return max(DISTINCT * self.search.typical, min(1.5 * self.search.floor, CLEAR * self.search.typical))
 
     @property
     def clear(self) -> Flags:
-        """Where an edge is beyond doubt."""
-        return np.asarray((self.edges["strength"] > CLEAR * self.search.typical) & ~self.hidden)
+        return np.asarray((self.spreads < CLEAR_SPREAD) & ~self.hidden)
 
 
 def survey(
     view: View, reference: Reference, placing: Placing, neighbours: Sequence[Neighbour], sides: Sides | None = None
 ) -> Survey:
-    """`placing` is the detection's, with its fitted scale. The survey's own has the nominal size.
-
-    With `sides` it must be that of the top face, and is kept.
-    """
-    outline, tolerance = reference.outline, reference.tolerance or GAUGED_REACH_PX
-    placing, look = _settled(view, reference, placing, tolerance, sides)
-    typical = look.gradient
-    places, normals = placing.placed(outline.places), placing.turned(outline.normals)
-    probes = placing.placed(reference.probes.places)
-    probed = view.tones(probes)
-    grain = median(np.abs(probed[1::8] - probed[:-1:8]))
-    floor = min(max(FAINTEST * typical, GRAIN_FLOOR * grain / 2), CLEAR * typical)
-    reach = 1.5 * tolerance + EXTRA_REACH_PX
-    search = Search(reach, reach, tolerance, look.sign, floor, typical, SOFT_FACTOR * look.spread + SOFT_PX2)
-    edges = view.edges(places, normals, search)
-    (hidden, notched), probes_hidden = np.zeros((2, len(places)), bool), np.isnan(probed)
+    """`placing` is the detection's. With `sides` it must be that of the top face, and is kept."""
+    gaze, course = Gaze.at(view, reference.courses[0], placing), reference.courses[-1]
+    seen = _surveyed(gaze, reference, placing, np.zeros(len(course.places)))
     if sides:
-
-        def is_top(points: Places) -> Flags:
-            return reference.body(placing.taken_back(points)) > (MATERIAL + SURROUND) / 2
-
-        lifts, hidden, notched = sides.measure(
-            view, is_top, places, normals, edges, search, look.ground - look.material
-        )
-        skirt = NO_SKIRT
-    else:
-        skirt = skirt_of(view, places, normals, edges, look.ground - look.material)
-        lifts = to_hem(view, skirt, places, normals, edges, search, max(floor, DISTINCT * typical))
-    places = places + normals * lifts
-    hidden |= np.isnan(view.tones(places, BORDER_PX))
+        seen = _behind_walls(seen, sides)
+    elif (np.abs(seen.offsets) + seen.spreads / 2).max() > CALM_CELLS or np.abs(seen.fitted).max() > CALM_FIT_CELLS:
+        for each in reference.courses:
+            placing, growth = gaze.posed(each, placing)
+        growth = min(max(growth / course.cell, -1), 1)
+        seen = _surveyed(gaze, reference, placing, np.full(len(course.places), growth))
+        seen.base[:] += growth
     for other, at in neighbours:
-        within = other.body(at.taken_back(places)) >= SURROUND
-        in_place = (edges["strength"] > CLEAR * typical) & (np.abs(edges["offset"]) <= tolerance)
+        within = other.body(at.taken_back(seen.places)) >= SURROUND
+        in_place = seen.clear & (np.abs(seen.offsets - seen.fitted + seen.base) <= seen.tolerance)
         if not within.any() or in_place[within].mean() < ON_TOP_SHARE:
-            hidden |= within & ~in_place
-            probes_hidden |= other.body(at.taken_back(probes)) > SURROUND
-    along_outline = places, lifts, normals, edges, notched, hidden
-    return Survey(view, reference, placing, search, look, skirt, *along_outline, probed, probes_hidden)
+            seen.hidden[within & ~in_place] = True
+            seen.covers.append(Neighbour(other, at))
+    return seen
 
 
-def _settled(
-    view: View, reference: Reference, placing: Placing, tolerance: float, sides: Sides | None
-) -> tuple[Placing, Look]:
-    """The pose at the nominal size, and the part's look."""
-    outline, stride = reference.outline, 1 + len(reference.outline.places) // POSE_POINTS
-    points, scale = outline.places[::stride], abs(placing.turn)
-    centre = complex(placing.placed(np.array([reference.centre]))[0])
-    # The origin may lie far off, so the size changes about the part's centre.
-    placing = placing._replace(turn=placing.turn / scale, shift=centre + (placing.shift - centre) / scale)
-    places, normals = placing.placed(points), placing.turned(outline.normals[::stride])
-    if sides:  # only the edges that face away from the camera show the ground
-        bare = sides.widths(places, normals) <= UNSEEN_WALL_PX
-        places, normals = places[bare], normals[bare]
-    reach = tolerance + 2 + abs(scale - 1) * reference.radius
-    fitted = centre + (places - centre) * scale
-    inner, outer = view.tones(fitted - TONE_GAP_PX * normals), view.tones(fitted + TONE_GAP_PX * normals)
-    sign = math.copysign(1, median(outer - inner))
-    edges = view.edges(places, normals, Search(reach, reach, reach, sign, 0.0, math.inf))
-    edges["strength"][np.isnan(inner + outer)] = 0
-    typical = median(edges["strength"][edges["strength"] > 0])
-    edges["strength"][edges["strength"] < CLEAR * typical] = 0
-    if sides is None:
-        # Exposure thickens a part evenly. That is fitted, lest it push the part aside, but still counts as deviation.
-        shift, radians, _ = settle(places - centre, normals, edges, reach, max(FINEST_FIT_PX, tolerance / 4))
-        turn = cmath.exp(1j * radians)
-        placing = placing._replace(turn=placing.turn * turn, shift=centre + (placing.shift - centre) * turn + shift)
-    spread = max(0.0, median(edges["spread"][edges["strength"] > 0]))
-    return placing, Look(median(inner), median(outer), sign, typical, spread)
+def _surveyed(gaze: Gaze, reference: Reference, placing: Placing, lifts: Floats) -> Survey:
+    """With each row of the strip moved outwards by its lift."""
+    course = reference.courses[-1]
+    strides = placing.turned(course.normals * course.cell)
+    places = placing.placed(course.places) + strides * lifts
+    strip = gaze.view.strip(places, strides)
+    odds = gaze.odds(strip, course.rows, course.rooms, placed=True)
+    places, strides, (offsets, spreads) = places[course.rows], strides[course.rows], middles(odds)
+    hidden = np.isnan(gaze.view.tones(places, BORDER_CELLS * course.cell))
+    some, weights = slice(None, None, 1 + len(offsets) // FIT_POINTS), ~hidden / spreads**2
+    motion = fit(course.motions[some].copy(), offsets[some].copy(), weights[some].copy(), 1.5, 0.8)
+    tolerance = (reference.tolerance or GAUGED_REACH_PX) / course.cell
+    base = _beyond_nominal(course, motion, abs(placing.turn), max(median(spreads) - SHARP_SPREAD, 0), tolerance)
+    along = places, strides, odds, offsets, spreads, course.motions @ motion, base, hidden
+    return Survey(gaze, reference, course, placing, tolerance, strip, [], *along)
+
+
+def _beyond_nominal(course: Course, motion: Floats, scale: float, doubt: float, tolerance: float) -> Floats:
+    """Scale, stretch and thickness all count as deviation. `doubt` is how vague the typical edge is, in cells."""
+    *_, growth, zoom, stretch = motion.tolist()
+    zoom += (scale - 1) * course.radius
+    base = course.motions[:, 3:] @ (growth, zoom, stretch)
+    # A wrong scale is shared by both ends. A part that is simply too long is not to hide by sharing.
+    length, width = course.extent
+    excess = (stretch + zoom * (width < SLENDER_SHARE * length)) * length
+    if abs(excess) > tolerance + 2 * doubt and (stretch + zoom) * excess > 0:
+        base += excess / 2 * (course.read.normals / course.axis).real
+    return np.asarray(base - np.clip(base, -doubt / 2, doubt / 2))
+
+
+def _behind_walls(seen: Survey, sides: Sides) -> Survey:
+    """Where the walls look like the top, the part is measured at their foot."""
+    course, placing = seen.course, seen.placing
+
+    def is_top(places: Places) -> Flags:
+        return seen.reference.solid(placing.taken_back(places))
+
+    places, normals = placing.placed(course.places), placing.turned(course.normals) / abs(placing.turn)
+    widths = sides.shown_widths(is_top, places, normals).clip(0)
+    lifts, wide = widths / course.cell, widths[course.rows] > WIDE_WALL_PX
+    if wide.any() and median(seen.offsets[wide] / lifts[course.rows][wide]) > 0.5:
+        seen = _surveyed(seen.gaze, seen.reference, placing, lifts)
+        # In a hole or a notch, an edge may then lie before the wall of another.
+        seen.hidden[:] |= sides.covers(is_top, seen.places + seen.strides * BORDER_CELLS)
+    return seen

@@ -10,6 +10,7 @@ import numpy as np
 from lineament.arrays import Floats, Grey, Places, Table
 from lineament.extract.plane import FLAT, Plane
 from lineament.inspection import kernels
+from lineament.inspection.strip import unroll
 from lineament.records import Pose
 
 
@@ -37,6 +38,11 @@ class Placing(NamedTuple):
     def placed(self, points: Places) -> Places:
         return self.turned(points) + self.shift
 
+    def after(self, about: complex, turn: complex, shift: complex) -> Placing:
+        """Of a model that is first turned and scaled about one of its points, and shifted."""
+        moved = self.placed(np.array([about * (1 - turn) + shift]))[0]
+        return Placing(complex(moved), self.turn * (turn.conjugate() if self.flipped else turn), self.flipped)
+
     def taken_back(self, places: Places) -> Places:
         points = (places - self.shift) * (1 / self.turn)
         return -points.conj() if self.flipped else points
@@ -48,14 +54,17 @@ class View:
         self.frame.flags.writeable = False  # as received frames are, so that kernels need one signature
         self.plane = FLAT if plane is None else plane
 
-    def tones(self, places: Places, margin: float = 0.0) -> Floats:
+    def tones(self, places: Places, margin: float = 0.0, width: float = 0.0) -> Floats:
         """The grey at places of the plane, in their shape; NaN outside the frame."""
-        return kernels.tones(self.frame, self.plane, places.ravel(), margin).reshape(places.shape)
+        return kernels.tones(self.frame, self.plane, places.ravel(), float(margin), float(width)).reshape(places.shape)
 
     def edges(self, places: Places, normals: Places, search: kernels.Search) -> Table:
         edges = np.empty(len(places), kernels.EDGE)
         kernels.find_edges(self.frame, self.plane, places.ravel(), normals.ravel(), search, edges)
         return edges
+
+    def strip(self, places: Places, strides: Places) -> Floats:
+        return unroll(self.frame, self.plane, places, strides)
 
     def raw(self, place: complex) -> complex:
         return kernels.raw_place(self.plane, complex(place))

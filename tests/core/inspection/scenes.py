@@ -21,9 +21,9 @@ from lineament.records import Pose
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, Placed
 from lineament_tools.simulation.camera import coverage
+from tests.core.inspection.study import KINDS, spoilt
 
 SIZE = (280, 280)
-KINDS = ("missing_material", "extra_material", "missing_hole", "extra_hole", "shifted_hole", "hole_size")
 
 
 def shape_of(polygon):
@@ -40,35 +40,6 @@ def reference(index, tolerance, taught="drawing"):
     if taught == "drawing":
         return Reference.from_shape(shape_of(part(index).shape), 1.0, Tolerance(tolerance))
     return Reference.from_picture(simulation.teach_picture(part(index), Look(), index), Tolerance(tolerance))
-
-
-def spoilt(polygon, kind, depth, rng):
-    """The polygon with a defect of the given depth, and the defect's place; None where the part has no room."""
-    holes = [shapely.Polygon(ring) for ring in polygon.interiors]
-    for _ in range(40):
-        if kind.endswith("material"):  # a half ellipse on a smooth stretch, 8 to 20 px wide
-            along, half = rng.uniform(0, polygon.exterior.length), max(depth, rng.uniform(4, 10))
-            first, place, last = (polygon.exterior.interpolate(along + each) for each in (-half - 3, 0, half + 3))
-            turn = np.degrees(np.arctan2(last.y - first.y, last.x - first.x))
-            patch = affinity.rotate(affinity.scale(place.buffer(1), half, depth), turn)
-            near = polygon.boundary & patch.buffer(4)
-            if place.distance(shapely.LineString([first, last])) < 0.7 and near.length < 2 * half + 10:
-                return polygon - patch if kind == "missing_material" else polygon | patch, place
-        elif kind == "extra_hole":
-            place, radius = shapely.Point(rng.uniform(-70, 70, 2)), max(depth / 2, rng.uniform(3, 8))
-            if polygon.contains(place.buffer(radius + depth + 1)):
-                return polygon - place.buffer(radius), place
-        elif holes:
-            hole, turn = holes[rng.integers(len(holes))], rng.uniform(0, 7)
-            new = {
-                "missing_hole": shapely.Polygon(),
-                "shifted_hole": affinity.translate(hole, depth * np.cos(turn), depth * np.sin(turn)),
-                "hole_size": hole.buffer(rng.choice([-1, 1]) * depth),
-            }[kind]
-            filled = polygon | hole.buffer(0.01)
-            if kind == "missing_hole" or (new.area > 30 and filled.contains(new.buffer(3))):
-                return filled - new, hole.centroid
-    return None
 
 
 def shot(polygon, rng, swap=True, wall_px=1.0):

@@ -57,8 +57,10 @@ def spoilt(polygon, kind, depth, rng, unit=1.0):
                 return polygon - patch if kind == "missing_material" else polygon | patch, place
         elif kind == "extra_hole":
             place, radius = shapely.Point(unit * rng.uniform(-70, 70, 2)), max(depth / 2, unit * rng.uniform(3, 8))
-            if polygon.contains(place.buffer(radius + depth + unit)):
-                return polygon - place.buffer(radius), place
+            slot = shapely.LineString([affinity.translate(place, side * radius) for side in (-1, 1)]).buffer(radius)
+            hole = (slot, place.buffer(radius, cap_style="square"), place.buffer(radius))[min(rng.integers(5), 2)]
+            if polygon.contains(hole.buffer(depth + unit)):
+                return polygon - hole, place
         elif holes:
             hole, turn = holes[rng.integers(len(holes))], rng.uniform(0, 7)
             new = {

@@ -1,0 +1,1 @@
+"""How the weights of `lineament.inspection.reader` are made: `python -m lineament_tools.training`."""
