@@ -238,6 +238,16 @@ def test_a_file_without_a_header_states_no_unit(tmp_path):
     assert read_drawing(path, units="inch")[0].size == pytest.approx((50.8, 50.8))
 
 
+def test_a_file_that_is_cut_short_is_not_called_empty_nor_read_in_part(document, space, tmp_path):
+    bracket(space)
+    document.saveas(path := tmp_path / "part.dxf")
+    whole = path.read_bytes()
+    for end in (whole.index(b"TABLES"), whole.index(b"ENDSEC", whole.index(b"ENTITIES")) - 4):
+        path.write_bytes(whole[:end])
+        with pytest.raises(LineamentError, match="cut short"):
+            read_drawing(path)
+
+
 def test_a_binary_file(document, space, tmp_path):
     bracket(space)
     document.saveas(tmp_path / "part.dxf", fmt="bin")

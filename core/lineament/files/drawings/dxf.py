@@ -72,7 +72,10 @@ def _load(path: Path, data: bytes) -> Any:
             lines[index] = b"%r" % float(lines[index].replace(b",", b"."))
         elif lines[index] == b"EOF":
             break
-    return recover.read(io.BytesIO(b"\n".join(lines)))[0]
+    document = recover.read(io.BytesIO(b"\n".join(lines)))[0]
+    if b"EOF" not in lines and not len(document.modelspace()):  # a section that lacks its end has been dropped
+        raise LineamentError("not a readable DXF file (cut short)")
+    return document
 
 
 def _unit(header: Any, data: bytes) -> tuple[float, float] | None:
