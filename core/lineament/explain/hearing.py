@@ -15,7 +15,7 @@ from lineament.model.model import outline_of
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Detection
-from lineament.verify.compete import CLAIM_PX
+from lineament.verify.claims import CLAIM_PX
 from lineament.verify.fits import PROPOSAL, Fate
 from lineament.verify.report import detections_of
 

@@ -12,7 +12,8 @@ from lineament.cores import CORES, shares, together
 from lineament.extract.pattern import Pattern
 from lineament.model.bank import Bank
 from lineament.verify.check import check_proposals
-from lineament.verify.compete import compete, contenders
+from lineament.verify.compete import compete
+from lineament.verify.contenders import contenders
 from lineament.verify.evidence import bar_for
 from lineament.verify.fits import Fate, proposals_like
 from lineament.verify.ledger import Ledger, enter

@@ -75,9 +75,8 @@ def judge_silhouette(
     fit.hole = find_hole(scene, model, thumb, material, fit)
     if strict and fit.hole > CLEAR_HOLE + STAIN_OF_BLOTCH * fit.blotch and fit.blotch < HOLE_BLOTCH:
         return Fate.LACKS_MATERIAL.value
-    fit.merit -= (
-        FLAW_MERIT_PX * scene.zoom * fit.hole + BLENDED_MERIT * fit.blended + EXPOSED_MERIT * fit.exposed * even
-    )
+    flaws = FLAW_MERIT_PX * scene.zoom * fit.hole + BLENDED_MERIT * fit.blended + EXPOSED_MERIT * fit.exposed * even
+    fit.merit *= max(fit.merit, 0.0) / (abs(fit.merit) + flaws + 1e-6)  # about that much less, but never negative
     fit.plain = fit.information < PLAIN_INFORMATION and features_of(model, bench.probes, count) < PLAIN_FEATURES
     read_junctions(scene, model, count, support, fit, bench.probes)
     fit.bar *= _doubt(model, count, strict, fit)

@@ -61,6 +61,11 @@ def _quantile(counts: Ints, total: int, share: float) -> float:
 
 
 @inline
+def _range_of(counts: Ints, total: int, shares: tuple[float, float]) -> float:
+    return _quantile(counts, total, shares[1]) - _quantile(counts, total, shares[0])
+
+
+@inline
 def _ground(counts: Ints, total: int, material: float, backdrop: float, darker: bool) -> float:
     """Among the tones beside an outline. Those well past the backdrop's are other parts, if it shows there too."""
     share, past, near = GROUND_QUANTILE, 0, 0
@@ -90,12 +95,8 @@ def read_tones(model: Row, count: int, support: Grey, backdrop: float, fit: Row,
     material = _quantile(inner, total, 0.5)
     ground = backdrop if heaped else _ground(outer, total, material, backdrop, darker)
     fit.contrast = max(ground - material, 1.0) if darker else min(ground - material, -1.0)
-    fit.blotch = (_quantile(inner, total, BLOTCH_QUANTILES[1]) - _quantile(inner, total, BLOTCH_QUANTILES[0])) / abs(
-        fit.contrast
-    )
-    fit.clutter = (_quantile(outer, total, CLUTTER_QUANTILES[1]) - _quantile(outer, total, CLUTTER_QUANTILES[0])) / abs(
-        fit.contrast
-    )
+    fit.blotch = _range_of(inner, total, BLOTCH_QUANTILES) / abs(fit.contrast)
+    fit.clutter = _range_of(outer, total, CLUTTER_QUANTILES) / abs(fit.contrast)
     return material
 
 
