@@ -21,7 +21,7 @@ DIRECTION_TAN = 0.62  # an edge counts when it runs within 32° of the model's
 DISTANCE_DISCOUNT = 0.25  # for each squared step, when two edges are in reach
 LONGEST_REACH = 2  # steps, of 1 to 1.4 px
 MOST_PROBES = 4096  # a thumbnail's cells may serve as probes
-BLANK_FIT = 30  # this one of a bench's fits is never written to
+BLANK_FIT = 14  # this one of a bench's fits is never written to
 GRID_CELLS = 128  # a side of the scratch grid: room for a thumbnail and its surroundings
 
 _COLUMNS = [
@@ -80,7 +80,7 @@ class Bench(NamedTuple):
 
 def new_bench() -> Bench:
     grid, counts = np.empty((GRID_CELLS, GRID_CELLS), np.float32), np.empty(GRID_CELLS**2, np.int32)
-    return Bench(np.empty(1, PROBES)[0], np.empty((4, 5)), grid, counts, np.empty(64, POINT), np.zeros(32, FIT))
+    return Bench(np.empty(1, PROBES)[0], np.empty((4, 5)), grid, counts, np.empty(64, POINT), np.zeros(16, FIT))
 
 
 class Edges(NamedTuple):
