@@ -8,9 +8,13 @@ import numpy as np
 import pytest
 import shapely
 
-from lineament import Lesson, Library, LineamentError, MatchOptions, PictureSource, Pose, SearchOptions
+from lineament import Lesson, Library, LineamentError, MatchOptions, Optics, PictureSource, Pose, SearchOptions
+from lineament.explain.hearing import Hearing
 from lineament.explain.inquiry import explain
+from lineament.explain.reasons import is_mere_rim, never_judged
+from lineament.explain.refusals import refusal
 from lineament.files.pictures import read_picture, write_picture
+from lineament.verify.fits import PROPOSAL, Fate
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Placed
 
@@ -172,3 +176,82 @@ def test_the_command_tells_and_draws(library, part, run, tmp_path, monkeypatch):
     assert read_picture("shot.explained.png").shape[1] > 1600
     answer = json.loads(run("explain", "--library", library.path, "shot.png", "--at", "200,160", "--json").out)
     assert answer["findings"][0]["reasons"][0]["limit"] == 1.02
+
+
+def heap(many, seed):
+    return simulation.pile(many[seed : seed + 10], (440, 360), seed=seed, least_visible=0.35)
+
+
+def test_a_part_lost_in_a_heap_is_not_called_defective_on_a_poor_fit(library, many):
+    lost = []
+    for scene in (heap(many, seed) for seed in range(6)):
+        found = {one.model for one in library.find(scene.image).detections}
+        for one in (one for one in scene.truth if one.part.name not in found):
+            lost += explain(library, scene.image, model=one.part.name).findings
+    assert len(lost) >= 3
+    for finding in lost:
+        assert finding.visible is None or finding.visible >= 0.7 or "--tolerance" not in finding.reasons[0].advice
+
+
+@pytest.fixture(scope="module")
+def judged(library, part):
+    """A whole part's winning fit, in which a test sets what the judge would have noted."""
+    hearing = Hearing(library.recogniser(), Optics(), shot(part), SearchOptions())
+
+    def noting(visible=1.0, material=1, **noted):
+        (attempt,) = hearing.winners
+        fit, header = attempt.fit.copy(), attempt.header.copy()
+        header["material"] *= material
+        for key, value in noted.items():
+            fit[key] = value
+        return replace(attempt, fit=fit, header=header, part=replace(attempt.part, visible=visible))
+
+    return noting
+
+
+WEAK = {"fate": Fate.TOO_LITTLE_EVIDENCE, "visible": 0.6, "evidence": 20, "bar": 40}
+
+
+@pytest.mark.parametrize(
+    ("noted", "cause", "words"),
+    [
+        (WEAK | {"overruns": 2}, "too_little_seen", "because an edge runs straight on"),
+        (WEAK | {"astray": 0.2}, "too_little_seen", "because another 20% is near an edge"),
+        (WEAK | {"rimmed": True}, "rim", "wall and shadow"),
+        (WEAK | {"grip": 0.1, "evidence": 50}, "too_little_seen", "only 10% of its ends"),
+        (WEAK | {"evidence": 50}, "too_little_seen", "among so many edges"),
+        (WEAK | {"evidence": 50, "material": 0, "correlation": 0.3}, "unlike", "correlate by 0.30"),
+        (WEAK | {"fate": Fate.LACKS_MATERIAL, "absent": 50}, "too_little_seen", "40.0 is needed."),
+        ({"fate": Fate.LACKS_MATERIAL, "absent": 9, "visible": 0.6}, "lacks_material", "glare"),
+        ({"fate": Fate.LACKS_MATERIAL, "absent": 9, "clutter": 0.8}, "lacks_material", "In a heap"),
+        ({"fate": Fate.EXTRA_MATERIAL, "grip": 0.5}, "too_little_seen", "only 50% of its ends"),
+        ({"fate": Fate.WRONG_POLARITY, "plain": True}, "polarity", "like a hole"),
+        ({"fate": Fate.WRONG_POLARITY, "taught": 0.1}, "polarity", "lies on other parts"),
+    ],
+)
+def test_each_of_the_judges_refusals_has_its_own_words(judged, noted, cause, words):
+    reason = refusal(judged(**noted), [])
+    assert reason.cause == cause and words in f"{reason.text} {reason.advice}"
+
+
+@pytest.mark.parametrize(
+    ("fates", "off", "cause"),
+    [
+        ([Fate.PROPOSED], 0, "not_tried"),
+        ([Fate.PROPOSED, Fate.FAILED_REFINING], 0, "failed_check"),
+        ([Fate.OUTDONE], 0, "outdone"),
+        ([Fate.PROPOSED], 50, "not_proposed"),
+    ],
+)
+def test_what_became_of_a_parts_own_proposal_is_told(judged, fates, off, cause):
+    proposals = np.zeros(len(fates), PROPOSAL)
+    proposals["at"], proposals["check"], proposals["fate"] = judged().fit["at"] + off, 0.4, fates
+    assert never_judged(judged(), proposals).cause == cause
+
+
+def test_a_rim_accounts_for_a_little_size_but_not_for_much(judged):
+    def larger(scale, rimmed):
+        attempt = judged(rimmed=rimmed)
+        return is_mere_rim(replace(attempt, part=replace(attempt.part, scale=scale)), MatchOptions())
+
+    assert [larger(1.04, True), larger(1.04, False), larger(1.4, True)] == [True, False, False]

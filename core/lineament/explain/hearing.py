@@ -15,7 +15,7 @@ from lineament.model.model import outline_of
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Detection
-from lineament.verify.claims import CLAIM_PX
+from lineament.verify.claims import CLAIM_PX, RIM_CLAIM_PX
 from lineament.verify.fits import PROPOSAL, Fate
 from lineament.verify.report import detections_of
 
@@ -51,8 +51,13 @@ class Attempt:
         apart = abs(self.middle - other.middle) > self.radius + other.radius
         if apart or not len(mine) or not len(theirs):
             return 0.0
-        reach = other.header["spacing"] * other.part.scale / 2 + CLAIM_PX * 2.0 ** other.header["work_level"]
+        reach = other.header["spacing"] * other.part.scale / 2 + max(self.claim_px, other.claim_px)
         return float((np.abs(mine[:, None] - theirs).min(axis=1) < reach).mean())
+
+    @property
+    def claim_px(self) -> float:
+        """How far from its outline an edge is still its own."""
+        return (RIM_CLAIM_PX if self.fit["rimmed"] else CLAIM_PX) * 2.0 ** int(self.header["work_level"])
 
     @property
     def radius(self) -> float:
@@ -86,8 +91,8 @@ class Hearing:
             each for each in self._attempts(fits[numbers], self.search.ledger.support[numbers]) if each.covers(place)
         ]
 
-    def proposals(self, model: str | None = None, place: complex | None = None) -> Table:
-        return self._proposals[self._near(self._proposals, model, place)]
+    def proposals(self, model: str | None = None) -> Table:
+        return self._proposals[self._near(self._proposals, model, None)]
 
     @cached_property
     def _proposals(self) -> Table:

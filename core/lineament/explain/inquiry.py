@@ -14,6 +14,7 @@ from lineament.errors import LineamentError
 from lineament.explain import reasons
 from lineament.explain.hearing import Attempt, Hearing
 from lineament.explain.records import Explanation, Finding, Reason
+from lineament.explain.refusals import NOTABLE_VISIBLE, merely_nearest, outdone, refusal
 from lineament.explain.suspects import FAINT_GAIN, suspects
 from lineament.files.lessons import Lesson
 from lineament.files.library import Library
@@ -26,8 +27,7 @@ from lineament.verify.compete import MOST_CLAIMED
 from lineament.verify.fits import Fate
 
 WIDEST_SCALE = 2.1  # times the taught range, each way
-LEAST_VISIBLE = 0.25  # a fit with less says nothing about what lies there,
-NOTABLE_VISIBLE = 0.5  # and one with less is not brought up unasked
+LEAST_VISIBLE = 0.25  # a fit with less says nothing about what lies there
 TELLING_VISIBLE, ACCEPTED_VISIBLE = 0.7, 0.55  # with every limit lifted, chance fits are better too
 FAINT = 0.5  # of the strength of the taught edges
 NEAR_MISS = 0.7  # of the evidence that was needed
@@ -82,7 +82,7 @@ class _Inquiry:
         ]
         if won and place is not None:  # a part that lies under it may be the one that is meant
             under = [] if model else [*filter(_is_telling, self._notable(None, place))][:1]
-            return won + [_finding(each, reasons.refusal(each, self.real.winners)) for each in under]
+            return won + [_finding(each, refusal(each, self.real.winners)) for each in under]
         if place is not None or (model and not won):
             return [self._missed(model, place)]
         missed: list[Finding] = []
@@ -121,14 +121,13 @@ class _Inquiry:
         real = next((each for each in refused if self._is_free(each, model)), None)
         names = [model] if model else suspects(self.real.recogniser, self._image, place, self._room(place))
         names = list(dict.fromkeys(names + ([real.part.model] if real else [])))
-        for faint in (False, True):
-            loose = self._best_loosened(names, model, place, faint)
+        for loose, faint in self._second_searches(names, model, place):
             if loose and (real is None or loose.part.score > real.part.score + CLEAR_LEAD):
                 return _finding(loose, *self._kept_out(loose, faint))
         if real and (model or _is_telling(real)):
-            return _finding(real, reasons.refusal(real, self.real.winners))
+            return _finding(real, refusal(real, self.real.winners))
         if real:
-            return replace(_finding(real, reasons.merely_nearest(real, self.real.winners)), model=None)
+            return replace(_finding(real, merely_nearest(real, self.real.winners)), model=None)
         contours = self.real.contours
         if not (len(contours) if place is None else (np.abs(contours - place) < self._reach()).any()):
             return Finding(model, place, (reasons.NO_EDGES,))
@@ -138,19 +137,32 @@ class _Inquiry:
         """Why the real search did not come to a fit that the loosened one did."""
         name, options = loose.part.model, self._options
         found = [reasons.NOT_SEARCHED] if options.models and name not in options.models else []
-        found += reasons.outside_options(loose, self._loosened(name)[0].options)
+        taught = self._loosened(name)[0].options
+        for reason in reasons.outside_options(loose, taught):
+            found.append(reasons.RIM if reason.cause == "scale" and reasons.is_mere_rim(loose, taught) else reason)
         if faint:
             found += self._faintness(loose)
         found += reasons.withheld(loose, 0, SearchOptions(region=options.region))
         if found:
             return found
         if sum(map(loose.share_on, self.real.winners)) >= MOST_CLAIMED:
-            return [reasons.outdone(loose, self.real.winners)]
+            return [outdone(loose, self.real.winners)]
         if loose.fate != Fate.ACCEPTED:
-            return [reasons.refusal(loose, self.real.winners)]
+            return [refusal(loose, self.real.winners)]
         if not self.real.result.complete:
             return [reasons.CUT_SHORT]
-        return [reasons.never_judged(loose, self.real.proposals(name, loose.middle))]
+        return [reasons.never_judged(loose, self.real.proposals(name))]
+
+    def _second_searches(
+        self, names: Sequence[str], model: str | None, place: complex | None
+    ) -> Iterator[tuple[Attempt | None, bool]]:
+        """The best fit of each, and whether it needed fainter edges."""
+        for faint in (False, True):
+            yield self._best_loosened(names, model, place, faint), faint
+        for name in names:  # in a heap, lifted limits bring so many more proposals that they can hide the part
+            alone = SearchOptions(models=frozenset([name]))
+            won = Hearing(self.real.recogniser, self._optics, self._image, alone, self.real.search.bar).winners
+            yield next((each for each in won if each.covers(place) and self._is_free(each, model)), None), False
 
     def _best_loosened(
         self, names: Sequence[str], model: str | None, place: complex | None, faint: bool

@@ -1,24 +1,23 @@
-"""Puts into words what stopped a fit, and what a user can do about it."""
+"""Puts into words what kept a part from the judge or out of the result, and what a user can do about it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+import numpy as np
 
 from lineament.arrays import Table
 from lineament.explain.hearing import Attempt
 from lineament.explain.records import Reason
 from lineament.options import SCALE_LIMITS, MatchOptions, SearchOptions
 from lineament.records import contains, wrapped
+from lineament.verify.contenders import SAME_PLACE
 from lineament.verify.fits import Fate
 from lineament.verify.judge import ANGLE_SLACK_RAD
-from lineament.verify.silhouette import TRUSTED
 
 SCALE_SLACK = 0.004  # what a measured size may err by
 SCALE_ROOM, ANGLE_ROOM_DEG = 0.02, 5.0  # that advice leaves beyond the measured value
-CUT_OFF = 0.5  # of the unseen outline: with more of it out of the frame, the border is to blame
-
-_DEFECTIVE = "If it is a look-alike, teach it too. To have defective parts named and failed, teach with --tolerance."
 
 NO_EDGES = Reason(
     "no_edges", "contours", "No edges were traced here.", "Check the light and focus, or point at the part itself."
@@ -26,14 +25,15 @@ NO_EDGES = Reason(
 UNTAUGHT = Reason(
     "no_match",
     "proposals",
-    "No model's outline lines up here, even at another size, face down or with light and dark swapped.",
+    "No model's outline lines up well here, even at another size, face down or with light and dark swapped.",
     "Teach this part. If it is taught, name its model to ask about that one.",
 )
 NOT_THERE = Reason(
     "no_match",
     "proposals",
-    "Its outline does not line up, even at another size, face down or with light and dark swapped.",
-    "In a heap, it may be covered or lie on its own tone. If it is in plain view, teach it again in this light.",
+    "Too little of its outline lines up to place it, even at another size, face down or with light and dark swapped.",
+    "In a heap, it may be covered or lie on its own tone: spread the parts out."
+    " If it is in plain view, check the focus, or teach it again in this light.",
 )
 UNFINDABLE = Reason(
     "unfindable", "teaching", "The model has too few edges to be found.", "Teach it from a larger or sharper picture."
@@ -48,7 +48,19 @@ CUT_SHORT = Reason(
     "cut_short",
     "proposals",
     "The search was cut short before it came to this part.",
-    "Raise --budget-ms, or narrow the search with --region or --model.",
+    "Narrow the search with --region or --model. If --budget-ms is set, raise it.",
+)
+SWAPPED = Reason(
+    "polarity",
+    "judge",
+    "Along most of its edges, light and dark are swapped against the taught picture.",
+    "If it lies on other parts, spread them out. Otherwise teach it with --polarity any, or again on this ground.",
+)
+RIM = Reason(
+    "rim",
+    "judge",
+    "Its face is much like the ground, so it shows mostly by a rim of wall and shadow, which is not its outline.",
+    "Use a ground that is less like it, such as a dark one for bare metal, or a backlight.",
 )
 
 
@@ -65,7 +77,7 @@ def outside_options(attempt: Attempt, options: MatchOptions) -> Iterator[Reason]
         text = "It lies face down: it is the mirror image of the taught part."
         yield Reason("flipped", "proposals", text, "Teach it with --flip, unless it is the other-handed part.")
     if attempt.fit["sign"] < 0 and options.polarity == "taught":
-        yield _SWAPPED
+        yield SWAPPED
     if part.symmetry:
         first, last = options.angle
         span, period = last - first if last >= first else (last - first) % 360, 360 / part.symmetry
@@ -78,14 +90,6 @@ def outside_options(attempt: Attempt, options: MatchOptions) -> Iterator[Reason]
             yield Reason("angle", "proposals", text, advice, wrapped(angle), last if off > 0 else first)
 
 
-_SWAPPED = Reason(
-    "polarity",
-    "judge",
-    "Light and dark are swapped against the taught picture.",
-    "Teach it with --polarity any, or again on this ground.",
-)
-
-
 def too_faint(strength: float, taught: float) -> Reason:
     text = f"Its edges are too faint: {strength:.1f} grey levels a pixel, {strength / taught:.0%} of the taught ones."
     return Reason(
@@ -93,71 +97,27 @@ def too_faint(strength: float, taught: float) -> Reason:
     )
 
 
-def refusal(attempt: Attempt, winners: Sequence[Attempt]) -> Reason:
-    """Why a judged fit did not win."""
-    fit, visible = attempt.fit, attempt.part.visible
-    lines_up = f"{visible:.0%} of its outline lines up"
-    match attempt.fate:
-        case Fate.WRONG_POLARITY:
-            return _SWAPPED
-        case Fate.OUT_OF_RANGE:
-            text = f"It lies at {attempt.part.angle:.0f}°, outside its --angle."
-            return Reason("angle", "judge", text, "Teach it with a wider --angle.", attempt.part.angle)
-        case Fate.LACKS_MATERIAL:
-            where = f"along {fit['absent']:.0f} px of the outline" if fit["absent"] else "as a hole within it"
-            text = f"{lines_up}, but ground shows where material should be, {where}."
-            return Reason("lacks_material", "judge", text, _DEFECTIVE, float(fit["absent"]) or None)
-        case Fate.EXTRA_MATERIAL:
-            amount = (
-                f"about {fit['excess']:.0f} square px" if fit["excess"] else f"{fit['filled']:.0f} px of a hole's rim"
-            )
-            text = f"{lines_up}, but there is material where the model has none: {amount}."
-            return Reason("extra_material", "judge", text, _DEFECTIVE, float(fit["excess"] or fit["filled"]))
-        case Fate.OUTDONE:
-            return outdone(attempt, winners)
-    evidence, bar = float(fit["evidence"]), float(fit["bar"])
-    if evidence >= bar:
-        text = f"{lines_up}, and the rest looks absent rather than covered; then {TRUSTED:.0%} must."
-        return Reason("too_little_seen", "judge", text, "Spread the parts out, or even the light.", visible, TRUSTED)
-    weighed = f"Its evidence is {evidence:.1f}, and {bar:.1f} is needed."
-    if fit["outside"] > CUT_OFF * (1 - visible):
-        text = f"{fit['outside']:.0%} of its outline is out of the frame. {weighed}"
-        return Reason("out_of_frame", "judge", text, "Bring more of the part into view.", evidence, bar)
-    advice = "If it is this part, uncover it, or paint out edges that do not repeat and teach it again."
-    return Reason("too_little_seen", "judge", f"Only {lines_up}. {weighed}", advice, evidence, bar)
-
-
-def merely_nearest(attempt: Attempt, winners: Sequence[Attempt]) -> Reason:
-    """For a fit so poor that the object is as likely to be untaught."""
-    name, why = attempt.part.model, refusal(attempt, winners)
-    text = f"No model fits here. The nearest is {name!r}: {why.text[0].lower()}{why.text[1:]}"
-    advice = f"If it is a new part, teach it. If it is {name!r}, uncover it, or ask about that model."
-    return Reason("no_match", "judge", text, advice, why.measured, why.limit)
-
-
-def outdone(attempt: Attempt, winners: Sequence[Attempt]) -> Reason:
-    winner = max(winners, key=attempt.share_on, default=None)
-    if winner is None or not (share := attempt.share_on(winner)):
-        text = "Another model fits the same edges better, though it was itself refused."
-        return Reason("outdone", "compete", text, "Ask about this place with no model named.")
-    mine, theirs = attempt.part.score, winner.part.score
-    text = (
-        f"It was outdone by {winner.part.model!r}, which explains {share:.0%} of the same edges"
-        f" and scores {theirs:.2f} against {mine:.2f}."
-    )
-    advice = "If that is wrong, teach both from sharper pictures, or search only for the models that can be here."
-    return Reason("outdone", "compete", text, advice, mine, theirs)
+def is_mere_rim(attempt: Attempt, options: MatchOptions) -> bool:
+    """Whether a fit's size is out of range only by the rim of wall and shadow that it may have followed."""
+    beyond = max(attempt.part.scale - options.scale[1], options.scale[0] - attempt.part.scale)
+    return bool(attempt.fit["rimmed"]) and beyond * attempt.radius < attempt.claim_px
 
 
 def never_judged(attempt: Attempt, proposals: Table) -> Reason:
-    """For a part that fits when its model is searched alone. `proposals` are the real search's, of it and near it."""
+    """For a part that fits when its model is searched alone. `proposals` are the real search's, of that model."""
     fits = f"Searched for alone it scores {attempt.part.score:.2f}, but"
-    advice = "Search among fewer models (--model), or teach it again from this camera."
-    if not (checked := proposals[proposals["check"] > 0]).size:
-        text = f"{fits} too few pieces of its contour voted for it."
-        return Reason("not_proposed", "proposals", text, advice)
+    advice = "Spread the parts out, or search among fewer models (--model) or in a smaller --region."
+    near = proposals[np.abs(proposals["at"] - attempt.fit["at"]) < SAME_PLACE * attempt.radius]
+    if not (checked := near[near["check"] > 0]).size:
+        return Reason("not_proposed", "proposals", f"{fits} too few pieces of its contour voted for it.", advice)
     best = float(checked["check"].max())
-    text = f"{fits} its {len(checked)} proposals were too rough: the best agreed with {best:.0%} of the edges."
+    fate = checked["fate"][checked["check"] == best].max()  # one that was put off is listed again when it is tried
+    if fate == Fate.PROPOSED:
+        text = f"{fits} so many likelier proposals had failed that the search ended before it tried this one."
+        return Reason("not_tried", "judge", text, advice, best)
+    if fate == Fate.OUTDONE:
+        return Reason("outdone", "judge", f"{fits} its edges had already been taken for another part's.", advice)
+    text = f"{fits} its best proposal was too rough: it agreed with {best:.0%} of the edges."
     return Reason("failed_check", "check", text, advice, best)
 
 
