@@ -213,3 +213,11 @@ def test_the_unit_is_sound_and_confined(tmp_path, program):
     for check in (["verify", "--recursive-errors=no"], ["security", "--offline=true", "--threshold=20"]):
         done = subprocess.run(["systemd-analyze", *check, unit], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [("me:se@cret@cam:554/1", "cam:554"), ("cam/user=me&password=se@cret", "…"), ("me:se/cret@cam/1", "…")],
+)
+def test_no_piece_of_a_password_is_taken_for_the_host(address, shown):
+    assert live.Stream(f"rtsp://{address}").name == f"rtsp://{shown}"

@@ -68,8 +68,10 @@ class Stream:
         if self._scheme not in _SCHEMES:
             raise LineamentError(f"a stream's address starts with one of {', '.join(f'{s}://' for s in _SCHEMES)}")
         self._url = f"{self._scheme}://{rest}"
-        # Only the host is ever shown: some cameras take their password in the path.
-        self.name = f"{self._scheme}://{re.split('[/?#]', rest.rpartition('@')[2])[0]}"
+        # Only the host is ever shown: some cameras take their password in the path. After a slash, an @ may end the
+        # password or be part of it, and then no piece is surely the host.
+        authority, *path = re.split("[/?#]", rest, maxsplit=1)
+        self.name = f"{self._scheme}://{'…' if '@' in ''.join(path) else authority.rpartition('@')[2]}"
 
     def shots(self) -> Shots:
         settings = {
