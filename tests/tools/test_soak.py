@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from lineament_tools.soak.rig import Findings
+from lineament_tools.soak.findings import Findings
 
 
 def test_a_short_soak(run):

@@ -16,6 +16,7 @@ from scipy.ndimage import binary_dilation, binary_fill_holes, gaussian_filter1d,
 from scipy.special import ndtr
 
 from lineament.arrays import Flags, Floats, Grey, Places
+from lineament.border import border_of
 from lineament.inspection.outline import resampled
 from lineament.model.shape import coverage
 
@@ -47,7 +48,7 @@ class Unwalled(NamedTuple):
 
 def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification: float) -> Unwalled:
     """`foot` lies straight below the camera. A picture whose ground is not plain is left as it is."""
-    border = np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
+    border = border_of(picture)
     ground, share = float(np.median(border)), 1 - 1 / magnification
     rises = picture.astype(np.float32) - ground
     smooth = cv2.GaussianBlur(rises, (0, 0), 0.6)

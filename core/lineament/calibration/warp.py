@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from lineament.arrays import Grey, Places
+from lineament.border import border_of
 from lineament.calibration.rectifier import Rectifier
 from lineament.errors import LineamentError
 
@@ -43,7 +44,7 @@ class Warp:
 
     def applied(self, picture: Grey, mask: Grey | None) -> tuple[Grey, Grey | None]:
         """The picture and its mask. Beyond its border, bare ground goes on, and anything else is masked."""
-        border = np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
+        border = border_of(picture)
         plain = np.ptp(border) <= PLAIN_BORDER_SHARE * np.ptp(picture)
         sources = self._sources()
         if self._zoom < 0.9:

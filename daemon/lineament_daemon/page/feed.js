@@ -22,7 +22,11 @@ export class Feed {
   }
 
   get framesPerSecond() {
-    return (1000 * this.#shownAt.filter((time) => time > performance.now() - RATE_WINDOW_MS).length) / RATE_WINDOW_MS;
+    return (1000 * this.#recentlyShown.length) / RATE_WINDOW_MS;
+  }
+
+  get #recentlyShown() {
+    return this.#shownAt.filter((time) => time > performance.now() - RATE_WINDOW_MS);
   }
 
   async run(wanted) {
@@ -46,7 +50,7 @@ export class Feed {
     if (!this.#wanted) return bitmap.close();
     this.frame = frame;
     this.#trails = trailsAfter(this.#trails, frame.result);
-    this.#shownAt = [...this.#shownAt.slice(-100), performance.now()];
+    this.#shownAt = [...this.#recentlyShown, performance.now()];
     viewer.show(bitmap, frame.size);
     this.onFrame(this);
   }

@@ -95,6 +95,7 @@ export function undoOf(reply) {
   return reply.undo && (async () => toast(`Restored ${(await ask("restore", { undo: reply.undo })).models.join(", ")}.`, "good"));
 }
 
+export const millimetresOf = ({ size_mm }) => `${size_mm.map((side) => fixed(side, 2)).join(" × ")} mm`;
 export const symmetryOf = ({ symmetry }) => (symmetry === 0 ? "round" : symmetry === 1 ? "none" : `${symmetry}-fold`);
 
 async function open(name) {
@@ -106,7 +107,7 @@ async function open(name) {
     (await portray(canvas, model, 2)).axes(model.origin);
     fill($("#model dl"), facts({
       Warning: !model.findable && "too few edges to be found",
-      [`From a ${model.kind}`]: model.size_mm ? `${model.size_mm.map((side) => fixed(side, 2)).join(" × ")} mm` : `${model.size.join(" × ")} px`,
+      [`From a ${model.kind}`]: model.size_mm ? millimetresOf(model) : `${model.size.join(" × ")} px`,
       Symmetry: symmetryOf(model),
       Angles: `${options.angle.join("° to ")}°`,
       Sizes: options.scale.join(" to "),

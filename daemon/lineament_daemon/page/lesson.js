@@ -1,9 +1,9 @@
 // Teaching one part from a still. The form holds the lesson; the tools write into it, and the picture shows it.
 
-import { $, $$, counted, fixed, make, reporting, toast } from "./dom.js";
+import { $, $$, counted, make, reporting, toast } from "./dom.js";
 import * as gallery from "./gallery.js";
 import { ask, bitmapOf } from "./link.js";
-import { BAD, GOOD, INFO, PLAIN, WARN, pointsOf } from "./pen.js";
+import { BAD, GOOD, INFO, PLAIN, WARN, apart, pointsOf } from "./pen.js";
 
 const PREVIEW_DELAY_MS = 120, LEAST_REGION_PX = 8, LEAST_TURNING_DRAG_PX = 12;
 const HINTS = {
@@ -115,7 +115,7 @@ export class Lesson {
     return {
       start: (place) => (([from, before] = [place, numbers("pick")]), put("pick", this.#stated(place))),
       drag: ([x, y]) => {
-        const turned = Math.hypot(x - from[0], y - from[1]) * this.viewer.scale > LEAST_TURNING_DRAG_PX;
+        const turned = apart([x, y], from) * this.viewer.scale > LEAST_TURNING_DRAG_PX;
         field("pick_angle").value = turned ? Math.round((Math.atan2(from[1] - y, x - from[0]) * 180) / Math.PI) : "";
       },
       end: () => this.#changed(),
@@ -222,7 +222,7 @@ export class Lesson {
     if (bitmap) this.viewer.show(bitmap, preview.size), (this.#toPicture = new DOMMatrix(preview.matrix));
     this.#showName();
     if (!preview.findable) return this.#tell("There are too few edges here to find a part by.", "bad", false);
-    const size = preview.size_mm ? ` It measures ${preview.size_mm.map((side) => fixed(side, 2)).join(" × ")} mm.` : "";
+    const size = preview.size_mm ? ` It measures ${gallery.millimetresOf(preview)}.` : "";
     const sheet = preview.parts > 1 ? ` It is the first of ${preview.parts} parts, which will all be taught.` : "";
     const edges = counted(pointsOf(preview.outline).length, "edge point");
     this.#tell(`${edges} will be learnt. Symmetry: ${gallery.symmetryOf(preview)}.${size}${sheet}`, "good", true);

@@ -4,6 +4,7 @@ import { $, counted, facts, fill, fixed, make, percent, table } from "./dom.js";
 import { worded } from "./overlay.js";
 
 const MOST_ROWS = 100;
+const WHOLE_VISIBLE = 0.9;  // with less of its outline seen, a part's row says how much
 export const STATE_TONES = { live: "good", waiting: "info", silent: "bad", frozen: "warn", failing: "bad" };
 
 export function showReadouts(camera, shownPerSecond) {
@@ -24,7 +25,7 @@ function partRow(part) {
     part.model,
     part.ambiguous && make("span.tag.warn", `or ${part.runner_up}`),
     part.flipped && make("span.tag", "face down"),
-    part.visible < 0.9 && make("span.tag", `${percent(part.visible)} seen`),
+    part.visible < WHOLE_VISIBLE && make("span.tag", `${percent(part.visible)} seen`),
     inspection && make(inspection.pass ? "span.tag.good" : "span.tag.bad", inspection.pass ? "pass" : "fail"),
     inspection?.defects.map((defect) => make("div.quiet", `${worded(defect.kind)}, ${fixed(defect.size_mm ?? defect.size)}\u00a0${defect.size_mm ? "mm" : "px"}`)),
     inspection?.gauges.map((gauge) => make("div.quiet", `${gauge.name} ${fixed(gauge.value, 2)} ${gauge.unit}${gauge.pass ? "" : " ✗"}`)),

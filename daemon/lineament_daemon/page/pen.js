@@ -6,6 +6,8 @@ const JOIN_SPACINGS = 2.2;  // neighbouring edge points that are farther apart b
 const LEAST_STEP_PX = 3;  // on the screen: a finer outline looks the same, and is slow without a graphics card
 const SMOOTH_UP_TO = 3, MOST_LABEL_CHARACTERS = 40;
 
+export const apart = (a, b) => Math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2);
+
 /** Pairs of x and y from the daemon's packed floats. */
 export function pointsOf(buffer) {
   const values = new Float32Array(buffer);
@@ -63,7 +65,6 @@ export class Pen {
 
   /** Edge points in their order, joined where they follow one contour. `chosen` picks some of them. */
   outline(points, colour, chosen = () => true) {
-    const apart = (a, b) => Math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2);
     const gaps = Float32Array.from(points, (point, k) => (k ? apart(point, points[k - 1]) : Infinity));
     const reach = JOIN_SPACINGS * gaps.slice().sort()[gaps.length >> 1];
     this.#stroke(colour, (path) => {

@@ -1,7 +1,7 @@
 // A picture that can be zoomed, moved and pointed at, by mouse, finger or keyboard.
 
 import { make } from "./dom.js";
-import { Pen } from "./pen.js";
+import { Pen, apart } from "./pen.js";
 
 const MOST_ZOOM = 40, CLICK_SLOP_PX = 6, KEY_STEP_PX = 2, LONG_KEY_STEP_PX = 24;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -127,7 +127,6 @@ export class Viewer {
   #move(event) {
     const before = this.#pointers.get(event.pointerId), point = [event.offsetX, event.offsetY], gesture = this.#gesture;
     if (!before || !gesture) return;
-    const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
     this.#pointers.set(event.pointerId, point);
     const other = [...this.#pointers.values()].find((each) => each !== point);
     gesture.moved ||= apart(point, gesture.point) > CLICK_SLOP_PX;

@@ -198,7 +198,7 @@ def test_a_node_histograms_likelihood_has_the_root():
 def test_matching_recovers_a_shuffled_pattern_and_its_pose(attributes, persistent):
     segments, order, turn = scattered(3), np.random.default_rng(0).permutation(30), cmath.rect(1.7, 2.0)
     model, query = nearest_graphs(lines_of(segments)), nearest_graphs(lines_of(segments[order] * turn + 40j))
-    labels, score, _ = match(query, model, attributes, persistent)
+    labels, score = match(query, model, attributes, persistent)
     assert (order[labels] == np.arange(30)).all()
     assert score == pytest.approx(1, abs=0.01)
     assert match(nearest_graphs(lines_of(scattered(4))), model, attributes).score < 0.5

@@ -17,7 +17,7 @@ from lineament.records import wrapped
 from lineament_tools import console
 from lineament_tools.bench import peers
 from lineament_tools.bench.workload import MODELS_IN_VIEW, Sighting, Workload
-from lineament_tools.studies.findings import Cell, Table
+from lineament_tools.findings import Cell, Table
 
 FRAMES = 4  # some matchers take seconds for each
 NEAR_PX, NEAR_DEG = 8.0, 8.0  # a report this near the truth is right

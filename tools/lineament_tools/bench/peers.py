@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from lineament.arrays import Grey
+from lineament.border import border_of
 from lineament.files.sources import Sample
 from lineament.records import Pose, wrapped
 from lineament_tools.bench.workload import Sighting
@@ -22,8 +23,10 @@ APART_SHARE = 0.5  # of a taught picture's shorter side: nearer matches are the 
 CANNY_GRADIENTS, MARGIN_PX = (30, 60), 8
 LEAST_AREA_PX, AREA_SLACK, MOST_SHAPE_DISTANCE = 100, 0.1, 0.2
 ORB_FEATURES, ORB_RATIO, ORB_LEAST_INLIERS, ORB_BORDER_PX = 5000, 0.85, 8, 32
+ORB_LEVELS = 3
 TEMPLATE_STEP_DEG, TEMPLATE_SHRINK, LEAST_CORRELATION = 6, 4, 0.85
 LINEMOD_STEP_DEG, LINEMOD_SPREADS_PX, LINEMOD_LEAST_PERCENT = 3, (4, 8), 90
+LINEMOD_GRADIENTS = (10, 63, 55)  # the weak threshold, the features of a template, and the strong threshold
 
 
 def available() -> dict[str, Callable[[Samples], Find]]:
@@ -45,7 +48,7 @@ class _Blob(NamedTuple):
 
 def _blobs(image: Grey) -> Iterator[_Blob]:
     _, marks = cv2.threshold(image, 0, 255, cv2.THRESH_OTSU)
-    if np.median(np.r_[marks[0], marks[-1], marks[:, 0], marks[:, -1]]):  # the border is ground
+    if np.median(border_of(marks)):  # the border is ground
         marks = cv2.bitwise_not(marks)
     for contour in cv2.findContours(marks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         if (m := cv2.moments(contour))["m00"] >= LEAST_AREA_PX:
@@ -78,7 +81,7 @@ def by_shapes(samples: Samples) -> Find:
 
 def by_keypoints(samples: Samples) -> Find:
     """ORB keypoints, the ratio test and RANSAC, which finds one instance of a model at most."""
-    orb, matcher = cv2.ORB.create(ORB_FEATURES, nlevels=3), cv2.BFMatcher(cv2.NORM_HAMMING)
+    orb, matcher = cv2.ORB.create(ORB_FEATURES, nlevels=ORB_LEVELS), cv2.BFMatcher(cv2.NORM_HAMMING)
     models = {
         name: orb.detectAndCompute(np.pad(sample.picture, ORB_BORDER_PX, "edge"), None)
         for name, sample in samples.items()
@@ -162,7 +165,7 @@ def by_correlation(samples: Samples) -> Find:
 def by_linemod(samples: Samples) -> Find:
     """Gradient templates (LINE-2D), one for each angle."""
     linemod = vars(cv2)["linemod"]
-    detector, views = linemod.Detector([linemod.ColorGradient.create(10, 63, 55)], LINEMOD_SPREADS_PX), {}
+    detector, views = linemod.Detector([linemod.ColorGradient.create(*LINEMOD_GRADIENTS)], LINEMOD_SPREADS_PX), {}
     for view, picture in _turned(samples, LINEMOD_STEP_DEG):
         number, (left, top, *_) = detector.addTemplate([cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)], "parts", None)
         views[number] = view.cropped(left, top)

@@ -21,7 +21,7 @@ from lineament.track.tracker import Tracker
 from lineament_tools import console
 from lineament_tools.bench.comparison import compare
 from lineament_tools.bench.workload import Workload
-from lineament_tools.studies.findings import Cell, Findings, Plot, Table
+from lineament_tools.findings import Cell, Findings, Plot, Table
 
 FRAME_SIZES = ((320, 240), (640, 480), (1280, 1024), (2448, 2048), (5472, 3648))
 FRAMES_OF_A_SIZE = 3

@@ -76,7 +76,7 @@ def command(
     from lineament.threads import in_fresh_process
     from lineament_tools.bench.timing import measure
     from lineament_tools.bench.workload import Workload, built_in
-    from lineament_tools.studies.findings import show, write
+    from lineament_tools.findings import show, write
 
     options = SearchOptions(**search)
     if out:

@@ -13,7 +13,7 @@ from lineament_tools import console
 from lineament_tools.arguments import PATH
 
 if TYPE_CHECKING:
-    from lineament_tools.studies.findings import Findings
+    from lineament_tools.findings import Findings
 
 HUET_MODELS = 2500
 
@@ -80,7 +80,8 @@ def clemens(library: Path | None, out: Path, seed: int, piles: int) -> None:
 
     from lineament.files.library import Library
     from lineament_tools import simulation
-    from lineament_tools.studies.clemens import MODELS, silhouette_part, study
+    from lineament_tools.studies.clemens import MODELS, run_trials, silhouette_part
+    from lineament_tools.studies.clemens_tables import findings_of
 
     own = Library(library) if library else None
     out.mkdir(parents=True, exist_ok=True)
@@ -95,11 +96,11 @@ def clemens(library: Path | None, out: Path, seed: int, piles: int) -> None:
             ]
         else:
             parts = simulation.parts(MODELS, seed, first=MODELS * seed)
-        _report(study(parts, piles, seed), out)
+        _report(findings_of(run_trials(parts, piles, seed)), out)
 
 
 def _report(findings: Findings, out: Path) -> None:
-    from lineament_tools.studies.findings import show, write
+    from lineament_tools.findings import show, write
 
     show(findings)
     write(findings, out)

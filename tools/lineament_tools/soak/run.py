@@ -16,7 +16,8 @@ from lineament.files.library import Library
 from lineament_tools import simulation
 from lineament_tools.launch import LaunchedDaemon
 from lineament_tools.soak.faults import CONFIG, NEWEST, QUEUED, Faults
-from lineament_tools.soak.rig import PART_PX, Feed, Findings, Rig
+from lineament_tools.soak.findings import Findings
+from lineament_tools.soak.rig import PART_PX, Feed, Rig
 
 FRAME_SIZE = (128, 96)  # small, since it is the count of frames that wears a daemon
 _TAUGHT, _STRANGERS = 8, 2

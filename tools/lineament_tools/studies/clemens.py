@@ -15,6 +15,7 @@ from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
 from lineament.arrays import Flags, Grey, Ints
+from lineament.border import border_of
 from lineament.clock import Clock
 from lineament.errors import LineamentError
 from lineament.extract.pattern import Pattern
@@ -26,24 +27,15 @@ from lineament.propose.clemens.matches import TURN_COS, initial_matches
 from lineament.propose.clemens.method import ALGORITHMS, MOST_SEEDS, Outcome, Scenery
 from lineament.propose.clemens.views import View, frame_features, views_of
 from lineament_tools import console, simulation
-from lineament_tools.studies.findings import Cell, Findings, Plot, Table
 
 MODELS, OTHERS = 4, 3  # in each pile; one of the others is a decoy
 DECOY_STRETCH = 1.15  # of the first model, along its x axis
+OTHERS_SIZE = 1.6  # across, in radii of the largest model
 LEAST_VISIBLE = 0.2
 TONES = (10.0, 150.0)  # each part has its own grey, so that an uncovered edge can be seen
 FRAME_RADII = (7, 6)  # of the largest part
 CORRECT_PX = 2.5  # of the level: a match is correct when the true pose puts its features this near each other
-LISTED_FAILURES = 7
-VISIBLE_BANDS = (0.2, 0.4, 0.6, 0.8, 1.0001)
-TYPES = {
-    "tip": [Kind.TIP],
-    "peak": [Kind.PEAK],
-    "valley": [Kind.VALLEY],
-    "arc start": [Kind.ARC_START],
-    "arc end": [Kind.ARC_END],
-    "line end": [Kind.LINE_START, Kind.LINE_END],
-}
+SPECK_POINTS = 8  # a ring of so few pixels is no outline
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,22 +62,22 @@ class Trial:
 def silhouette_part(name: str, picture: Grey, symmetry: int) -> simulation.Part:
     """The shape that a picture of two tones shows, so that it can be laid in piles."""
     light = cv2.threshold(picture, 0, 1, cv2.THRESH_OTSU)[1]
-    material = 1 - light if np.r_[light[0], light[-1], light[:, 0], light[:, -1]].mean() > 0.5 else light
+    material = 1 - light if border_of(light).mean() > 0.5 else light
     shape: BaseGeometry = shapely.Polygon()
     for ring in cv2.findContours(material, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
-        if len(ring) > 8:  # the staircase of pixels is smoothed away
+        if len(ring) > SPECK_POINTS:  # the staircase of pixels is smoothed away
             smooth = np.mean([np.roll(ring[:, 0], shift, 0) for shift in (-1, 0, 0, 1)], axis=0)
             shape = shapely.symmetric_difference(shape, shapely.Polygon(smooth).buffer(0))
     return simulation.Part.centred(name, shape, symmetry)
 
 
-def study(parts: Sequence[simulation.Part], piles: int, seed: int) -> Findings:
+def run_trials(parts: Sequence[simulation.Part], piles: int, seed: int) -> list[Trial]:
     """The first four parts are the models."""
     if not parts:
         raise LineamentError("the study needs a model that shows a part in one flat tone on another")
     parts, radius = parts[:MODELS], max(part.radius for part in parts[:MODELS])
     decoy = simulation.Part.centred("decoy", affinity.scale(parts[0].shape, DECOY_STRETCH))
-    others = [decoy, *simulation.parts(OTHERS - 1, seed, 1.6 * radius, first=10**6)]
+    others = [decoy, *simulation.parts(OTHERS - 1, seed, OTHERS_SIZE * radius, first=10**6)]
     bank = pack(learn(part.name, simulation.teach_picture(part)) for part in parts)
     size, rng = (round(FRAME_RADII[0] * radius), round(FRAME_RADII[1] * radius)), np.random.default_rng(seed)
     trials: list[Trial] = []
@@ -99,9 +91,7 @@ def study(parts: Sequence[simulation.Part], piles: int, seed: int) -> Findings:
         trials += _trials(bank, parts, scene)
     if not trials:
         raise LineamentError("no model found room in a pile")
-    return Findings(
-        [_features_table(trials), _outcomes_table(trials), _times_table(trials)], [_visibility_plot(trials)]
-    )
+    return trials
 
 
 def _trials(bank: Bank, parts: Sequence[simulation.Part], scene: simulation.Scene) -> Iterator[Trial]:
@@ -183,103 +173,3 @@ class _Truth:
             return Answer(False, np.zeros(len(Kind), int), 0.0, None, seconds)
         rank = None if outcome.seed_ranks is None else int(outcome.seed_ranks[first[0]]) + 1
         return Answer(True, self._by_kind(first[1]), float(poses["count"][first[0]] / rival), rank, seconds)
-
-
-def _ratio(above: float, below: float) -> float | None:
-    return float(above / below) if below else None
-
-
-def _features_table(trials: Sequence[Trial]) -> Table:
-    """His table 3.1."""
-    kinds = {"total": list(Kind), **TYPES}
-
-    def means(counts: Sequence[Ints]) -> list[float]:
-        total = sum(counts, np.zeros(len(Kind)))
-        return [float(total[some].sum()) / len(trials) for some in kinds.values()]
-
-    def ratios(above: Sequence[float], below: Sequence[float], factor: float = 1) -> list[Cell]:
-        return [_ratio(factor * a, b) for a, b in zip(above, below, strict=True)]
-
-    mean = {key: means([trial.counts[key] for trial in trials]) for key in trials[0].counts}
-    kept, screened = (
-        np.multiply(mean["correct initial"], mean["possible"]),
-        np.multiply(mean["correct"], mean["initial"]),
-    )
-    rows: list[Sequence[Cell]] = [
-        ["1. frame features", *mean["frame"]],
-        ["2. model features", *mean["model"]],
-        ["3. visible, in one polarity", *mean["visible"]],
-        ["4. possible matches", *mean["possible"]],
-        ["5. correct matches", *mean["correct"]],
-        ["6. initial matches", *mean["initial"]],
-        ["7. correct initial matches", *mean["correct initial"]],
-        ["8. repeatability (5/3)", *ratios(mean["correct"], mean["visible"])],
-        ["9. correct in 1,000 (5/4)", *ratios(mean["correct"], mean["possible"], 1000)],
-        ["10. after screening (7/6)", *ratios(mean["correct initial"], mean["initial"], 1000)],
-        ["11. improvement (10/9)", *ratios(kept.tolist(), screened.tolist())],
-        ["12. reduction (6/4)", *ratios(mean["initial"], mean["possible"])],
-        ["13. of correct matches (7/5)", *ratios(mean["correct initial"], mean["correct"])],
-    ]
-    for name in ALGORITHMS:
-        rows.append(
-            [f"14. correct used: {name}", *ratios(means([one.answers[name].used for one in trials]), mean["correct"])]
-        )
-    return Table(
-        "clemens-3.1", f"Table 3.1: features and matches, the mean of {len(trials)} trials", ["", *kinds], rows
-    )
-
-
-def _outcomes_table(trials: Sequence[Trial]) -> Table:
-    """His table 3.2."""
-    columns: list[dict[str, Cell]] = []
-    for name in ALGORITHMS:
-        won = [(trial, trial.answers[name]) for trial in trials if trial.answers[name].correct]
-        failed = sorted((trial.visible for trial in trials if not trial.answers[name].correct), reverse=True)
-        ranks = [answer.seed_rank for _, answer in won if answer.seed_rank]
-        available = sum(int(trial.counts["correct"].sum()) for trial in trials)
-        columns.append(
-            {
-                f"correct first, of {len(trials)}": len(won),
-                "correct first, %": 100 * len(won) / len(trials),
-                "correct matches found, %": _ratio(100 * sum(int(answer.used.sum()) for _, answer in won), available),
-                "worst failures: % visible": " ".join(f"{100 * share:.0f}" for share in failed[:LISTED_FAILURES]),
-                "least % visible with success": min((round(100 * trial.visible) for trial, _ in won), default=None),
-                "confidence": _ratio(sum(answer.confidence for _, answer in won), len(won)),
-                "mean rank of the winning seed": _ratio(sum(ranks), len(ranks)),
-                "lowest rank of a winning seed": max(ranks, default=None),
-            }
-        )
-    rows = [[key, *(column[key] for column in columns)] for key in columns[0]]
-    return Table("clemens-3.2", "Table 3.2: the three algorithms", ["", *ALGORITHMS], rows)
-
-
-def _times_table(trials: Sequence[Trial]) -> Table:
-    """His table 3.3."""
-    times = {name: [trial.seconds | trial.answers[name].seconds for trial in trials] for name in ALGORITHMS}
-    rows: list[Sequence[Cell]] = [
-        [
-            module,
-            *(
-                1000 * float(np.median([one[module] for one in all_of])) if module in all_of[0] else None
-                for all_of in times.values()
-            ),
-        ]
-        for module in dict.fromkeys(module for all_of in times.values() for module in all_of[0])
-    ]
-    return Table(
-        "clemens-3.3", "Table 3.3: the median milliseconds of each module, for one model", ["", *ALGORITHMS], rows
-    )
-
-
-def _visibility_plot(trials: Sequence[Trial]) -> Plot:
-    bands = np.digitize([trial.visible for trial in trials], VISIBLE_BANDS[1:])
-    held = np.unique(bands).tolist()
-    curves = {
-        name: [
-            float(np.mean([one.answers[name].correct for one, its in zip(trials, bands, strict=True) if its == band]))
-            for band in held
-        ]
-        for name in ALGORITHMS
-    }
-    middles = [(VISIBLE_BANDS[band] + VISIBLE_BANDS[band + 1]) / 2 for band in held]
-    return Plot("clemens-visibility", "share of the outline that is visible", "correct first", middles, {"": curves})

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from lineament.arrays import Floats, Grey, Ints
+from lineament.border import border_of
 from lineament.errors import LineamentError
 from lineament.extract.segments import Lines, lines_of
 from lineament.model.bank import Bank, pack
@@ -20,8 +21,8 @@ from lineament.propose.huet.hausdorff import WEIGHTINGS, hausdorff
 from lineament.propose.huet.histograms import DISTANCES, histograms
 from lineament.propose.huet.matching import match
 from lineament_tools import console
+from lineament_tools.findings import Cell, Findings, Plot, Table
 from lineament_tools.studies.errors import ERRORS
-from lineament_tools.studies.findings import Cell, Findings, Plot, Table
 
 AFTER_HISTOGRAMS, AFTER_HAUSDORFF = 100, 20  # models that levels 1 and 2 pass on
 SHARES = (0.2, 0.4, 0.6, 0.8)  # of the lines that an error affects
@@ -110,7 +111,7 @@ def _retaken(picture: Grey, turn: complex, rng: np.random.Generator) -> Grey:
     side = int(np.hypot(height, width) * abs(turn)) + 1
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), np.degrees(cmath.phase(turn)), abs(turn))
     matrix[:, 2] += (side - width) / 2, (side - height) / 2
-    ground = float(np.median(np.r_[picture[0], picture[-1], picture[:, 0], picture[:, -1]]))
+    ground = float(np.median(border_of(picture)))
     turned = cv2.warpAffine(picture, matrix, (side, side), borderValue=ground)
     return np.asarray(np.clip(turned + rng.normal(0.5, NOISE, turned.shape), 0, 255), np.uint8)
 

@@ -25,7 +25,8 @@ MODES = 16  # eigenmodes of the histograms that are kept
 LEAST_SIFTED = 400  # a smaller library is ranked in full
 TRAINING_MODELS = 1000
 MODE_STEPS = 0.75  # of an eigenmode's byte, for each step of a root
-_ALL = slice(None)
+PARTITIONED = 8  # times as many scores as are wanted: from here on, a partition is quicker than a sort
+_ALL, _ANY_SCALE = slice(None), (1e-3, 1e3)
 
 
 class Shortlist(NamedTuple):
@@ -105,7 +106,7 @@ class Catalogue:
         if self._flipping:
             more, their_scores = self._compare(mirrored(roots)[0], among & self.flips, pool)
             models, scores = np.concatenate([models, more]), np.concatenate([scores, their_scores])
-        best = (-scores).argpartition(count)[:count] if len(scores) > 8 * count else None
+        best = (-scores).argpartition(count)[:count] if len(scores) > PARTITIONED * count else None
         best = (-scores).argsort()[:count] if best is None else best[(-scores[best]).argsort()]
         return Shortlist(models[best], best >= upright, scores[best])
 
@@ -133,8 +134,8 @@ class Catalogue:
         for place, number in enumerate(shortlist.models.tolist()):
             flipped, header = bool(shortlist.flipped[place]), self.bank.models[number]
             model = graphs.pattern(place).mirrored() if flipped else graphs.pattern(place)
-            scales = (1e-3, 1e3) if any_size else (float(header["least_scale"]), float(header["most_scale"]))
-            labels, score, _ = match(query, model)
+            scales = _ANY_SCALE if any_size else (float(header["least_scale"]), float(header["most_scale"]))
+            labels, score = match(query, model)
             found.append(Recognition(number, flipped, score, alignments(query, model, labels, scales)))
         return sorted(found, key=lambda one: -one.score)
 

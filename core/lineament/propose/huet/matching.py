@@ -17,13 +17,13 @@ Attributes = Literal["histogram", "vector"]
 
 EDGE_ERROR = 0.4  # the probability that a right match fails to keep an edge
 NULL_LIKELIHOOD = 0.2  # of a node that has no counterpart
+LEAST_LIKELIHOOD = 1e-3  # keeps its logarithm finite
 MOST_ITERATIONS = 8
 
 
 class Match(NamedTuple):
     labels: Ints  # for each node of the model, the query's node or -1
     score: float  # 0 to 1
-    iterations: int
 
 
 def likelihoods(query: Graphs, model: Graphs, attributes: Attributes = "histogram") -> Floats:
@@ -37,24 +37,23 @@ def likelihoods(query: Graphs, model: Graphs, attributes: Attributes = "histogra
 def match(query: Graphs, model: Graphs, attributes: Attributes = "histogram", persistent: bool = True) -> Match:
     """Unless they are `persistent`, the attributes only start the relaxation, and structure alone goes on."""
     alike = likelihoods(query, model, attributes)
-    logs = np.log(np.maximum(alike, 1e-3) / NULL_LIKELIHOOD)
+    logs = np.log(np.maximum(alike, LEAST_LIKELIHOOD) / NULL_LIKELIHOOD)
     labels = alike.argmax(1)
-    kept, iterations = _relax(logs if persistent else np.zeros_like(logs), model.neighbours, query.neighbours, labels)
+    kept = _relax(logs if persistent else np.zeros_like(logs), model.neighbours, query.neighbours, labels)
     nodes = np.flatnonzero(labels >= 0)
     worth = kept[nodes] / np.maximum(model.degrees[nodes], 1) * (alike[nodes, labels[nodes]] if persistent else 1)
     best = np.zeros(alike.shape[1])
     np.maximum.at(best, labels[nodes], worth)  # a node of the query counts once
-    return Match(labels, float(best.sum()) / math.sqrt(alike.size), iterations)
+    return Match(labels, float(best.sum()) / math.sqrt(alike.size))
 
 
 @kernel
-def _relax(logs: Floats, neighbours: Ints, their_neighbours: Ints, labels: Ints) -> tuple[Ints, int]:
-    """Update the labels by equations 5.5 and 5.6. Returns the edges that each node keeps, and the iterations."""
+def _relax(logs: Floats, neighbours: Ints, their_neighbours: Ints, labels: Ints) -> Ints:
+    """Update the labels by equations 5.5 and 5.6. Returns the edges that each node keeps."""
     nodes, others = logs.shape
     reward, kept = math.log((1 - EDGE_ERROR) / EDGE_ERROR), np.empty(nodes, np.int64)
-    joined = np.zeros(
-        (others + 1, others), np.float32
-    )  # [β, α] for each edge from α to β; the last row is for no label
+    # [β, α] for each edge from α to β; the last row is for no label
+    joined = np.zeros((others + 1, others), np.float32)
     for place in range(len(their_neighbours)):
         for other in range(others):
             joined[their_neighbours[place, other], other] = their_neighbours[place, other] >= 0
@@ -71,4 +70,4 @@ def _relax(logs: Floats, neighbours: Ints, their_neighbours: Ints, labels: Ints)
                 if score > most:
                     best, most, kept[node] = other, score, edges
             changed, labels[node] = changed or best != labels[node], best
-    return kept, iterations
+    return kept

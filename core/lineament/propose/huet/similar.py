@@ -26,6 +26,7 @@ CONFUSING_PX = 1.0  # of the work level: the same for two models
 SIZE_SLACK, NEAREST, LEAST_COEFFICIENT = 0.05, 6, 0.7  # which models are held against one
 SETTLINGS = 5  # of a pose on the nearest points
 ROUGHNESS, ROUGH_LIKENESS = 2.0, 0.75  # an unsettled pose gets so many tolerances, and has this share of its likeness
+LIKENESS_STRIDE = 3  # between the contour points that a likeness is measured on
 TRIED_POINTS = 40  # with which the best of a match's poses is chosen and settled
 
 
@@ -65,8 +66,8 @@ def look_alikes(catalogue: Catalogue, number: int, least: float) -> list[Resembl
     query = nearest_graphs(model_lines(catalogue.bank, np.array([number])))
     header, others = catalogue.bank.models[number], catalogue.live.copy()
     others[number] = False
-    scales = np.clip(1, header["least_scale"], header["most_scale"])  # a size at which it may appear
-    sized = query.lines._replace(sizes=query.lines.sizes * scales, lengths=query.lines.lengths * scales)
+    scale = np.clip(1, header["least_scale"], header["most_scale"])  # a size at which it may appear
+    sized = query.lines._replace(sizes=query.lines.sizes * scale, lengths=query.lines.lengths * scale)
     shortlist = catalogue.rank(
         roots_of(histograms(query))[0], others & catalogue.of_size(sized, 0, SIZE_SLACK), NEAREST
     )
@@ -130,8 +131,8 @@ def _laid_on(
         if shares.max() < ROUGH_LIKENESS * least:
             continue
         at, turn = _settled(query, few, poses[shares.argmax()], tolerance)
-        theirs = query.nearness(at + turn * model.at[::3], tolerance).mean()
-        ours = model.nearness((query.at[::3] - at) / turn, tolerance / abs(turn)).mean()
+        theirs = query.nearness(at + turn * model.at[::LIKENESS_STRIDE], tolerance).mean()
+        ours = model.nearness((query.at[::LIKENESS_STRIDE] - at) / turn, tolerance / abs(turn)).mean()
         found.append(
             Resemblance(number, float(min(ours, theirs)), -math.degrees(cmath.phase(turn)), abs(turn), flipped)
         )

@@ -1,4 +1,4 @@
-"""A study's tables and plots, and the files that they become."""
+"""A study's or a benchmark's tables and plots, and the files that they become."""
 
 from __future__ import annotations
 
