@@ -25,6 +25,9 @@ def test_built_in_scenes_give_every_table_and_plot(run, tmp_path):
     assert (ours["parts"], ours["found"], ours["wrong"]) == (4, 4, 0)
     assert {row["parts"] for row in tables["speed"] + tables["library-size"]} == {2}
     assert sum(row["ms"] for row in tables["stages"]) == pytest.approx(1000 / tables["speed"][0]["frames/s"])
+    copy, pyramid, contours, whole = tables["bandwidth"]
+    assert 4 / 3 - 0.03 < pyramid["MB"] / 0.3072 < 7 / 3 + 0.01 and contours["MB"] >= 0.3072 / 16
+    assert whole["times the limit"] == pytest.approx(whole["ms"] * copy["GB/s"] / (pyramid["MB"] + contours["MB"]))
     assert [row["models"] for row in tables["library-size"]][-1] == 12 > tables["library-size"][0]["models"]
     assert tables["frame-size"][-1]["parts"] > 100
     for name, rows in tables.items():

@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from lineament.cores import CORES
 from lineament.threads import mapped
 from lineament.track.tracker import Tracker
 from lineament_tools import console
+from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth
 from lineament_tools.bench.comparison import compare
 from lineament_tools.bench.workload import Workload
 from lineament_tools.findings import Cell, Findings, Plot, Table
@@ -54,6 +57,7 @@ def measure(workload: Workload, *, with_peers: bool, sweeps: bool, least_s: floa
         Table("library", "Loading and memory", ("models", "load s", "MB before", "MB loaded", "MB peak"), [memory]),
         _speeds(workload, station, images, laps, least_s),
         _stages(laps),
+        bandwidth(station.recogniser, images, workload.options, _mean_ms(laps)),
         compare(workload, station, images, with_peers=with_peers),
     ]
     if not sweeps:
@@ -85,7 +89,7 @@ def _repeated(one_round: Callable[[], Iterable[Lap]], least_s: float) -> list[La
 def _summary(laps: Sequence[Lap]) -> list[Cell]:
     """The median time, the 95th percentile, and the parts found in a frame."""
     median, slow = np.percentile([lap.ms for lap in laps], (50, 95)).tolist()
-    return [median, slow, float(np.mean([len(lap.result.detections) for lap in laps]))]
+    return [median, slow, fmean(len(lap.result.detections) for lap in laps)]
 
 
 def _speeds(workload: Workload, station: Station, images: Sequence[Grey], laps: Sequence[Lap], least_s: float) -> Table:
@@ -108,18 +112,25 @@ def _speeds(workload: Workload, station: Station, images: Sequence[Grey], laps: 
     return Table("speed", title, ("search", "frames/s", "ms", "ms 95%", "parts"), rows)
 
 
-def _stages(laps: Sequence[Lap]) -> Table:
-    totals: dict[str, list[float]] = {}
+def _mean_ms(laps: Sequence[Lap]) -> dict[str, float]:
+    """Of each stage, and last of the whole search."""
+    means: dict[str, float] = defaultdict(float)
     for lap in laps:
         for name, stage in lap.result.stages.items():
-            total = totals.setdefault(name, [0.0, 0.0])
-            total[:] = total[0] + 1000 * stage.seconds, total[1] + stage.count
-    whole_ms = sum(lap.ms for lap in laps)
-    rows: list[list[Cell]] = [
-        [name, ms / len(laps), 100 * ms / whole_ms, count / len(laps)] for name, (ms, count) in totals.items()
-    ]
-    rest_ms = whole_ms - sum(ms for ms, _ in totals.values())
-    rows.append(["other", rest_ms / len(laps), 100 * rest_ms / whole_ms, None])
+            means[name] += 1000 * stage.seconds / len(laps)
+    return {**means, WHOLE_SEARCH: fmean(lap.ms for lap in laps)}
+
+
+def _stages(laps: Sequence[Lap]) -> Table:
+    means = _mean_ms(laps)
+    whole_ms = means.pop(WHOLE_SEARCH)
+
+    def passed_on(name: str) -> float:
+        return sum(lap.result.stages[name].count for lap in laps if name in lap.result.stages) / len(laps)
+
+    rows: list[list[Cell]] = [[name, ms, 100 * ms / whole_ms, passed_on(name)] for name, ms in means.items()]
+    rest_ms = whole_ms - sum(means.values())
+    rows.append(["other", rest_ms, 100 * rest_ms / whole_ms, None])
     return Table("stages", "Means by stage, each frame afresh", ("stage", "ms", "share %", "passed on"), rows)
 
 
