@@ -55,11 +55,6 @@ def tones(frame: Grey, plane: Plane, places: Places, margin: float, width: float
     return found[: len(places)]
 
 
-@kernel
-def raw_place(plane: Plane, place: complex) -> complex:
-    return local_frame(plane, place)[0]
-
-
 @inline
 def _shadow_pull(slope: Floats, peak: int, fraction: float, spread: float) -> float:
     """How far a slope of grey on one side of an edge, such as a shadow's, has drawn the peak towards itself."""

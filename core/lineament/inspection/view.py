@@ -9,6 +9,7 @@ import numpy as np
 
 from lineament.arrays import Floats, Grey, Places, Table
 from lineament.extract.plane import FLAT, Plane
+from lineament.extract.sampling import raw_place
 from lineament.inspection import kernels
 from lineament.inspection.strip import unroll
 from lineament.records import Pose
@@ -67,4 +68,4 @@ class View:
         return unroll(self.frame, self.plane, places, strides)
 
     def raw(self, place: complex) -> complex:
-        return kernels.raw_place(self.plane, complex(place))
+        return raw_place(self.plane, complex(place))
