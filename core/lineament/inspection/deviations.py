@@ -31,16 +31,17 @@ class Deviations(NamedTuple):
     offsets: Floats  # positive for extra material
     flaws: list[Ints]  # the stretches that are beyond the tolerance
     unseen: Flags
+    amiss: Floats  # the chance that the edge is not well within the limit
 
 
 def deviations(survey: Survey) -> Deviations:
     outline, tolerance, shown = survey.course.read, survey.tolerance, ~survey.hidden
     offsets = outline.smoothed(survey.base * shown + (survey.offsets - survey.fitted) * survey.clear)
-    strays = Deviations(offsets.clip(-tolerance, tolerance), [], ~shown)
     limits = np.minimum(tolerance - _SIDES * survey.base, LOCAL_FACTOR * tolerance)
     marks = survey.fitted + _SIDES * np.array([limits, limits - INNOCENT_SHARE * tolerance])
     below = chances_below(survey.odds, marks.reshape(4, -1).clip(-FAR, FAR))
     guilt, innocence = np.array([1 - below[0], below[1]]) * shown, np.array([below[2], 1 - below[3]])
+    strays = Deviations(offsets.clip(-tolerance, tolerance), [], ~shown, 2 - innocence[0] - innocence[1])
     doubtful = guilt > DOUBTFUL_CHANCE
     if np.count_nonzero(doubtful) < DUST_READINGS - 1:
         return strays
@@ -58,6 +59,7 @@ def deviations(survey: Survey) -> Deviations:
     cleared = (np.abs(survey.offsets) > FAR) & (np.abs(found) < limits.min(axis=0))
     if evidence[0].sum() >= EVIDENCE:
         cleared |= skirted(survey)
+    strays.amiss[cleared] = 0
     found = np.where(echoing.any(axis=0) & ~(survey.clear & (np.abs(found) > tolerance)), echoes, found)
     found = outline.smoothed(found + survey.base) * ~cleared
     sure = ((guilt > SURE_CHANCE) | echoing) & ~outline.widened(survey.hidden)

@@ -22,7 +22,7 @@ from lineament.inspection.survey import Neighbour, Survey, survey
 from lineament.inspection.view import Placing, View, median
 from lineament.records import Defect, DefectKind, Detection, Inspection, Pose, Reading
 
-WHOLE_HOLE_SHARE = 0.35  # of a hole's edge: with this much astray, the hole itself is wrong
+WHOLE_HOLE_SHARE = 0.33  # of a hole's edge: with this much likely out of place, the hole is measured as a whole
 GAUGE_CELLS = 2.0  # from where the reader puts an edge, within which it is measured finely
 CLEAR_SHARE = 0.4  # of the typical gradient: a weaker edge is not gauged
 
@@ -89,10 +89,13 @@ def warm_up() -> None:
 
 def _flaws(seen: Survey, strays: Deviations, greys: Floats) -> Iterator[Flaw]:
     outline, cell, found = seen.course.read, seen.course.cell, []
-    for ring, members in zip(outline.rings, outline.members, strict=True) if strays.flaws else ():
+    for ring, members in zip(outline.rings, outline.members, strict=True):
         runs = [run for run in strays.flaws if members[0] <= run[0] <= members[-1]]
-        astray = np.abs(seen.offsets - seen.fitted + seen.base)[members] > seen.tolerance / 2
-        if runs and ring.hole and astray.mean() > WHOLE_HOLE_SHARE and not seen.hidden[members].any():
+        if (
+            ring.hole
+            and strays.amiss[members].sum() > WHOLE_HOLE_SHARE * len(members)
+            and not seen.hidden[members].any()
+        ):
             flaw = hole_flaw(seen, ring, members)
             if flaw.kind == "missing_hole" or flaw.size > seen.tolerance * cell:
                 found.append(flaw)

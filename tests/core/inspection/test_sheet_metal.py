@@ -92,3 +92,8 @@ def test_a_narrow_cut_is_no_dust(depth):
     (defect,) = flat(PLATE - shapely.box(0, -60, 6, depth - 50)).defects
     assert (defect.kind, defect.size) == ("missing_material", pytest.approx(depth, abs=1))
     assert "missing_material" in [each.kind for each in flat(PLATE - shapely.box(0, -60, 6, 3 * depth - 50)).defects]
+
+
+@pytest.mark.parametrize("tone", [30, 110])
+def test_a_notch_in_a_holes_edge_is_no_wrong_hole(tone):
+    assert [each.kind for each in flat(PLATE - shapely.box(-50, 0, -40, 10), tone=tone).defects] == ["missing_material"]
