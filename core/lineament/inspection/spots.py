@@ -15,7 +15,7 @@ from lineament.inspection.holes import Flaw, opening
 from lineament.inspection.network import blank, chances
 from lineament.inspection.reference import SURROUND, Reference
 from lineament.inspection.survey import Survey
-from lineament.inspection.view import Placing
+from lineament.inspection.view import Placing, median
 from lineament.jit import inline, kernel
 
 LEAST_GREYS, GRAIN_FACTOR = 3.0, 2.5  # a spot differs from its surround by this, and by so many times the mean
@@ -77,7 +77,8 @@ def _may_be_hole(survey: Survey, place: complex, size: float) -> bool:
         return False
     greys = gaze.view.tones(place + size * _WITHIN)
     if gaze.face > gaze.ground:
-        return bool(greys.min() < (gaze.face + 3 * gaze.ground) / 4 + GROUND_GREYS)
+        veiled = median(gaze.view.tones(place + 3 * size * _WITHIN[1:])) - GROUND_GREYS  # glare lifts both
+        return bool(greys.min() < max(veiled, (gaze.face + 3 * gaze.ground) / 4 + GROUND_GREYS))
     return bool(greys.max() > gaze.ground * (LIT_SHARE if cells > LIT_CELLS else SHADED_SHARE))
 
 

@@ -285,3 +285,8 @@ def test_a_part_from_a_drawing_is_found_and_then_failed(look, flipped):
         [part] = inspect_all(image, Recogniser([model]).find(image).detections, lambda name: drawn())
         assert (part.x, part.y, part.angle) == pytest.approx((pose.x, pose.y, pose.angle), abs=0.15)
         assert (part.inspection.passed, kinds(part.inspection)) == (not expected, expected)
+
+
+@pytest.mark.parametrize("seed", [700019, 700085, 700330])
+def test_glare_hides_no_extra_hole(seed):
+    assert kinds(trial(seed, "extra_hole")[0]) == ["extra_hole"]
