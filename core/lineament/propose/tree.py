@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lineament.pages import roomy_zeros
 from lineament.arrays import Flags, Ints, Table
 from lineament.jit import inline, kernel, step
 from lineament.memory import CACHE_LINE_BYTES, prefetch
@@ -52,9 +53,8 @@ def plant(codes: Ints, payloads: Table, onto: Tree | None = None, keep: Flags | 
         leaf_count = 1 << max(round(math.log2(len(codes) / LEAF_ENTRIES + 1)), 0)
         stride = max(len(codes) // (leaf_count * TRAINING_ENTRIES_A_LEAF), 1)
         splits = _choose_splits(codes[::stride].copy(), leaf_count)
-    # NumPy allocates these, for it asks for huge pages, which spare a query most of its address translation.
-    blocks = np.zeros(-(-len(codes) // BLOCK) * BLOCK * DIMENSIONS, np.int8)
-    tree = Tree(splits, np.zeros(len(splits) + 2, np.int32), blocks, np.empty(len(codes), PAYLOAD))
+    blocks = roomy_zeros(-(-len(codes) // BLOCK) * BLOCK * DIMENSIONS, np.int8)
+    tree = Tree(splits, np.zeros(len(splits) + 2, np.int32), blocks, roomy_zeros(len(codes), PAYLOAD))
     _sort_into_leaves(tree, codes, payloads, leaves)
     return tree._replace(leaf_starts=tree.leaf_starts[:-1])
 
