@@ -1,4 +1,4 @@
-"""Names for the array types that recur."""
+"""The array types that recur."""
 
 from typing import Any, TypeAlias
 
@@ -12,3 +12,8 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
 Table: TypeAlias = NDArray[Any]  # rows of a structured dtype
 Row: TypeAlias = Any  # one row of a Table; kernels read its fields as attributes
+
+
+def joined(*tables: Table) -> Table:
+    """Tables of one type, end to end. `np.concatenate` takes far longer over their fields than over their bytes."""
+    return np.frombuffer(bytearray().join(table.tobytes() for table in tables), tables[0].dtype)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lineament.arrays import Grey, Table
+from lineament.arrays import Grey, Table, joined
 from lineament.cores import CORES, shares, together
 from lineament.extract.contours import Contours, trace_contours
-from lineament.extract.edges import EDGE, TILE_PX, all_tiles, find_edges
+from lineament.extract.edges import TILE_PX, all_tiles, find_edges
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import gradient_near, length
 from lineament.jit import kernel
@@ -88,7 +88,7 @@ def _edges_in_bands(picture: Grey, tiles: Grey, threshold: float) -> Table:
         return find_edges(picture, band, threshold, int(MOST_EDGE_SHARE * TILE_PX**2 * np.count_nonzero(band)))
 
     bands = together(edges_of, shares(len(tiles), min(int(np.count_nonzero(tiles)) // TILES_A_TASK, CORES)))
-    return bands[0] if len(bands) == 1 else np.frombuffer(bytearray().join(band.tobytes() for band in bands), EDGE)
+    return bands[0] if len(bands) == 1 else joined(*bands)
 
 
 @kernel

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Ints, Table
+from lineament.arrays import Flags, Floats, Ints, Table, joined
 from lineament.extract.sampling import dot, length, times
 from lineament.jit import kernel
 from lineament.model.model import (
@@ -76,10 +76,6 @@ def few_of(points: Table, most: int = CHECK_POINTS) -> Table:
     count = min(most, len(points))
     order = np.argsort(np.arange(count) % 3, kind="stable")
     return points[order * len(points) // max(count, 1)]
-
-
-def joined(*parts: Table) -> Table:
-    return np.frombuffer(bytearray().join(part.tobytes() for part in parts), POINT)
 
 
 def _on_holes(portrait: Portrait, points: Table) -> Flags:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from lineament.arrays import Flags, Grey, Table
+from lineament.border import border_of
 from lineament.extract.contours import Contours, trace_contours
 from lineament.extract.edges import ROW_STRIDE, all_tiles, find_edges
 from lineament.extract.plane import FLAT
@@ -152,19 +153,15 @@ def portray(picture: Grey, mask: Grey | None) -> Portrait | None:
 
 def _evenly_lit(picture: Grey) -> Grey:
     """Without the slope of light that its border shows, when that is a plain ground's."""
-    border = _border(picture).astype(np.float32)
+    border = border_of(picture).astype(np.float32)
     if np.ptp(border) < LEAST_SLOPE:
         return picture
     ys, xs = (np.linspace(-1, 1, side, dtype=np.float32) for side in picture.shape)
-    across, down = (_border(ramp) for ramp in np.broadcast_arrays(xs, ys[:, None]))
+    across, down = (border_of(ramp) for ramp in np.broadcast_arrays(xs, ys[:, None]))
     dx, dy = border @ across / (across @ across + 1e-9), border @ down / (down @ down + 1e-9)
     if np.std(border - dx * across - dy * down) > SLOPE_MISFIT * border.std():
         return picture
     return np.asarray(np.clip(picture - (dx * xs + dy * ys[:, None]) + 0.5, 0, 255), np.uint8)
-
-
-def _border(picture: np.ndarray) -> np.ndarray:
-    return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
 
 
 def _ends_are_lost(portrait: Portrait) -> bool:
@@ -198,7 +195,7 @@ def _two_tones(picture: Grey, mask: Grey | None) -> tuple[float, float] | None:
     if greys.size < LEAST_OUTLINE_PX:
         return None
     split = int(cv2.threshold(greys, 0, 255, cv2.THRESH_OTSU)[0])
-    border = _border(picture)
+    border = border_of(picture)
     light_share = np.count_nonzero(border > split) / len(border)
     below = np.cumsum(np.bincount(greys, minlength=256))
     dark, light = below[split], below[-1] - below[split]

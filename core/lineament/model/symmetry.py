@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lineament.arrays import Flags, Table
+from lineament.arrays import Flags, Table, joined
 from lineament.extract.pyramid import Pyramid
 from lineament.model.bank import Bank
 from lineament.model.model import POSITION_STEPS, STARTS_CONTOUR, TURN, Model
-from lineament.model.points import few_of, joined
+from lineament.model.points import few_of
 from lineament.model.portrait import Portrait
 from lineament.model.slips import likely_slips
 from lineament.verify.check import sweep_turns
@@ -45,7 +45,7 @@ def with_symmetry(model: Model, portrait: Portrait, centre: complex) -> tuple[Mo
     fits, even = _promising_turns(header, pyramid, points, centre, model.options.flip)
     swept = len(fits)
     if header["material"][0] and not even:
-        fits = np.frombuffer(bytearray(fits.tobytes() + likely_slips(portrait, header, centre).tobytes()), FIT)
+        fits = joined(fits, likely_slips(portrait, header, centre))
     bench, odd, started = new_bench(), slice(1, 1 + len(ODD_TURNS_DEG)), fits["turn"].copy()
     misplaced_px = MISPLACED_PX * min(header["radius"][0] / SMALL_RADIUS_PX, 1)
     faint = measure_fits(bank, pyramid, fits, bench)[:, : len(points)] < FULL_SUPPORT * (1 - misplaced_px**2)

@@ -180,10 +180,10 @@ def _describe(
 ) -> int:
     count = 0
     for first in range(0, listed, LANES):
-        if kind == WINDOW:
-            _describe_windows(contours, centres, first, batch)
-        else:
+        if kind == PATCH:
             _describe_patches(picture, plane, contours, centres[0][first:], batch)
+        else:
+            _describe_windows(contours, centres, first, batch)
         for lane in range(min(LANES, listed - first)):
             piece = pieces[count]
             piece.at, piece.direction = times(batch.places[lane], 1 << contours.level), batch.places[LANES + lane]

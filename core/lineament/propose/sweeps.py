@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Grey, Ints, Table
+from lineament.arrays import Flags, Grey, Ints, Table, joined
 from lineament.clock import Clock
 from lineament.cores import begun, shares, together
 from lineament.extract.contours import Contours
 from lineament.extract.faces import Faces, contours_of, find_faces
 from lineament.jit import kernel
 from lineament.model.model import RUNGS
-from lineament.propose.index import VOTE, cast_votes, count_votes, tree_of
+from lineament.propose.index import cast_votes, count_votes, tree_of
 from lineament.propose.lifted import lifted
 from lineament.propose.pieces import KINDS, WINDOW, describe_pieces
 from lineament.propose.stock import Stock
@@ -36,6 +36,8 @@ TEXTURE_THINNING = 1.5  # at most, when there are models that faces cannot find
 PLAIN_PATCH_THINNING = 2  # in heaps, large silhouettes are found by their windows
 FACE_THINNING = 0.5  # as a power of the other sweeps'
 CROWDED_VOTES = 1.0  # in a crowded frame, the fine sweep checks no proposal with fewer
+# Past so much unexplained contour a megapixel, most of it is strangers', and these sweeps thin by up to so much.
+FACE_EASE, FINE_EASE = (950, 1.4), (700, 1.7)
 PIECES_A_TASK = 400
 
 
@@ -92,14 +94,17 @@ def propose_by_index(search: Search, stock: Stock) -> None:
 def _search_heaps(sweeper: _Sweeper, postponed: Table, details: Callable[[], _Details]) -> None:
     """The faces are looked up on another core while the sweeps over the contours run."""
     search, stock = sweeper.search, sweeper.stock
-    crowd = sweeper.leftover_px()[0] / (CROWD_PX * sweeper.megapixels)
-    crowd = min(max(crowd, 1.0), MOST_THINNING)
+    crowd = sweeper.thinning(CROWD_PX, MOST_THINNING)
+    face_thinning = max(crowd**FACE_THINNING, sweeper.thinning(*FACE_EASE))
     thinning = min(crowd, TEXTURE_THINNING) if stock.textured else crowd
     faces = _Sweeper(search, stock, search.ledger.holders.copy(), Clock())
-    by_faces = begun(lambda: faces.proposals(COARSE, faces.face_votes(details().faces, crowd)), bool(stock.darks))
+    by_faces = begun(
+        lambda: faces.proposals(COARSE, faces.face_votes(details().faces, face_thinning)), bool(stock.darks)
+    )
     postponed = sweeper.run(COARSE, [sweeper.proposals(COARSE, sweeper.votes(COARSE, thinning)), postponed])
     fine = FINE if crowd == 1 else FINE._replace(least_votes=CROWDED_VOTES)
     search.pattern.traced[FACE_LEVEL] = details().contours
+    thinning = thinning if stock.textured else max(thinning, sweeper.thinning(*FINE_EASE))
     proposals = [sweeper.proposals(fine, sweeper.votes(fine, thinning)), by_faces(), postponed]
     search.clock.merge(faces.clock)
     sweeper.run(FINE, proposals)
@@ -121,6 +126,9 @@ class _Sweeper:
     def megapixels(self) -> float:
         return max(self.search.pattern.pyramid.sharp.size / 1e6, 1)
 
+    def thinning(self, usual_px: float, most: float) -> float:
+        return min(max(self.leftover_px()[0] / (usual_px * self.megapixels), 1.0), most)
+
     def lifted(self, height_mm: float) -> _Sweeper:
         """One that proposes and checks as if parts of that height had no side walls."""
         search = copy.copy(self.search)
@@ -129,15 +137,13 @@ class _Sweeper:
 
     def run(self, sweep: Sweep, proposals: list[Table]) -> Table:
         """Try checked proposals, and return those that there was no patience for."""
-        joined = np.frombuffer(bytearray().join(part.tobytes() for part in proposals), PROPOSAL)
-        return self.search.try_checked(joined, sweep.patience, sweep.least_check)
+        return self.search.try_checked(joined(*proposals), sweep.patience, sweep.least_check)
 
     def proposals(self, sweep: Sweep, votes: list[Table]) -> Table:
         """The clusters of votes that pass the check."""
         if not votes:
             return _NO_PROPOSALS
-        ballots = np.frombuffer(bytearray().join(part.tobytes() for part in votes), VOTE)
-        clusters = count_votes(ballots, self.search.bank.models)
+        clusters = count_votes(joined(*votes), self.search.bank.models)
         self.clock.lap("votes", len(clusters))
         passed = self.search.checked(clusters, sweep.least_votes)
         self.clock.lap("check", len(passed))
@@ -173,7 +179,7 @@ class _Sweeper:
             if tree_of(level, WINDOW) in self.stock.trees and not self.search.out_of_time():
                 contours = contours_of(faces, level, dark, pattern.pyramid.plane)
                 self.clock.lap("faces", len(contours.points))
-                votes += self._look_up(contours, round(stride * thinning**FACE_THINNING), 0, 0.0, True)
+                votes += self._look_up(contours, round(stride * thinning), 0, 0.0, True)
         return votes
 
     def leftover_px(self) -> tuple[int, int]:

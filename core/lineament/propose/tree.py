@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.pages import roomy_zeros
 from lineament.arrays import Flags, Ints, Table
 from lineament.jit import inline, kernel, step
 from lineament.memory import CACHE_LINE_BYTES, prefetch
+from lineament.pages import roomy_zeros
 from lineament.propose.pieces import DIMENSIONS
 
 LEAF_ENTRIES = 40  # on average

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Ints, Table
+from lineament.arrays import Flags, Ints, Table, joined
 from lineament.clock import Clock
 from lineament.model.bank import Bank
 from lineament.propose.clemens import grouping, pose_array, verification
@@ -112,8 +112,8 @@ class Gallery:
                     sceneries[view.level], search.complete = Scenery(features), search.complete and whole
                     search.clock.lap("features", len(features.table))
                 waiting.append(self._proposals(number, view, sceneries[view.level], algorithm, search))
-            if len(waiting) >= VIEWS_AT_ONCE or number == numbers[-1]:
-                proposals = np.frombuffer(bytearray().join(part.view(np.uint8).data for part in waiting), PROPOSAL)
+            if len(waiting) >= (1 if number == numbers[-1] else VIEWS_AT_ONCE):
+                proposals = joined(*waiting)
                 search.verify(proposals, 1, PATIENCE + len(proposals) // HYPOTHESES_A_FAILURE)
                 waiting.clear()
 
