@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -15,20 +16,26 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+_Offer = Callable[[], Callable[[], object] | None]  # weak, so that work which nobody wants lapses, with its memory
+
 MOST_CORES = 8  # with more, whoever feeds them is the limit
 CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_CORES)
 
 
+def _take_up(offer: _Offer) -> None:
+    if work := offer():
+        with suppress(Exception):  # whoever wants the answer does the work again, and meets the error
+            work()
+
+
 @cache
-def _offers(process: int) -> SimpleQueue[Callable[[], object] | None]:
+def _offers(process: int) -> SimpleQueue[_Offer | None]:
     """By process, for a fork inherits no threads. An executor's futures would cost more than some of the work."""
-    offers: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+    offers: SimpleQueue[_Offer | None] = SimpleQueue()
 
     def help_out() -> None:
-        while work := offers.get():
-            with suppress(Exception):  # whoever wants the answer does the work again, and meets the error
-                work()
-            del work  # or it would keep a frame and its library alive
+        while offer := offers.get():
+            _take_up(offer)
         offers.put(None)
 
     def dismiss() -> None:
@@ -54,7 +61,7 @@ def begun(work: Callable[[], Answer], worthwhile: bool = True) -> Callable[[], A
         return answers[0]
 
     if CORES > 1 and worthwhile:
-        _offers(os.getpid()).put(answer)
+        _offers(os.getpid()).put(weakref.ref(answer))
     return answer
 
 
