@@ -25,7 +25,7 @@ from lineament.options import SearchOptions
 from lineament.propose.index import Index, Nursery, renumbered
 from lineament.propose.methods import SUBSETS_KEPT, Methods, warm_up
 from lineament.propose.pieces import KINDS
-from lineament.propose.sweeps import WHOLE_FRAME_LEVEL
+from lineament.propose.sweeper import WHOLE_FRAME_LEVEL
 from lineament.records import Method, Result, Unknown, contains, middle_of
 from lineament.verify.ledger import new_ledger
 from lineament.verify.report import Motions, detections_of

@@ -58,7 +58,7 @@ class Search:
         """`allowed` marks the models that may be proposed, or is empty for all; `models` is their number."""
         self.bank, self.pattern, self.allowed, self.clock = bank, pattern, allowed, clock
         self.ledger, self.bench = ledger, new_bench()
-        self.complete = True
+        self.models, self.complete = models, True
         self.proposed: list[Table] = []  # all, as the check left them
         self.trials: list[Table] = []  # those that passed it, with their fate
         self.bar, self.least_share = bar_for(models * pattern.busyness()), SHARE_OF_BAR * bar_for(models)
