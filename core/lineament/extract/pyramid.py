@@ -38,23 +38,25 @@ def _sum_rows(a: Grey, b: Grey, c: Grey, d: Grey, e: Grey, sums: Ints) -> None:
 
 
 @step
-def _sum_columns(sums: Ints, row: Grey) -> None:
+def _sum_columns(pairs: Ints, row: Grey) -> None:
+    """Each of `pairs` holds the sums of an even and an odd column, which spares vector instructions a shuffle."""
     for x in range(len(row)):
-        total = sums[2 * x] + sums[2 * x + 4] + 4 * (sums[2 * x + 1] + sums[2 * x + 3]) + 6 * sums[2 * x + 2]
-        row[x] = np.uint16(total + 128) >> 8
+        evens, odds = np.uint32(pairs[x] + 6 * pairs[x + 1] + pairs[x + 2]), np.uint32(pairs[x] + pairs[x + 1])
+        row[x] = np.uint32(evens + 4 * (odds >> 16) + 128) >> 8
 
 
 @kernel
 def _halve_rows(picture: Grey, first: int, last: int, half: Grey) -> None:
     """OpenCV's `pyrDown` to the bit, in two thirds of its time, and for a band of rows that a core can take."""
     bottom, width = picture.shape[0] - 1, picture.shape[1]
-    sums = np.empty(width + 4, np.uint16)
+    sums = np.zeros(width + 4 + width % 2, np.uint16)
+    pairs = sums.view(np.uint32)
     for row in range(first, last):
         y = 2 * row
         below, lowest = picture[bottom - abs(bottom - y - 1)], picture[bottom - abs(bottom - y - 2)]
         _sum_rows(picture[abs(y - 2)], picture[abs(y - 1)], picture[y], below, lowest, sums[2 : width + 2])
         sums[0], sums[1], sums[width + 2], sums[width + 3] = sums[4], sums[3], sums[width], sums[width - 1]
-        _sum_columns(sums, half[row])
+        _sum_columns(pairs, half[row])
 
 
 @step
