@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from lineament.arrays import Floats, Ints, Places
@@ -29,6 +30,11 @@ CIRCLE_CHANCE = 0.35  # with less, a spot is not measured as a circle
 DUST_CELLS = 4.6  # across
 LIT_CELLS, LIT_SHARE, SHADED_SHARE = 16, 0.7, 0.3  # of the ground's grey shows in a wider hole, and in any
 GROUND_GREYS = 15  # by which a ground may be brighter in one place
+OPEN_GREYS, OPEN_SHARE = 60, 0.2  # with so much contrast, a probe within this share of it from the ground is open
+WALL_CELLS, WALL_SHARE = 2, 0.25  # so far past the edge of such a spot, the tone is so near the face's,
+WALLED_SHARE = 0.7  # on this share of its sides
+MOST_OPEN = 4  # spots that are measured
+_RAYS = 1j ** np.arange(0, 4, 0.25)
 _AROUND = np.array([(0, 3), (2, 2), (3, 0), (2, -2), (0, -3), (-2, -2), (-3, 0), (-2, 2)])
 _MIDDLE = np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)])
 _SQUARE = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
@@ -55,8 +61,6 @@ def probed(survey: Survey) -> Floats:
 
 def extra_holes(survey: Survey, greys: Floats) -> Iterator[Flaw]:
     spots, found = spots_on(survey.gaze, survey.reference, survey.placing, greys), list[Flaw]()
-    if not len(spots.points):
-        return
     plain, hole = chances("spots", spots.features)[: len(spots.points)].T
     evidence = np.log(hole / plain)
     for index in sorted(np.flatnonzero(evidence > EVIDENCE), key=lambda index: -evidence[index]):
@@ -66,7 +70,35 @@ def extra_holes(survey: Survey, greys: Floats) -> Iterator[Flaw]:
         place, size, roundness = _measured(survey, place, step)
         if evidence[index] > EVIDENCE + ROUND_EVIDENCE * (1 - roundness) and _may_be_hole(survey, place, size):
             found.append(Flaw("extra_hole", place, size, size, size))
+    for place, size in _open_spots(survey, greys):
+        if not any(abs(place - flaw.place) < (flaw.extent + size) / 2 for flaw in found):
+            found.append(Flaw("extra_hole", place, size, size, size))
     yield from found
+
+
+def _open_spots(survey: Survey, greys: Floats) -> Iterator[tuple[complex, float]]:
+    """The centres and sizes of spots that plainly show the ground within a sharp wall, whatever the network says."""
+    gaze, probes, cell = survey.gaze, survey.reference.probes, survey.course.cell
+    contrast = gaze.ground - gaze.face
+    bare = np.abs(greys - gaze.ground) < OPEN_SHARE * abs(contrast)
+    if abs(contrast) < OPEN_GREYS or not bare.any():
+        return
+    marks = np.zeros(probes.grid.shape, np.uint8)
+    marks[probes.grid] = bare
+    _, _, regions, middles = cv2.connectedComponentsWithStats(marks)
+    areas = regions[1:, cv2.CC_STAT_AREA]
+    for index in np.argsort(-areas)[:MOST_OPEN].tolist():
+        point = probes.corner + middles[index + 1 : index + 2] @ (1, 1j) * probes.step
+        place, rays = complex(survey.placing.placed(point)[0]), np.arange(len(_RAYS))
+        for _ in range(2):  # once to find the middle, and again from there
+            bareness = (gaze.view.tones(place + _RAYS[:, None] * cell * np.arange(DEEPEST)) - gaze.face) / contrast
+            ends = (bareness < 0.5).argmax(axis=1).clip(0, DEEPEST - 1 - WALL_CELLS)
+            place += complex(np.mean(_RAYS * ends)) * 2 * cell
+        inner, outer = bareness[rays, (ends - 1 - WALL_CELLS).clip(0)], bareness[rays, ends + WALL_CELLS]
+        walled = (np.abs(inner - 1) < OPEN_SHARE) & (outer < WALL_SHARE)
+        size = (2 * float(ends.mean()) - 1) * cell
+        if walled.mean() > WALLED_SHARE and 2 * ends.min() > DUST_CELLS and _may_be_hole(survey, place, size):
+            yield place, size
 
 
 def _may_be_hole(survey: Survey, place: complex, size: float) -> bool:

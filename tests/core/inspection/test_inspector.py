@@ -290,3 +290,16 @@ def test_a_part_from_a_drawing_is_found_and_then_failed(look, flipped):
 @pytest.mark.parametrize("seed", [700019, 700085, 700330])
 def test_glare_hides_no_extra_hole(seed):
     assert kinds(trial(seed, "extra_hole")[0]) == ["extra_hole"]
+
+
+@pytest.mark.parametrize("wall_px", [3, 5, 8])
+def test_an_extra_hole_hard_by_a_corner_fails(wall_px):
+    blank = (shapely.box(-100, -70, 100, 70) - shapely.Point(-40, 0).buffer(15)).buffer(-12).buffer(12)
+    good = Part("blank", blank)
+    reference = Reference.from_picture(teach_picture(good), Tolerance(3))
+    holed = Part("holed", blank - shapely.Point(91 - wall_px, 61 - wall_px).buffer(9))
+    for angle in range(0, 360, 50):
+        pose = Pose(139.5, 139.5, angle)
+        found = inspect(photograph([Placed(holed, pose)], (280, 280)), reference, pose)
+        (defect,) = found.defects
+        assert math.dist((defect.x, defect.y), pose.place((91 - wall_px, 61 - wall_px))) < 18
