@@ -26,7 +26,7 @@ MOST_RAISE = 2.0  # but grain raises the threshold no more than this: on a busy 
 FLAT_MARGIN, MOST_FLAT_GRADIENT = 3.2, 5.0  # times the grain; grey levels a pixel
 LEAST_MASS_PX = 12  # a contour at the threshold must be this long, and a stronger one in proportion
 BUSY_GRADIENT, CALM_AREA_PX = 6, 150_000  # grey levels a pixel of level 2; the area that steep in a frame of ten parts
-BACKDROP_SHARE, BACKDROP_GREYS = 0.5, 40  # so much of a frame within so many grey levels is its ground
+BACKDROP_SHARE, BACKDROP_GREYS = 0.3, 40  # so much of a frame within so many grey levels is its ground
 _GRAIN_SAMPLES, _GRAIN_STEPS = 24, 8  # along each side; in one grey level a pixel
 
 
@@ -48,7 +48,7 @@ class Pattern:
 
     @cached_property
     def backdrop(self) -> float:
-        """The grey of most of the frame, or NaN if it has no such ground."""
+        """The prevailing grey of the frame, or NaN if it has no such ground."""
         return _survey(self.pyramid.levels[2]).backdrop
 
     def busyness(self) -> float:

@@ -15,6 +15,7 @@ from lineament.verify.tones import COMPANY, depth_of, tone_of
 SEEN_POINTS, LOST_POINTS = 3, 3  # before and after a junction
 LEAST_SEAM, SEAM_OF_GRAIN = 6.0, 4.0  # grey levels by which a cover differs; and so many times the material's grain
 MOST_GRAIN = 8.0  # grey levels between nearby points: a larger step is a stain's edge
+COMPANY_A_COVER = 2  # points of the outer outline
 SAME_OF_SEAM = 0.75  # a tone that differs by this share of a seam is as likely the part's own as not
 OVERRUN_BACK_PX, OVERRUN_AHEAD_PX = 3.0, (2.5, 4.5)  # of the work level, from where the outline is lost
 OVERRUN_STRENGTH, OVERRUN_GAP_PX = 0.7, 0.5  # of the edge that runs on: its share of the last one's, and its distance
@@ -76,3 +77,5 @@ def read_junctions(scene: Scene, model: Row, count: int, support: Grey, fit: Row
             within, without = tone_of(scene, at + inwards) - own, tone_of(scene, at - inwards) - own
             fit.covers += min(abs(within), abs(without)) > seam and within / fit.contrast < COMPANY
             fit.leaks += math.exp(-((max(abs(within), abs(without)) / (SAME_OF_SEAM * seam)) ** 2))
+    # A cover comes from outside. What lies wholly within an outline is more likely another part's relief.
+    fit.covers = min(fit.covers, fit.company // (COMPANY_A_COVER * model.spacing))

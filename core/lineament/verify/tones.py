@@ -81,7 +81,7 @@ def _ground(counts: Ints, total: int, material: float, backdrop: float, darker: 
 def read_tones(model: Row, count: int, support: Grey, backdrop: float, fit: Row, bench: Bench) -> float:
     """Return the material's grey, and note in the fit the ground's contrast to it and how even both are.
 
-    `backdrop` is the grey of most of the frame, or NaN.
+    `backdrop` is the prevailing grey of the frame, or NaN.
     """
     inner, outer, probes, total = bench.counts[:256], bench.counts[256:512], bench.probes, 0
     bench.counts[:512].fill(0)

@@ -52,7 +52,7 @@ class Demands(NamedTuple):
     share: float  # of the points, which must line up after each step of refining
     bar: float  # the evidence
     information: float  # of a fit that is not whole: in a busy frame, a few strokes line up anywhere
-    backdrop: float  # the grey of most of the frame, or NaN
+    backdrop: float  # the prevailing grey of the frame, or NaN
     settling: float  # the visible share from which an accepted fit's edges are looked up no more
     patience: int  # failures in a row that end the round
     band: int  # of the ledger
