@@ -442,3 +442,10 @@ def test_a_large_frame_is_judged_in_bands_and_answered_the_same_each_time(librar
     results = [library.find(frame) for _ in range(4)]
     assert_exactly(results[0], placed)
     assert all(result.detections == results[0].detections for result in results)
+
+
+def test_a_bar_is_not_the_limb_beside_a_strangers_slot():
+    body = shapely.box(-32, -7, 32, 70) - shapely.box(-26, 7, 18, 15)
+    stranger = Part("slotted", body | shapely.box(20, 10, 65, 70))
+    for angle in ANGLES:
+        assert names(taught(bar(64, 14)).find(photograph([at(stranger, 120, 120, angle)], SIZE))) == []
