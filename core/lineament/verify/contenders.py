@@ -32,9 +32,9 @@ def _excuser(ledger: Ledger, plane: Plane, number: int) -> int:
 
 @step
 def excuse_is_gone(ledger: Ledger, plane: Plane, number: int) -> bool:
-    """As when it was the same fit in another pose."""
+    """As when it was the same fit in another pose, or is itself no part."""
     other = _excuser(ledger, plane, number)
-    return other < 0 or ledger.fits[other].fate == Fate.OUTDONE
+    return other < 0 or ledger.fits[other].fate != Fate.ACCEPTED
 
 
 @step

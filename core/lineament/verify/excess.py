@@ -14,6 +14,7 @@ SURROUNDINGS = 0.3  # of the thumbnail's size: what reaches farther than this fr
 PART_SIZED, TAB_SIZED, BURR = 0.4, 0.15, 0.012  # of the model's area
 RICH_INFORMATION = 55.0  # a fit with more has shown so much of itself that only a tab can make it another part
 SAME_TONE, PLAIN_SAME_TONE = 0.03, 0.09  # bareness
+LEAST_SEED_PX = 2.5  # from the outline to where the flood starts: past the thumbnail's blurred edge
 LEAST_SOLID = 1 / 3  # of the extra material; the rest is its blurred edge
 SPOT_REACH = 0.2  # of a thumbnail's cells are flooded while places on the extra material's outline are noted
 _NOWHERE = -1e6
@@ -34,8 +35,9 @@ def find_excess(
     height, width, cell_area = rows + 2 * margin, columns + 2 * margin, dot(right, right)
     visited, queue, probes, queued = bench.grid, bench.counts, bench.probes, 0
     visited[:height, :width].fill(0)
+    seed_px = max(float(1 << model.check_level), LEAST_SEED_PX)
     for k in range(count):
-        seed = fit.at + probes.arm[k] - first - times(probes.normal[k], model.material * (1 << model.check_level))
+        seed = fit.at + probes.arm[k] - first - times(probes.normal[k], model.material * seed_px)
         row, column = int(dot(seed, down) / cell_area + 0.5), int(dot(seed, right) / cell_area + 0.5)
         if probes.joined[k] and 0 < row < height - 1 and 0 < column < width - 1 and not visited[row, column]:
             visited[row, column], queue[queued], queued = 1, row * width + column, queued + 1

@@ -27,7 +27,6 @@ HEAP_COVERS = 4  # with so many, it lies in a heap, where anything may be joined
 JUNCTION_POINTS = 18  # that are lost around joints
 PLAIN_FEATURES = 6.8  # a disc, washer or bar has fewer: joined seamlessly to more material, it is a lug or limb of that
 PLAIN_INFORMATION = 30.0  # a cam has few too, but more information than this
-JOINED_INFORMATION = 13.5  # times its visible share: a joined plain fit with less may be any thin limb
 LEAST_HOLE_PX = 4.5  # of outline on the frame's level: a hole with less may have been closed by blur
 LEAST_GRIP, SURE_GRIP = 0.25, 0.75  # of a slender model's ends: at all, and when anything is joined to it
 THICK_POINTS, UNSEEN_NOTCHES = 5, 2  # that a thick part may lack; that walls may have closed in its picture
@@ -130,7 +129,4 @@ def _judge_joints(scene: Scene, model: Row, count: int, thumb: Grey, material: f
         return Fate.ACCEPTED.value
     if not model.height_mm:
         find_excess(scene, model, thumb, count, material, plain, fit, bench)
-    if fit.excess > 0 or fit.grip < SURE_GRIP:
-        return Fate.EXTRA_MATERIAL.value
-    slight = fit.plain and fit.covers < 2 and fit.information * fit.visible < JOINED_INFORMATION
-    return Fate.TOO_LITTLE_EVIDENCE.value if slight and fit.merged > 0 and fit.visible < WHOLE else Fate.ACCEPTED.value
+    return Fate.EXTRA_MATERIAL.value if fit.excess > 0 or fit.grip < SURE_GRIP else Fate.ACCEPTED.value
