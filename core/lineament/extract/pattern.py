@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -45,19 +44,25 @@ class Pattern:
         self.highest = highest or MOST_RAISE * threshold
         self.traced: dict[int, Contours] = {}
         self._interest: Grey | None = None
+        self._surveys: dict[int, _Survey] = {}
 
-    @cached_property
+    def _surveyed(self, level: int) -> _Survey:
+        if level not in self._surveys:  # two threads may both take it, to the same effect
+            self._surveys[level] = _survey(self.pyramid.levels[level])
+        return self._surveys[level]
+
+    @property
     def backdrop(self) -> float:
         """The prevailing grey of the frame, or NaN if it has no such ground."""
-        return _survey(self.pyramid.levels[2]).backdrop
+        return self._surveyed(2).backdrop
 
     def busyness(self) -> float:
         """How many times the edges of a calm frame this one has; at least 1."""
-        return max(_survey(self.pyramid.levels[2]).busy * self.pyramid.sharp.size / CALM_AREA_PX, 1.0)
+        return max(self._surveyed(2).busy * self.pyramid.sharp.size / CALM_AREA_PX, 1.0)
 
     def flatness(self, level: int) -> float:
         """The gradient under which a pixel lies within a face."""
-        return max(min(FLAT_MARGIN * _survey(self.pyramid.levels[level]).grain, MOST_FLAT_GRADIENT), self.threshold)
+        return max(min(FLAT_MARGIN * self._surveyed(level).grain, MOST_FLAT_GRADIENT), self.threshold)
 
     def narrow(self, cells: Grey) -> None:
         """From now on, trace only around the marked cells."""
@@ -76,7 +81,7 @@ class Pattern:
             tiles = all_tiles(picture)
             if self._interest is not None:
                 _keep_tiles(tiles, self._interest, level)
-        threshold = min(max(self.threshold, GRAIN_MARGIN * _survey(picture).grain), self.highest)
+        threshold = min(max(self.threshold, GRAIN_MARGIN * self._surveyed(level).grain), self.highest)
         edges = _edges_in_bands(picture, tiles, threshold)
         return trace_contours(edges, level, self.pyramid.plane, LEAST_MASS_PX * threshold)
 
