@@ -1,19 +1,41 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 
-from lineament.inspection.network import WEIGHTS
-from lineament_tools.training.__main__ import COURSES
-from lineament_tools.training.descent import Descent, Examples, gradients
+from lineament.reading import network
+from lineament.reading.network import QUICK, THOROUGH
+from lineament.reading.reader import read
+from lineament_tools.training.examples import examples
 
 
-@pytest.mark.parametrize(("name", "most"), [("edges", 1.25), ("spots", 0.2)])
-def test_the_stored_weights_fit_todays_features_and_descent_learns(name, most):
-    made, _, sizes, _ = COURSES[name]
-    data = Examples(*map(np.concatenate, zip(*map(made, range(10**6, 10**6 + 15)), strict=True)))
-    with np.load(WEIGHTS / f"{name}.npz") as stored:
-        layers = [layer.astype(np.float32) for layer in stored.values()]
-    assert [(len(layer) - 1, layer.shape[1]) for layer in layers] == sizes
-    assert gradients(layers, data)[0] < most
-    descent = Descent(sizes, 1000)
-    losses = [descent.step(data) for _ in range(120)]
-    assert np.mean(losses[-10:]) < 0.8 * losses[0]
+@pytest.fixture(scope="module")
+def unseen():
+    return [each for seed in range(10**6, 10**6 + 40) for each in examples(seed)]
+
+
+@pytest.mark.parametrize(("design", "least"), [(QUICK, 0.9), (THOROUGH, 0.92)])
+def test_the_stored_weights_fit_todays_features(design, least, unseen):
+    right = np.concatenate([each.readings["answers"] for each in unseen])
+    for mirrored in (False, True):
+        answers = zip(*(read(design, each.inputs(mirrored), []) for each in unseen), strict=True)
+        offsets, strays, covered, opened = (np.concatenate(each).argmax(axis=1) for each in answers)
+        for found, truth, slack in zip((offsets, strays, covered, opened), right.T, (2, 1.5, 0, 0), strict=True):
+            asked = np.isfinite(truth)
+            assert np.mean(np.abs(found - truth)[asked] <= slack) > least
+        defective = np.abs(right[:, 1] - 9) > 3
+        assert np.mean(np.abs(strays[defective] - 9) > 1) > least - 0.25
+
+
+def test_descent_learns_and_what_it_saves_reads_the_same(unseen, tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    from lineament_tools.training.descent import Descent
+
+    design = QUICK._replace(name="trial")
+    descent = Descent(design, 300, 1e-2)
+    losses = [descent.step(batch) for batch in islice(descent.batches(unseen), 150)]
+    assert np.mean(losses[-10:]) < 0.5 * losses[0]
+    descent.save(tmp_path / "trial.npz")
+    monkeypatch.setattr(network, "WEIGHTS", tmp_path)
+    stored = network.scores(design, network.stored(design), unseen[0].inputs(), [])
+    assert stored == pytest.approx(descent.scores(unseen[:1], [False])[0].detach().numpy(), abs=0.3)

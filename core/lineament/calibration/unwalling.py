@@ -17,8 +17,8 @@ from scipy.special import ndtr
 
 from lineament.arrays import Flags, Floats, Grey, Places
 from lineament.border import border_of
-from lineament.inspection.outline import resampled
 from lineament.model.shape import coverage
+from lineament.reading.outline import resampled
 
 LEAST_WALL_PX = 0.7  # a picture whose walls can be no wider is left alone
 WIDE_WALL_PX = 5.5  # a narrower wall's two edges blur into one

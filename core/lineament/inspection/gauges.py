@@ -11,8 +11,8 @@ import numpy as np
 from lineament.arrays import Flags, Floats, Ints, Places, Table
 from lineament.errors import LineamentError
 from lineament.inspection.criteria import Feature, Gauge, px_per_unit
-from lineament.inspection.outline import Outline
-from lineament.inspection.view import median
+from lineament.reading.outline import Outline
+from lineament.reading.view import median
 from lineament.records import Point, Reading
 
 NEAR_PX = 10.0  # how far from its feature a gauge's point may lie

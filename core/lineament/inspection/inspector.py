@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from lineament.arrays import Floats, Grey
+from lineament.arrays import Floats, Grey, Places
 from lineament.extract.plane import Plane
-from lineament.inspection.course import READ_STRIDE
 from lineament.inspection.criteria import Tolerance
-from lineament.inspection.deviations import Deviations, deviations
-from lineament.inspection.holes import Flaw, hole_flaw
-from lineament.inspection.kernels import Search
-from lineament.inspection.odds import FAR
+from lineament.inspection.deviations import deviations
+from lineament.inspection.face import Face
+from lineament.inspection.flaws import flaws_of
 from lineament.inspection.reference import Reference
 from lineament.inspection.sides import Sides
-from lineament.inspection.spots import extra_holes, probed
 from lineament.inspection.survey import Neighbour, Survey, survey
-from lineament.inspection.view import Placing, View, median
-from lineament.records import Defect, DefectKind, Detection, Inspection, Pose, Reading
+from lineament.reading.gaze import Gaze
+from lineament.reading.kernels import Search
+from lineament.reading.network import QUICK, THOROUGH
+from lineament.reading.odds import FAR
+from lineament.reading.sight import Sight
+from lineament.reading.view import Placing, View, median
+from lineament.records import Defect, Detection, Inspection, Pose, Reading
 
-WHOLE_HOLE_SHARE = 0.33  # of a hole's edge: with this much likely out of place, the hole is measured as a whole
+HARMLESS_CHANCE, CERTAIN_CHANCE = 0.03, 0.99  # of a defect: between these, a quick look leaves it in doubt,
+FRINGE_CELLS, MOST_DOUBTS = 10.0, 40  # unless a certain one is this near, and the doubts are few
 GAUGE_CELLS = 2.0  # from where the reader puts an edge, within which it is measured finely
 CLEAR_SHARE = 0.4  # of the typical gradient: a weaker edge is not gauged
 
@@ -59,18 +62,17 @@ def inspect(
 ) -> Inspection:
     """Inspect the part at a pose among others that are near. Poses are in the plane; `frame` is the raw one."""
     neighbours = [Neighbour(other, Placing.of(at)) for other, at in others]
-    seen = survey(View(frame, plane), reference, Placing.of(pose), neighbours, sides)
-    strays, greys = deviations(seen), probed(seen)
-    flaws = list(_flaws(seen, strays, greys)) if reference.tolerance else []
-    flaws.sort(key=lambda flaw: -flaw.size)
+    seen, face = _looked_at(View(frame, plane), reference, Placing.of(pose), neighbours, sides)
+    strays = deviations(seen)
+    flaws = flaws_of(seen, strays, face) if reference.tolerance else []
     readings = _readings(seen) if reference.gauges else ()
-    deviation = max([float(np.abs(strays.offsets).max()) * seen.course.cell, *(flaw.deviation for flaw in flaws)])
-    unseen = max(float(np.count_nonzero(each) / max(len(each), 1)) for each in (strays.unseen, np.isnan(greys)))
+    deviation = max([float(np.abs(strays.offsets).max()) * seen.sight.course.cell, *(flaw.deviation for flaw in flaws)])
+    unseen = max(float(np.count_nonzero(each) / max(len(each), 1)) for each in (strays.unseen, np.isnan(face.greys)))
 
     def millimetres(pixels: float) -> float | None:
         return pixels / reference.px_per_mm if reference.px_per_mm else None
 
-    places = (seen.gaze.view.raw(flaw.place) for flaw in flaws)
+    places = map(seen.sight.gaze.view.raw, face.gaze.placing.placed(np.array([flaw.place for flaw in flaws], complex)))
     defects = tuple(
         Defect(flaw.kind, place.real, place.imag, float(flaw.size), float(flaw.extent), millimetres(float(flaw.size)))
         for flaw, place in zip(flaws, places, strict=True)
@@ -84,48 +86,52 @@ def warm_up() -> None:
     picture = np.pad(np.zeros((40, 40), np.uint8), 12, constant_values=255)
     reference = Reference.from_picture(picture, Tolerance(2))
     picture[12:18, 25:40] = picture[30:38, 28:36] = 255  # a notch and a hole
-    inspect(picture, reference, Pose(34, 31.5))
+    for x in (31.5, 36):  # a quick look is not enough from the second
+        inspect(picture, reference, Pose(x, 31.5))
 
 
-def _flaws(seen: Survey, strays: Deviations, greys: Floats) -> Iterator[Flaw]:
-    outline, cell, found = seen.course.read, seen.course.cell, []
-    for ring, members in zip(outline.rings, outline.members, strict=True):
-        runs = [run for run in strays.flaws if members[0] <= run[0] <= members[-1]]
-        if (
-            ring.hole
-            and strays.amiss[members].sum() > WHOLE_HOLE_SHARE * len(members)
-            and not seen.hidden[members].any()
-        ):
-            flaw = hole_flaw(seen, ring, members)
-            if flaw.kind == "missing_hole" or flaw.size > seen.tolerance * cell:
-                found.append(flaw)
-                strays.offsets[members], strays.unseen[members] = 0, False  # the flaw stands for them
-                continue
-        for run in runs:
-            offsets = strays.offsets[run]
-            ends = seen.places[run] + seen.strides[run] * offsets / 2
-            size, place = float(np.abs(offsets).max()) * cell, complex(ends[len(ends) // 2])
-            kind: DefectKind = "extra_material" if offsets.sum() > 0 else "missing_material"
-            found.append(Flaw(kind, place, size, max(size, 2 * float(np.abs(ends - place).max())), size))
-    yield from found
-    for spot in extra_holes(seen, greys):
-        opened = (flaw for flaw in found if flaw.kind in ("missing_material", "shifted_hole", "hole_size"))
-        if not any(abs(spot.place - flaw.place) < (flaw.extent + spot.extent) / 2 for flaw in opened):
-            yield spot
+def _looked_at(
+    view: View, reference: Reference, placing: Placing, neighbours: Sequence[Neighbour], sides: Sides | None
+) -> tuple[Survey, Face]:
+    """A quick look settles most parts. What it leaves in doubt gets a thorough one, in a better pose."""
+    rough, course = reference.courses[0], reference.courses[-1]
+    sight = Sight.of(Gaze.at(view, placing, QUICK, rough), course)
+    seen = survey(sight, reference, neighbours, sides)
+    if seen.sight.calm and _is_settled(seen.sight.course.trail.places, seen.suspicions.sum(axis=0), course.cell):
+        face = Face.of(seen)
+        if _is_settled(face.spots, face.chances, course.cell):
+            return seen, face
+    if sides:
+        sight = Sight.of(Gaze.at(view, placing, THOROUGH, course), course)
+    else:
+        placing = sight.placing if sight.calm else Sight.of(sight.gaze, rough).consensus()
+        sight = Sight.of(Gaze.at(view, placing, THOROUGH, course), course).calmed()
+    seen = survey(sight, reference, neighbours, sides)
+    return seen, Face.of(seen)
+
+
+def _is_settled(places: Places, chances: Floats, cell: float) -> bool:
+    """Whether every doubt is only the fringe of a certain defect."""
+    if chances.max(initial=0) < HARMLESS_CHANCE:
+        return True
+    certain = chances > CERTAIN_CHANCE
+    doubts, defects = places[(chances > HARMLESS_CHANCE) & ~certain], places[certain]
+    return len(doubts) <= MOST_DOUBTS and bool(
+        (np.abs(doubts[:, None] - defects) < FRINGE_CELLS * cell).any(axis=1).all()
+    )
 
 
 def _readings(seen: Survey) -> tuple[Reading, ...]:
     """The reader says which step of grey is the edge, and that step is then measured at full resolution."""
-    outline, course, gaze, scale = seen.reference.outline, seen.course, seen.gaze, abs(seen.placing.turn)
-    stride, pairs = course.cell * READ_STRIDE, zip(outline.members, course.read.members, strict=True)
-    nearest = np.concatenate([read[(points - points[0]) // stride] for points, read in pairs])
-    normals = seen.placing.turned(outline.normals) / scale
-    lifts = ((seen.places - seen.placing.placed(course.read.places)) / seen.strides).real + seen.offsets
+    outline, nearest, sight = seen.reference.outline, seen.reference.readings, seen.sight
+    course, gaze, scale = sight.course, sight.gaze, abs(sight.gaze.placing.turn)
+    normals = gaze.placing.turned(outline.normals) / scale
+    lifts = ((course.trail.places - course.read.places) / course.trail.strides).real + sight.offsets
     offsets, reach = lifts[nearest] * (course.cell * scale), GAUGE_CELLS * course.cell
     search = Search(reach, reach, 1.0 if gaze.ground > gaze.face else -1.0)
-    edges = gaze.view.edges(seen.placing.placed(outline.places) + normals * offsets, normals, search)
+    edges = gaze.view.edges(gaze.placing.placed(outline.places) + normals * offsets, normals, search)
     edges["offset"] += offsets
-    clear = (seen.clear & (np.abs(seen.offsets) < FAR))[nearest]
+    clear = (seen.clear & (np.abs(sight.offsets) < FAR))[nearest]
     clear &= edges["strength"] > CLEAR_SHARE * median(edges["strength"][clear])
     scaled = outline._replace(places=outline.places * scale)
     return tuple(gauge.read(scaled, edges, clear) for gauge in seen.reference.gauges)

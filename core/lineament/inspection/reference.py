@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import cv2
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Grey, Places
+from lineament.arrays import Flags, Floats, Grey, Ints, Places
 from lineament.errors import LineamentError
-from lineament.inspection.course import Course
 from lineament.inspection.criteria import Gauge, Tolerance
 from lineament.inspection.gauges import BoundGauge, bind
-from lineament.inspection.kernels import Search
-from lineament.inspection.outline import Outline, Ring, resampled
-from lineament.inspection.view import View, median
+from lineament.reading.course import Course
+from lineament.reading.kernels import Search
+from lineament.reading.outline import Outline, Ring, resampled
+from lineament.reading.trail import PITCH
+from lineament.reading.view import View, median
 from lineament.records import Point, Pose
 
 if TYPE_CHECKING:
@@ -25,9 +26,10 @@ if TYPE_CHECKING:
 
 CORNER_DEG = 30.0  # a sharper turn is a corner, which the lens rounds off
 CORNER_PX = 2.0  # of outline on each side of a corner that is not measured
+CORNER_CELLS = 6  # the widest gap at a corner across which readings are still neighbours
 SMALLEST_HOLE_PX = 3.0  # across: a smaller hole shows no edge, and is not inspected
-# A part is inspected in cells of whole pixels: about so many to its tolerance, and at least so many across each hole.
-TOLERANCE_CELLS, HOLE_CELLS = 4, 6
+# A part is inspected in cells of whole pixels: at least so many to its tolerance, and so many across each hole.
+TOLERANCE_CELLS, HOLE_CELLS = 3.5, 6
 LEAST_RADIUS_CELLS, ROUGH_RADIUS_CELLS = 60, 130
 PROBE_STEP_CELLS = 2
 MAX_PROBES = 40_000  # beyond this the step grows
@@ -49,6 +51,7 @@ class Probes(NamedTuple):
 
     places: Places
     grid: Flags  # true where a probe stands; they are in its row order
+    depths: Floats  # from each place of the grid to the nearest edge, in steps
     step: int
     corner: complex  # where the grid begins
 
@@ -93,7 +96,7 @@ class Reference:
         self.centre = complex(left + (width - 1) / 2, top + (height - 1) / 2) - self._body_origin
         self.radius = math.hypot(width, height) / 2
         widths = [ring.width / HOLE_CELLS for ring in self.outline.rings if ring.hole]
-        fitting = min([round((self.tolerance or 0.0) / TOLERANCE_CELLS), self.radius / LEAST_RADIUS_CELLS, *widths])
+        fitting = min([(self.tolerance or 0.0) / TOLERANCE_CELLS, self.radius / LEAST_RADIUS_CELLS, *widths])
         self.cell = max(1, int(fitting))
         self.probes = _probes(figure, self.tolerance or 0.0, self.cell)
 
@@ -102,7 +105,13 @@ class Reference:
         """From one that is coarse enough to find the pose among wide shadows, to the one that is inspected."""
         rough = round(self.radius / ROUGH_RADIUS_CELLS)
         cells = (rough, self.cell) if rough > self.cell else (self.cell,)
-        return tuple(Course.of(self.outline, cell, self.solid) for cell in cells)
+        read = (self.outline.only(self.outline.spaced(cell * PITCH), cell * (PITCH + CORNER_CELLS)) for cell in cells)
+        return tuple(Course.of(points, cell, self.solid) for points, cell in zip(read, cells, strict=True))
+
+    @cached_property
+    def readings(self) -> Ints:
+        """For each point of the outline, the last reading up to it."""
+        return np.cumsum(self.outline.spaced(self.cell * PITCH)) - 1
 
     def solid(self, points: Places) -> Flags:
         return self.body(points) > (MATERIAL + SURROUND) / 2
@@ -153,7 +162,13 @@ def _probes(figure: _Figure, tolerance: float, cell: int) -> Probes:
     step = max(PROBE_STEP_CELLS * cell, math.ceil(math.sqrt(np.count_nonzero(inner) / MAX_PROBES)))
     grid = inner[::step, ::step].copy()
     rows, columns = np.nonzero(grid)
-    return Probes((columns + 1j * rows) * step - figure.origin, grid, step, -figure.origin)
+    return Probes(
+        (columns + 1j * rows) * step - figure.origin,
+        grid,
+        np.ascontiguousarray(depth[::step, ::step] / step),
+        step,
+        -figure.origin,
+    )
 
 
 def _drawn_ring(vertices: Places, clear: float) -> Ring:

@@ -12,8 +12,8 @@ import numpy as np
 from lineament.arrays import Places
 from lineament.inspection.criteria import px_per_unit
 from lineament.inspection.reference import Reference
-from lineament.inspection.view import Placing
 from lineament.picking.points import PickPoint
+from lineament.reading.view import Placing
 from lineament.records import Point
 
 FOOTPRINT_STEP_PX = 2.0  # between the places at which room is tested,

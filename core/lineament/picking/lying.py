@@ -8,7 +8,7 @@ import numpy as np
 
 from lineament.arrays import Flags, Floats, Places
 from lineament.inspection.reference import SURROUND, Reference
-from lineament.inspection.view import Placing, View, median
+from lineament.reading.view import Placing, View, median
 from lineament.records import Detection
 
 RIM_POINTS = 200

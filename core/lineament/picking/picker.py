@@ -11,11 +11,11 @@ from lineament.arrays import Grey, Places
 from lineament.calibration.optics import Optics
 from lineament.calibration.reporting import angle_of, heading_of, in_frame, in_world
 from lineament.extract.plane import Plane
-from lineament.inspection.view import View
 from lineament.job import Job
 from lineament.picking.grips import Grip, Workpiece
 from lineament.picking.lying import Lying
 from lineament.picking.room import Crowd, Room
+from lineament.reading.view import View
 from lineament.records import Detection, Pick, Unknown
 
 

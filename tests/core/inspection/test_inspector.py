@@ -50,22 +50,20 @@ def kinds(inspection):
 
 @pytest.mark.parametrize("taught", ["drawing", "picture"])
 def test_good_parts_pass_under_shadow_walls_grain_dust_and_glare(taught):
-    passed = [inspection for seed in range(100) if (inspection := trial(seed, taught=taught)[0]).passed]
-    assert len(passed) >= 99  # two specks of dust side by side can pass for a hole
-    assert max(inspection.deviation for inspection in passed) <= 2
+    for seed in range(100):
+        inspection = trial(seed, taught=taught)[0]
+        assert inspection.passed, seed
+        assert inspection.deviation <= 2, seed
 
 
 @pytest.mark.parametrize("taught", ["drawing", "picture"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_defect_of_one_and_a_half_tolerances_is_named_and_placed(kind, taught):
-    others = 0
     for seed in range(12):
         inspection, place, _ = trial(seed, kind, taught=taught)
         assert not inspection.passed
-        (defect,) = (each for each in inspection.defects if math.dist(place, (each.x, each.y)) < 6)
-        assert defect.kind == kind, seed
-        others += len(inspection.defects) - 1
-    assert others <= 1
+        assert kinds(inspection) == [kind], seed
+        assert math.dist(place, (inspection.defects[0].x, inspection.defects[0].y)) < 6
 
 
 @pytest.mark.parametrize(
@@ -115,7 +113,73 @@ def test_a_neighbouring_hole_does_not_stand_in_for_a_missing_one():
 def test_a_deviation_within_the_tolerance_passes_and_is_measured():
     inspection = inspect(frame(PLATE - shapely.box(-20, -60, 0, -48.5)), drawn(), POSE)
     assert inspection.passed
-    assert inspection.deviation == pytest.approx(1.5, abs=0.4)
+    assert inspection.deviation == pytest.approx(1.5, abs=0.15)
+
+
+STRAYING = {
+    "notch": lambda depth: PLATE - shapely.box(-20, -60, -5, depth - 50),
+    "lump": lambda depth: PLATE | affinity.scale(shapely.Point(0, -50).buffer(1), 8, depth),
+    "step": lambda depth: PLATE | shapely.box(-60, -50 - depth, 30, -40),
+    "side": lambda depth: PLATE - shapely.box(-90, -60, 90, depth - 50),
+    "shifted": lambda depth: BODY - BORE - WINDOW - affinity.translate(PIN, 0, depth),
+    "bored": lambda depth: PLATE - BORE.buffer(depth),
+}
+
+
+@pytest.mark.parametrize("tolerance", [1, 2, 4, 8])
+@pytest.mark.parametrize("name", STRAYING)
+def test_plain_edges_are_held_closely_to_the_tolerance(name, tolerance):
+    reference = drawn(tolerance=tolerance)
+    for seed, look in enumerate([Look(), Look(ground=40, part=200)] * 2):
+        pose = Pose(140.2, 139.7, 20 + 85 * seed)
+        depths = tolerance + max(0.2 * tolerance, 0.3) * np.array([-1, 1])
+        within, beyond = (frame(STRAYING[name](depth), pose, look, seed=seed) for depth in depths)
+        assert inspect(within, reference, pose).passed
+        assert inspect(beyond, reference, pose).defects
+
+
+@pytest.mark.parametrize("tolerance", [1, 2, 4])
+def test_an_arm_that_is_slightly_bent_fails(tolerance):
+    holes = shapely.MultiPoint([(-90, 0), (-30, 0)]).buffer(8)
+    bar = shapely.segmentize(shapely.box(-120, -25, 120, 25) - holes, 3)
+    bent = shapely.transform(bar, lambda at: at + np.outer((at[:, 0] - 20).clip(0), (0, 1.6 * tolerance / 100)))
+    assert set(kinds(inspect(frame(bent), drawn(bar, tolerance), POSE))) == {"extra_material", "missing_material"}
+
+
+@pytest.mark.parametrize("tolerance", [3, 5, 8])
+def test_a_corner_that_is_cut_off_fails(tolerance):
+    cut = shapely.Point(-80, -50).buffer(1.5 * math.sqrt(2) * tolerance, 1)
+    assert kinds(inspect(frame(PLATE - cut), drawn(tolerance=tolerance), POSE)) == ["missing_material"]
+
+
+@pytest.mark.parametrize(("tolerance", "more"), [(1, 1.5), (2, 3), (2, 5), (2, 9), (2, 14), (4, 6), (4, 12), (4, 20)])
+@pytest.mark.parametrize("half_width", [10, 50])
+@pytest.mark.parametrize("longer", [False, True])
+def test_a_blank_that_is_too_long_or_wide_is_not_taken_for_one_with_a_wall(tolerance, more, half_width, longer):
+    reference = drawn(shapely.box(-80, -half_width, 80, half_width), tolerance)
+    for back, look in ((0, CLEAN), (more / 2, CLEAN), (0, Look()), (more / 2, Look(ground=40, part=200))):
+        x, y = longer, not longer
+        large = shapely.box(
+            -80 - back * x, -half_width - back * y, 80 + (more - back) * x, half_width + (more - back) * y
+        )
+        assert "extra_material" in kinds(inspect(frame(large, look=look), reference, POSE))
+
+
+@pytest.mark.parametrize("more", [3, 5, 9, 13, 16, 20])
+@pytest.mark.parametrize("radius", [2, 3, 4, 8])
+def test_a_plate_that_is_too_long_fails_whatever_its_holes(more, radius):
+    holes = shapely.MultiPoint([(-50, -10), (0, 12), (45, 0)]).buffer(radius)
+    nominal, long = (shapely.box(-80, -30, end, 30) - holes for end in (80, 80 + more))
+    for look in (CLEAN, Look(), Look(ground=40, part=200)):
+        assert set(kinds(inspect(frame(long, look=look), drawn(nominal), POSE))) == {"extra_material"}
+
+
+@pytest.mark.parametrize("less", [3, 6, 10, 20, 40])
+@pytest.mark.parametrize("half_width", [6, 10, 50])
+@pytest.mark.parametrize("look", [CLEAN, Look(), Look(ground=40, part=200)])
+def test_a_blank_that_is_too_short_fails(less, half_width, look):
+    whole, short = (shapely.box(-80, -half_width, end, half_width) for end in (80, 80 - less))
+    assert "missing_material" in kinds(inspect(frame(short, look=look), drawn(whole), POSE))
 
 
 @pytest.mark.parametrize("tolerance", [2, 5, 8])
@@ -138,7 +202,7 @@ def test_neither_the_fitted_scale_nor_a_split_difference_hides_a_part_that_is_to
     image = frame(affinity.scale(bar, 1 + extra / 200, 1))
     inspection = inspect(image, drawn(bar, tolerance), Pose(POSE.x, POSE.y, POSE.angle, 1 + extra / 200))
     assert kinds(inspection) == ["extra_material"]
-    assert inspection.deviation == pytest.approx(extra, abs=0.4)
+    assert inspection.deviation == pytest.approx(extra, abs=0.3)
 
 
 def test_a_lost_end_does_not_pull_the_rest():
@@ -146,7 +210,7 @@ def test_a_lost_end_does_not_pull_the_rest():
         frame(PLATE - shapely.box(75, -60, 90, 60)), drawn(), Pose(POSE.x - 2, POSE.y + 1, 31.5, 0.985)
     )
     assert kinds(inspection) == ["missing_material"]
-    assert inspection.deviation == pytest.approx(5, abs=0.4)
+    assert inspection.deviation == pytest.approx(5, abs=0.3)
 
 
 @pytest.mark.parametrize("x", [-300, 20, 70, 215])
@@ -178,7 +242,9 @@ def test_the_part_on_top_and_a_close_neighbour_pass():
 def test_a_stranger_on_the_outline_never_passes():
     for tone in (20, 70, 130, 250):
         stranger = Placed(Part("lid", shapely.Point(0, 0).buffer(25)), Pose(*POSE.place((80, -10))), tone)
-        assert not inspect(frame(others=[stranger]), drawn(), POSE).passed, tone
+        found = inspect(frame(others=[stranger]), drawn(), POSE)
+        assert not found.passed, tone
+        assert found.unseen > 0 or tone == 70  # in the part's own tone it is more of the part
 
 
 @pytest.mark.parametrize("look", [CLEAN, Look(blur_px=0), Look(), Look(ground=40, part=200, blur_px=1.2)])
@@ -222,7 +288,7 @@ def test_millimetres():
     gauges = parse_gauges(["bore=diameter hole@-11,-2 7.5+-0.05mm"])
     reference = Reference.from_shape(small, 4.0, Tolerance.parse("0.5mm"), gauges)
     inspection = inspect(frame(PLATE - shapely.box(-20, -60, 0, -47)), reference, POSE)
-    assert (inspection.defects[0].size_mm, inspection.deviation_mm) == pytest.approx((0.75, 0.75), abs=0.1)
+    assert (inspection.defects[0].size_mm, inspection.deviation_mm) == pytest.approx((0.75, 0.75), abs=0.05)
     assert inspection.gauges[0].passed
     with pytest.raises(LineamentError, match="drawing or a calibration"):
         Reference.from_picture(teach_picture(Part("plate", PLATE)), Tolerance.parse("0.5mm"))

@@ -1,33 +1,36 @@
-"""Train the networks of inspection on simulated parts, and write their weights into the source tree."""
+"""Train the reader's networks on simulated parts, and write their weights into the source tree."""
 
-import sys
+import argparse
+import multiprocessing
+from itertools import chain, islice
+from pathlib import Path
 
-import numpy as np
+from tqdm import tqdm
 
-from lineament.inspection import spots, strip
-from lineament.inspection.network import WEIGHTS
-from lineament.inspection.reader import COMPANY, OFFSETS
-from lineament_tools.training import examples
-from lineament_tools.training.descent import Descent, Examples
+from lineament.reading.network import QUICK, THOROUGH, WEIGHTS
+from lineament_tools.training.descent import Descent
+from lineament_tools.training.examples import examples
 
-# For each network: its examples, from how many parts, its layers' sizes, and the steps of descent.
-COURSES = {
-    "edges": (
-        examples.edges,
-        20_000,
-        [(strip.FEATURES, 96), (96, 32), (32 * len(COMPANY), 64), (64, len(OFFSETS))],
-        200_000,
-    ),
-    "spots": (examples.spots, 28_000, [(spots.FEATURES, 128), (128, 64), (64, 32), (32, 2)], 70_000),
-}
+PARTS = 104_000
+COURSES = (QUICK, 30_000, 2.5e-3), (THOROUGH, 40_000, 1.8e-3)  # the steps, and the highest rate of learning
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--share", type=float, default=1.0, help="of the parts and the steps, for a trial run")
+    parser.add_argument("--out", type=Path, default=WEIGHTS, help="folder")
+    given = parser.parse_args()
+    parts = round(given.share * PARTS)
+    with multiprocessing.Pool() as pool:
+        data = list(chain.from_iterable(tqdm(pool.imap(examples, range(parts), 20), "parts", parts)))
+    for design, most, rate in COURSES:
+        steps = round(given.share * most)
+        descent, progress = Descent(design, steps, rate), tqdm(desc=design.name, total=steps)
+        for batch in islice(descent.batches(data), steps):
+            progress.set_postfix(loss=descent.step(batch), refresh=False)
+            progress.update()
+        descent.save(given.out / f"{design.name}.npz")
+
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or COURSES:
-        made, parts, sizes, steps = COURSES[name]
-        data, descent = (
-            Examples(*map(np.concatenate, zip(*map(made, range(parts)), strict=True))),
-            Descent(sizes, steps),
-        )
-        for _ in range(20):
-            print(f"{name}: loss {np.mean([descent.step(data) for _ in range(steps // 20)]):.3f}", file=sys.stderr)
-        descent.save(WEIGHTS / f"{name}.npz")
+    main()

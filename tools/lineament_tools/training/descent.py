@@ -1,73 +1,113 @@
-"""Gradient descent (AdamW) for the networks of `lineament.inspection.network`."""
+"""Gradient descent for the network of `lineament.reading.network`. This alone needs PyTorch."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import torch
 
-from lineament.arrays import Floats
-from lineament.inspection.network import JOINING_LAYER
-from lineament.inspection.reader import company
+from lineament.lanes import LANES
+from lineament.reading.network import COMPASS, POOL, Arithmetic, Design, Inputs, scores
+from lineament.reading.reader import ALTERNATIVES, ANSWERS
+from lineament.reading.strip import FEATURES
+from lineament_tools.training.examples import Example
 
-RATE, DECAY = 3e-3, 0.02
-BATCH = 640  # rows in a step
-READINGS = 32  # in a stretch of an outline
-# For a stretch that is not placed and for one that is, a matrix that picks out each reading's company.
-_JOINS = np.eye(READINGS, dtype=np.float32)[[company(READINGS, placed=each).ravel() for each in (False, True)]]
-
-
-class Examples(NamedTuple):
-    features: Floats  # by stretch and row. The rows of a longer stretch are joined, if their last feature says so.
-    classes: Floats  # a fraction is shared by the two nearest
+DECAY, WARMING_STEPS = 0.03, 200
+BATCH = 48  # pictures in a step
+WEIGHTS = 0.25, 1.0, 1.0, 1.5  # of the answers
 
 
-def gradients(layers: Sequence[Floats], batch: Examples) -> tuple[float, list[Floats]]:
-    """The cross-entropy, and its gradient for each layer. A layer's last row holds its biases."""
-    count, joining = batch.classes.size, JOINING_LAYER if batch.classes.shape[1] > 1 else None
-    joins = _JOINS[(batch.features[:, 0, -1] > 0).astype(int)] if joining else _JOINS
-    values, inputs = batch.features.astype(np.float32).reshape(count, -1), []
-    for number, layer in enumerate(layers):
-        values = np.maximum(values, 0) if number else values
-        joined = joins @ values.reshape(*batch.classes.shape, -1) if number == joining else values
-        inputs.append((joined.reshape(count, -1), values > 0))
-        values = inputs[-1][0] @ layer[:-1] + layer[-1]
-    values -= values.max(axis=1, keepdims=True)
-    values -= np.log(np.exp(values).sum(axis=1, keepdims=True))
-    truth = (1 - np.abs(batch.classes.reshape(-1, 1) - np.arange(values.shape[1], dtype=np.float32))).clip(0)
-    error, found = (np.exp(values) - truth) / count, []
-    error[np.abs(error) < 1e-12] = 0  # denormal numbers are slow
-    for number, (taken, active) in reversed(list(enumerate(inputs))):
-        found.append(np.vstack([taken.T @ error, error.sum(axis=0)]))
-        if number:
-            error = error @ layers[number][:-1].T
-            if number == joining:
-                error = (joins.mT @ error.reshape(*joins.shape[:2], -1)).reshape(count, -1)
-            error *= active
-    return -float((truth * values).sum()) / count, found[::-1]
+def _sizes(design: Design) -> Iterator[tuple[int, int, int | None]]:
+    """Each layer's inputs and outputs, and which of its inputs it only adds to."""
+    yield FEATURES, design.width, None
+    for step in design.plan:
+        if step == POOL:
+            yield COMPASS.shape[1] * design.width, design.width, None
+            yield from [(design.width, design.width, None)] * 2
+        else:
+            yield 3 * design.width, design.width, design.width
+    yield design.width, LANES * math.ceil(sum(ALTERNATIVES) / LANES), None
+
+
+def _stacked(arrays: Sequence[Any], padding: float = 0.0) -> Any:
+    """Each padded to the longest."""
+    return torch.nn.utils.rnn.pad_sequence([torch.from_numpy(each) for each in arrays], True, padding)
 
 
 class Descent:
-    def __init__(self, sizes: Sequence[tuple[int, int]], steps: int) -> None:
-        """`sizes` holds each layer's inputs and outputs."""
-        self.rng, self.done, self.steps = np.random.default_rng(0), 0, steps
-        self.layers = [self.rng.standard_normal((ins + 1, outs), np.float32) / math.sqrt(ins) for ins, outs in sizes]
-        self.means, self.squares = ([np.zeros_like(layer) for layer in self.layers] for _ in range(2))
+    def __init__(self, design: Design, steps: int, rate: float) -> None:
+        torch.manual_seed(0)
+        torch.set_flush_denormal(True)
+        self.design, self.rng, sizes = design, np.random.default_rng(0), list(_sizes(design))
+        self.passed = [torch.zeros(ins, outs) for ins, outs, _ in sizes]  # what a layer does without any weights
+        for passed, (_, outs, first) in zip(self.passed, sizes, strict=True):
+            if first is not None:
+                passed[first : first + outs] = torch.eye(outs)
+        gains = [1.0, *[0.4] * (len(sizes) - 1)]
+        self.weights = [
+            (torch.randn(ins, outs) * gain / math.sqrt(ins)).requires_grad_()
+            for (ins, outs, _), gain in zip(sizes, gains, strict=True)
+        ]
+        self.biases = [torch.zeros(outs, requires_grad=True) for _, outs, _ in sizes]
+        self.optimisers = (
+            torch.optim.Muon(self.weights[:-1], rate, DECAY, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW([self.weights[-1], *self.biases], rate, (0.9, 0.99), weight_decay=0),
+        )
+        self.schedules = [
+            torch.optim.lr_scheduler.LambdaLR(each, lambda done: min((done + 1) / WARMING_STEPS, 1 - done / steps))
+            for each in self.optimisers
+        ]
 
-    def step(self, data: Examples) -> float:
-        """Learn from a few of the examples. Gives their loss."""
-        drawn = self.rng.integers(len(data.classes), size=BATCH // data.classes.shape[1])
-        loss, found = gradients(self.layers, Examples(data.features[drawn], data.classes[drawn]))
-        self.done += 1
-        rate = RATE * min(self.done / 500, 1 - self.done / self.steps)
-        for layer, gradient, mean, square in zip(self.layers, found, self.means, self.squares, strict=True):
-            mean += 0.1 * (gradient - mean + 1e-15)
-            square += 0.01 * (gradient**2 - square + 1e-16)
-            layer -= rate * (mean / np.sqrt(square) + DECAY * layer)
-        return loss
+    def _layer(self, number: int, values: Any, company: Any, rectified: bool) -> Any:
+        pictures, count, depth = values.shape
+        if company is not None:
+            rows = torch.from_numpy(company + count * np.arange(pictures)[:, None, None]).ravel()
+            values = values.reshape(-1, depth).index_select(0, rows)
+        weights, biases = (self.weights[number] + self.passed[number]).bfloat16(), self.biases[number].bfloat16()
+        sums = torch.addmm(biases, values.reshape(pictures * count, -1), weights)
+        return (sums.relu_() if rectified else sums).reshape(pictures, count, -1)
+
+    def scores(self, examples: Sequence[Example], mirrored: Iterable[bool]) -> Any:
+        features, companies, bearings, shares = zip(*map(Example.inputs, examples, mirrored), strict=True)
+        inputs = Inputs(
+            _stacked(features).bfloat16(),
+            _stacked([each.swapaxes(0, 1) for each in companies]).movedim(2, 0).numpy(),
+            _stacked(bearings).bfloat16(),
+            _stacked([each.T for each in shares]).bfloat16().mT,
+        )
+        return scores(self.design, Arithmetic(self._layer, torch.bmm), inputs, []).float()
+
+    def losses(self, examples: Sequence[Example]) -> Any:
+        """The cross-entropy of each answer, for the mean reading."""
+        found, losses = self.scores(examples, self.rng.random(len(examples)) < 0.5), []
+        answers = _stacked([each.readings["answers"].astype(np.float32) for each in examples], np.nan)
+        for columns, count, right in zip(ANSWERS, ALTERNATIVES, answers.unbind(-1), strict=True):
+            truth = (1 - (right[..., None] - torch.arange(count)).abs()).clamp(0).nan_to_num()
+            losses.append(-(truth * (found[..., columns] - found[..., columns].logsumexp(-1, True))).sum())
+        return torch.stack(losses) / sum(len(each.readings) for each in examples)
+
+    def step(self, examples: Sequence[Example]) -> float:
+        loss = self.losses(examples) @ torch.tensor(WEIGHTS)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_([*self.weights, *self.biases], 1.0)
+        for optimiser, schedule in zip(self.optimisers, self.schedules, strict=True):
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+        return float(loss.detach())
+
+    def batches(self, examples: Sequence[Example]) -> Iterator[list[Example]]:
+        """Without end. Each holds examples of about one length, which need little padding."""
+        lengths = np.array([len(each.readings) for each in examples])
+        while True:
+            order = np.argsort(lengths + self.rng.uniform(0, 10, len(lengths)))
+            for batch in self.rng.permutation(order[: len(order) // BATCH * BATCH].reshape(-1, BATCH)):
+                yield [examples[index] for index in batch]
 
     def save(self, path: Path) -> None:
-        np.savez(path, *(layer.astype(np.float16) for layer in self.layers))
+        layers = (torch.vstack([w + p, b]) for w, p, b in zip(self.weights, self.passed, self.biases, strict=True))
+        np.savez(path, *(layer.detach().half().numpy() for layer in layers))

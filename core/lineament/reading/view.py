@@ -10,8 +10,9 @@ import numpy as np
 from lineament.arrays import Floats, Grey, Places, Table
 from lineament.extract.plane import FLAT, Plane
 from lineament.extract.sampling import raw_place
-from lineament.inspection import kernels
-from lineament.inspection.strip import unroll
+from lineament.reading import kernels
+from lineament.reading.strip import unroll
+from lineament.reading.trail import Trail
 from lineament.records import Pose
 
 
@@ -64,8 +65,9 @@ class View:
         kernels.find_edges(self.frame, self.plane, places.ravel(), normals.ravel(), search, edges)
         return edges
 
-    def strip(self, places: Places, strides: Places) -> Floats:
-        return unroll(self.frame, self.plane, places, strides)
+    def strip(self, trail: Trail, placing: Placing) -> Floats:
+        places, strides = placing.placed(trail.places), placing.turned(trail.strides)
+        return unroll(self.frame, self.plane, places, strides, placing.flipped)
 
     def raw(self, place: complex) -> complex:
         return raw_place(self.plane, complex(place))

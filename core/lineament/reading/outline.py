@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lineament.arrays import Flags, Floats, Ints, Places
+
+UNBROKEN_PX = 2.0  # from one point to the next
 
 
 def resampled(vertices: Places) -> tuple[Places, Places]:
@@ -68,15 +71,34 @@ class Outline(NamedTuple):
         places = np.concatenate([np.empty(0, complex), *(ring.places for ring in rings)])
         normals = np.concatenate([np.empty(0, complex), *(ring.normals for ring in rings)])
         members = np.split(np.arange(len(places)), np.cumsum([len(ring.places) for ring in rings], dtype=int)[:-1])
-        before, after = (np.concatenate([np.roll(each, step) for each in members]) for step in (1, -1))
-        own = np.arange(len(places))
-        before, after = (np.where(np.abs(places[each] - places) <= gap, each, own) for each in (before, after))
-        return cls(places, normals, before, after, tuple(rings), tuple(members[: len(rings)]))
+        return cls.linked(places, normals, members[: len(rings)], gap)._replace(rings=tuple(rings))
 
-    def thinned(self, stride: int, gap: float) -> Outline:
-        """With every so-manyth point of each ring."""
-        rings = [ring._replace(places=ring.places[::stride], normals=ring.normals[::stride]) for ring in self.rings]
-        return Outline.of(rings, gap + stride)
+    @classmethod
+    def linked(cls, places: Places, normals: Places, members: Sequence[Ints], gap: float) -> Outline:
+        """Without rings. Each of `members` runs as a ring does."""
+        own = np.arange(len(places))
+        before, after = own.copy(), own.copy()
+        for each in members:
+            before[each], after[each] = np.roll(each, 1), np.roll(each, -1)
+        before, after = (np.where(np.abs(places[each] - places) <= gap, each, own) for each in (before, after))
+        return cls(places, normals, before, after, (), tuple(members))
+
+    def spaced(self, stride: int) -> Flags:
+        """About every so-manyth point, and the ends of each unbroken stretch, so that a corner is read closely."""
+        kept = np.zeros(len(self.places), bool)
+        for members in self.members:
+            breaks = np.abs(np.diff(self.places[members], append=self.places[members[0]])) > UNBROKEN_PX
+            for run in np.split(members, np.flatnonzero(breaks[:-1]) + 1):
+                ends = bool(breaks[run[-1] - members[0]])
+                count = max(round((len(run) - ends) / stride), 1) + (ends and 2 * len(run) > stride)
+                kept[run[np.linspace(0, len(run) - ends, count, ends).round().astype(int)]] = True
+        return kept
+
+    def only(self, kept: Flags, gap: float) -> Outline:
+        pairs = zip(self.rings, (kept[each] for each in self.members), strict=True)
+        return Outline.of(
+            [ring._replace(places=ring.places[own], normals=ring.normals[own]) for ring, own in pairs], gap
+        )
 
     def smoothed(self, values: Floats) -> Floats:
         """The median of each value and its two neighbours."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from lineament.arrays import Floats, Places
 from lineament.extract.sampling import clamp
-from lineament.inspection.reader import OFFSETS, REACH
-from lineament.jit import kernel
+from lineament.jit import inline, kernel
+from lineament.reading.reader import OFFSETS, REACH
 
 FAR = REACH + 0.5  # cells: from here on an offset says only that the edge is out of reach
 TAIL = 0.15  # of the chance lies to each side of a spread
@@ -30,17 +30,22 @@ def middles(odds: Floats) -> Floats:
     return found
 
 
+@inline
+def chance_beyond(odds: Floats, limit: float, side: int) -> float:
+    """That one reading's edge lies on that side of a limit: 1 is outwards. What is out of reach is beyond any."""
+    at = clamp(limit, -FAR, FAR) - _LOWEST
+    below = odds[int(at)] * (at - int(at))
+    for k in range(int(at)):
+        below += odds[k]
+    return float(1 - below if side > 0 else below)
+
+
 @kernel
-def chances_below(odds: Floats, limits: Floats) -> Floats:
-    """That the edge lies within each limit, of which there are some rows."""
-    found = np.empty(limits.shape)
-    for row in range(len(limits)):
-        for index in range(len(odds)):
-            at = clamp(limits[row, index] - _LOWEST, 0.0, odds.shape[1] - 1e-6)
-            below = odds[index, int(at)] * (at - int(at))
-            for k in range(int(at)):
-                below += odds[index, k]
-            found[row, index] = below
+def chances_within(odds: Floats, expected: Floats, reach: float) -> Floats:
+    found = np.empty(len(odds))
+    for index in range(len(odds)):
+        own, middle = odds[index], expected[index]
+        found[index] = 1 - chance_beyond(own, middle + reach, 1) - chance_beyond(own, middle - reach, -1)
     return found
 
 

@@ -21,7 +21,7 @@ EDGE = np.dtype(
         ("spread", "f8"),  # px²: the variance of the edge's blur
     ]
 )
-FILTER_SPREAD = 5 / 6  # px²: what the gradient's own filter adds to a blur
+FILTER_SPREAD = 1.0  # px²: what the gradient's own filter adds to a blur, as judged by the curve of its peak
 STRAY_WEIGHT = 0.65  # of an edge that is not near
 SWAPPED_WEIGHT = 0.5  # of an edge whose light and dark are swapped, as over a changing ground
 HALVING_PX = 60.0  # an edge this far off counts half, so that the nearer of two equals wins

@@ -1,0 +1,56 @@
+"""Naming a part's defects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lineament.arrays import Ints
+from lineament.inspection.deviations import Deviations
+from lineament.inspection.face import Face, extra_holes
+from lineament.inspection.holes import Flaw, hole_flaw
+from lineament.inspection.survey import Survey
+from lineament.reading.outline import Ring
+from lineament.records import DefectKind
+
+WHOLE_HOLE_SHARE = 0.33  # of a hole's edge: with this much out of place, the hole is measured as a whole
+NEAREST_SLACK = 0.3  # cells, lest a point at just the tolerance slip under it
+BITE_CELLS = 1.0  # a spot that reaches an edge which strays so far inwards is no hole
+
+
+def flaws_of(seen: Survey, strays: Deviations, face: Face) -> list[Flaw]:
+    """The largest first. Where a flaw stands for a whole hole, that hole's readings are cleared in `strays`."""
+    course, found = seen.sight.course, list[Flaw]()
+    bitten = (course.trail.places + course.trail.strides * strays.offsets)[strays.offsets < -BITE_CELLS]
+    for ring, members in zip(seen.reference.outline.rings, course.read.members, strict=True) if strays.flaws else ():
+        found += _on_ring(seen, strays, ring, members)
+    opened = [flaw for flaw in found if flaw.kind in ("missing_material", "shifted_hole", "hole_size")]
+    for spot in extra_holes(face):
+        known = any(abs(spot.place - flaw.place) < (flaw.extent + spot.extent) / 2 for flaw in opened)
+        if not known and np.abs(bitten - spot.place).min(initial=np.inf) > spot.size / 2:
+            found.append(spot)
+    return sorted(found, key=lambda flaw: -flaw.size)
+
+
+def _on_ring(seen: Survey, strays: Deviations, ring: Ring, members: Ints) -> Iterator[Flaw]:
+    trail, cell = seen.sight.course.trail, seen.sight.course.cell
+    runs = [run for run in strays.flaws if members[0] <= run[0] <= members[-1]]
+    amiss = np.abs(strays.offsets[members]) > seen.tolerance / 2
+    if runs and ring.hole and amiss.mean() > WHOLE_HOLE_SHARE and not seen.hidden[members].any():
+        flaw = hole_flaw(seen, strays, ring, members)
+        if flaw.kind == "missing_hole" or flaw.size > seen.tolerance * cell:
+            strays.offsets[members], strays.unseen[members] = 0, False
+            yield flaw
+            return
+        # Where a hole has slid along its own edge, a normal meets that far off, or misses it.
+        offsets = strays.offsets[members] * strays.measured[members]
+        apart = np.abs((trail.places[members] + trail.strides[members] * offsets)[:, None] - ring.places).min(axis=1)
+        strays.offsets[members] = np.sign(offsets) * np.minimum(np.abs(offsets), apart / cell + NEAREST_SLACK)
+        runs = [run for run in runs if np.abs(strays.offsets[run]).max() >= seen.tolerance]
+    for run in runs:
+        offsets = strays.offsets[run]
+        ends = trail.places[run] + trail.strides[run] * offsets / 2
+        size, place = float(np.abs(offsets).max()) * cell, complex(ends[len(ends) // 2])
+        kind: DefectKind = "extra_material" if offsets.sum() > 0 else "missing_material"
+        yield Flaw(kind, place, size, max(size, 2 * float(np.abs(ends - place).max())), size)
