@@ -18,9 +18,11 @@ from lineament.propose.index import Index, Nursery
 from lineament.propose.stock import Stock
 from lineament.propose.sweeps import propose_by_index
 from lineament.records import Method, Unknown
+from lineament.verify import appeal
 from lineament.verify.search import Search
 
 SMALL_SUBSET, SUBSETS_KEPT = 0.25, 16  # of the library; each camera may search its own
+COURSES_KEPT = 256  # of about 40 KB each
 
 
 class Methods:
@@ -29,6 +31,7 @@ class Methods:
     def __init__(self, bank: Bank, live: Flags, labels: list[str], index: Index, earlier: Methods | None) -> None:
         self.stock, self._bank = Stock.of(index, bank.models[live]), bank
         self._narrowed = lru_cache(SUBSETS_KEPT)(partial(Methods._stock_of, weakref.proxy(self)))  # makes no cycle
+        self._courses = lru_cache(COURSES_KEPT)(partial(appeal.course_of, bank))
         self.catalogue: Catalogue = Catalogue(bank, live, earlier.catalogue if earlier else None)
         self.gallery: Gallery = Gallery(bank, live, earlier.gallery if earlier else None)
         self.bystanders = Bystanders(self.catalogue, labels)
@@ -50,6 +53,7 @@ class Methods:
             propose_by_hierarchy(search, self.catalogue)
         else:
             self.gallery.propose(search, method)
+        appeal.hear_appeals(search, self._courses)
         return self.bystanders.find(search, known, propose=method == "auto")
 
 
@@ -65,3 +69,6 @@ def warm_up(method: Method = "auto") -> None:
     recogniser = Recogniser([learn("sample", picture[:96, :96].copy())])
     recogniser.find(picture, SearchOptions(method))
     recogniser.methods.catalogue.warm_up()
+    search = recogniser.begin(picture[:96, :96], SearchOptions())
+    recogniser.methods.run("auto", search)
+    appeal.warm_up(search)

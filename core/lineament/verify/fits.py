@@ -9,7 +9,7 @@ import numpy as np
 
 from lineament.arrays import Row, Table
 from lineament.extract.sampling import length, unit
-from lineament.jit import step
+from lineament.jit import inline, step
 
 SAME_POSE_PX = 1.5  # of the check level
 
@@ -57,7 +57,8 @@ FIT = np.dtype(
         ("glossy", np.bool_),  # its material is too uneven for its greys to prove anything
         ("rimmed", np.bool_),  # it shows by a rim of wall and shadow
         ("plain", np.bool_),  # its model is too simple to be told from a piece of something larger
-        ("soft", np.bool_),  # it was placed by its greys, as its edges do not repeat
+        ("soft", np.bool_),  # it was placed by its greys or by the reader, as its edges do not line up
+        ("appealed", np.bool_),  # its appeal has been considered
         ("check", np.float32),
         ("rough_share", np.float32),  # of the check points that lined up
         ("visible", np.float32),  # the share of the outline that lined up
@@ -102,6 +103,12 @@ def proposals_like(fits: Table) -> Table:
         proposals[name] = fits[name]
     proposals["votes"] = 1
     return proposals
+
+
+@inline
+def forget_verdict(fit: Row) -> None:
+    """Clear what the judge adds to, or may not reach."""
+    fit.visible = fit.hole = fit.filled = fit.excess = fit.covers = fit.leaks = fit.overruns = 0
 
 
 @step

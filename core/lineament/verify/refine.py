@@ -170,7 +170,7 @@ def polish(bank: Bank, pyramid: Pyramid, fits: Table, bench: Bench) -> None:
     """Carry fits from their work level down to the frame's own pixels."""
     for fit in fits:
         model = bank.models[fit.model]
-        for level in range(-2 if fit.soft else max(model.work_level - 1, 0), -2, -1):
+        for level in range(-2 if fit.soft and not model.material else max(model.work_level - 1, 0), -2, -1):
             at, turn = fit.at, fit.turn
             if level > 0:
                 share = settle(bank, pyramid, level, MOST_POINTS, 1, fit, bench)

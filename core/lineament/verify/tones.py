@@ -51,7 +51,7 @@ def depth_of(scene: Scene, model: Row, fit: Row) -> float:
 
 
 @inline
-def _quantile(counts: Ints, total: int, share: float) -> float:
+def quantile(counts: Ints, total: int, share: float) -> float:
     below = 0
     for tone in range(256):
         below += counts[tone]
@@ -62,7 +62,7 @@ def _quantile(counts: Ints, total: int, share: float) -> float:
 
 @inline
 def _range_of(counts: Ints, total: int, shares: tuple[float, float]) -> float:
-    return _quantile(counts, total, shares[1]) - _quantile(counts, total, shares[0])
+    return quantile(counts, total, shares[1]) - quantile(counts, total, shares[0])
 
 
 @inline
@@ -74,7 +74,7 @@ def _ground(counts: Ints, total: int, material: float, backdrop: float, darker: 
         past, near = past + counts[tone] * (bareness > PAST_BARE), near + counts[tone] * (BARE < bareness <= PAST_BARE)
     if near > LEAST_BACKDROP * total:
         share *= 1 - past / total
-    return _quantile(counts, total, share if darker else 1 - share)
+    return quantile(counts, total, share if darker else 1 - share)
 
 
 @step
@@ -92,7 +92,7 @@ def read_tones(model: Row, count: int, support: Grey, backdrop: float, fit: Row,
             inner[np.uint8(probes.grey[k])] += 1
             outer[np.uint8(probes.beside[k])] += 1
             total += 1
-    material = _quantile(inner, total, 0.5)
+    material = quantile(inner, total, 0.5)
     ground = backdrop if heaped else _ground(outer, total, material, backdrop, darker)
     fit.contrast = max(ground - material, 1.0) if darker else min(ground - material, -1.0)
     fit.blotch = _range_of(inner, total, BLOTCH_QUANTILES) / abs(fit.contrast)

@@ -15,7 +15,7 @@ from lineament.model.bank import Bank, allows_turn, arm_of, rung
 from lineament.model.model import MOST_POINTS
 from lineament.verify.check import agreement, credit_of
 from lineament.verify.evidence import WHOLE, weigh_support
-from lineament.verify.fits import SAME_POSE_PX, Fate, pose_gap
+from lineament.verify.fits import SAME_POSE_PX, Fate, forget_verdict, pose_gap
 from lineament.verify.holes import bare_share
 from lineament.verify.judge import judge
 from lineament.verify.ledger import Ledger, hold, holder_at, write_down
@@ -172,7 +172,7 @@ def _hear(
     """Refine a fit to the end, judge it, and write it down."""
     model, number = bank.models[fit.model], draw(ledger.used)
     fit.fate = Fate.FAILED_REFINING
-    fit.visible = fit.hole = fit.filled = fit.excess = fit.covers = fit.leaks = fit.overruns = 0
+    forget_verdict(fit)
     if refine_finely(bank, pyramid, least_share, fit, bench):
         fit.fate = judge(bank, pyramid, demands.bar, demands.backdrop, fit, ledger.support[number], bench)
     if fit.fate == Fate.ACCEPTED and model.material and fit.visible < WHOLE and fit.information < demands.information:
