@@ -23,6 +23,7 @@ from lineament.verify.tones import quantile, tone_of
 from lineament.verify.walls import shows_walls
 
 LEAST_VISIBLE, SETTLED_VISIBLE = 0.35, 0.97  # of an appellant; an accepted fit with more leaves nothing to decide
+LEAST_RADIUS_PX = 40.0  # the reader knows no smaller parts
 NEAR_SHARE = 0.75  # of its points have a clear edge within reach, one level coarser;
 NEAR_AND_VISIBLE = 1.25  # more, when so few are in place that the two shares would not add up to this
 PAST_SHADOW = 0.13  # of its radius: so far out,
@@ -82,7 +83,7 @@ def appellants(bank: Bank, pyramid: Pyramid, ledger: Ledger, order: Ints, bench:
         fit, model = ledger.fits[number], bank.models[ledger.fits[number].model]
         if fit.visible < LEAST_VISIBLE:
             break
-        eligible, fit.appealed = model.material != 0 and model.work_level > 0 and not fit.appealed, True
+        eligible, fit.appealed = model.material != 0 and model.radius > LEAST_RADIUS_PX and not fit.appealed, True
         if fit.visible + fit.outside >= SETTLED_VISIBLE:
             found[count, 0], found[count, 1] = number, SETTLED
             count += fit.fate == Fate.ACCEPTED
