@@ -8,6 +8,7 @@ import numpy as np
 
 from lineament.arrays import Flags, Floats, Ints
 from lineament.inspection.survey import CLEAR_SPREAD, COVERED, EXTRA, MISSING, Survey
+from lineament.reading.kernels import nearest
 from lineament.reading.odds import FAR, middles
 from lineament.reading.outline import Outline
 from lineament.reading.trail import DEEPEST, Trail
@@ -15,6 +16,7 @@ from lineament.reading.trail import DEEPEST, Trail
 FAILING_CHANCE, LONE_CHANCE = 0.4, 0.6  # of two readings side by side; and of one alone, which may be dust
 DOUBTFUL_CHANCE, DOUBTFUL_READINGS = 0.2, 6  # so many in a row are too indistinct to pass
 CORNER_COS, PASSING_SHARE = 0.5, 0.45  # between the normals of two sides; of the tolerance
+LOST_FACTOR = 1.5  # times the tolerance: the least that is reported of an edge which is nowhere to be found
 FOLLOWING = 12  # cells from one look for a far edge to the next
 
 
@@ -86,10 +88,7 @@ def _followed(survey: Survey, local: Floats) -> tuple[Floats, Flags]:
         measured[at] = (spreads < CLEAR_SPREAD) & (np.abs(further) < FAR)
         at, sides = (each[sides * further > FAR - 2] for each in (at, sides))
     # Along the side of a lost end no edge lies on the normal. Such a point strays only as far as the nearest edge.
-    known = (trail.places + trail.strides * offsets)[measured]
-    lost = np.flatnonzero(far & ~measured)
-    for start in range(0, len(lost) if len(known) else 0, DEEPEST):
-        some = lost[start : start + DEEPEST]
-        nearest = np.abs(trail.places[some, None] - known).min(axis=1) / sight.course.cell
-        offsets[some] = np.sign(offsets[some]) * np.minimum(np.abs(offsets[some]), nearest.clip(1.5 * survey.tolerance))
+    known, lost = (trail.places + trail.strides * offsets)[measured], far & ~measured
+    most = (nearest(trail.places[lost], known)[1] / sight.course.cell).clip(LOST_FACTOR * survey.tolerance)
+    offsets[lost] = offsets[lost].clip(-most, most)
     return offsets, measured

@@ -16,7 +16,7 @@ from lineament.inspection.spots import RADIUS_CELLS, circles, spots_on
 from lineament.inspection.survey import CLEAR_SPREAD, Survey
 from lineament.reading.gaze import Gaze
 from lineament.reading.odds import FAR, middles
-from lineament.reading.trail import DEEPEST, PITCH, Trail
+from lineament.reading.trail import PITCH, Trail
 from lineament.reading.view import median
 
 HOLE_CHANCE = 0.5
@@ -31,6 +31,7 @@ OPEN_SHARE = 0.2  # a probe within this share of it from the ground is open
 LEAST_OPEN_PROBES = 12  # side by side: a smaller spot is left to the reader
 WALL_CELLS, WALL_SHARE = 2, 0.25  # so far past the edge of such a spot, the tone is so near the face's,
 WALLED_SHARE = 0.7  # on this share of its sides
+PAST_PROBES_CELLS = 16  # so far may it reach beyond its probes
 MOST_OPEN = 4  # spots that are measured
 _RAYS = 1j ** np.arange(0, 4, 0.25)
 
@@ -58,7 +59,9 @@ class Face(NamedTuple):
 
 def extra_holes(face: Face) -> list[Flaw]:
     found = [Flaw("extra_hole", place, size, size, size) for place, size in _open_spots(face)]
-    for index in sorted(np.flatnonzero(face.chances > HOLE_CHANCE), key=lambda index: -face.chances[index]):
+    likely = np.flatnonzero(face.chances > HOLE_CHANCE)
+    # The largest first, for the corners of a large hole look like small ones.
+    for index in likely[np.lexsort((-face.chances[likely], -face.cells[likely]))]:
         place, cell = complex(face.spots[index]), float(face.cells[index])
         if not any(abs(place - flaw.place) < flaw.extent + 2 * cell for flaw in found):
             place, size = _measured(face, place, cell)
@@ -74,7 +77,7 @@ def _open_spots(face: Face) -> Iterator[tuple[complex, float]]:
     bare = np.abs(face.greys - gaze.ground) < OPEN_SHARE * abs(contrast)
     if np.count_nonzero(bare) < LEAST_OPEN_PROBES:
         return
-    if abs(contrast) < np.clip(OPEN_OF_GRAIN * median(np.abs(face.greys - gaze.face)), *OPEN_GREYS):
+    if abs(contrast) < np.clip(OPEN_OF_GRAIN * median(np.abs(face.greys[~bare] - gaze.face)), *OPEN_GREYS):
         return
     marks = np.zeros(probes.grid.shape, np.uint8)
     marks[probes.grid] = bare
@@ -82,9 +85,10 @@ def _open_spots(face: Face) -> Iterator[tuple[complex, float]]:
     areas = regions[1:, cv2.CC_STAT_AREA]
     for index in np.argsort(-areas)[: min(MOST_OPEN, np.count_nonzero(areas >= LEAST_OPEN_PROBES))].tolist():
         place, rays = probes.corner + complex(*middles[index + 1]) * probes.step, np.arange(len(_RAYS))
+        reach = np.arange(int(np.hypot(*regions[index + 1, 2:4]) * probes.step / cell) + PAST_PROBES_CELLS)
         for _ in range(2):  # once to find the middle, and again from there
-            bareness = (gaze.tones(place + _RAYS[:, None] * cell * np.arange(DEEPEST)) - gaze.face) / contrast
-            ends = (bareness < 0.5).argmax(axis=1).clip(0, DEEPEST - 1 - WALL_CELLS)
+            bareness = (gaze.tones(place + _RAYS[:, None] * cell * reach) - gaze.face) / contrast
+            ends = (bareness < 0.5).argmax(axis=1).clip(0, len(reach) - 1 - WALL_CELLS)
             place += complex(np.mean(_RAYS * ends)) * 2 * cell
         inner, outer = bareness[rays, (ends - 1 - WALL_CELLS).clip(0)], bareness[rays, ends + WALL_CELLS]
         walled = (np.abs(inner - 1) < OPEN_SHARE) & (outer < WALL_SHARE)
@@ -109,19 +113,14 @@ def _measured(face: Face, place: complex, coarse: float) -> tuple[complex, float
             place, radius = place + found.shift, radius - found.shrinkage
         if coarse == fine:
             return place, 2 * radius
-    ring = _circle(place, radius, coarse, fine)
-    ends, strides = ring.places + ring.strides * middles(gaze.odds(ring).offsets)[0], ring.strides * (fine / coarse)
-    offsets, spreads = middles(
-        gaze.odds(
-            ring._replace(
-                places=ends, strides=strides, rooms=ring.rooms * (coarse / fine), zooms=ring.zooms * (fine / coarse)
-            )
-        ).offsets
-    )
+    ring, zoom = _circle(place, radius, coarse, fine), coarse / fine
+    ends, strides = ring.places + ring.strides * middles(gaze.odds(ring).offsets)[0], ring.strides / zoom
+    close = ring._replace(places=ends, strides=strides, rooms=ring.rooms * zoom, zooms=ring.zooms / zoom)
+    offsets, spreads = middles(gaze.odds(close).offsets)
     sharp = (np.abs(offsets) < FAR) & (spreads < CLEAR_SPREAD)
     greys = gaze.tones(place + (ends - place) * BARE_REACH)
     bare = np.abs(greys - gaze.ground) < BARE_SHARE * abs(gaze.face - gaze.ground)
-    if coarse > SURE_ZOOM * fine and (sharp.mean() < SHARP_SHARE or not bare.any()):
+    if zoom > SURE_ZOOM and (sharp.mean() < SHARP_SHARE or not bare.any()):
         return place, 0.0
     return place, 2 * float(np.abs(ends + strides * offsets * sharp - place).mean())
 

@@ -11,6 +11,7 @@ from lineament.inspection.deviations import Deviations
 from lineament.inspection.face import Face, extra_holes
 from lineament.inspection.holes import Flaw, hole_flaw
 from lineament.inspection.survey import Survey
+from lineament.reading.kernels import nearest
 from lineament.reading.outline import Ring
 from lineament.records import DefectKind
 
@@ -45,7 +46,7 @@ def _on_ring(seen: Survey, strays: Deviations, ring: Ring, members: Ints) -> Ite
             return
         # Where a hole has slid along its own edge, a normal meets that far off, or misses it.
         offsets = strays.offsets[members] * strays.measured[members]
-        apart = np.abs((trail.places[members] + trail.strides[members] * offsets)[:, None] - ring.places).min(axis=1)
+        apart = nearest(trail.places[members] + trail.strides[members] * offsets, ring.places)[1]
         strays.offsets[members] = np.sign(offsets) * np.minimum(np.abs(offsets), apart / cell + NEAREST_SLACK)
         runs = [run for run in runs if np.abs(strays.offsets[run]).max() >= seen.tolerance]
     for run in runs:

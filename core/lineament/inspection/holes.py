@@ -11,7 +11,7 @@ from lineament.arrays import Flags, Floats, Ints, Places
 from lineament.inspection.deviations import Deviations
 from lineament.inspection.survey import Survey
 from lineament.reading.gaze import Gaze
-from lineament.reading.kernels import fit, motions
+from lineament.reading.kernels import fit, motions, nearest
 from lineament.reading.odds import FAR, chances_within, middles
 from lineament.reading.outline import Ring
 from lineament.reading.trail import Trail
@@ -60,9 +60,8 @@ def opening(gaze: Gaze, ring: Trail) -> Opening:
     cell, motion, rows = abs(ring.strides[0]), np.zeros(3), _hole_motions(ring.strides)
     for widest in (FAR, RIM_CELLS):
         moved = ring.places + complex(*motion[:2]) * cell + ring.strides * motion[2]
-        odds = gaze.odds(
-            ring._replace(places=moved, rooms=(ring.rooms + motion[2] * np.array([1, -2])).clip(2))
-        ).offsets
+        rooms = (ring.rooms + motion[2] * np.array([1, -2])).clip(2)
+        odds = gaze.odds(ring._replace(places=moved, rooms=rooms)).offsets
         offsets, spreads = middles(odds)
         step = fit(rows, offsets, np.where(np.abs(offsets) < FAR, 1, 0.01) / spreads, widest, RIM_CELLS)
         motion += step
@@ -78,16 +77,13 @@ def _openings(survey: Survey, found: Deviations, hole: Ring, members: Ints) -> I
     """The one that the hole's own readings show, and then the likeliest farther off."""
     trail, cell, measured = survey.sight.course.trail, survey.sight.course.cell, found.measured[members]
     strides, motion = trail.strides[members], np.zeros(3)
-    edge, rows, gaps = (
-        trail.places[members] + strides * found.offsets[members],
-        _hole_motions(strides),
-        found.offsets[members],
-    )
+    rows, gaps = _hole_motions(strides), found.offsets[members]
+    edge = trail.places[members] + strides * gaps
     for _ in range(MATCHING_ROUNDS):  # a point of the edge soon lies nearer to another of the hole's than to its own
         motion += fit(rows, gaps, measured * 1.0, max(float(np.abs(gaps).max()), RIM_CELLS), RIM_CELLS)
         moved = hole.places + (complex(*motion[:2]) + hole.normals * motion[2]) * cell
-        nearest = np.abs(edge[:, None] - moved).argmin(axis=1)
-        rows, gaps = _hole_motions(hole.normals[nearest]), ((edge - moved[nearest]) / hole.normals[nearest]).real / cell
+        at = nearest(edge, moved)[0]
+        rows, gaps = _hole_motions(hole.normals[at]), ((edge - moved[at]) / hole.normals[at]).real / cell
     chance = float(np.mean(measured & (np.abs(gaps) < RIM_CELLS)))
     yield Opening(complex(*motion[:2]) * cell, float(motion[2]) * cell, chance)
 
@@ -100,8 +96,8 @@ def _openings(survey: Survey, found: Deviations, hole: Ring, members: Ints) -> I
 def _is_own(survey: Survey, hole: Ring, shifts: Places) -> Flags:
     """Whether each shift leaves a hole within the part, and nearer to its own place than to any other hole's."""
     others = np.array([ring.centre - hole.centre for ring in survey.reference.outline.rings if ring.hole])
-    nearest = np.abs(shifts) <= np.abs(shifts[:, None] - others).min(axis=1)
-    return np.asarray(nearest & (survey.reference.solid(hole.centre + shifts) | (np.abs(shifts) < hole.diameter / 2)))
+    nearer = np.abs(shifts) <= np.abs(shifts[:, None] - others).min(axis=1)
+    return np.asarray(nearer & (survey.reference.solid(hole.centre + shifts) | (np.abs(shifts) < hole.diameter / 2)))
 
 
 def _likeliest_shift(survey: Survey, hole: Ring, places: Places, strides: Places) -> complex:

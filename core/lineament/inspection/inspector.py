@@ -17,7 +17,7 @@ from lineament.inspection.reference import Reference
 from lineament.inspection.sides import Sides
 from lineament.inspection.survey import Neighbour, Survey, survey
 from lineament.reading.gaze import Gaze
-from lineament.reading.kernels import Search
+from lineament.reading.kernels import Search, nearest
 from lineament.reading.network import QUICK, THOROUGH
 from lineament.reading.odds import FAR
 from lineament.reading.sight import Sight
@@ -25,7 +25,7 @@ from lineament.reading.view import Placing, View, median
 from lineament.records import Defect, Detection, Inspection, Pose, Reading
 
 HARMLESS_CHANCE, CERTAIN_CHANCE = 0.03, 0.99  # of a defect: between these, a quick look leaves it in doubt,
-FRINGE_CELLS, MOST_DOUBTS = 10.0, 40  # unless a certain one is this near, and the doubts are few
+FRINGE_CELLS = 10.0  # unless a certain one is this near
 GAUGE_CELLS = 2.0  # from where the reader puts an edge, within which it is measured finely
 CLEAR_SHARE = 0.4  # of the typical gradient: a weaker edge is not gauged
 
@@ -115,23 +115,21 @@ def _is_settled(places: Places, chances: Floats, cell: float) -> bool:
     if chances.max(initial=0) < HARMLESS_CHANCE:
         return True
     certain = chances > CERTAIN_CHANCE
-    doubts, defects = places[(chances > HARMLESS_CHANCE) & ~certain], places[certain]
-    return len(doubts) <= MOST_DOUBTS and bool(
-        (np.abs(doubts[:, None] - defects) < FRINGE_CELLS * cell).any(axis=1).all()
-    )
+    doubts = places[(chances > HARMLESS_CHANCE) & ~certain]
+    return bool((nearest(doubts, places[certain])[1] < FRINGE_CELLS * cell).all())
 
 
 def _readings(seen: Survey) -> tuple[Reading, ...]:
     """The reader says which step of grey is the edge, and that step is then measured at full resolution."""
-    outline, nearest, sight = seen.reference.outline, seen.reference.readings, seen.sight
+    outline, readings, sight = seen.reference.outline, seen.reference.readings, seen.sight
     course, gaze, scale = sight.course, sight.gaze, abs(sight.gaze.placing.turn)
     normals = gaze.placing.turned(outline.normals) / scale
     lifts = ((course.trail.places - course.read.places) / course.trail.strides).real + sight.offsets
-    offsets, reach = lifts[nearest] * (course.cell * scale), GAUGE_CELLS * course.cell
+    offsets, reach = lifts[readings] * (course.cell * scale), GAUGE_CELLS * course.cell
     search = Search(reach, reach, 1.0 if gaze.ground > gaze.face else -1.0)
     edges = gaze.view.edges(gaze.placing.placed(outline.places) + normals * offsets, normals, search)
     edges["offset"] += offsets
-    clear = (seen.clear & (np.abs(sight.offsets) < FAR))[nearest]
+    clear = (seen.clear & (np.abs(sight.offsets) < FAR))[readings]
     clear &= edges["strength"] > CLEAR_SHARE * median(edges["strength"][clear])
     scaled = outline._replace(places=outline.places * scale)
     return tuple(gauge.read(scaled, edges, clear) for gauge in seen.reference.gauges)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Places, Table
+from lineament.arrays import Floats, Grey, Ints, Places, Table
 from lineament.extract.plane import Plane
-from lineament.extract.sampling import carried, grey_at, is_inside, local_frame, times
+from lineament.extract.sampling import carried, dot, grey_at, is_inside, local_frame, times
 from lineament.jit import inline, kernel
 from lineament.lanes import LANES, lanes_of, where
 from lineament.memory import load, store
@@ -137,6 +137,18 @@ def fit(rows: Floats, offsets: Floats, weights: Floats, widest: float, narrowest
         if width == narrowest and moved < SETTLED_PX:
             break
     return motion
+
+
+@kernel
+def nearest(points: Places, others: Places) -> tuple[Ints, Floats]:
+    """Which of the others lies nearest to each point, and how far; infinitely far when there are none."""
+    found, squares = np.zeros(len(points), np.int64), np.full(len(points), np.inf)
+    for index in range(len(points)):
+        for other in range(len(others)):
+            gap = others[other] - points[index]
+            if dot(gap, gap) < squares[index]:
+                found[index], squares[index] = other, dot(gap, gap)
+    return found, np.sqrt(squares)
 
 
 def motions(arms: Places, normals: Places) -> Floats:

@@ -50,16 +50,13 @@ def course_of(bank: Bank, number: int) -> Course:
     places, normals = x + 1j * y + complex(model["origin"]), -model["material"] * (nx + 1j * ny)
     flags = bank.points["flags"][model["rungs"][model["work_level"]] :][: len(places)]
     members = np.split(np.arange(len(places)), np.flatnonzero(flags & STARTS_CONTOUR)[1:])
-    way = 1 if (np.diff(places) / normals[1:]).imag.clip(-1, 1).sum() > 0 else -1
-    read = Outline.linked(
-        places, normals / np.abs(normals), [each[::way] for each in members], GAP_SPACINGS * model["spacing"]
-    )
+    way = 1 if (np.diff(places) / normals[1:]).imag.clip(-1, 1).sum() > 0 else -1  # as a ring runs
+    spacing = float(model["spacing"])
+    read = Outline.linked(places, normals / np.abs(normals), [each[::way] for each in members], GAP_SPACINGS * spacing)
     rows, columns = model["thumb_shape"]
     thumb = View(bank.thumbs[model["thumb_start"] :][: rows * columns].reshape(rows, columns))
     corner, shrink = complex(model["thumb_corner"]), 0.5 ** int(model["check_level"])
-    return Course.of(
-        read, float(model["spacing"]) / PITCH, lambda at: thumb.tones((at - corner) * shrink) > MATERIAL_THUMB
-    )
+    return Course.of(read, spacing / PITCH, lambda at: thumb.tones((at - corner) * shrink) > MATERIAL_THUMB)
 
 
 def hear_appeals(search: Search, courses: Callable[[int], Course]) -> None:
@@ -106,10 +103,8 @@ def _hear(search: Search, rivals: dict[int, Course]) -> None:
 
 def _is_sound(fit: Row) -> bool:
     """With no rival, so good a fit stays as it was judged."""
-    accepted = fit["fate"] == Fate.ACCEPTED.value
-    return bool(
-        (accepted and fit["visible"] > SOUND_VISIBLE) or (fit["exact"] > SOUND_EXACT and fit["visible"] > EXACT_VISIBLE)
-    )
+    accepted, exact = fit["fate"] == Fate.ACCEPTED.value, fit["exact"] > SOUND_EXACT
+    return bool((accepted and fit["visible"] > SOUND_VISIBLE) or (exact and fit["visible"] > EXACT_VISIBLE))
 
 
 def _sight(search: Search, fit: Row, course: Course) -> Sight:

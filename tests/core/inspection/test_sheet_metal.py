@@ -87,6 +87,17 @@ def test_extra_holes_of_any_shape(hole, tone):
     assert all(hole.distance(shapely.Point(each.x - 140, each.y - 140)) < 3 for each in defects)
 
 
+@pytest.mark.parametrize("hole", [shapely.Point(30, 0).buffer(150), shapely.box(-250, -160, 200, 170)])
+@pytest.mark.parametrize("ground", [20, 160])
+def test_an_extra_window_in_a_large_part_with_a_tight_tolerance(hole, ground):
+    sheet = shapely.box(-300, -220, 300, 220)
+    image = ground + (110 - ground) * coverage(affinity.translate(sheet - hole, 350, 250), (0, 0), (700, 500))
+    image = (image + np.random.default_rng(0).normal(0, 1.5, image.shape)).astype(np.uint8)
+    (defect,) = inspect(image, Reference.from_shape(shape_of(sheet), 1.0, Tolerance(2)), Pose(350, 250)).defects
+    assert defect.kind == "extra_hole"
+    assert defect.size == pytest.approx(2 * math.sqrt(hole.area / math.pi), rel=0.1)
+
+
 @pytest.mark.parametrize("depth", [4, 12])
 def test_a_narrow_cut_is_no_dust(depth):
     (defect,) = flat(PLATE - shapely.box(0, -60, 6, depth - 50)).defects

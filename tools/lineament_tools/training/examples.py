@@ -65,11 +65,8 @@ def _example(rng: np.random.Generator, part: Specimen) -> Example:
 
     def readings(trail: Trail) -> Table:
         rows, places = np.empty(len(trail.places), READING), placing.placed(trail.places)
-        rows["greys"], rows["stride"], rows["zoom"] = (
-            np.rint(view.strip(trail, placing)[:-1]),
-            trail.strides,
-            trail.zooms,
-        )
+        rows["greys"] = np.rint(view.strip(trail, placing)[:-1])
+        rows["stride"], rows["zoom"] = trail.strides, trail.zooms
         rows["before"], rows["after"], rows["rooms"] = trail.before, trail.after, trail.rooms.clip(0, DEEPEST)
         rows["answers"] = np.nan
         rows["answers"][:, 0] = _ends(body, places, placing.turned(trail.strides))
@@ -166,6 +163,5 @@ def _guests(rng: np.random.Generator, part: Specimen, offsets: Floats, holes: Pl
         yield Trail.of_guests(places, trail.strides[far], (DEEPEST, DEEPEST))
     if len(holes) and rng.random() < 0.4:
         radius = cells[0] * spots.RADIUS_CELLS * rng.uniform(0.6, 1.4)
-        yield Trail.of_circles(
-            holes[:1], radius, max(THOROUGH.rays, round(2 * np.pi * radius / PITCH)), *np.ones((2, 1))
-        )
+        rays = max(THOROUGH.rays, round(2 * np.pi * radius / PITCH))
+        yield Trail.of_circles(holes[:1], radius, rays, np.ones(1), np.ones(1))

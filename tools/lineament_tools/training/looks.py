@@ -27,7 +27,7 @@ def pictured(rng: np.random.Generator, part: Specimen, covered: bool) -> Shot:
     """With or without the stranger on top."""
     flat = rng.random() < 0.06 and not part.alien  # then its defects cast no shadow, and have no wall or rim
     cover, stranger = part.nominal if flat else part.burred, part.stranger
-    across = complex(rng.choice(part.reference.outline.normals))  # brushing often runs along a side
+    across = rng.choice(part.reference.outline.normals) if rng.random() < 0.4 else None  # brushed along a side
     ground, tone = rng.uniform(180, 265) if rng.random() < 0.4 else rng.uniform(12, 230), rng.uniform(8, 245)
     tone = rng.uniform(8, 245) if abs(tone - ground) < 25 else tone
     tone = ground * rng.uniform(0.5, 0.88) if rng.random() < 0.3 else tone  # grey metal is often like its shadow
@@ -53,11 +53,7 @@ def pictured(rng: np.random.Generator, part: Specimen, covered: bool) -> Shot:
         walls *= 1 + rng.uniform(0, 0.8) * _facing(_blurred(solid, 1 + width / 3), _heading(rng))
     greys += (solid - cover) / np.maximum(1 - cover, 1e-3) * (walls - greys)
 
-    face = (
-        _face(rng, tone, across if rng.random() < 0.4 else None)
-        if lit
-        else tone * (1 + rng.uniform(0, 0.03) * _grain(rng))
-    )
+    face = _face(rng, tone, across) if lit else tone * (1 + rng.uniform(0, 0.03) * _grain(rng))
     greys += cover * (face * (_rim(rng, cover, sun) if lit else 1) - greys)
     if flat:
         greys += (part.body - cover).clip(0) * (face - greys) + (cover - part.body).clip(0) * (ground - greys)
@@ -79,12 +75,8 @@ def _ground(rng: np.random.Generator, tone: float, scratched: bool) -> Floats:
     if rng.random() < 0.08:  # it lies on or beside other things
         greys += (_mottle(rng, 50) > rng.uniform(0, 1)) * (rng.uniform(12, 245) - tone)
     if rng.random() < (0.6 if scratched else 0.12):  # fibres, cracks, or the lines of a cutting mat
-        greys += (
-            _marks(rng, int(rng.integers(1, 8)), 150, 6 if scratched else 2.2)
-            * rng.uniform(-0.6, 0.6)
-            * (tone + 60)
-            / 1.5
-        )
+        lines = _marks(rng, int(rng.integers(1, 8)), 150, 6 if scratched else 2.2)
+        greys += lines * rng.uniform(-0.4, 0.4) * (tone + 60)
     return np.asarray(greys)
 
 
