@@ -19,9 +19,10 @@ from lineament.reading.odds import FAR, middles
 from lineament.reading.trail import PITCH, Trail
 from lineament.reading.view import median
 
-HOLE_CHANCE = 0.5
+HOLE_CHANCE = 0.6
 CIRCLE_CHANCE = 0.35  # with less, a spot is not measured as a circle
 DUST_CELLS = 4.4  # across
+SPECK_CELLS, SPECK_SHARE = 8.0, 0.024  # of the radius: a spot that is smaller than both is dust too, unless it is open
 LEAST_RAYS = 7  # on which a spot is measured
 SURE_ZOOM = 3.0  # in coarser cells a glare can look like a hole. Then a spot must have
 SHARP_SHARE = 0.5  # a sharp edge on so many rays,
@@ -100,7 +101,10 @@ def _open_spots(face: Face) -> Iterator[tuple[complex, float]]:
 
 def _is_extra(face: Face, place: complex, size: float) -> bool:
     """Whether a hole is wider than dust, and is none of the model's own."""
-    probes, wide = face.reference.probes, size > DUST_CELLS * face.reference.cell
+    reference, gaze, probes = face.reference, face.gaze, face.reference.probes
+    wide = size > DUST_CELLS * reference.cell
+    if size < min(SPECK_CELLS * reference.cell, SPECK_SHARE * reference.radius):
+        wide &= bool(abs(gaze.tones(np.array([place]))[0] - gaze.ground) < OPEN_SHARE * abs(gaze.face - gaze.ground))
     return wide and bool(np.abs(probes.places - place).min() < probes.step + size / 4)
 
 

@@ -24,7 +24,8 @@ from lineament.reading.sight import Sight
 from lineament.reading.view import Placing, View, median
 from lineament.records import Defect, Detection, Inspection, Pose, Reading
 
-HARMLESS_CHANCE, CERTAIN_CHANCE = 0.03, 0.99  # of a defect: between these, a quick look leaves it in doubt,
+HARMLESS_EDGE, HARMLESS_SPOT = 0.03, 0.015  # chances of a defect. From there
+CERTAIN_CHANCE = 0.99  # up to this, a quick look leaves it in doubt,
 FRINGE_CELLS = 10.0  # unless a certain one is this near
 GAUGE_CELLS = 2.0  # from where the reader puts an edge, within which it is measured finely
 CLEAR_SHARE = 0.4  # of the typical gradient: a weaker edge is not gauged
@@ -97,9 +98,11 @@ def _looked_at(
     rough, course = reference.courses[0], reference.courses[-1]
     sight = Sight.of(Gaze.at(view, placing, QUICK, rough), course)
     seen = survey(sight, reference, neighbours, sides)
-    if seen.sight.calm and _is_settled(seen.sight.course.trail.places, seen.suspicions.sum(axis=0), course.cell):
+    if seen.sight.calm and _is_settled(
+        seen.sight.course.trail.places, seen.suspicions.sum(axis=0), HARMLESS_EDGE, course.cell
+    ):
         face = Face.of(seen)
-        if _is_settled(face.spots, face.chances, course.cell):
+        if _is_settled(face.spots, face.chances, HARMLESS_SPOT, course.cell):
             return seen, face
     if sides:
         sight = Sight.of(Gaze.at(view, placing, THOROUGH, course), course)
@@ -110,12 +113,12 @@ def _looked_at(
     return seen, Face.of(seen)
 
 
-def _is_settled(places: Places, chances: Floats, cell: float) -> bool:
+def _is_settled(places: Places, chances: Floats, harmless: float, cell: float) -> bool:
     """Whether every doubt is only the fringe of a certain defect."""
-    if chances.max(initial=0) < HARMLESS_CHANCE:
+    if chances.max(initial=0) < harmless:
         return True
     certain = chances > CERTAIN_CHANCE
-    doubts = places[(chances > HARMLESS_CHANCE) & ~certain]
+    doubts = places[(chances > harmless) & ~certain]
     return bool((nearest(doubts, places[certain])[1] < FRINGE_CELLS * cell).all())
 
 
