@@ -12,14 +12,16 @@ import numpy as np
 from lineament.arrays import Floats, Places
 from lineament.inspection.holes import Flaw, opening
 from lineament.inspection.reference import SURROUND, Reference
-from lineament.inspection.spots import RADIUS_CELLS, circles, spots_on
+from lineament.inspection.spots import LEAST_GREYS, RADIUS_CELLS, circles, spots_on
 from lineament.inspection.survey import CLEAR_SPREAD, Survey
 from lineament.reading.gaze import Gaze
 from lineament.reading.odds import FAR, middles
+from lineament.reading.sight import Sight
 from lineament.reading.trail import PITCH, Trail
 from lineament.reading.view import median
 
 HOLE_CHANCE = 0.6
+FAINT_SHARE = 0.15  # of the contrast: on a part whose edges are all stark, a fainter spot is no hole
 CIRCLE_CHANCE = 0.35  # with less, a spot is not measured as a circle
 DUST_CELLS = 4.4  # across
 SPECK_CELLS, SPECK_SHARE = 8.0, 0.024  # of the radius: a spot that is smaller than both is dust too, unless it is open
@@ -52,7 +54,13 @@ class Face(NamedTuple):
         greys = gaze.view.tones(places, width=reference.probes.step)
         for other, at in survey.covers:
             greys[other.body(at.taken_back(places)) > SURROUND] = np.nan
-        spots, cells = spots_on(reference, greys)
+        spots, cells = spots_on(
+            reference, greys, LEAST_GREYS if gaze.pools else FAINT_SHARE * abs(gaze.ground - gaze.face)
+        )
+        if not len(spots):
+            return cls(gaze, reference, greys, spots, cells, np.zeros(0))
+        if not gaze.pools:
+            gaze = Sight.of(gaze, survey.sight.course).gaze
         opened = gaze.odds(circles(reference, spots, cells, gaze.design.rays)).opened
         chances = opened[:, 1].reshape(-1, gaze.design.rays).mean(axis=1)
         return cls(gaze, reference, greys, spots, cells, chances)

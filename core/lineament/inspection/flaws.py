@@ -17,19 +17,22 @@ from lineament.records import DefectKind
 
 WHOLE_HOLE_SHARE = 0.33  # of a hole's edge: with this much out of place, the hole is measured as a whole
 NEAREST_SLACK = 0.3  # cells, lest a point at just the tolerance slip under it
-BITE_CELLS = 1.0  # a spot that reaches an edge which strays so far inwards is no hole
+BITE_CELLS, BITE_REACH = 1.0, 2.5  # an edge that strays so far inwards explains a spot within so many cells of it
 
 
 def flaws_of(seen: Survey, strays: Deviations, face: Face) -> list[Flaw]:
     """The largest first. Where a flaw stands for a whole hole, that hole's readings are cleared in `strays`."""
     course, found = seen.sight.course, list[Flaw]()
-    bitten = (course.trail.places + course.trail.strides * strays.offsets)[strays.offsets < -BITE_CELLS]
-    for ring, members in zip(seen.reference.outline.rings, course.read.members, strict=True) if strays.flaws else ():
+    spots, bites = extra_holes(face), strays.offsets < -BITE_CELLS
+    if not spots and not strays.flaws:
+        return found
+    bitten = (course.trail.places + course.trail.strides * strays.offsets)[bites]
+    for ring, members in zip(seen.reference.outline.rings, course.read.members, strict=True):
         found += _on_ring(seen, strays, ring, members)
     opened = [flaw for flaw in found if flaw.kind in ("missing_material", "shifted_hole", "hole_size")]
-    for spot in extra_holes(face):
+    for spot in spots:
         known = any(abs(spot.place - flaw.place) < (flaw.extent + spot.extent) / 2 for flaw in opened)
-        if not known and np.abs(bitten - spot.place).min(initial=np.inf) > spot.size / 2:
+        if not known and np.abs(bitten - spot.place).min(initial=np.inf) > spot.size / 2 + BITE_REACH * course.cell:
             found.append(spot)
     return sorted(found, key=lambda flaw: -flaw.size)
 

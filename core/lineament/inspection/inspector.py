@@ -96,11 +96,11 @@ def _looked_at(
 ) -> tuple[Survey, Face]:
     """A quick look settles most parts. What it leaves in doubt gets a thorough one, in a better pose."""
     rough, course = reference.courses[0], reference.courses[-1]
-    sight = Sight.of(Gaze.at(view, placing, QUICK, rough), course)
+    sight = Sight.of(Gaze.at(view, placing, QUICK, rough), course, hasty=True)
     seen = survey(sight, reference, neighbours, sides)
-    if seen.sight.calm and _is_settled(
-        seen.sight.course.trail.places, seen.suspicions.sum(axis=0), HARMLESS_EDGE, course.cell
-    ):
+    against, places = seen.suspicions.sum(axis=0), seen.sight.course.trail.places
+    can_name = bool(sight.gaze.pools) or not against.any()  # measuring a defect takes the network
+    if can_name and seen.sight.calm and _is_settled(places, against, HARMLESS_EDGE, course.cell):
         face = Face.of(seen)
         if _is_settled(face.spots, face.chances, HARMLESS_SPOT, course.cell):
             return seen, face

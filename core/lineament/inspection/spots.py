@@ -21,10 +21,10 @@ _MIDDLE = np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)])
 _PAD = 3
 
 
-def spots_on(reference: Reference, greys: Floats) -> tuple[Places, Floats]:
+def spots_on(reference: Reference, greys: Floats, least_greys: float = LEAST_GREYS) -> tuple[Places, Floats]:
     """Each one's point of the model and the px in a cell at its scale, the plainest first. `greys` are the probes'."""
     probes = reference.probes
-    places, sizes = _spots(probes.grid, greys, probes.depths)
+    places, sizes = _spots(probes.grid, greys, probes.depths, least_greys)
     return probes.corner + places * probes.step, sizes * (probes.step / PROBE_STEP_CELLS)
 
 
@@ -33,7 +33,7 @@ def circles(reference: Reference, points: Places, cells: Floats, rays: int) -> T
 
 
 @kernel
-def _spots(probed: Flags, greys: Floats, depths: Floats) -> tuple[Places, Floats]:
+def _spots(probed: Flags, greys: Floats, depths: Floats, least_greys: float) -> tuple[Places, Floats]:
     """The place and the size of each, in probes. The grid is halved again and again for larger spots."""
     places, sizes, scores = (
         np.empty(sum(MOST_SPOTS), np.complex128),
@@ -49,7 +49,7 @@ def _spots(probed: Flags, greys: Floats, depths: Floats) -> tuple[Places, Floats
                 if grey == grey:
                     grid[0, row + _PAD, column + _PAD], grid[1, row + _PAD, column + _PAD] = grey, 1
     for most in MOST_SPOTS:
-        least, first = max(LEAST_GREYS, GRAIN_FACTOR * _score(grid, height, width)), count
+        least, first = max(least_greys, GRAIN_FACTOR * _score(grid, height, width)), count
         for y in range(_PAD, height + _PAD):
             for lane in range(_PAD, width + _PAD, LANES):
                 for x in range(lane, lane + LANES if greatest(load(grid[2, y], lane)) > least else 0):

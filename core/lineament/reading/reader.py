@@ -6,6 +6,7 @@ step is the edge may stay in doubt while a notch is plain, for it carries them a
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,16 @@ GOOD_ODDS, UNCOVERED_ODDS, PLAIN_ODDS = 4.0, 4.0, 8.0
 _PRIOR = np.r_[
     np.ones(len(OFFSETS)), GOOD_ODDS ** (1 - np.abs(OFFSETS) / 2).clip(0), UNCOVERED_ODDS, 1, PLAIN_ODDS, 1
 ].astype(np.float32)
+
+
+@lru_cache(maxsize=64)
+def foregone(count: int) -> Odds:
+    """For so many readings that need no network: each edge is where it should be, and nothing lies on it."""
+    in_place, no = (
+        np.tile(OFFSETS == 0, (count, 1)).astype(np.float32),
+        np.tile(np.array([1, 0], np.float32), (count, 1)),
+    )
+    return Odds(in_place, in_place, no, no)
 
 
 def inputs_of(strip: Floats, trail: Trail, ground: float, face: float, pooled: Flags) -> Inputs:

@@ -12,8 +12,8 @@ from lineament.reading.course import Course
 from lineament.reading.gaze import Gaze
 from lineament.reading.kernels import fit
 from lineament.reading.odds import best_shift, middles, near
-from lineament.reading.reader import Odds
-from lineament.reading.steps import sharpen
+from lineament.reading.reader import Odds, foregone
+from lineament.reading.steps import PLAIN_SPREAD, sharpen, stark_offsets
 from lineament.reading.view import Placing, median
 
 FIT_POINTS = 150
@@ -40,13 +40,19 @@ class Sight(NamedTuple):
     fitted: Floats  # the offsets of that outline
 
     @classmethod
-    def of(cls, gaze: Gaze, course: Course) -> Sight:
-        gaze, shown = gaze._replace(pools=[]), gaze.in_frame(course.trail)
-        odds = gaze.read(course.trail, strip := gaze.strip(course.trail), shown)
-        (offsets, spreads), (strays, doubts) = middles(odds.offsets), middles(odds.strays)
-        plain = sharpen(strip, course, gaze, offsets, spreads)
+    def of(cls, gaze: Gaze, course: Course, *, hasty: bool = False) -> Sight:
+        """A `hasty` one does without the network where it can, and then leaves the gaze's pools empty."""
+        gaze, shown, strip = gaze._replace(pools=[]), gaze.in_frame(course.trail), gaze.strip(course.trail)
+        if hasty and (offsets := stark_offsets(strip, course, gaze)) is not None:
+            odds, strays, spreads = foregone(len(shown)), np.zeros(len(shown)), np.full(len(shown), PLAIN_SPREAD)
+            plain, weights = np.ones(len(shown), bool), shown * 1.0
+        else:
+            odds = gaze.read(course.trail, strip, shown)
+            (offsets, spreads), (strays, doubts) = middles(odds.offsets), middles(odds.strays)
+            plain = sharpen(strip, course, gaze, offsets, spreads)
+            weights = shown * odds.covered[:, 0] / (np.maximum(spreads, 1) ** 2 * np.maximum(doubts, 1))
+            weights /= 1 + strays**2
         # With its defect taken off, even a vague edge speaks for the pose. The fit can sort plain ones itself.
-        weights = shown * odds.covered[:, 0] / (np.maximum(spreads, 1) ** 2 * np.maximum(doubts, 1) * (1 + strays**2))
         some = slice(None, None, 1 + len(offsets) // FIT_POINTS)
         cutoffs = WIDEST_CELLS, min(NARROWEST_SPREADS * median(spreads), NARROWEST_CELLS)
         sound = offsets - strays * ~plain

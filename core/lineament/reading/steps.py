@@ -26,11 +26,22 @@ SEAM_REACH, SEAM_GREYS = 1.5, 5.0  # a smaller change so near to where an edge w
 HALVING_REACH = 8.0  # a step so far from where the edge was read counts half
 FACE_SHARE, ENDLESS = 0.15, WIDTH / 2  # of the contrast: the face's own tone; and the offset when that does not end
 PLAIN_SPREAD = 0.5  # stands for such a measure's
+STARK_GREYS, STARK_SHARE, STARK_REACH = 60.0, 0.6, 1.2  # of contrast; of that in each step; from its place
 LEAST_SKIRT, BROAD_SHARE = 3, 0.5  # readings; and of those that face one way: with fewer, it is dust or a burr
 LEAST_VOTES, VAGUE_VOTE = 0.3, 0.5  # by which the holes' readings that face roughly that way must bear it out
 
-STEP = np.dtype([("offset", "f8"), ("alone", "?"), ("seamless", "?")], align=True)
+STEP = np.dtype([("offset", "f8"), ("rise", "f8"), ("alone", "?"), ("seamless", "?")], align=True)
 _ALIKE = np.cos(np.subtract.outer(*[np.arange(BEARINGS) * (2 * np.pi / BEARINGS)] * 2)).clip(0) ** 2
+
+
+def stark_offsets(strip: Floats, course: Course, gaze: Gaze) -> Floats | None:
+    """When every edge is in its place and goes straight from the face to the ground, there is nothing to read."""
+    contrast = gaze.ground - gaze.face
+    if abs(contrast) < STARK_GREYS:
+        return None
+    steps = _steps(strip, course.trail.rooms, np.zeros(len(course.motions)), gaze.face, gaze.ground)
+    stark = steps["alone"] & (np.abs(steps["offset"]) < STARK_REACH) & (steps["rise"] / contrast > STARK_SHARE)
+    return steps["offset"].copy() if stark.all() else None
 
 
 def sharpen(strip: Floats, course: Course, gaze: Gaze, offsets: Floats, spreads: Floats) -> Flags:
@@ -85,7 +96,7 @@ def _steps(strip: Floats, rooms: Floats, offsets: Floats, face: float, ground: f
             middle, step.alone = ENDLESS, True
         steps, places = _about(rises, read)
         seam = total(where((abs(places - read) < SEAM_REACH) & (places < middle - STEP_REACH), steps, 0.0))
-        step.offset, step.seamless = middle, abs(seam) < SEAM_GREYS
+        step.offset, step.rise, step.seamless = middle, rise, abs(seam) < SEAM_GREYS
     return found
 
 

@@ -13,6 +13,7 @@ from lineament.inspection.inspector import inspect, inspect_all, warm_up
 from lineament.inspection.reference import Reference
 from lineament.model.learn import learn
 from lineament.options import MatchOptions
+from lineament.reading import gaze, reader
 from lineament.recogniser import Recogniser
 from lineament.records import Pose
 from lineament_tools.simulation import CLEAN, Look, Part, Placed, photograph, teach_picture
@@ -136,6 +137,14 @@ def test_plain_edges_are_held_closely_to_the_tolerance(name, tolerance):
         within, beyond = (frame(STRAYING[name](depth), pose, look, seed=seed) for depth in depths)
         assert inspect(within, reference, pose).passed
         assert inspect(beyond, reference, pose).defects
+
+
+@pytest.mark.parametrize("depth", [5, 5.6, 6.2, 6.8])
+@pytest.mark.parametrize("name", ["bored", "side", "notch"])
+def test_an_edge_that_strays_within_a_wide_tolerance_is_no_extra_hole(name, depth):
+    for angle in range(0, 360, 70):
+        pose = Pose(140, 140, angle)
+        assert inspect(frame(STRAYING[name](depth), pose, seed=angle), drawn(tolerance=8), pose).passed
 
 
 @pytest.mark.parametrize("tolerance", [1, 2, 4])
@@ -369,3 +378,13 @@ def test_an_extra_hole_hard_by_a_corner_fails(wall_px):
         found = inspect(photograph([Placed(holed, pose)], (280, 280)), reference, pose)
         (defect,) = found.defects
         assert math.dist((defect.x, defect.y), pose.place((91 - wall_px, 61 - wall_px))) < 18
+
+
+@pytest.mark.parametrize("look", [CLEAN, Look(shadow=0), Look(ground=40, part=200)])
+def test_stark_edges_need_no_network_but_a_spot_among_them_does(look, monkeypatch):
+    asked = []
+    monkeypatch.setattr(gaze, "read", lambda design, *rest: asked.append(design.name) or reader.read(design, *rest))
+    assert inspect(frame(look=look), drawn(), POSE).passed
+    assert not asked
+    assert kinds(inspect(frame(PLATE - shapely.Point(10, -25).buffer(3), look=look), drawn(), POSE)) == ["extra_hole"]
+    assert asked[0] == "quick"
