@@ -24,7 +24,7 @@ from lineament.reading.outline import Outline
 from lineament.reading.sight import Sight
 from lineament.reading.trail import PITCH
 from lineament.reading.view import Placing, View
-from lineament.verify.appellants import LEAST_VISIBLE, SETTLED, SETTLED_VISIBLE, appellants
+from lineament.verify.appellants import LEAST_VISIBLE, SETTLED, SETTLED_VISIBLE, SOUND_EXACT, appellants
 from lineament.verify.fits import Fate, forget_verdict
 from lineament.verify.judge import judge
 from lineament.verify.ledger import Ledger, hold
@@ -36,7 +36,7 @@ from lineament.verify.walls import MATERIAL_THUMB
 
 UPHELD_SHARE, INSPECTED_SHARE = 0.95, 0.85  # of the outline in the frame must prove in place; less if it may be faulty
 SOUND_VISIBLE = 0.92  # of a fit that needs no appeal,
-EXACT_VISIBLE, SOUND_EXACT = 0.85, 0.85  # or so much, when this share of it is exactly in place
+EXACT_VISIBLE = 0.85  # or so much, when it is exact
 MOST_APPEALS = 12  # in a megapixel
 GAP_SPACINGS = 2.5  # between the ends of a contour that is closed
 TONE_DEPTH_PX, CUTOFFS_PX = 2.0, (3.0, 1.0)  # of the work level

@@ -23,6 +23,7 @@ from lineament.verify.tones import quantile, tone_of
 from lineament.verify.walls import shows_walls
 
 LEAST_VISIBLE, SETTLED_VISIBLE = 0.35, 0.97  # of an appellant; an accepted fit with more leaves nothing to decide
+SOUND_EXACT = 0.85  # of what lines up: with so much exactly in place, no shadow has blurred a fit
 LEAST_RADIUS_PX = 40.0  # the reader knows no smaller parts
 NEAR_SHARE = 0.75  # of its points have a clear edge within reach, one level coarser;
 NEAR_AND_VISIBLE = 1.25  # more, when so few are in place that the two shares would not add up to this
@@ -84,7 +85,8 @@ def appellants(bank: Bank, pyramid: Pyramid, ledger: Ledger, order: Ints, bench:
         if fit.visible < LEAST_VISIBLE:
             break
         eligible, fit.appealed = model.material != 0 and model.radius > LEAST_RADIUS_PX and not fit.appealed, True
-        if fit.visible + fit.outside >= SETTLED_VISIBLE:
+        covered = fit.exact > SOUND_EXACT and fit.company > 0  # what it lacks lies under something else
+        if covered or fit.visible + fit.outside >= SETTLED_VISIBLE:
             found[count, 0], found[count, 1] = number, SETTLED
             count += fit.fate == Fate.ACCEPTED
             continue
@@ -96,6 +98,6 @@ def appellants(bank: Bank, pyramid: Pyramid, ledger: Ledger, order: Ints, bench:
                 alike = fit.model == other.model and fit.flipped == other.flipped
                 eligible &= place != SETTLED and not (alike and length(fit.turn - other.turn) < SAME_TURN_RAD)
         eligible &= rivals < MOST_RIVALS and not shows_walls(pyramid.plane, model, fit)
-        if eligible and _lies_apart(bank, pyramid, fit, bench) and _has_edges_near(bank, pyramid, fit, bench.probes):
+        if eligible and _has_edges_near(bank, pyramid, fit, bench.probes) and _lies_apart(bank, pyramid, fit, bench):
             found[count, 0], found[count, 1], count = number, place, count + 1
     return found, count

@@ -108,7 +108,7 @@ def proposals_like(fits: Table) -> Table:
 @inline
 def forget_verdict(fit: Row) -> None:
     """Clear what the judge adds to, or may not reach."""
-    fit.visible = fit.hole = fit.filled = fit.excess = fit.covers = fit.leaks = fit.overruns = 0
+    fit.visible = fit.hole = fit.filled = fit.excess = fit.company = fit.covers = fit.leaks = fit.overruns = 0
 
 
 @step

@@ -100,16 +100,20 @@ def drawing(path, index):
 
 
 @cache
-def station(folder, index, px_per_mm, tolerance):
-    library = Library(folder / f"{index}-{px_per_mm}-{tolerance}.db", create=True)
-    library.teach("part", drawing(folder / "part.dxf", index), px_per_mm=px_per_mm, tolerance=f"{tolerance}mm")
+def station(folder, indices, px_per_mm, tolerance):
+    library = Library(folder / f"{hash((indices, px_per_mm, tolerance))}.db", create=True)
+    for index in indices:
+        library.teach(str(index), drawing(folder / "part.dxf", index), px_per_mm=px_per_mm, tolerance=f"{tolerance}mm")
     return library.station()
 
 
-def outcome(folder, one):
-    found = station(folder, one.index, one.px_per_mm, one.tolerance).find(one.photo.image).detections
+def outcome(folder, one, among):
+    indices = tuple(range(PARTS)) if among else (one.index,)
+    found = station(folder, indices, one.px_per_mm, one.tolerance).find(one.photo.image).detections
     if not found:
         return "not found"
+    if [each.model for each in found] != [str(one.index)]:
+        return "misnamed or doubled" + ", as ambiguous" * all(each.ambiguous for each in found)
     inspection = found[0].inspection
     return "passed" if inspection.passed else "defective" if inspection.defects else "unseen"
 
@@ -120,12 +124,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="seed")
     parser.add_argument("--across", type=int, default=200, help="px")
     parser.add_argument("--tight", action="store_true")
+    parser.add_argument("--among", action="store_true", help="teach all parts, of which half are close siblings")
     given, tally = parser.parse_args(), defaultdict(Counter)
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(given.first, given.first + given.count):
             for kind in (None, KINDS[seed // len(LOOKS) % len(KINDS)]):
                 one = case(seed, kind, given.across, given.tight)
-                result = outcome(Path(folder), one)
+                result = outcome(Path(folder), one, given.among)
                 for group in ("all", one.look[1], *([kind] if kind else [])):
                     tally["defective" if kind else "good", group][result] += 1
     for (truth, group), counts in sorted(tally.items()):
