@@ -212,7 +212,7 @@ def test_another_frame_size_and_an_unplaced_camera_are_refused(run, robot, tmp_p
     )
 
 
-@pytest.mark.parametrize(("wall", "turn"), [(40, 0), (40, 180), (70, 0), (110, 0), (160, 180)])
+@pytest.mark.parametrize(("wall", "turn"), [(40, 0), (40, 180), (70, 0), (70, 180), (110, 0), (160, 180)])
 def test_a_thick_parts_walls_are_no_material_and_hide_no_notch(robot, tmp_path, wall, turn):
     plate = shapely.box(-40, -25, 40, 25) - shapely.box(25, 10, 40, 25) - shapely.Point(-15, 0).buffer(14, 64)
     library = Library(tmp_path / "parts.db", create=True)

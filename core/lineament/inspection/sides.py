@@ -10,6 +10,7 @@ import numpy as np
 from lineament.arrays import Flags, Floats, Places
 
 RASTER_PX = 0.75  # to within which a model's body is known
+BAY_PX = 4.0  # by which a wall may seem wider than it is
 HALVINGS = 4
 SLICES = 6  # through a part's height
 
@@ -23,16 +24,16 @@ class Sides(NamedTuple):
         return np.asarray(((self.foot - places) * (1 - 1 / self.magnification) * normals.conj()).real)
 
     def shown_widths(self, is_top: Callable[[Places], Flags], places: Places, normals: Places) -> Floats:
-        """Round a bend or near a corner, a normal leaves the wall sooner than beside a straight edge."""
-        widths = self.widths(places, normals)
-        at = np.flatnonzero(widths > RASTER_PX)
-        at = at[~self.covers(is_top, places[at] + normals[at] * (widths[at] - RASTER_PX))]
-        shown, step = widths[at] / 2, widths[at] / 4
+        """Round a bend or near a corner, a normal leaves the wall sooner than at a straight edge; in a bay, later."""
+        widths = self.widths(places, normals).clip(0)
+        sooner = (widths > RASTER_PX) & ~self.covers(is_top, places + normals * (widths - RASTER_PX))
+        later = self.covers(is_top, places + normals * (widths + RASTER_PX)) & ~sooner
+        at = np.flatnonzero(sooner | later)
+        shown = np.where(sooner, widths / 2, widths + BAY_PX / 2)[at]
+        step = np.where(sooner, widths, BAY_PX)[at] / 4
         for _ in range(HALVINGS):
-            shown, step = (
-                shown + np.where(self.covers(is_top, places[at] + normals[at] * shown), step, -step),
-                step / 2,
-            )
+            shown += np.where(self.covers(is_top, places[at] + normals[at] * shown), step, -step)
+            step /= 2
         widths[at] = shown
         return widths
 

@@ -22,7 +22,7 @@ GAUGED_REACH_PX = 4.0  # stands in for the tolerance of a model that has only ga
 ON_TOP_SHARE = 0.9  # of the outline within a neighbour: with this much in sight, the part lies on that one
 SHARP_SPREAD, CLEAR_SPREAD = 1.3, 3.0  # of a reading at a plain edge, and the most for one that is trusted
 SLENDER_SHARE = 0.25  # of its length: a narrower part's width tells nothing of its scale
-WIDE_WALL_PX = 2.0  # a wider one shows whether it looks like the top
+WIDE_WALL_PX, LIKE_TOP = 2.0, 0.03  # a wider one shows whether it looks like the top, to this share of the contrast
 LOCAL_FACTOR = 1.1  # times the tolerance, from the fitted outline: a scale that is slightly off hides no defect
 BEND_POWER = 12  # a slow bend shows only in the offsets, which count as their chance to this power
 PLAIN_SLACK = 0.1  # a plain step that is this much short of its limit is within it, whatever was read
@@ -114,9 +114,10 @@ def _behind_walls(sight: Sight, reference: Reference, sides: Sides) -> tuple[Sig
         return reference.solid(placing.taken_back(places))
 
     normals = placing.turned(course.read.normals) / abs(placing.turn)
-    widths = sides.shown_widths(is_top, placing.placed(trail.places), normals).clip(0)
+    widths = sides.shown_widths(is_top, placing.placed(trail.places), normals)
     lifts, wide = widths / course.cell, widths > WIDE_WALL_PX
-    if not wide.any() or median(sight.offsets[wide] / lifts[wide]) <= 0.5:
+    gaze, middles = sight.gaze, (trail.places + trail.strides * lifts / 2)[wide]
+    if not wide.any() or abs(median(gaze.tones(middles)) - gaze.face) > LIKE_TOP * abs(gaze.ground - gaze.face):
         return sight, ~sight.shown
     trail = trail._replace(places=trail.places + trail.strides * lifts)
     sight = Sight.of(sight.gaze, course._replace(trail=trail))
