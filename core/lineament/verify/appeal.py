@@ -25,6 +25,7 @@ from lineament.reading.sight import Sight
 from lineament.reading.trail import PITCH
 from lineament.reading.view import Placing, View
 from lineament.verify.appellants import LEAST_VISIBLE, SETTLED, SETTLED_VISIBLE, SOUND_EXACT, appellants
+from lineament.verify.contenders import PILE_FITS
 from lineament.verify.fits import Fate, forget_verdict
 from lineament.verify.judge import judge
 from lineament.verify.ledger import Ledger, hold
@@ -63,6 +64,8 @@ def hear_appeals(search: Search, courses: Callable[[int], Course]) -> None:
     fits, pyramid = search.tried, search.pattern.pyramid
     if not any(LEAST_VISIBLE <= share < SETTLED_VISIBLE for share in fits["visible"].tolist()):
         return
+    if np.count_nonzero(fits["fate"][fits["covers"] > 1] == Fate.ACCEPTED.value) >= PILE_FITS:
+        return  # in a pile hardly any fit lies apart, and asking each would slow every frame
     found, count = appellants(search.bank, pyramid, search.ledger, (-fits["visible"]).argsort(), search.bench)
     places, heard = dict[int, list[int]](), 0
     for number, place in found[:count].tolist():
