@@ -104,12 +104,11 @@ def _looked_at(
         face = Face.of(seen)
         if _is_settled(face.spots, face.chances, HARMLESS_SPOT, course.cell):
             return seen, face
-    if sides:
-        sight = Sight.of(Gaze.at(view, placing, THOROUGH, course), course)
-    else:
-        placing = sight.placing if sight.calm else Sight.of(sight.gaze, rough).consensus()
-        sight = Sight.of(Gaze.at(view, placing, THOROUGH, course), course).calmed()
-    seen = survey(sight, reference, neighbours, sides)
+    if not sides:
+        widest = sight if sight.calm or rough is course else Sight.of(sight.gaze, rough)
+        placing = sight.placing if sight.calm else widest.consensus()
+    sight = Sight.of(Gaze.at(view, placing, THOROUGH, course), course)
+    seen = survey(sight if sides else sight.calmed(), reference, neighbours, sides)
     return seen, Face.of(seen)
 
 
