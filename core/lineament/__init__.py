@@ -12,20 +12,19 @@ import importlib
 from typing import TYPE_CHECKING
 
 from lineament.errors import LineamentError
-from lineament.job import Job
-from lineament.options import Framing, MatchOptions, SearchOptions
+from lineament.options import Framing, Job, MatchOptions, SearchOptions
 from lineament.records import Detection, Pose, Result, Unknown
 
 _LAZY = {
     "Calibration": "lineament.calibration.camera",
-    "Learnt": "lineament.files.library",
-    "Lesson": "lineament.files.lessons",
-    "Library": "lineament.files.library",
+    "Learnt": "lineament.library.library",
+    "Lesson": "lineament.library.lessons",
+    "Library": "lineament.library.library",
     "Optics": "lineament.calibration.optics",
-    "PictureSource": "lineament.files.sources",
+    "PictureSource": "lineament.library.sources",
     "Recogniser": "lineament.recogniser",
     "Station": "lineament.station",
-    "Teaching": "lineament.files.lessons",
+    "Teaching": "lineament.library.lessons",
     "Traits": "lineament.model.traits",
     "pickable": "lineament.picking.order",
     "read_calibration": "lineament.calibration.file",
@@ -36,10 +35,10 @@ if TYPE_CHECKING:
     from lineament.calibration.camera import Calibration
     from lineament.calibration.file import read_calibration
     from lineament.calibration.optics import Optics
-    from lineament.files.lessons import Lesson, Teaching
-    from lineament.files.library import Learnt, Library
     from lineament.files.pictures import read_picture
-    from lineament.files.sources import PictureSource
+    from lineament.library.lessons import Lesson, Teaching
+    from lineament.library.library import Learnt, Library
+    from lineament.library.sources import PictureSource
     from lineament.model.traits import Traits
     from lineament.picking.order import pickable
     from lineament.recogniser import Recogniser

@@ -11,24 +11,24 @@ from itertools import compress
 
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Grey, Table
-from lineament.clock import Clock
 from lineament.errors import LineamentError
+from lineament.extract.descriptors import KINDS
 from lineament.extract.edges import ROW_STRIDE
-from lineament.extract.pattern import MOST_RAISE, Pattern, cells_of, widened
-from lineament.extract.plane import FLAT, Plane
+from lineament.extract.line_pattern import MOST_RAISE, Pattern, cells_of, widened
 from lineament.extract.pyramid import build_pyramid
-from lineament.extract.sampling import raw_place
+from lineament.geometry.plane import FLAT, Plane
+from lineament.geometry.plane_maps import raw_place
 from lineament.model.bank import only, pack
 from lineament.model.model import Model, outline_of
 from lineament.options import SearchOptions
-from lineament.propose.index import Index, Nursery, renumbered
+from lineament.propose.indexed.index import Index, Nursery, renumbered
+from lineament.propose.indexed.lookup import WHOLE_FRAME_LEVEL
 from lineament.propose.methods import SUBSETS_KEPT, Methods, warm_up
-from lineament.propose.pieces import KINDS
-from lineament.propose.sweeper import WHOLE_FRAME_LEVEL
 from lineament.records import Method, Result, Unknown, contains, middle_of
-from lineament.verify.ledger import new_ledger
-from lineament.verify.report import Motions, detections_of
+from lineament.runtime.arrays import Flags, Floats, Grey, Table
+from lineament.runtime.stage_timer import Clock
+from lineament.verify.detections import Motions, detections_of
+from lineament.verify.hypothesis_table import new_ledger
 from lineament.verify.search import Search
 
 MOST_DEAD = 0.25  # of the bank may be replaced or removed models before it is packed again
@@ -148,7 +148,7 @@ class Recogniser:
 
     def warm_up(self, method: Method = "auto") -> None:
         """Compile or load every kernel that a search needs, so that the first frame is as quick as the rest."""
-        from lineament.model.learn import learn
+        from lineament.learn.learn import learn
         from lineament.track.changes import raw_shift
         from lineament.track.tracker import Tracker
 

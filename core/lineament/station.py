@@ -9,22 +9,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lineament.arrays import Floats, Grey
 from lineament.calibration import reporting
 from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
-from lineament.extract.plane import FLAT
+from lineament.geometry.plane import FLAT
 from lineament.inspection.verdict import verdict_of
-from lineament.job import Job
 from lineament.model.traits import Traits
-from lineament.options import SearchOptions
+from lineament.options import Job, SearchOptions
 from lineament.picking.order import for_picking
 from lineament.recogniser import Recogniser
 from lineament.records import Detection, Method, Result
+from lineament.runtime.arrays import Floats, Grey
 
 if TYPE_CHECKING:
-    from lineament.files.workpieces import Workpieces
-    from lineament.inspection.sides import Sides
+    from lineament.geometry.side_walls import Sides
+    from lineament.library.part_geometry import Workpieces
     from lineament.picking.grips import Workpiece
     from lineament.track.tracker import Tracker
 
@@ -112,7 +111,7 @@ class Station:
 
     def _sides(self, part: Detection) -> Sides | None:
         """Of a part whose walls are wide enough to show."""
-        from lineament.inspection.sides import Sides
+        from lineament.geometry.side_walls import Sides
 
         if not (rectifier := self.optics.rectifier) or not self._traits(part.model).height_mm:
             return None
@@ -153,8 +152,8 @@ class Station:
 def warm_up_traits() -> None:
     """Compile or load the kernels for heights, inspection and pick points."""
     from lineament.inspection import inspector
-    from lineament.propose import lifted
+    from lineament.propose.indexed import wall_erosion
 
-    lifted.warm_up()
+    wall_erosion.warm_up()
     inspector.warm_up()
     importlib.import_module("lineament.picking.picker")  # or the first frame would

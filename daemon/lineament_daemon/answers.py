@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
-from lineament.arrays import Grey
 from lineament.records import Method, Result
+from lineament.runtime.arrays import Grey
 from lineament_daemon.frames import Frame
 from lineament_daemon.protocol import Map
 

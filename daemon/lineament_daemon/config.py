@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from lineament.errors import LineamentError
-from lineament.job import Job
-from lineament.options import SearchOptions
+from lineament.options import Job, SearchOptions
 from lineament_daemon import protocol
 from lineament_daemon.addresses import check_endpoint, host_and_port, is_local, is_loopback
 from lineament_daemon.gateways.config import GatewaysConfig

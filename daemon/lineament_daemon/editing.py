@@ -15,15 +15,15 @@ from typing import Any, TypeVar
 import numpy as np
 import structlog
 
-from lineament.arrays import Places
 from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
-from lineament.files.lessons import Lesson, Teaching
 from lineament.files.pictures import decode_pixels
-from lineament.files.sources import DrawingSource
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
+from lineament.library.lessons import Lesson, Teaching
+from lineament.library.sources import DrawingSource
 from lineament.model.traits import Traits
 from lineament.options import Framing, MatchOptions
+from lineament.runtime.arrays import Places
 from lineament_daemon.cameras import Camera
 from lineament_daemon.pipeline import Pipeline
 from lineament_daemon.protocol import Map

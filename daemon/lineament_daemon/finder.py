@@ -10,13 +10,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import structlog
 
-from lineament.arrays import Grey
 from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
-from lineament.files.library import Library
-from lineament.job import Job
-from lineament.options import SearchOptions
+from lineament.library.library import Library
+from lineament.options import Job, SearchOptions
 from lineament.records import Result
+from lineament.runtime.arrays import Grey
 from lineament.station import OutdatedError, Station
 from lineament.track.tracker import Tracker
 from lineament_daemon.config import Config

@@ -10,8 +10,8 @@ from functools import partial
 
 import structlog
 
-from lineament.cores import CORES
 from lineament.errors import LineamentError
+from lineament.runtime.parallel import CORES
 from lineament_daemon.answers import Answer, error_message, result_message
 from lineament_daemon.cameras import Camera, Cameras, Job
 from lineament_daemon.config import Config

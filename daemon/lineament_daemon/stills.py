@@ -6,8 +6,8 @@ import secrets
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from lineament.arrays import Grey
 from lineament.errors import LineamentError
+from lineament.runtime.arrays import Grey
 from lineament_daemon.answers import Answer
 
 MOST_KEPT, MOST_KEPT_BYTES = 16, 256 << 20

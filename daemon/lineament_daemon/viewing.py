@@ -13,11 +13,11 @@ from pathlib import PurePath
 import cv2
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Places
 from lineament.errors import LineamentError
-from lineament.explain.inquiry import explain
+from lineament.explain.diagnosis import explain
 from lineament.files import drawings
 from lineament.files.pictures import decode_pixels, to_grey
+from lineament.runtime.arrays import Floats, Grey, Places
 from lineament_daemon.answers import Answer
 from lineament_daemon.cameras import Camera
 from lineament_daemon.pipeline import Pipeline

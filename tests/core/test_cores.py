@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 
-from lineament.cores import begun, together
+from lineament.runtime.parallel import begun, together
 
 
 def test_work_is_done_once_whoever_asks():

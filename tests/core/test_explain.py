@@ -9,12 +9,12 @@ import pytest
 import shapely
 
 from lineament import Lesson, Library, LineamentError, MatchOptions, Optics, PictureSource, Pose, SearchOptions
-from lineament.explain.hearing import Hearing
-from lineament.explain.inquiry import explain
+from lineament.explain.diagnosis import explain
 from lineament.explain.reasons import is_mere_rim, never_judged
-from lineament.explain.refusals import refusal
+from lineament.explain.rejections import refusal
+from lineament.explain.search_trace import Hearing
 from lineament.files.pictures import read_picture, write_picture
-from lineament.verify.fits import PROPOSAL, Fate
+from lineament.refine.hypotheses import PROPOSAL, Fate
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Placed
 

@@ -13,7 +13,7 @@ import pytest
 from numba.extending import is_jitted
 
 import lineament
-from lineament import jit, kernel_cache
+from lineament.runtime import jit, kernel_cache
 
 CALLER = """
 from lineament.jit import kernel

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numba import njit
 
-from lineament.lanes import LANES, greatest, lane_numbers, lanes_of, total, where
-from lineament.memory import load, load_pairs, read, store
+from lineament.runtime.simd import LANES, greatest, lane_numbers, lanes_of, total, where
+from lineament.runtime.simd_memory import load, load_pairs, read, store
 
 
 @njit

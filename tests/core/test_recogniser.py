@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from lineament.errors import LineamentError
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament_tools import simulation
@@ -102,7 +102,9 @@ def test_pure_noise_gives_no_report(recogniser):
 
 def test_a_search_that_the_budget_cuts_short_says_so_and_is_never_wrong(recogniser, heap, monkeypatch):
     whole, ticks, outcomes = recogniser.find(heap.image), count(), set()
-    monkeypatch.setattr("lineament.clock.perf_counter", lambda: next(ticks) / 1000)  # each look takes a millisecond
+    monkeypatch.setattr(
+        "lineament.runtime.stage_timer.perf_counter", lambda: next(ticks) / 1000
+    )  # each look takes a millisecond
     for budget_ms in (0.5, *range(2, 60, 3), 10_000):
         result = recogniser.find(heap.image, SearchOptions(budget_ms=budget_ms))
         assert wrong(result, heap.truth) == []

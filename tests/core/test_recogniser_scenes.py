@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import shapely
 
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose

@@ -7,13 +7,14 @@ import time
 
 import pytest
 
-from lineament import LineamentError, threads
-from lineament.threads import mapped, mapped_in_processes
+from lineament import LineamentError
+from lineament.runtime import processes
+from lineament.runtime.processes import mapped, mapped_in_processes
 
 
 @pytest.fixture(autouse=True)
 def two_workers(monkeypatch):
-    monkeypatch.setattr(threads, "CORES", 2)
+    monkeypatch.setattr(processes, "CORES", 2)
 
 
 def test_answers_keep_their_order_when_early_items_are_slow():

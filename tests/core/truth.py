@@ -9,8 +9,8 @@ import shapely
 from shapely import affinity
 
 from lineament.calibration.camera import projected
-from lineament.extract.plane import Plane
-from lineament.model.learn import learn
+from lineament.geometry.plane import Plane
+from lineament.learn.learn import learn
 from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose, wrapped

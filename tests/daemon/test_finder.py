@@ -5,8 +5,7 @@ from functools import partial
 import pytest
 
 from lineament import Library
-from lineament.job import Job
-from lineament.options import SearchOptions
+from lineament.options import Job, SearchOptions
 from lineament.recogniser import Recogniser
 from lineament_daemon.config import CameraConfig, Config
 from lineament_daemon.finder import Finder, LiveLibrary
@@ -25,7 +24,7 @@ def picks(live, scene):
 
 
 def test_a_frame_just_after_a_model_is_replaced_or_removed_is_answered(picked, parts, pictures, scene, monkeypatch):
-    monkeypatch.setattr("lineament.files.workpieces.Workpieces.prepare", lambda _: None)
+    monkeypatch.setattr("lineament.library.part_geometry.Workpieces.prepare", lambda _: None)
     live, file = LiveLibrary(Config(picked)), Library(picked)
     file.teach(parts[0].name, pictures[0], picks=["new=origin"], replace=True)
     file.remove(parts[1].name)
@@ -36,7 +35,7 @@ def test_a_frame_just_after_a_model_is_replaced_or_removed_is_answered(picked, p
 def test_a_part_that_was_never_seen_is_picked_while_the_file_is_damaged(
     picked, parts, pictures, scene, monkeypatch, prepared
 ):
-    monkeypatch.setattr("lineament.files.workpieces.PREPARED_MODELS", prepared)
+    monkeypatch.setattr("lineament.library.part_geometry.PREPARED_MODELS", prepared)
     live = LiveLibrary(Config(picked))
     Library(picked).teach(parts[1].name, pictures[1], picks=["later=origin"], replace=True)
     live.refresh()

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from lineament import kernel_cache
+from lineament.runtime import kernel_cache
 from lineament_tools.commands.config import SAMPLES
 
 SYSTEMD = Path(__file__).parents[2] / "systemd"

@@ -3,9 +3,9 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from lineament.reading import network
-from lineament.reading.network import QUICK, THOROUGH
-from lineament.reading.reader import read
+from lineament.edge_network import network
+from lineament.edge_network.network import QUICK, THOROUGH
+from lineament.edge_network.prediction import read
 from lineament_tools.training.examples import examples
 
 

@@ -14,8 +14,7 @@ import click
 
 from lineament.errors import LineamentError
 from lineament.inspection.verdict import parse_expected
-from lineament.job import Job, Order
-from lineament.options import SearchOptions
+from lineament.options import Job, Order, SearchOptions
 from lineament.records import Method
 
 PATH = click.Path(path_type=Path, readable=False)  # unchecked: whoever opens it names the cause

@@ -8,15 +8,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lineament.arrays import Grey
 from lineament.errors import LineamentError
 from lineament.files.drawings import is_drawing, read_drawing
 from lineament.files.pictures import read_picture
-from lineament.files.sources import PictureSource
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
+from lineament.library.sources import PictureSource
 from lineament.options import Framing
 from lineament.propose.huet.similar import Look
 from lineament.records import Box
+from lineament.runtime.arrays import Grey
 from lineament_tools.overlay import BLUE, GREEN, Canvas, canvas_of, draw_label
 
 SPAN_PX = 180  # a query is also learnt at this size, which is typical of a part

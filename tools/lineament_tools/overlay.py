@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lineament.arrays import Floats, Grey
-from lineament.files.sources import Sample
+from lineament.library.sources import Sample
 from lineament.records import Detection, Point, Pose, Result
+from lineament.runtime.arrays import Floats, Grey
 
 if TYPE_CHECKING:
     from lineament.picking.grips import Grip

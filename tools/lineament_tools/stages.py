@@ -5,9 +5,9 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from lineament.arrays import Grey, Places
 from lineament.explain.records import Explanation
 from lineament.records import Point
+from lineament.runtime.arrays import Grey, Places
 from lineament_tools.overlay import AMBER, BLUE, GREEN, RED, Canvas, Colour, canvas_of, draw_label, draw_points
 
 PANEL_PX = 800  # its longer side

@@ -12,12 +12,12 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from lineament.arrays import Grey, Places
 from lineament.calibration.camera import Calibration, posed
 from lineament.calibration.fit import MOST_RMS_PX, Fit, Residual, coverage_warnings, pairs, rms
 from lineament.calibration.lens import Lens
 from lineament.calibration.points import fit_points
 from lineament.errors import LineamentError
+from lineament.runtime.arrays import Grey, Places
 
 SQUARES_RANGE = (4, 40)  # along a side
 LEAST_CORNERS = 12

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from lineament.arrays import Floats, Places
 from lineament.calibration.lens import Lens, Where
 from lineament.errors import LineamentError
-from lineament.extract.plane import LEAST_DEPTH
+from lineament.geometry.plane import LEAST_DEPTH
+from lineament.runtime.arrays import Floats, Places
 
 MOST_STRETCH = 4.0  # the ratio of the coarsest to the finest millimetre anywhere in the frame
 MOST_HEIGHT_SHARE = 0.5  # of the camera's height

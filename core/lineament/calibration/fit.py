@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lineament.arrays import Floats, Places
 from lineament.calibration.camera import Calibration
+from lineament.runtime.arrays import Floats, Places
 
 LEAST_COVERAGE = 0.25  # of the frame, below which most millimetres are extrapolated
 MOST_RMS_PX = 3.0  # a fit that is worse describes no camera

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lineament.arrays import Floats, Places
-from lineament.extract.plane import bent
+from lineament.geometry.plane import bent
+from lineament.runtime.arrays import Floats, Places
 
 LEAST_SLOPE = 0.2  # of the distorted radius over the true one: below it, the polynomial is about to fold back
 MARGIN = 1.03  # of the frame's radius, within which the polynomial is trusted

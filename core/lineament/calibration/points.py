@@ -16,12 +16,12 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import fdtrc
 
-from lineament.arrays import Flags, Floats, Places
 from lineament.calibration.camera import Calibration, posed, projected
 from lineament.calibration.file import MAX_SIDE_PX
 from lineament.calibration.fit import MOST_RMS_PX, Fit, Residual, coverage_warnings, pairs, rms
 from lineament.calibration.lens import Lens
 from lineament.errors import LineamentError
+from lineament.runtime.arrays import Flags, Floats, Places
 
 LEAST_SPREAD = 0.01  # of the frame's diagonal: the points' RMS distance from their best line
 UNCHECKED_RMS_PX = 0.5  # a fit that is worse gives way even to one that has no point to spare

@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from lineament.arrays import Places
 from lineament.calibration.camera import Calibration, frame_grid, projected
 from lineament.calibration.lens import Where
-from lineament.extract.plane import FLAT, Plane
+from lineament.geometry.plane import FLAT, Plane
+from lineament.runtime.arrays import Places
 
 SQUARE_PX = 0.02  # a plane that is nowhere farther from the frame is the frame
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from lineament.calibration.rectifier import Rectifier
-from lineament.extract.plane import Plane
-from lineament.extract.sampling import local_frame, times
-from lineament.jit import kernel
+from lineament.geometry.plane import Plane
+from lineament.geometry.plane_maps import local_frame
+from lineament.geometry.vectors import times
 from lineament.records import Detection, Pose, WorldPose, wrapped
+from lineament.runtime.jit import kernel
 
 _NUDGE = 1e-3  # of a step
 # `replace` would take as long as all the rest of reporting.

@@ -7,10 +7,10 @@ import math
 import cv2
 import numpy as np
 
-from lineament.arrays import Grey, Places
-from lineament.border import border_of
 from lineament.calibration.rectifier import Rectifier
 from lineament.errors import LineamentError
+from lineament.extract.border import border_of
+from lineament.runtime.arrays import Grey, Places
 
 LARGEST_SIDE_PX = 8000
 PLAIN_BORDER_SHARE = 0.3  # of a picture's range of greys: a border that varies less is bare ground

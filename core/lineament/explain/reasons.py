@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lineament.arrays import Table
-from lineament.explain.hearing import Attempt
 from lineament.explain.records import Reason
+from lineament.explain.search_trace import Attempt
 from lineament.options import SCALE_LIMITS, MatchOptions, SearchOptions
 from lineament.records import contains, wrapped
-from lineament.verify.contenders import SAME_PLACE
-from lineament.verify.fits import Fate
-from lineament.verify.judge import ANGLE_SLACK_RAD
+from lineament.refine.hypotheses import Fate
+from lineament.runtime.arrays import Table
+from lineament.verify.candidates import SAME_PLACE
+from lineament.verify.verifier import ANGLE_SLACK_RAD
 
 SCALE_SLACK = 0.004  # what a measured size may err by
 SCALE_ROOM, ANGLE_ROOM_DEG = 0.02, 5.0  # that advice leaves beyond the measured value

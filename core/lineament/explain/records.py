@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lineament.arrays import Flags, Places
 from lineament.records import Stage
+from lineament.runtime.arrays import Flags, Places
 
 Step = Literal["teaching", "contours", "proposals", "check", "judge", "compete", "report"]
 

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Ints, Table
 from lineament.extract.edges import ROW_STRIDE
-from lineament.extract.plane import Plane
-from lineament.extract.sampling import carried, cross, dot, length, local_plane, place_in, times, unit
-from lineament.jit import inline, kernel, step
-from lineament.lanes import Lanes
-from lineament.memory import read
+from lineament.extract.sampling import place_in
+from lineament.geometry.plane import Plane
+from lineament.geometry.plane_maps import carried, local_plane
+from lineament.geometry.vectors import cross, dot, length, times, unit
+from lineament.runtime.arrays import Flags, Ints, Table
+from lineament.runtime.jit import inline, kernel, step
+from lineament.runtime.simd import Lanes
+from lineament.runtime.simd_memory import read
 
 LINK_REACH_PX = 2
 SHARPEST_TURN_COS = -0.5  # 120°: a contour must be able to round the tip of a tooth

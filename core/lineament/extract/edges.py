@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Ints, Table
-from lineament.jit import inline, kernel, step
+from lineament.runtime.arrays import Floats, Grey, Ints, Table
+from lineament.runtime.jit import inline, kernel, step
 
 TILE_PX = 16  # edges are looked for in chosen tiles of this size
 SCHARR_GAIN = 32.0

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Grey, Ints, Row, Table
 from lineament.extract.contours import Contours
-from lineament.extract.pattern import Pattern
-from lineament.extract.plane import Plane
-from lineament.extract.sampling import dot, local_frame, times, tone_at
+from lineament.extract.line_pattern import Pattern
+from lineament.extract.sampling import tone_at
 from lineament.extract.segments import STRETCH
-from lineament.jit import inline, kernel, step
+from lineament.geometry.plane import Plane
+from lineament.geometry.plane_maps import local_frame
+from lineament.geometry.vectors import dot, times
+from lineament.runtime.arrays import Flags, Floats, Grey, Ints, Row, Table
+from lineament.runtime.jit import inline, kernel, step
 
 # Lengths are in the pixels of the level.
 LEAST_STRETCH_PX = 8

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Grey, Ints
-from lineament.cores import CORES, begun, shares, together
-from lineament.extract.plane import FLAT, Plane
-from lineament.jit import kernel, step
+from lineament.geometry.plane import FLAT, Plane
+from lineament.runtime.arrays import Grey, Ints
+from lineament.runtime.jit import kernel, step
+from lineament.runtime.parallel import CORES, begun, shares, together
 
 LEVELS = 9  # the coarsest shows a part of 4,000 px as 16
 PIXELS_A_TASK = 1_000_000  # less is not worth waking another core for

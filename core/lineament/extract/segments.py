@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Floats, Ints, Places, Table
-from lineament.extract.sampling import cross, dot, length, times
-from lineament.jit import kernel, step
+from lineament.geometry.vectors import cross, dot, length, times
+from lineament.runtime.arrays import Floats, Ints, Places, Table
+from lineament.runtime.jit import kernel, step
 
 SAGITTA_SHARE = 0.07  # of a chord's length: a contour that strays farther from it is split
 SAGITTA_SIZE = 0.04  # of the pattern's size: so is one that strays farther than this, or a long side would hide a notch

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from lineament.arrays import Grey
 from lineament.errors import LineamentError
+from lineament.runtime.arrays import Grey
 
 Pixels: TypeAlias = NDArray[Any]  # (height, width), or with 1 to 4 channels: grey, grey and alpha, BGR, BGRA
 Picture: TypeAlias = Pixels | str | os.PathLike[str]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Places
 from lineament.errors import LineamentError
+from lineament.runtime.arrays import Places
 
 COLUMNS = ("x_px", "y_px", "x_mm", "y_mm")
 BOARD_COLUMNS = ("x_board", "y_board", "x_mm", "y_mm")

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Ints
-from lineament.inspection.survey import CLEAR_SPREAD, COVERED, EXTRA, MISSING, Survey
-from lineament.reading.kernels import nearest
-from lineament.reading.odds import FAR, middles
-from lineament.reading.outline import Outline
-from lineament.reading.trail import DEEPEST, Trail
+from lineament.edge_network.distributions import FAR, middles
+from lineament.edge_network.sample_points import DEEPEST, Trail
+from lineament.geometry.nearest import nearest
+from lineament.geometry.outline import Outline
+from lineament.inspection.comparison import CLEAR_SPREAD, COVERED, EXTRA, MISSING, Survey
+from lineament.runtime.arrays import Flags, Floats, Ints
 
 FAILING_CHANCE, LONE_CHANCE = 0.4, 0.6  # of two readings side by side; and of one alone, which may be dust
 DOUBTFUL_CHANCE, DOUBTFUL_READINGS = 0.2, 6  # so many in a row are too indistinct to pass

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Ints, Places, Table
 from lineament.errors import LineamentError
-from lineament.inspection.criteria import Feature, Gauge, px_per_unit
-from lineament.reading.outline import Outline
-from lineament.reading.view import median
+from lineament.geometry.outline import Outline
+from lineament.model.criteria import Feature, Gauge, px_per_unit
 from lineament.records import Point, Reading
+from lineament.runtime.arrays import Flags, Floats, Ints, Places, Table, median
 
 NEAR_PX = 10.0  # how far from its feature a gauge's point may lie
 FORM_PX = 0.4  # how far a nominal edge may stray from the line or circle that it is taken for

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Ints, Places
+from lineament.edge_network.distributions import FAR, chances_within, middles
+from lineament.edge_network.sample_points import Trail
+from lineament.edge_network.sampler import Gaze
+from lineament.geometry.least_squares import fit, motions
+from lineament.geometry.nearest import nearest
+from lineament.geometry.outline import Ring
+from lineament.inspection.comparison import Survey
 from lineament.inspection.deviations import Deviations
-from lineament.inspection.survey import Survey
-from lineament.reading.gaze import Gaze
-from lineament.reading.kernels import fit, motions, nearest
-from lineament.reading.odds import FAR, chances_within, middles
-from lineament.reading.outline import Ring
-from lineament.reading.trail import Trail
 from lineament.records import DefectKind
+from lineament.runtime.arrays import Flags, Floats, Ints, Places
 
 RIM_CELLS, RIM_CHANCE = 1.5, 0.55  # an opening's edge lies this near to a hole's shape, with this chance on average
 NARROWEST_CELLS = 3.0  # of an opening

@@ -7,22 +7,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Places
-from lineament.extract.plane import Plane
-from lineament.inspection.criteria import Tolerance
+from lineament.edge_network.distributions import FAR
+from lineament.edge_network.measurement import Sight
+from lineament.edge_network.network import QUICK, THOROUGH
+from lineament.edge_network.sampler import Gaze
+from lineament.extract.edge_search import Search
+from lineament.extract.image_sampler import View
+from lineament.geometry.nearest import nearest
+from lineament.geometry.plane import Plane
+from lineament.geometry.side_walls import Sides
+from lineament.geometry.similarity import Placing
+from lineament.inspection.comparison import Neighbour, Survey, survey
+from lineament.inspection.defects import flaws_of
 from lineament.inspection.deviations import deviations
-from lineament.inspection.face import Face
-from lineament.inspection.flaws import flaws_of
+from lineament.inspection.extra_holes import Face
 from lineament.inspection.reference import Reference
-from lineament.inspection.sides import Sides
-from lineament.inspection.survey import Neighbour, Survey, survey
-from lineament.reading.gaze import Gaze
-from lineament.reading.kernels import Search, nearest
-from lineament.reading.network import QUICK, THOROUGH
-from lineament.reading.odds import FAR
-from lineament.reading.sight import Sight
-from lineament.reading.view import Placing, View, median
+from lineament.model.criteria import Tolerance
 from lineament.records import Defect, Detection, Inspection, Pose, Reading
+from lineament.runtime.arrays import Floats, Grey, Places, median
 
 HARMLESS_EDGE, HARMLESS_SPOT = 0.03, 0.015  # chances of a defect. From there
 CERTAIN_CHANCE = 0.99  # up to this, a quick look leaves it in doubt,

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import cv2
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Grey, Ints, Places
+from lineament.edge_network.sample_points import PITCH
+from lineament.edge_network.sampled_outline import Course
 from lineament.errors import LineamentError
-from lineament.inspection.criteria import Gauge, Tolerance
+from lineament.extract.edge_search import Search
+from lineament.extract.image_sampler import View
+from lineament.geometry.outline import Outline, Ring, resampled
 from lineament.inspection.gauges import BoundGauge, bind
-from lineament.reading.course import Course
-from lineament.reading.kernels import Search
-from lineament.reading.outline import Outline, Ring, resampled
-from lineament.reading.trail import PITCH
-from lineament.reading.view import View, median
+from lineament.model.criteria import Gauge, Tolerance
 from lineament.records import Point, Pose
+from lineament.runtime.arrays import Flags, Floats, Grey, Ints, Places, median
 
 if TYPE_CHECKING:
-    from lineament.model.shape import Shape
+    from lineament.geometry.shape import Shape
 
 CORNER_DEG = 30.0  # a sharper turn is a corner, which the lens rounds off
 CORNER_PX = 2.0  # of outline on each side of a corner that is not measured

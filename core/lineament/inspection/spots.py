@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.arrays import Flags, Floats, Ints, Places
+from lineament.edge_network.sample_points import Trail
 from lineament.inspection.reference import PROBE_STEP_CELLS, Reference
-from lineament.jit import inline, kernel, step
-from lineament.lanes import LANES, Lanes, greatest, lanes_of, total, where
-from lineament.memory import load, store
-from lineament.reading.trail import Trail
+from lineament.runtime.arrays import Flags, Floats, Ints, Places
+from lineament.runtime.jit import inline, kernel, step
+from lineament.runtime.simd import LANES, Lanes, greatest, lanes_of, total, where
+from lineament.runtime.simd_memory import load, store
 
 LEAST_GREYS, GRAIN_FACTOR = 4.5, 2.5  # a spot differs from its surround by this, and by so many times the mean
 FEW_PROBES = 40  # among so few, a hole would itself make the mean

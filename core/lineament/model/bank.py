@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Grey, Ints, Row, Table
-from lineament.extract.sampling import times
-from lineament.jit import inline, macro
-from lineament.lanes import Lanes
-from lineament.memory import load_pairs, read
+from lineament.geometry.vectors import times
 from lineament.model.model import HEADER, NORMAL_STEPS, POINT, POSITION_STEPS, RUNGS, TURN, Model
+from lineament.runtime.arrays import Flags, Grey, Ints, Row, Table
+from lineament.runtime.jit import inline, macro
+from lineament.runtime.simd import Lanes
+from lineament.runtime.simd_memory import load_pairs, read
 
 
 class Bank(NamedTuple):

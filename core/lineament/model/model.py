@@ -8,9 +8,9 @@ import msgpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lineament.arrays import Floats, Grey, Ints, Table
 from lineament.options import MatchOptions
 from lineament.records import Point
+from lineament.runtime.arrays import Floats, Grey, Ints, Table
 
 DERIVATION = 11  # raise it whenever `learn` would give something else, so that libraries learn their models again
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from lineament.errors import LineamentError
-from lineament.inspection.criteria import Gauge, Tolerance, parse_gauges
-from lineament.picking.points import PickPoint, parse_picks
+from lineament.model.criteria import Gauge, Tolerance, parse_gauges
+from lineament.model.pick_points import PickPoint, parse_picks
 
 
 @dataclass(frozen=True, slots=True)

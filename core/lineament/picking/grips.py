@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Places
-from lineament.inspection.criteria import px_per_unit
+from lineament.geometry.similarity import Placing
 from lineament.inspection.reference import Reference
-from lineament.picking.points import PickPoint
-from lineament.reading.view import Placing
+from lineament.model.criteria import px_per_unit
+from lineament.model.pick_points import PickPoint
 from lineament.records import Point
+from lineament.runtime.arrays import Places
 
 FOOTPRINT_STEP_PX = 2.0  # between the places at which room is tested,
 MOST_STEPS = 48  # unless a side would need more than these

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from lineament.arrays import Grey, Places
 from lineament.calibration.optics import Optics
 from lineament.calibration.reporting import angle_of, heading_of, in_frame, in_world
-from lineament.extract.plane import Plane
-from lineament.job import Job
+from lineament.extract.image_sampler import View
+from lineament.geometry.plane import Plane
+from lineament.options import Job
+from lineament.picking.clearance import Crowd, Room
 from lineament.picking.grips import Grip, Workpiece
-from lineament.picking.lying import Lying
-from lineament.picking.room import Crowd, Room
-from lineament.reading.view import View
+from lineament.picking.placed_part import Lying
 from lineament.records import Detection, Pick, Unknown
+from lineament.runtime.arrays import Grey, Places
 
 
 class Picker:

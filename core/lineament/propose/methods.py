@@ -7,18 +7,18 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from lineament.arrays import Flags
 from lineament.model.bank import Bank
 from lineament.options import SearchOptions
 from lineament.propose.clemens.method import Gallery
-from lineament.propose.huet.catalogue import Catalogue
+from lineament.propose.huet.hierarchy import Catalogue
 from lineament.propose.huet.method import propose_by_hierarchy
-from lineament.propose.huet.unknown import Bystanders
-from lineament.propose.index import Index, Nursery
-from lineament.propose.stock import Stock
-from lineament.propose.sweeps import propose_by_index
+from lineament.propose.indexed.index import Index, Nursery
+from lineament.propose.indexed.passes import propose_by_index
+from lineament.propose.indexed.statistics import Stock
 from lineament.records import Method, Unknown
-from lineament.verify import appeal
+from lineament.runtime.arrays import Flags
+from lineament.unknown.detector import Bystanders
+from lineament.verify import edge_refit
 from lineament.verify.search import Search
 
 SMALL_SUBSET, SUBSETS_KEPT = 0.25, 16  # of the library; each camera may search its own
@@ -31,7 +31,7 @@ class Methods:
     def __init__(self, bank: Bank, live: Flags, labels: list[str], index: Index, earlier: Methods | None) -> None:
         self.stock, self._bank = Stock.of(index, bank.models[live]), bank
         self._narrowed = lru_cache(SUBSETS_KEPT)(partial(Methods._stock_of, weakref.proxy(self)))  # makes no cycle
-        self._courses = lru_cache(COURSES_KEPT)(partial(appeal.course_of, bank))
+        self._courses = lru_cache(COURSES_KEPT)(partial(edge_refit.course_of, bank))
         self.catalogue: Catalogue = Catalogue(bank, live, earlier.catalogue if earlier else None)
         self.gallery: Gallery = Gallery(bank, live, earlier.gallery if earlier else None)
         self.bystanders = Bystanders(self.catalogue, labels)
@@ -53,13 +53,13 @@ class Methods:
             propose_by_hierarchy(search, self.catalogue)
         else:
             self.gallery.propose(search, method)
-        appeal.hear_appeals(search, self._courses)
+        edge_refit.hear_appeals(search, self._courses)
         return self.bystanders.find(search, known, propose=method == "auto")
 
 
 def warm_up(method: Method = "auto") -> None:
     """Compile or load every kernel that a method can need, so that no frame has to wait for one."""
-    from lineament.model.learn import learn
+    from lineament.learn.learn import learn
     from lineament.recogniser import Recogniser  # which imports this module
 
     picture = np.full((96, 192), 200, np.uint8)
@@ -71,4 +71,4 @@ def warm_up(method: Method = "auto") -> None:
     recogniser.methods.catalogue.warm_up()
     search = recogniser.begin(picture[:96, :96], SearchOptions())
     recogniser.methods.run("auto", search)
-    appeal.warm_up(search)
+    edge_refit.warm_up(search)

@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from lineament.arrays import Flags, Grey, Table
-from lineament.extract.pattern import INTEREST_PX
-from lineament.extract.plane import Plane
-from lineament.extract.sampling import length, local_frame, local_plane, times
-from lineament.jit import kernel
+from lineament.extract.line_pattern import INTEREST_PX
+from lineament.geometry.plane import Plane
+from lineament.geometry.plane_maps import local_frame, local_plane
+from lineament.geometry.vectors import length, times
+from lineament.runtime.arrays import Flags, Grey, Table
+from lineament.runtime.jit import kernel
 
 LEVEL = 2  # of the pyramid: noise has shrunk to a seventh there, and a 3 px hole still shows
 LEAST_CHANGE, NOISE_MARGIN, MOST_CHANGE = 3, 2.5, 12  # grey levels; the margin is over the quieter cells' change

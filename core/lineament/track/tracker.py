@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Grey, Table
-from lineament.extract.pattern import cells_within, widened
-from lineament.extract.sampling import raw_place
+from lineament.extract.line_pattern import cells_within, widened
+from lineament.geometry.plane_maps import raw_place
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Box, Result, Unknown, contains, middle_of
+from lineament.refine.hypotheses import Fate
+from lineament.runtime.arrays import Grey, Table
 from lineament.track.changes import LEVEL, disturbed, find_changes, find_novelties, raw_shift, remember
 from lineament.track.identities import Identities, Sighting
 from lineament.verify.evidence import WHOLE
-from lineament.verify.fits import Fate
 from lineament.verify.search import CONFIRMED_SHARE, Search, Winners
 
 LEAST_SHIFT_PX = 2.0  # a frame: when most parts move so far together, what has only moved with them is not searched,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from lineament.arrays import Grey, Row
-from lineament.extract.sampling import clamp, dot, length, times, unit
-from lineament.jit import inline, step
-from lineament.lanes import LANES, lane_numbers, lanes_of, total, where
-from lineament.memory import load, store
+from lineament.geometry.vectors import clamp, dot, length, times, unit
 from lineament.model.model import INFORMATION_STEPS, STARTS_CONTOUR
+from lineament.runtime.arrays import Grey, Row
+from lineament.runtime.jit import inline, step
+from lineament.runtime.simd import LANES, lane_numbers, lanes_of, total, where
+from lineament.runtime.simd_memory import load, store
 
 LEAST_BAR, BAR_OF_CHANCES = 19.0, 2.8
 TOLERANCE_PX, RIMMED_TOLERANCE_PX = 1.0, 1.5  # of the work level

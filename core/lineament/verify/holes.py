@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.arrays import Grey, Row
-from lineament.extract.sampling import is_inside, length, local_frame, times
-from lineament.jit import inline, step
-from lineament.lanes import LANES, lanes_of, total, where
-from lineament.memory import load
+from lineament.extract.sampling import is_inside
+from lineament.geometry.plane_maps import local_frame
+from lineament.geometry.vectors import length, times
 from lineament.model.bank import cell_steps
-from lineament.verify.probes import Scene
-from lineament.verify.tones import FOREIGN, GLARE_SLOPE, PAST_BARE, SOLID, tone_of
+from lineament.refine.probes import Scene
+from lineament.runtime.arrays import Grey, Row
+from lineament.runtime.jit import inline, step
+from lineament.runtime.simd import LANES, lanes_of, total, where
+from lineament.runtime.simd_memory import load
+from lineament.verify.intensities import FOREIGN, GLARE_SLOPE, PAST_BARE, SOLID, tone_of
 
 PURE_THUMB, QUICK_THUMB = 240, 200  # a thumbnail's cells that are wholly material, and nearly so
 QUICK_STEP_CELLS, LEAST_QUICK_CELLS = 3, 10

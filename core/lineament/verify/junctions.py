@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 
-from lineament.arrays import Grey, Row
-from lineament.extract.sampling import cross, dot, length, times, unit
-from lineament.jit import inline, step
-from lineament.lanes import LANES
+from lineament.extract.edge_search import Wanted
+from lineament.geometry.vectors import cross, dot, length, times, unit
 from lineament.model.model import STARTS_CONTOUR
-from lineament.verify.probes import Scene, Wanted, look
-from lineament.verify.tones import COMPANY, depth_of, tone_of
+from lineament.refine.probes import Scene, look
+from lineament.runtime.arrays import Grey, Row
+from lineament.runtime.jit import inline, step
+from lineament.runtime.simd import LANES
+from lineament.verify.intensities import COMPANY, depth_of, tone_of
 
 SEEN_POINTS, LOST_POINTS = 3, 3  # before and after a junction
 LEAST_SEAM, SEAM_OF_GRAIN = 6.0, 4.0  # grey levels by which a cover differs; and so many times the material's grain

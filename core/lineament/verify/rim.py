@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.arrays import Grey, Row
-from lineament.extract.sampling import clamp, dot, times
-from lineament.jit import step
-from lineament.lanes import LANES, lanes_of, total
-from lineament.memory import load, read
+from lineament.geometry.vectors import clamp, dot, times
 from lineament.model.bank import cell_steps
+from lineament.refine.probes import Scene
+from lineament.runtime.arrays import Grey, Row
+from lineament.runtime.jit import step
+from lineament.runtime.simd import LANES, lanes_of, total
+from lineament.runtime.simd_memory import load, read
 from lineament.verify.holes import PURE_THUMB
-from lineament.verify.probes import Scene
-from lineament.verify.tones import tone_of
+from lineament.verify.intensities import tone_of
 
 # Shares of the contrast.
 RIM_STEP, RIM_BARE = 0.25, 0.85  # a face is so much barer than its rim, but less bare than this

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Grey, Ints, Table
-from lineament.clock import Clock
-from lineament.cores import CORES, shares, together
-from lineament.extract.pattern import Pattern
+from lineament.extract.line_pattern import Pattern
 from lineament.model.bank import Bank
-from lineament.verify.check import check_proposals
-from lineament.verify.compete import compete
-from lineament.verify.contenders import contenders
+from lineament.refine.hypotheses import Fate, proposals_like
+from lineament.refine.pose import polish
+from lineament.refine.probes import new_bench
+from lineament.runtime.arrays import Flags, Grey, Ints, Table
+from lineament.runtime.parallel import CORES, shares, together
+from lineament.runtime.stage_timer import Clock
+from lineament.verify.candidates import contenders
+from lineament.verify.cascade import Demands, try_fits
 from lineament.verify.evidence import bar_for
-from lineament.verify.fits import Fate, proposals_like
-from lineament.verify.ledger import Ledger, enter
-from lineament.verify.probes import new_bench
-from lineament.verify.refine import polish
-from lineament.verify.trial import Demands, try_fits
+from lineament.verify.gradient_check import check_proposals
+from lineament.verify.hypothesis_table import Ledger, enter
+from lineament.verify.suppression import compete
 
 TRIALS_BETWEEN_LOOKS = 200  # at the clock
 SHARE_OF_BAR = 0.0088  # the least share of an outline that could meet the bar, for each unit of the bar
@@ -156,3 +156,8 @@ class Search:
         together(polish_share, shares(len(numbers), min(len(numbers) // POLISHES_A_TASK, CORES)))
         self.clock.lap("polish", len(numbers))
         return winners
+
+
+def searched(live: Flags, search: Search) -> Flags:
+    """The models that a search may propose."""
+    return live & search.allowed if len(search.allowed) else live

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from lineament.arrays import Grey, Row
-from lineament.extract.sampling import length
-from lineament.jit import step
+from lineament.geometry.vectors import length
+from lineament.refine.hypotheses import Fate
+from lineament.refine.probes import Bench, Scene
+from lineament.runtime.arrays import Grey, Row
+from lineament.runtime.jit import step
 from lineament.verify.evidence import GLOSSY_SHARE, WHOLE, features_of, weigh_support
-from lineament.verify.excess import find_excess
-from lineament.verify.fits import Fate
+from lineament.verify.extra_material import find_excess
 from lineament.verify.holes import find_hole
+from lineament.verify.intensities import drop_foreign_edges, looks_like_ground, read_gaps, read_tones
 from lineament.verify.junctions import read_junctions
-from lineament.verify.probes import Bench, Scene
 from lineament.verify.rim import rim_of
-from lineament.verify.tones import drop_foreign_edges, looks_like_ground, read_gaps, read_tones
 
 # Shares of the contrast between material and ground.
 MOST_BLOTCH = 0.38  # where the material varies more, as bare metal does, greys prove nothing,

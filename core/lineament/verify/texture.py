@@ -6,14 +6,16 @@ import math
 
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Row
-from lineament.extract.sampling import carried, dot, length, times, tone_at, unit
-from lineament.jit import inline, step
-from lineament.lanes import LANES, Lanes, greatest, lane_numbers, lanes_of, total, where
-from lineament.memory import load, read, store
+from lineament.extract.sampling import tone_at
+from lineament.geometry.plane_maps import carried
+from lineament.geometry.vectors import dot, length, times, unit
 from lineament.model.bank import cell_steps
-from lineament.verify.probes import GRID_CELLS, MOST_PROBES, Bench, Scene
-from lineament.verify.refine import FULL_WEIGHT_GRADIENT, solve
+from lineament.refine.pose import FULL_WEIGHT_GRADIENT, solve
+from lineament.refine.probes import GRID_CELLS, MOST_PROBES, Bench, Scene
+from lineament.runtime.arrays import Floats, Grey, Row
+from lineament.runtime.jit import inline, step
+from lineament.runtime.simd import LANES, Lanes, greatest, lane_numbers, lanes_of, total, where
+from lineament.runtime.simd_memory import load, read, store
 
 BLOCKS, COVERED_SHARE = 6, 1 / 3  # along each side of a thumbnail; of them may be covered
 CLIMBING_STEPS = 12

@@ -3,7 +3,7 @@ import pytest
 import shapely
 
 from lineament.errors import LineamentError
-from lineament.model.shape import Shape
+from lineament.geometry.shape import Shape
 
 
 def random_part(seed):

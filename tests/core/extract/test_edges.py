@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from lineament.extract.contours import link_edges, trace_contours
 from lineament.extract.edges import ROW_STRIDE, TILE_PX, all_tiles, find_edges
-from lineament.extract.pattern import Pattern, cells_of
-from lineament.extract.plane import FLAT
+from lineament.extract.line_pattern import Pattern, cells_of
 from lineament.extract.pyramid import build_pyramid
+from lineament.geometry.plane import FLAT
 from lineament_tools.simulation import CLEAN, Part, disc, part, photograph, washer
 from tests.core.truth import at, texture
 

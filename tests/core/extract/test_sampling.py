@@ -8,11 +8,12 @@ from scipy import ndimage
 
 from lineament.extract.contours import trace_contours
 from lineament.extract.edges import all_tiles, find_edges
-from lineament.extract.plane import FLAT
 from lineament.extract.pyramid import build_pyramid
-from lineament.extract.sampling import grey_at, raw_place
-from lineament.lanes import LANES, lane_numbers
-from lineament.memory import store
+from lineament.extract.sampling import grey_at
+from lineament.geometry.plane import FLAT
+from lineament.geometry.plane_maps import raw_place
+from lineament.runtime.simd import LANES, lane_numbers
+from lineament.runtime.simd_memory import store
 from lineament_tools.simulation import CLEAN, Part, disc, photograph
 from tests.core.truth import at, homography, tilted_plane
 

@@ -14,7 +14,8 @@ import pytest
 import shapely
 
 from lineament import Lesson, Library, LineamentError, MatchOptions, PictureSource, Pose
-from lineament.model import learn, model
+from lineament.learn import learn
+from lineament.model import model
 from lineament_tools import simulation
 from lineament_tools.simulation import CLEAN, Look, Placed
 from tests.cell import write_dxf
@@ -208,9 +209,9 @@ def test_another_derivation_is_learnt_again_once(own_library, learnt, monkeypatc
 def test_processes_learn_outdated_models_again_and_keep_them(own_library, learnt, monkeypatch):
     before = contents(own_library)
     sql(own_library, "UPDATE derived SET derivation = 0 WHERE name != 'cam-3'")
-    monkeypatch.setattr("lineament.files.loading.MODELS_WORTH_PROCESSES", 5)
-    monkeypatch.setattr("lineament.files.loading.MODELS_AT_ONCE", 4)
-    monkeypatch.setattr("lineament.threads.CORES", 2)
+    monkeypatch.setattr("lineament.library.loading.MODELS_WORTH_PROCESSES", 5)
+    monkeypatch.setattr("lineament.library.loading.MODELS_AT_ONCE", 4)
+    monkeypatch.setattr("lineament.runtime.processes.CORES", 2)
     streamed = [(one.name, one.to_bytes()) for one in Library(own_library, processes=True).models()]
     assert streamed == list(before.items()) == list(contents(own_library).items())
     assert len(learnt) == 1  # the rest were learnt elsewhere
@@ -233,7 +234,7 @@ def test_each_scale_has_its_own_cached_models_and_old_ones_go(own_library, learn
     def width(px_per_mm):
         return np.ptp(Library(own_library).station(px_per_mm=px_per_mm).recogniser.outline("bar")[:, 0])
 
-    monkeypatch.setattr("lineament.files.store.KEPT_VIEWS", 2)
+    monkeypatch.setattr("lineament.library.store.KEPT_VIEWS", 2)
     Library(own_library).teach("bar", write_dxf(tmp_path / "bar.dxf", shapely.box(0, 0, 40, 15)), px_per_mm=2)
     learnt.clear()
     assert [width(scale) for scale in (None, 2, 3, 3, 4, 3)] == pytest.approx([80, 80, 120, 120, 160, 120], abs=1)

@@ -13,10 +13,10 @@ import numpy as np
 import shapely
 from shapely import affinity
 
-from lineament.inspection.criteria import Tolerance
+from lineament.geometry.shape import Shape
 from lineament.inspection.inspector import inspect
 from lineament.inspection.reference import Reference
-from lineament.model.shape import Shape
+from lineament.model.criteria import Tolerance
 from lineament.records import Pose
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, Placed

@@ -1,7 +1,7 @@
 import pytest
 
 from lineament.errors import LineamentError
-from lineament.inspection.criteria import Gauge, Tolerance, parse_gauges, read_gauges
+from lineament.model.criteria import Gauge, Tolerance, parse_gauges, read_gauges
 
 
 @pytest.mark.parametrize(("text", "pixels"), [("2", 2), ("1.5px", 1.5), ("0.5mm", 2), (" .25 MM ", 1)])

@@ -7,13 +7,13 @@ import shapely
 from shapely import affinity
 
 from lineament.calibration.camera import projected
+from lineament.edge_network import prediction, sampler
 from lineament.errors import LineamentError
-from lineament.inspection.criteria import Tolerance, parse_gauges
 from lineament.inspection.inspector import inspect, inspect_all, warm_up
 from lineament.inspection.reference import Reference
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
+from lineament.model.criteria import Tolerance, parse_gauges
 from lineament.options import MatchOptions
-from lineament.reading import gaze, reader
 from lineament.recogniser import Recogniser
 from lineament.records import Pose
 from lineament_tools.simulation import CLEAN, Look, Part, Placed, photograph, teach_picture
@@ -383,7 +383,9 @@ def test_an_extra_hole_hard_by_a_corner_fails(wall_px):
 @pytest.mark.parametrize("look", [CLEAN, Look(shadow=0), Look(ground=40, part=200)])
 def test_stark_edges_need_no_network_but_a_spot_among_them_does(look, monkeypatch):
     asked = []
-    monkeypatch.setattr(gaze, "read", lambda design, *rest: asked.append(design.name) or reader.read(design, *rest))
+    monkeypatch.setattr(
+        sampler, "read", lambda design, *rest: asked.append(design.name) or prediction.read(design, *rest)
+    )
     assert inspect(frame(look=look), drawn(), POSE).passed
     assert not asked
     assert kinds(inspect(frame(PLATE - shapely.Point(10, -25).buffer(3), look=look), drawn(), POSE)) == ["extra_hole"]

@@ -7,9 +7,9 @@ import pytest
 import shapely
 from shapely import affinity
 
-from lineament.inspection.criteria import Tolerance
 from lineament.inspection.inspector import inspect
 from lineament.inspection.reference import Reference
+from lineament.model.criteria import Tolerance
 from lineament.records import Pose
 from lineament_tools.simulation.camera import coverage
 from tests.core.inspection.photos import LOOKS

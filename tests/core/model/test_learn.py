@@ -6,7 +6,7 @@ import shapely
 from shapely import affinity
 
 from lineament.errors import LineamentError
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
 from lineament.model.model import Model
 from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser

@@ -2,7 +2,7 @@ import pytest
 import shapely
 
 from lineament import Library, LineamentError, Pose, pickable
-from lineament.picking.points import PickPoint
+from lineament.model.pick_points import PickPoint
 from lineament_tools import simulation
 from lineament_tools.simulation import Part, Placed
 from tests.cell import write_dxf

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import shapely
 
-from lineament.clock import Clock
 from lineament.extract.contours import CONTOUR_POINT
 from lineament.extract.segments import STRETCH
 from lineament.model.model import HEADER
@@ -14,6 +13,7 @@ from lineament.propose.clemens import pose_array
 from lineament.propose.clemens.features import Kind, find_features
 from lineament.propose.clemens.matches import extend, initial_matches
 from lineament.propose.clemens.method import ALGORITHMS, Scenery
+from lineament.runtime.stage_timer import Clock
 
 ANY_ANGLE = np.zeros(1, HEADER)
 PLATE = shapely.Polygon([(0, 0), (90, 0), (90, 25), (55, 30), (60, 70), (30, 50), (0, 60)]).buffer(2)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from lineament.extract.descriptors import DIMENSIONS, PATCH, PIECE, WINDOW
 from lineament.model.model import ENTRY_STEPS, FLIPPED, HEADER, SCALE_STEPS_AN_OCTAVE, UNIT_SCALE_CODE
-from lineament.propose.index import REACH, VOTE, cast_votes, count_votes
-from lineament.propose.pieces import DIMENSIONS, PATCH, PIECE, WINDOW
-from lineament.propose.tree import PAYLOAD, plant
+from lineament.propose.indexed.index import REACH, VOTE, cast_votes, count_votes
+from lineament.propose.indexed.kd_tree import PAYLOAD, plant
 
 EVERY_MODEL = np.zeros(0, np.bool_)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
 from lineament.options import MatchOptions, SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose, wrapped

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import fft
 
-from lineament.extract.pattern import Pattern
-from lineament.extract.plane import FLAT
+from lineament.extract.descriptors import PATCH, WINDOW, WINDOW_POINTS, WINDOW_SPAN_PX, WINDOW_STEP_PX, describe_pieces
+from lineament.extract.line_pattern import Pattern
 from lineament.extract.pyramid import build_pyramid
-from lineament.propose.index import REACH
-from lineament.propose.pieces import PATCH, WINDOW, WINDOW_POINTS, WINDOW_SPAN_PX, WINDOW_STEP_PX, describe_pieces
+from lineament.geometry.plane import FLAT
+from lineament.propose.indexed.index import REACH
 from lineament_tools.simulation import CLEAN, bar, part, photograph
 from tests.core.truth import at
 

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from shapely import affinity
 
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
 from lineament.options import SearchOptions
-from lineament.propose.huet import catalogue, unknown
+from lineament.propose.huet import hierarchy
 from lineament.recogniser import Recogniser
 from lineament.records import Pose, Unknown
+from lineament.unknown import detector
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, Placed
 from tests.core.truth import tilted_plane
@@ -42,7 +43,7 @@ def test_a_foreign_part_gets_a_box_and_the_model_that_it_resembles(recogniser, p
     (found,) = recogniser.find(oversize.image).unknown
     assert bounds(found) == pytest.approx(oversize.truth[1].shape.bounds, abs=2.5)
     assert found.similar[0] == parts[4].name
-    assert len(set(found.similar)) == unknown.SIMILAR
+    assert len(set(found.similar)) == detector.SIMILAR
 
 
 def test_the_box_is_in_raw_pixels_under_a_lens(models, oversize):
@@ -112,12 +113,12 @@ def test_clutter_gives_a_bounded_answer(recogniser):
     result = recogniser.find(
         simulation.scene_of([Placed(nut, Pose(45 + k % 7 * 88, 40 + k // 7 * 78)) for k in range(42)]).image
     )
-    assert len(result.unknown) == unknown.MOST_UNKNOWN
-    assert sum(bool(one.similar) for one in result.unknown) == unknown.MOST_ASKED
+    assert len(result.unknown) == detector.MOST_UNKNOWN
+    assert sum(bool(one.similar) for one in result.unknown) == detector.MOST_ASKED
 
 
 def test_the_eigenmodes_find_what_the_full_product_finds_also_after_an_update(models, monkeypatch):
-    monkeypatch.setattr(catalogue, "LEAST_SIFTED", 20)
+    monkeypatch.setattr(hierarchy, "LEAST_SIFTED", 20)
     many = [learn(part.name, simulation.teach_picture(part)) for part in simulation.parts(48, seed=3, size=100)]
     first = Recogniser(many[:40])
     later = first.updated([*many[40:], replace(models[0], name=many[1].name)], [many[0].name]).methods.catalogue

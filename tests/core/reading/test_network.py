@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from lineament.reading.network import QUICK, THOROUGH, WEIGHTS, Arithmetic, scores, stored
-from lineament.reading.reader import inputs_of, read
-from lineament.reading.trail import BEARINGS, Trail, bearings, companies
-from lineament.reading.view import Placing, View
+from lineament.edge_network.network import QUICK, THOROUGH, WEIGHTS, Arithmetic, scores, stored
+from lineament.edge_network.prediction import inputs_of, read
+from lineament.edge_network.sample_points import BEARINGS, Trail, bearings, companies
+from lineament.extract.image_sampler import View
+from lineament.geometry.similarity import Placing
 from tests.core.inspection.scenes import reference, trial
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from lineament.extract.pattern import INTEREST_PX
-from lineament.extract.plane import FLAT
+from lineament.extract.line_pattern import INTEREST_PX
 from lineament.extract.pyramid import build_pyramid
+from lineament.geometry.plane import FLAT
 from lineament.model.model import HEADER
+from lineament.refine.hypotheses import FIT
 from lineament.track.changes import LEVEL, disturbed, find_changes, remember
-from lineament.verify.fits import FIT
 
 CELL = INTEREST_PX >> LEVEL
 

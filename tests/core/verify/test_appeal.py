@@ -9,7 +9,7 @@ import shapely
 from shapely import affinity
 
 from lineament import Library
-from lineament.model.learn import learn
+from lineament.learn.learn import learn
 from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose

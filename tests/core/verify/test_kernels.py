@@ -10,10 +10,10 @@ from lineament.extract.contours import CONTOUR_POINT
 from lineament.extract.pyramid import build_pyramid
 from lineament.model.model import NORMAL_STEPS, POSITION_STEPS
 from lineament.options import SearchOptions
-from lineament.verify.check import check_proposals, sweep_turns
-from lineament.verify.fits import FIT, Fate, proposals_like
-from lineament.verify.probes import new_bench
-from lineament.verify.refine import centre_on_edges, polish
+from lineament.refine.hypotheses import FIT, Fate, proposals_like
+from lineament.refine.pose import centre_on_edges, polish
+from lineament.refine.probes import new_bench
+from lineament.verify.gradient_check import check_proposals, sweep_turns
 from lineament_tools.simulation import CLEAN, Look, bar, part, photograph
 from tests.core.truth import at, model_of, taught, texture
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lineament import Recogniser, SearchOptions
-from lineament.arrays import Grey
-from lineament.propose.sweeper import WHOLE_FRAME_LEVEL
+from lineament.propose.indexed.lookup import WHOLE_FRAME_LEVEL
+from lineament.runtime.arrays import Grey
 from lineament_tools.findings import Cell, Table
 
 COPIED_BYTES, COPIES = 128_000_000, 5  # more than a processor's cache holds; the quickest copy counts

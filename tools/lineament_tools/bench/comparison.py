@@ -12,8 +12,8 @@ from typing import NamedTuple
 import cv2
 
 from lineament import Library, Optics, Station
-from lineament.arrays import Grey
 from lineament.records import wrapped
+from lineament.runtime.arrays import Grey
 from lineament_tools import console
 from lineament_tools.bench import peers
 from lineament_tools.bench.workload import MODELS_IN_VIEW, Sighting, Workload

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from lineament.arrays import Grey
-from lineament.border import border_of
-from lineament.files.sources import Sample
+from lineament.extract.border import border_of
+from lineament.library.sources import Sample
 from lineament.records import Pose, wrapped
+from lineament.runtime.arrays import Grey
 from lineament_tools.bench.workload import Sighting
 
 Find = Callable[[Grey], list[Sighting]]

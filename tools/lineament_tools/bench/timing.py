@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament import Library, LineamentError, Recogniser, Result, Station, read_picture
-from lineament.arrays import Grey
-from lineament.cores import CORES
-from lineament.threads import mapped
+from lineament.runtime.arrays import Grey
+from lineament.runtime.parallel import CORES
+from lineament.runtime.processes import mapped
 from lineament.track.tracker import Tracker
 from lineament_tools import console
 from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lineament import Lesson, Library, Optics, PictureSource, Pose, SearchOptions
-from lineament.arrays import Grey
-from lineament.files.loading import MODELS_WORTH_PROCESSES
 from lineament.files.pictures import write_picture
+from lineament.library.loading import MODELS_WORTH_PROCESSES
+from lineament.runtime.arrays import Grey
 from lineament_tools import console, simulation
 
 MODELS_IN_VIEW = 10  # built-in frames show only these, so that small libraries and slow matchers can search them too

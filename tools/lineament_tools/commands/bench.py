@@ -73,7 +73,7 @@ def command(
 
     from lineament import Library, Optics, Recogniser
     from lineament.files.pictures import SUFFIXES
-    from lineament.threads import in_fresh_process
+    from lineament.runtime.processes import in_fresh_process
     from lineament_tools.bench.timing import measure
     from lineament_tools.bench.workload import Workload, built_in
     from lineament_tools.findings import show, write

@@ -21,9 +21,10 @@ def command() -> None:
     """
     start = time.monotonic()
 
-    from lineament import Recogniser, kernel_cache
+    from lineament import Recogniser
     from lineament.calibration.reporting import in_frame
-    from lineament.extract.plane import FLAT
+    from lineament.geometry.plane import FLAT
+    from lineament.runtime import kernel_cache
     from lineament.station import warm_up_traits
 
     folder = kernel_cache.folder()

@@ -34,7 +34,7 @@ def sample(name: str) -> None:
 @click.option("--library", type=PATH, metavar="FILE", help="The library, if `serve` is given it as an option.")
 def check(file: Path, library: Path | None) -> None:
     """Check FILE, and the library, models, calibrations and keys that it names. A running daemon is not disturbed."""
-    from lineament.files.library import Library
+    from lineament.library.library import Library
     from lineament_daemon.config_file import load_config
     from lineament_daemon.keys import Keyring
 

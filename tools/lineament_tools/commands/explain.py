@@ -44,9 +44,9 @@ def command(
     options are those of the search that missed it.
     """
     from lineament.calibration.optics import Optics
-    from lineament.explain.inquiry import explain
-    from lineament.files.library import Library
+    from lineament.explain.diagnosis import explain
     from lineament.files.pictures import read_picture, write_picture
+    from lineament.library.library import Library
     from lineament_tools.stages import draw_stages
 
     options, optics, image = SearchOptions(**search), Optics.of(calibration, px_per_mm), read_picture(picture)

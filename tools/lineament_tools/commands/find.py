@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lineament.errors import LineamentError
-from lineament.job import Job
-from lineament.options import SearchOptions
+from lineament.options import Job, SearchOptions
 from lineament.records import Result, Verdict
 from lineament_tools import console
 from lineament_tools.arguments import (
@@ -27,7 +26,7 @@ from lineament_tools.report import ENCODING, write_report
 from lineament_tools.table import print_results
 
 if TYPE_CHECKING:
-    from lineament.arrays import Grey
+    from lineament.runtime.arrays import Grey
     from lineament.station import Station
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
@@ -66,7 +65,7 @@ def command(
     """
     from lineament import Library, Optics
     from lineament.files.pictures import SUFFIXES, read_picture
-    from lineament.threads import mapped
+    from lineament.runtime.processes import mapped
 
     # `file` echoes a path exactly as it was typed.
     files = [str(f) if Path(path).is_dir() else path for path in paths for f in files_in([Path(path)], SUFFIXES)]

@@ -18,7 +18,7 @@ from lineament_tools.arguments import json_option, library_option
 @json_option
 def command(library: Path, as_json: bool) -> None:
     """List a library's models, with the options that they were taught with."""
-    from lineament.files.store import Store
+    from lineament.library.store import Store
 
     models = Store(library).summaries()
     if as_json:

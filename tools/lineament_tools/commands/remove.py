@@ -15,7 +15,7 @@ from lineament_tools.console import counted
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 def command(library: Path, names: tuple[str, ...]) -> None:
     """Remove models from a library. When one name is unknown, none is removed."""
-    from lineament.files.store import Store
+    from lineament.library.store import Store
 
     Store(library).remove(names)
     click.echo(f"Removed {counted(len(set(names)), 'model')} from {library}.", err=True)

@@ -20,8 +20,8 @@ from lineament_tools.arguments import PATH, calibration_option, library_option, 
 def command(library: Path, name: str, out: Path | None, calibration: Path | None, px_per_mm: float | None) -> None:
     """Draw a model's learnt edges, its origin and its pick points, and print the picture's path."""
     from lineament.calibration.optics import Optics
-    from lineament.files.library import Library
     from lineament.files.pictures import write_picture
+    from lineament.library.library import Library
     from lineament_tools.overlay import draw_model
 
     models, optics = Library(library), Optics.of(calibration, px_per_mm)

@@ -14,7 +14,7 @@ from lineament_tools import console
 from lineament_tools.arguments import BOX, PATH, json_option, library_option
 
 if TYPE_CHECKING:
-    from lineament.propose.huet.catalogue import Catalogue
+    from lineament.propose.huet.hierarchy import Catalogue
     from lineament.propose.huet.similar import Resemblance
 
 LISTED = 10  # models, for a picture
@@ -45,8 +45,8 @@ def command(
 
     With no FILE, list the pairs of models that could be confused.
     """
-    from lineament.files.library import Library
     from lineament.files.pictures import write_picture
+    from lineament.library.library import Library
     from lineament.propose.huet.similar import resemblances
     from lineament_tools import likeness
 

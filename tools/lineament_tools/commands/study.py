@@ -40,12 +40,12 @@ def _shared(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--queries", type=click.IntRange(1, 100_000), default=50, show_default=True, help="Models to ask for.")
 def huet(library: Path | None, out: Path, seed: int, models: int | None, queries: int) -> None:
     """Retrieval accuracy of each level and variant, under extra, missing, split and displaced lines."""
-    from lineament.arrays import Grey
-    from lineament.files.library import Library
+    from lineament.learn.learn import learn
+    from lineament.library.library import Library
     from lineament.model.bank import pack
-    from lineament.model.learn import learn
-    from lineament.propose.huet.catalogue import Catalogue
-    from lineament.threads import mapped
+    from lineament.propose.huet.hierarchy import Catalogue
+    from lineament.runtime.arrays import Grey
+    from lineament.runtime.processes import mapped
     from lineament_tools import simulation
     from lineament_tools.studies.huet import study
 
@@ -78,7 +78,7 @@ def clemens(library: Path | None, out: Path, seed: int, piles: int) -> None:
     import itertools
     import random
 
-    from lineament.files.library import Library
+    from lineament.library.library import Library
     from lineament_tools import simulation
     from lineament_tools.studies.clemens import MODELS, run_trials, silhouette_part
     from lineament_tools.studies.clemens_tables import findings_of

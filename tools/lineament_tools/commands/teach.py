@@ -24,8 +24,8 @@ from lineament_tools.arguments import (
 )
 
 if TYPE_CHECKING:
-    from lineament.files.lessons import Lesson, Teaching
-    from lineament.files.library import Learnt
+    from lineament.library.lessons import Lesson, Teaching
+    from lineament.library.library import Learnt
 
 MOST_ROWS = 40  # a larger batch of pictures prints only its count
 DRAWINGS_WORTH_PROCESSES = 300
@@ -68,9 +68,9 @@ def command(
     The library is created if need be. When anything fails, it stays as it was.
     """
     from lineament.files import drawings, pictures
-    from lineament.files.library import Library
-    from lineament.files.loading import MODELS_WORTH_PROCESSES
-    from lineament.threads import mapped_in_processes
+    from lineament.library.library import Library
+    from lineament.library.loading import MODELS_WORTH_PROCESSES
+    from lineament.runtime.processes import mapped_in_processes
 
     files = list(dict.fromkeys(files_in(paths, pictures.SUFFIXES.union(drawings.SUFFIXES))))
     for option, value in ({"name": name} | {key: given[key] for key in ("roi", "mask", "origin")}).items():
@@ -102,8 +102,8 @@ def command(
 
 def _teaching(given: dict[str, Any]) -> Teaching:
     from lineament.calibration.optics import Optics
-    from lineament.files.lessons import Teaching
-    from lineament.inspection.criteria import read_gauges
+    from lineament.library.lessons import Teaching
+    from lineament.model.criteria import read_gauges
     from lineament.model.traits import Traits
 
     gauges = [*given["gauge"], *map(str, read_gauges(given["gauges"]) if given["gauges"] else ())]

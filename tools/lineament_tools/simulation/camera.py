@@ -13,9 +13,9 @@ import shapely
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
-from lineament.arrays import Floats, Grey
-from lineament.model.shape import coverage as rings_coverage
+from lineament.geometry.shape import coverage as rings_coverage
 from lineament.records import Pose
+from lineament.runtime.arrays import Floats, Grey
 from lineament_tools.simulation.shapes import Part
 
 TEACH_MARGIN_PX = 10

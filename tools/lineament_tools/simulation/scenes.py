@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from lineament.arrays import Grey
 from lineament.errors import LineamentError
 from lineament.records import Pose, wrapped
+from lineament.runtime.arrays import Grey
 from lineament_tools.simulation.camera import Look, Placed, photograph
 from lineament_tools.simulation.shapes import Part
 

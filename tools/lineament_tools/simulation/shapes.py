@@ -9,7 +9,7 @@ import shapely
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
-from lineament.arrays import Floats
+from lineament.runtime.arrays import Floats
 
 SIZES_PX = (110.0, 220.0)  # across, unless a size is asked for
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from lineament.files.library import Library
+from lineament.library.library import Library
 from lineament_tools import simulation
 from lineament_tools.launch import LaunchedDaemon
 from lineament_tools.soak.faults import CONFIG, NEWEST, QUEUED, Faults

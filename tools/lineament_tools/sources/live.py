@@ -12,8 +12,8 @@ from pathlib import Path
 import click
 import cv2
 
-from lineament.arrays import Grey
 from lineament.errors import LineamentError
+from lineament.runtime.arrays import Grey
 from lineament_tools import console
 from lineament_tools.sources.clocks import StreamClock, driver_age
 from lineament_tools.sources.opencv import opened, pictures_of

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import cv2
 
-from lineament.arrays import Grey
 from lineament.files.pictures import to_grey
+from lineament.runtime.arrays import Grey
 
 
 @contextmanager

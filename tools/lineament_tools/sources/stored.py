@@ -8,9 +8,9 @@ from pathlib import Path
 
 import cv2
 
-from lineament.arrays import Grey
 from lineament.errors import LineamentError
 from lineament.files.pictures import SUFFIXES, GreyStream, read_pixels
+from lineament.runtime.arrays import Grey
 from lineament_tools import console
 from lineament_tools.arguments import files_in
 from lineament_tools.sources.opencv import opened, pictures_of

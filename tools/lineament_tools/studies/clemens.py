@@ -14,18 +14,18 @@ import shapely
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
-from lineament.arrays import Flags, Grey, Ints
-from lineament.border import border_of
-from lineament.clock import Clock
 from lineament.errors import LineamentError
-from lineament.extract.pattern import Pattern
+from lineament.extract.border import border_of
+from lineament.extract.line_pattern import Pattern
 from lineament.extract.pyramid import build_pyramid
+from lineament.learn.learn import learn
 from lineament.model.bank import Bank, pack
-from lineament.model.learn import learn
 from lineament.propose.clemens.features import Features, Kind
 from lineament.propose.clemens.matches import TURN_COS, initial_matches
 from lineament.propose.clemens.method import ALGORITHMS, MOST_SEEDS, Outcome, Scenery
-from lineament.propose.clemens.views import View, frame_features, views_of
+from lineament.propose.clemens.variants import View, frame_features, views_of
+from lineament.runtime.arrays import Flags, Grey, Ints
+from lineament.runtime.stage_timer import Clock
 from lineament_tools import console, simulation
 
 MODELS, OTHERS = 4, 3  # in each pile; one of the others is a decoy

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lineament.arrays import Ints
 from lineament.propose.clemens.features import Kind
 from lineament.propose.clemens.method import ALGORITHMS
+from lineament.runtime.arrays import Ints
 from lineament_tools.findings import Cell, Findings, Plot, Table
 from lineament_tools.studies.clemens import Trial
 

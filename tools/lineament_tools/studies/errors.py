@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.random import Generator
 
-from lineament.arrays import Flags, Places
+from lineament.runtime.arrays import Flags, Places
 
 END_ERROR = 0.2  # the standard deviation of an end point's move along each axis, as a share of its line's length
 LEAST_LINES = 2  # that are left

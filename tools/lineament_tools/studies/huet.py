@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Ints
-from lineament.border import border_of
 from lineament.errors import LineamentError
+from lineament.extract.border import border_of
 from lineament.extract.segments import Lines, lines_of
+from lineament.learn.learn import learn
 from lineament.model.bank import Bank, pack
-from lineament.model.learn import learn
-from lineament.propose.huet.catalogue import LEAST_SEGMENTS, model_lines
 from lineament.propose.huet.graph import Graphs, complete_graphs, delaunay_graphs, nearest_graphs
 from lineament.propose.huet.hausdorff import WEIGHTINGS, hausdorff
+from lineament.propose.huet.hierarchy import LEAST_SEGMENTS, model_lines
 from lineament.propose.huet.histograms import DISTANCES, histograms
 from lineament.propose.huet.matching import match
+from lineament.runtime.arrays import Floats, Grey, Ints
 from lineament_tools import console
 from lineament_tools.findings import Cell, Findings, Plot, Table
 from lineament_tools.studies.errors import ERRORS

@@ -1,1 +1,1 @@
-"""How the weights of `lineament.reading.network` are made: `python -m lineament_tools.training`."""
+"""How the weights of `lineament.edge_network.network` are made: `python -m lineament_tools.training`."""

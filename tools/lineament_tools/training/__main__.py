@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from lineament.reading.network import QUICK, THOROUGH, WEIGHTS
+from lineament.edge_network.network import QUICK, THOROUGH, WEIGHTS
 from lineament_tools.training.descent import Descent
 from lineament_tools.training.examples import examples
 

@@ -1,4 +1,4 @@
-"""Gradient descent for the network of `lineament.reading.network`. This alone needs PyTorch."""
+"""Gradient descent for the network of `lineament.edge_network.network`. This alone needs PyTorch."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from lineament.lanes import LANES
-from lineament.reading.network import COMPASS, POOL, Arithmetic, Design, Inputs, scores
-from lineament.reading.reader import ALTERNATIVES, ANSWERS
-from lineament.reading.strip import FEATURES
+from lineament.edge_network.network import COMPASS, POOL, Arithmetic, Design, Inputs, scores
+from lineament.edge_network.prediction import ALTERNATIVES, ANSWERS
+from lineament.edge_network.strip import FEATURES
+from lineament.runtime.simd import LANES
 from lineament_tools.training.examples import Example
 
 DECAY, WARMING_STEPS = 0.03, 200

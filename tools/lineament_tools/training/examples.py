@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Floats, Places, Table
+from lineament.edge_network.network import QUICK, THOROUGH, Inputs
+from lineament.edge_network.prediction import OFFSETS, REACH, Odds, inputs_of
+from lineament.edge_network.sample_points import DEEPEST, PITCH, Trail
+from lineament.edge_network.sampler import Gaze
+from lineament.edge_network.strip import AREA
+from lineament.extract.image_sampler import View
+from lineament.geometry.similarity import Placing
 from lineament.inspection import spots
-from lineament.reading.gaze import Gaze
-from lineament.reading.network import QUICK, THOROUGH, Inputs
-from lineament.reading.reader import OFFSETS, REACH, Odds, inputs_of
-from lineament.reading.strip import AREA
-from lineament.reading.trail import DEEPEST, PITCH, Trail
-from lineament.reading.view import Placing, View
+from lineament.runtime.arrays import Floats, Places, Table
 from lineament_tools.training.looks import Shot, pictured
 from lineament_tools.training.parts import MIDDLE, Specimen, specimen
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Ints
+from lineament.runtime.arrays import Floats, Grey, Ints
 from lineament_tools.training.parts import MIDDLE, SIDE, Specimen
 
 _ACROSS = np.arange(SIDE, dtype=np.float32)

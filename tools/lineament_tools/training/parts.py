@@ -9,11 +9,11 @@ import shapely
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
-from lineament.arrays import Floats
 from lineament.errors import LineamentError
-from lineament.inspection.criteria import Tolerance
+from lineament.geometry.shape import Shape
 from lineament.inspection.reference import Reference
-from lineament.model.shape import Shape
+from lineament.model.criteria import Tolerance
+from lineament.runtime.arrays import Floats
 from lineament_tools.simulation.camera import coverage
 
 SIDE, RADIUS = 152, 60  # of a picture, and of the largest part in it

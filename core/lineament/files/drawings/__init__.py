@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lineament.errors import LineamentError
 
 if TYPE_CHECKING:
-    from lineament.model.shape import Shape
+    from lineament.geometry.shape import Shape
     from lineament.records import Point
 
 SUFFIXES = (".dxf", ".svg")

@@ -18,9 +18,9 @@ from ezdxf import filemanagement, recover
 from ezdxf.lldxf.const import DXFError
 from ezdxf.math import OCS, bulge_center
 
-from lineament.arrays import Floats
 from lineament.errors import LineamentError
 from lineament.files.drawings.sheet import ARC_STEP_RAD, Sheet, Stroke, arc, check_size
+from lineament.runtime.arrays import Floats
 
 # By the codes of $INSUNITS.
 _MM_PER_UNIT = {1: 25.4, 2: 304.8, 4: 1.0, 5: 10.0, 6: 1e3, 7: 1e6, 8: 25.4e-6, 9: 0.0254, 10: 914.4, 12: 1e-6}

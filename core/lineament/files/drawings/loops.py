@@ -14,8 +14,8 @@ import numpy as np
 import shapely
 from shapely import Polygon
 
-from lineament.arrays import Flags, Floats, Ints, Table
 from lineament.errors import LineamentError
+from lineament.runtime.arrays import Flags, Floats, Ints, Table
 
 ROUNDING = 1e-4  # of the gap: ends this close are the same point
 MAX_CONTACTS = 1_000_000  # pairs of strokes that touch or cross

@@ -12,12 +12,12 @@ import shapely
 from shapely import LineString, Polygon
 from shapely.geometry.base import BaseGeometry
 
-from lineament.arrays import Floats, Table
 from lineament.errors import LineamentError
 from lineament.files.drawings.loops import contacts, ends_of, faces_of, join, merged
 from lineament.files.drawings.sheet import MAX_DEPTH, Stroke, on_frame_layer
-from lineament.model.shape import Shape, signed_area
+from lineament.geometry.shape import Shape, signed_area
 from lineament.records import Point
+from lineament.runtime.arrays import Floats, Table
 
 GAP_MM, GAP_SHARE = 0.1, 1e-3  # ends join across the smaller of these; the share is of the drawing's extent
 DOUBLE_MM, DOUBLE_SHARE = 0.25, 4e-3  # likewise, for two loops to be one that was drawn twice or with its kerf

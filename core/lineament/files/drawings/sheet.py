@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Floats
 from lineament.errors import LineamentError
 from lineament.records import Point
+from lineament.runtime.arrays import Floats
 
 MAX_DEPTH = 64  # of blocks in blocks, or groups in groups
 MAX_ELEMENTS = 200_000  # with every copy of a block counted

@@ -14,10 +14,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import svgelements
 
-from lineament.arrays import Floats
 from lineament.errors import LineamentError
 from lineament.files.drawings.sheet import Sheet, Stroke, arc, check_size
 from lineament.records import Point
+from lineament.runtime.arrays import Floats
 
 BEZIER_SAG = 4e-5  # of a curve's extent
 _MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "in": 25.4, "pt": 25.4 / 72, "pc": 25.4 / 6}

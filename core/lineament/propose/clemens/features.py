@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Floats, Ints, Row, Table
-from lineament.extract.sampling import clamp, cross, dot, times
-from lineament.jit import inline, kernel, step
+from lineament.geometry.vectors import clamp, cross, dot, times
+from lineament.runtime.arrays import Floats, Ints, Row, Table
+from lineament.runtime.jit import inline, kernel, step
 
 # Lengths are in the pixels of the level, which is also the distance between contour points. Angles are in radians.
 LEAST_CONTOUR_PX = 10

@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
-from lineament.arrays import Ints, Table
-from lineament.extract.sampling import dot, length, times
-from lineament.jit import inline, kernel
+from lineament.geometry.point_pairs import PAIRS, add_pair
+from lineament.geometry.vectors import dot, length, times
 from lineament.propose.clemens.features import Features
 from lineament.propose.clemens.matches import (
     DIRECTION_PX2,
@@ -19,7 +18,8 @@ from lineament.propose.clemens.matches import (
     longest_first,
     turn_of,
 )
-from lineament.propose.pairs import PAIRS, add_pair
+from lineament.runtime.arrays import Ints, Table
+from lineament.runtime.jit import inline, kernel
 
 BOUND_PX, BOUND_SHARE = 2.5, 0.08  # a match joins a group that puts it this near its place, plus a share of the way,
 BOUND_COS = math.cos(math.radians(14))  # and whose turn is this near its own

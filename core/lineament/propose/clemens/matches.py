@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Ints, Row, Table
-from lineament.extract.sampling import dot, times
-from lineament.jit import inline, kernel, step
+from lineament.geometry.point_pairs import PAIRS, add_pair
+from lineament.geometry.vectors import dot, times
 from lineament.model.bank import allows_turn
 from lineament.propose.clemens.features import Features, Kind
-from lineament.propose.pairs import PAIRS, add_pair
+from lineament.runtime.arrays import Ints, Row, Table
+from lineament.runtime.jit import inline, kernel, step
 
 VALUE_RATIOS = (1.5, 2.2, 2.2, 1.25, 1.25)  # by which two values may differ, for each kind but the ends of a line
 LONGER_LINE_PX = 5.0  # a frame's line may be any amount shorter than the model's, as when it is covered

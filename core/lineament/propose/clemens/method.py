@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Ints, Table, joined
-from lineament.clock import Clock
 from lineament.model.bank import Bank
 from lineament.propose.clemens import grouping, pose_array, verification
 from lineament.propose.clemens.features import Features
 from lineament.propose.clemens.matches import Hypotheses, extend, initial_matches
-from lineament.propose.clemens.views import View, frame_features, views_of
-from lineament.propose.outlines import searched
-from lineament.verify.fits import PROPOSAL
-from lineament.verify.search import Search
+from lineament.propose.clemens.variants import View, frame_features, views_of
+from lineament.refine.hypotheses import PROPOSAL
+from lineament.runtime.arrays import Flags, Ints, Table, joined
+from lineament.runtime.stage_timer import Clock
+from lineament.verify.search import Search, searched
 
 # He keeps ten hypotheses for his one instance. Here their number grows with the frame, which may hold many.
 LEAST_HYPOTHESES, FEATURES_A_HYPOTHESIS, HYPOTHESES_AN_INSTANCE = 10, 6, 16

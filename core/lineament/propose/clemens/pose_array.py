@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Ints, Table
-from lineament.jit import inline, kernel, step
 from lineament.propose.clemens.features import Features
 from lineament.propose.clemens.matches import (
     MOST_EXTENDED,
@@ -19,6 +17,8 @@ from lineament.propose.clemens.matches import (
     race,
     turn_of,
 )
+from lineament.runtime.arrays import Ints, Table
+from lineament.runtime.jit import inline, kernel, step
 
 ANGLE_BUCKETS = 36
 BUCKET_SHARE, LEAST_BUCKET_PX = 0.12, 4.0  # a bucket's side, as a share of the model's radius

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Ints, Table
-from lineament.extract.sampling import length, times
-from lineament.jit import kernel
+from lineament.geometry.vectors import length, times
 from lineament.propose.clemens.features import Features
 from lineament.propose.clemens.matches import (
     Extended,
@@ -19,6 +17,8 @@ from lineament.propose.clemens.matches import (
     fits_pose,
     longest_first,
 )
+from lineament.runtime.arrays import Ints, Table
+from lineament.runtime.jit import kernel
 
 CELL_PX = 8  # of the level; a feature is looked for no farther than this from where it is predicted
 REACH_PX, REACH_SHARE = 2.0, 0.12  # and within this, plus a share of the way that shrinks as matches are found

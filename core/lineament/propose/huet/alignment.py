@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Ints, Places, Table
-from lineament.extract.sampling import dot, length, times, unit
-from lineament.jit import kernel
+from lineament.geometry.point_pairs import PAIRS, add_pair
+from lineament.geometry.vectors import dot, length, times, unit
 from lineament.propose.huet.graph import Graphs
-from lineament.propose.pairs import PAIRS, add_pair
+from lineament.runtime.arrays import Ints, Places, Table
+from lineament.runtime.jit import kernel
 
 AGREEMENT_SHARE = 0.2  # of a model's size: a matched segment agrees with a pose when it lies this near its place,
 AGREEMENT_COS = math.cos(math.radians(20))  # and runs as it should

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Floats, Ints, Places
-from lineament.extract.sampling import cross, dot
 from lineament.extract.segments import Lines
-from lineament.jit import kernel
+from lineament.geometry.vectors import cross, dot
+from lineament.runtime.arrays import Floats, Ints, Places
+from lineament.runtime.jit import kernel
 
 NEIGHBOURS = 6
 PARALLEL_SINE = 1e-5

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from lineament.arrays import Floats
-from lineament.jit import kernel
 from lineament.propose.huet.graph import Graphs
+from lineament.runtime.arrays import Floats
+from lineament.runtime.jit import kernel
 
 Form = Literal["fuzzy", "plain", "quantile"]
 Weighting = Callable[[Floats], Floats]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from lineament.arrays import Floats, Grey, Ints
-from lineament.jit import kernel
 from lineament.propose.huet.graph import Graphs
+from lineament.runtime.arrays import Floats, Grey, Ints
+from lineament.runtime.jit import kernel
 
 ANGLE_BINS, POSITION_BINS = 36, 12
 BINS = ANGLE_BINS * POSITION_BINS

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Floats, Ints
-from lineament.jit import kernel
 from lineament.propose.huet.graph import Graphs
 from lineament.propose.huet.hausdorff import node_distances
 from lineament.propose.huet.histograms import coefficients, histograms, roots_of
+from lineament.runtime.arrays import Floats, Ints
+from lineament.runtime.jit import kernel
 
 Attributes = Literal["histogram", "vector"]
 

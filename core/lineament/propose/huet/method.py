@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Flags, Table
 from lineament.extract.objects import find_stretches, group_objects, only
 from lineament.extract.segments import polygonise
-from lineament.propose.huet.catalogue import LEAST_SEGMENTS, Catalogue, Recognition
+from lineament.model.contours import frame_levels
 from lineament.propose.huet.graph import nearest_graphs
+from lineament.propose.huet.hierarchy import LEAST_SEGMENTS, Catalogue, Recognition
 from lineament.propose.huet.histograms import histograms, roots_of
-from lineament.propose.huet.leftovers import leftovers
-from lineament.propose.outlines import frame_levels, searched
-from lineament.verify.fits import PROPOSAL
-from lineament.verify.search import Search
+from lineament.refine.hypotheses import PROPOSAL
+from lineament.runtime.arrays import Flags, Table
+from lineament.verify.footprints import leftovers
+from lineament.verify.search import Search, searched
 
 PATIENCE = 4  # failures in a row among one object's poses
 LARGEST_OBJECT = 3.0  # times the span of the largest model

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from lineament.arrays import Floats, Places
 from lineament.model.bank import Bank, pack
+from lineament.model.contours import trace_models
 from lineament.model.model import Model
 from lineament.propose.huet.alignment import Alignment
-from lineament.propose.huet.catalogue import LEAST_SEGMENTS, Catalogue, Recognition, model_lines
 from lineament.propose.huet.graph import nearest_graphs
+from lineament.propose.huet.hierarchy import LEAST_SEGMENTS, Catalogue, Recognition, model_lines
 from lineament.propose.huet.histograms import histograms, roots_of
-from lineament.propose.outlines import trace_models
+from lineament.runtime.arrays import Floats, Places
 
 AFTER_HISTOGRAMS, AFTER_HAUSDORFF = 400, 60  # models that each level passes on, unless more are asked for
 LIKE_SHARE = 0.06  # of a picture's size: an outline this far from it counts for a half

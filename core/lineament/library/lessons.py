@@ -1,0 +1,124 @@
+"""What a model is learnt from, and how that is written into a library."""
+
+from __future__ import annotations
+
+import json
+import os
+import unicodedata
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from lineament.calibration.optics import AS_TAUGHT, UNBENT, Optics
+from lineament.errors import LineamentError
+from lineament.files.drawings import is_drawing, part_names, read_drawing
+from lineament.files.pictures import Picture
+from lineament.library.sources import SOURCES, DrawingSource, PictureSource, Sample, Source
+from lineament.library.store import UNSCALED, Taught
+from lineament.model.traits import Traits
+from lineament.options import Framing, MatchOptions, Polarity
+
+if TYPE_CHECKING:
+    from lineament.picking.grips import Workpiece
+
+MAX_NAME_CHARACTERS = 255
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except LineamentError as error:
+        raise LineamentError(f"the model {name!r}: {error}") from error
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """One model as the user describes it."""
+
+    name: str
+    source: Source
+    options: MatchOptions = field(default_factory=MatchOptions)
+    traits: Traits = field(default_factory=Traits)
+
+    def __post_init__(self) -> None:
+        if not self.name.strip() or len(self.name) > MAX_NAME_CHARACTERS:
+            raise LineamentError(f"a model's name needs 1 to {MAX_NAME_CHARACTERS} characters")
+        if any(unicodedata.category(character) in ("Cc", "Cs") for character in self.name):
+            raise LineamentError(f"the name {self.name!r} holds control characters or bytes that are no text")
+        object.__setattr__(
+            self, "options", replace(self.options, inspected=self.traits.inspected, height_mm=self.traits.height_mm)
+        )
+
+    def sample(self, optics: Optics = AS_TAUGHT) -> Sample:
+        return self.source.sample(optics, self.traits.height_mm)
+
+    def workpiece(self, optics: Optics = AS_TAUGHT) -> Workpiece:
+        from lineament.inspection.reference import Reference
+        from lineament.picking.grips import Grip, Workpiece
+
+        picture, origin, mask, scale, locate, _ = self.sample(optics)
+        criteria = self.traits.tolerance, self.traits.gauges
+        if isinstance(self.source, DrawingSource) and scale:
+            reference = Reference.from_shape(self.source.shape, scale, *criteria)
+        else:
+            reference = Reference.from_picture(
+                picture, *criteria, origin=origin, mask=mask, locate=locate, px_per_mm=scale
+            )
+        grips = tuple(Grip.of(pick, locate, scale) for pick in self.traits.picks)
+        return Workpiece(reference, grips, optics.magnification(self.traits.height_mm))
+
+    def packed(self) -> Taught:
+        placing, data, mask = self.source.packed()
+        placing_text, options = (json.dumps(part, sort_keys=True) for part in (placing, asdict(self.options)))
+        # Any calibration changes a thick part's picture, by taking its walls out.
+        serves = "" if self.traits.height_mm and self.source.serves == UNBENT else self.source.serves
+        return Taught(self.name, self.source.kind, placing_text, options, self.traits.to_json(), serves, data, mask)
+
+    @classmethod
+    def unpacked(cls, taught: Taught) -> Lesson:
+        if taught.kind not in SOURCES:
+            raise LineamentError(f"the model {taught.name!r} was taught from a {taught.kind} by a later release")
+        source = SOURCES[taught.kind].unpacked(json.loads(taught.placing), taught.data, taught.mask)
+        given = json.loads(taught.options)
+        options = MatchOptions(**given | {key: tuple(value) for key, value in given.items() if isinstance(value, list)})
+        return cls(taught.name, source, options, Traits.from_json(taught.traits))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Teaching:
+    """The options of `lineament teach`, which make lessons of pictures and drawings alike."""
+
+    options: MatchOptions = field(default_factory=MatchOptions)
+    polarity: Polarity | None = None  # when None, that of `options` for a picture, and any for a drawing
+    traits: Traits = field(default_factory=Traits)
+    optics: Optics = AS_TAUGHT
+    framing: Framing = field(default_factory=Framing)
+    mask: Picture | None = None
+    units: str | None = None
+    force_units: bool = False
+    layers: Collection[str] = ()
+
+    def lessons(self, name: str, given: Picture) -> list[Lesson]:
+        """One for a picture or an array, and one for each part of a drawing."""
+        scale = self.optics.scale(self.traits.height_mm)
+        if not (isinstance(given, str | os.PathLike) and is_drawing(os.fspath(given))):
+            source = PictureSource.framed(given, self.framing, self.mask, self.optics)
+            return [Lesson(name, source, self._options(self.options.polarity), self.traits)]
+        if self.framing.roi or self.mask is not None:
+            raise LineamentError(f"{given}: a region or a mask is for a picture; of a drawing, choose layers")
+        shapes = read_drawing(
+            os.fspath(given),
+            units=self.units,
+            force_units=self.force_units,
+            layers=[self.layers] if isinstance(self.layers, str) else self.layers,
+            origin=self.framing.origin,
+        )
+        return [
+            Lesson(each, DrawingSource(shape, scale, self.optics.key or UNSCALED), self._options("any"), self.traits)
+            for each, shape in zip(part_names(name, len(shapes)), shapes, strict=True)
+        ]
+
+    def _options(self, polarity: Polarity) -> MatchOptions:
+        return replace(self.options, polarity=self.polarity or polarity)

@@ -1,0 +1,142 @@
+"""How kernels move lanes to and from arrays, ask for memory ahead, and share a counter. Arrays must be contiguous."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from lineament.runtime.simd import (
+    COMPLEX,
+    FLAG,
+    LANES,
+    WHOLE,
+    Lanes,
+    LanesType,
+    call,
+    constant,
+    kind_of,
+    parts_of,
+    spelt,
+    spread,
+    vector_of,
+)
+
+CACHE_LINE_BYTES = 64
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, element: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), element.as_pointer())
+
+
+def _stored_type(context: Any, dtype: Any) -> Any:
+    return (
+        vector_of(ir.FloatType(), 2 * LANES) if kind_of(dtype) == COMPLEX else vector_of(context.get_data_type(dtype))
+    )
+
+
+def _dealt(builder: Any, pairs: Any) -> list[Any]:
+    return [builder.shuffle_vector(pairs, pairs, constant(range(part, 2 * LANES, 2))) for part in (0, 1)]
+
+
+def _unpacked(builder: Any, dtype: Any, stored: Any) -> Any:
+    if kind_of(dtype) == COMPLEX:
+        return cgutils.pack_struct(builder, _dealt(builder, stored))
+    if kind_of(dtype) == FLAG:
+        return builder.icmp_unsigned("!=", stored, stored.type(None))
+    if kind_of(dtype) == WHOLE and dtype.bitwidth < 32:
+        return (builder.sext if dtype.signed else builder.zext)(stored, vector_of(cgutils.int32_t))
+    return stored
+
+
+def _load(typing_context: Any, array: Any, first: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, array, values[0], values[1], _stored_type(context, array.dtype))
+        return _unpacked(builder, array.dtype, builder.load(address, align=1))
+
+    return LanesType(kind_of(array.dtype) or FLAG)(array, types.intp), generate
+
+
+def _load_pairs(typing_context: Any, table: Any, first: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows, words = vector_of(ir.IntType(64)), vector_of(cgutils.int32_t, 2 * LANES)
+        left = builder.sub(context.make_array(table)(context, builder, values[0]).nitems, values[1])
+        present = builder.icmp_signed(
+            "<", constant(range(LANES)), spread(builder, builder.trunc(left, cgutils.int32_t))
+        )
+        arguments = (
+            _address(context, builder, table, values[0], values[1], rows),
+            cgutils.int32_t(1),
+            present,
+            rows(None),
+        )
+        loaded = call(builder, f"llvm.masked.load.v{LANES}i64.p0", rows, *arguments)
+        return cgutils.pack_array(builder, _dealt(builder, builder.bitcast(loaded, words)))
+
+    return types.UniTuple(LanesType(WHOLE), 2)(table, types.intp), generate
+
+
+def _store(typing_context: Any, array: Any, first: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind, stored = kind_of(array.dtype) or FLAG, _stored_type(context, array.dtype)
+        value = context.cast(builder, values[2], lanes, LanesType(kind))
+        if kind == COMPLEX:
+            order = constant([lane + part for lane in range(LANES) for part in (0, LANES)])
+            value = builder.shuffle_vector(*parts_of(builder, value), order)
+        elif value.type != stored:
+            value = (builder.zext if kind == FLAG else builder.trunc)(value, stored)
+        builder.store(value, _address(context, builder, array, values[0], values[1], stored), align=1)
+
+    return types.void(array, types.intp, lanes), generate
+
+
+def _read(typing_context: Any, array: Any, offsets: Any, number: Any) -> Any:
+    dtype, abreast = number.dtype, isinstance(offsets, LanesType)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = _address(context, builder, array, values[0], cgutils.intp_t(0), cgutils.int8_t)
+        element = context.get_data_type(dtype)
+        if not abreast:
+            return builder.load(builder.bitcast(builder.gep(start, [values[1]]), element.as_pointer()), align=1)
+        address, result = (
+            spelt(builder, vector_of(start.type), "getelementptr i8,", start, values[1]),
+            vector_of(element),
+        )
+        addresses, every = builder.bitcast(address, vector_of(element.as_pointer())), vector_of(ir.IntType(1))(1)
+        name = f"llvm.masked.gather.v{LANES}{element.intrinsic_name}.v{LANES}p0"
+        return call(builder, name, result, addresses, cgutils.int32_t(1), every, result(None))
+
+    if array.layout != "C" or dtype.bitwidth != 32:
+        return None
+    return (LanesType(kind_of(dtype) or FLAG) if abreast else dtype)(array, offsets, number), generate
+
+
+def _draw(typing_context: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, counter, values[0], cgutils.intp_t(0), ir.IntType(64))
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), generate
+
+
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], cgutils.int8_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(cgutils.int32_t, (0, 3, 1)))  # read, keep, data
+
+    return types.void(array, types.intp), generate
+
+
+# None of these checks its bounds: an array that is loaded or stored must have room for LANES numbers from `first` on.
+load: Callable[[Any, int], Lanes] = intrinsic(_load)  # (array, first)
+store: Callable[[Any, int, Lanes], None] = intrinsic(_store)  # (array, first, lanes)
+read: Callable[[Any, Any, type], Any] = intrinsic(_read)  # (array, offset in bytes or lanes of them, 32-bit type)
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)  # (array, index); any index is safe
+# (table of 8-byte rows, first): the two halves of its rows, as whole numbers; 0 past its end.
+load_pairs: Callable[[Any, int], tuple[Lanes, Lanes]] = intrinsic(_load_pairs)
+draw: Callable[[Any], int] = intrinsic(_draw)  # (array of one int64): that number, which goes up by 1, on any thread

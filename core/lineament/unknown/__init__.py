@@ -1,0 +1,1 @@
+"""Finding the part-sized objects that no detection explains."""
