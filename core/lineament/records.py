@@ -11,17 +11,17 @@ Point = tuple[float, float]
 Box = tuple[int, int, int, int]  # x, y, width, height in pixels
 
 
-def wrapped(degrees: float) -> float:
+def wrap_degrees(degrees: float) -> float:
     """The same angle in (-180, 180]."""
     return 180.0 - (180.0 - degrees) % 360.0
 
 
-def contains(box: Box, at: complex) -> bool:
+def box_contains(box: Box, at: complex) -> bool:
     x, y, width, height = box
     return x - 0.5 <= at.real < x + width - 0.5 and y - 0.5 <= at.imag < y + height - 0.5
 
 
-def middle_of(box: Box) -> complex:
+def box_centre(box: Box) -> complex:
     return complex(box[0] + (box[2] - 1) / 2, box[1] + (box[3] - 1) / 2)
 
 
@@ -85,7 +85,7 @@ class Defect:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class GaugeReading:
     """What a gauge measured; `value` is None when its feature was not seen."""
 
     name: str
@@ -100,7 +100,7 @@ class Inspection:
     deviation: float  # the largest, in pixels
     unseen: float  # the share of the outline that is covered or out of the frame
     defects: tuple[Defect, ...] = ()
-    gauges: tuple[Reading, ...] = ()
+    gauges: tuple[GaugeReading, ...] = ()
     deviation_mm: float | None = None
 
 

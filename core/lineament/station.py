@@ -12,7 +12,7 @@ import numpy as np
 from lineament.calibration import reporting
 from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
-from lineament.geometry.plane import FLAT
+from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.inspection.verdict import verdict_of
 from lineament.model.traits import Traits
 from lineament.options import Job, SearchOptions
@@ -22,12 +22,12 @@ from lineament.records import Detection, Method, Result
 from lineament.runtime.arrays import Floats, Grey
 
 if TYPE_CHECKING:
-    from lineament.geometry.side_walls import Sides
-    from lineament.library.part_geometry import Workpieces
-    from lineament.picking.grips import Workpiece
+    from lineament.geometry.side_walls import SideWalls
+    from lineament.library.part_geometry import PartGeometries
+    from lineament.picking.grips import PartGeometry
     from lineament.track.tracker import Tracker
 
-LEAST_WALL_PX = 1.0
+MIN_WALL_PX = 1.0
 _NO_LIMITS, _NO_JOB = SearchOptions(), Job()
 
 
@@ -41,7 +41,7 @@ class Station:
 
     recogniser: Recogniser
     traits: Mapping[str, str]  # as JSON, of the models that have any
-    workpieces: Workpieces
+    geometries: PartGeometries
     optics: Optics = AS_TAUGHT
 
     def find(
@@ -103,21 +103,21 @@ class Station:
     def _traits(self, name: str) -> Traits:
         return Traits.from_json(self.traits.get(name, "{}"))
 
-    def _workpiece(self, name: str) -> Workpiece:
+    def _workpiece(self, name: str) -> PartGeometry:
         try:
-            return self.workpieces(name)
+            return self.geometries(name)
         except LineamentError as error:
             raise OutdatedError(str(error)) from error
 
-    def _sides(self, part: Detection) -> Sides | None:
+    def _sides(self, part: Detection) -> SideWalls | None:
         """Of a part whose walls are wide enough to show."""
-        from lineament.geometry.side_walls import Sides
+        from lineament.geometry.side_walls import SideWalls
 
         if not (rectifier := self.optics.rectifier) or not self._traits(part.model).height_mm:
             return None
         reference, _, magnification = self._workpiece(part.model)
         farthest = abs(reference.centre_at(part.pose) - rectifier.foot) + reference.radius * part.scale
-        return Sides(rectifier.foot, magnification) if farthest * (magnification - 1) > LEAST_WALL_PX else None
+        return SideWalls(rectifier.foot, magnification) if farthest * (magnification - 1) > MIN_WALL_PX else None
 
     def _centre(self, part: Detection) -> complex:
         """The point that a symmetric part turns about."""
@@ -139,12 +139,12 @@ class Station:
     def prepare(self, job: Job = _NO_JOB) -> None:
         """Make sure that no frame needs the library's file."""
         if job.order == "pick" or self.traits:
-            self.workpieces.prepare()
+            self.geometries.prepare()
 
     def warm_up(self, job: Job = _NO_JOB, method: Method = "auto") -> None:
         """Compile or load the kernels that these models, that job and that method need."""
         self.recogniser.warm_up(method)
-        reporting.in_frame(FLAT, 0j, 1j)
+        reporting.in_frame(IDENTITY_PLANE, 0j, 1j)
         if job.order == "pick" or self.traits:
             warm_up_traits()
 

@@ -23,7 +23,7 @@ from lineament.library.lessons import Lesson, Teaching
 from lineament.library.sources import DrawingSource
 from lineament.model.traits import Traits
 from lineament.options import Framing, MatchOptions
-from lineament.runtime.arrays import Places
+from lineament.runtime.arrays import ComplexArray
 from lineament_daemon.cameras import Camera
 from lineament_daemon.pipeline import Pipeline
 from lineament_daemon.protocol import Map
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 Outcome = TypeVar("Outcome")
 
 MAX_HEIGHT_MM, MAX_PX_PER_MM = 10_000, 10_000
-MOST_UNDOS, MOST_UNDONE_MODELS = 16, 16  # changes that can be taken back, and the models in one
+MAX_UNDOS, MAX_UNDONE_MODELS = 16, 16  # changes that can be taken back, and the models in one
 THUMBNAIL_PX = 256
 _DEFAULTS = MatchOptions()
 
@@ -115,7 +115,7 @@ class Editing:
 
     def _as_they_are(self, names: list[str]) -> list[Lesson]:
         lessons = []
-        for name in dict.fromkeys(names) if len(names) <= MOST_UNDONE_MODELS else ():
+        for name in dict.fromkeys(names) if len(names) <= MAX_UNDONE_MODELS else ():
             with suppress(LineamentError):  # it is new; or it is damaged, and must be able to go all the same
                 lessons.append(self._pipeline.library.file.lesson(name))
         return lessons
@@ -124,7 +124,7 @@ class Editing:
         if not lost:
             return {}
         key = secrets.token_hex(8)
-        self._undos = dict([*self._undos.items(), (key, (lost, replaced))][-MOST_UNDOS:])
+        self._undos = dict([*self._undos.items(), (key, (lost, replaced))][-MAX_UNDOS:])
         return {"undo": key}
 
     async def _lessons(self, name: str, request: Request) -> tuple[Still, list[Lesson]]:
@@ -212,18 +212,18 @@ def _previewed(lesson: Lesson, optics: Optics) -> Map:
     model = learn(lesson.name, sample.picture, origin=sample.origin, mask=sample.mask, options=lesson.options)
     origin = complex(*(sample.origin if isinstance(source, DrawingSource) else source.origin))
 
-    def placed(arms: Places) -> bytes:
+    def placed(arms: ComplexArray) -> bytes:
         if rectifier and len(arms):
             return packed_points(rectifier.to_frame(rectifier.from_frame(np.array([origin])) + arms))
         return packed_points(origin + arms)
 
-    grips = lesson.workpiece(optics).grips if lesson.traits.picks or lesson.traits.inspected else ()
+    grips = lesson.geometry(optics).grips if lesson.traits.picks or lesson.traits.inspected else ()
     reply = {
         "symmetry": model.symmetry,
         "findable": model.findable,
         "origin": (origin.real, origin.imag),
         "outline": placed(model.outline()[:, :2] @ (1, 1j)),
-        "footprints": [placed(grip.at + grip.heading * grip.footprint) for grip in grips],
+        "footprints": [placed(grip.position + grip.heading * grip.footprint) for grip in grips],
     }
     if not isinstance(source, DrawingSource):
         return reply

@@ -22,7 +22,7 @@ from lineament_daemon.config import Config
 
 log = structlog.get_logger()
 
-_MOST_RETRIES = 3  # of one frame, while its models keep changing
+_MAX_RETRIES = 3  # of one frame, while its models keep changing
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class LiveLibrary:
 
     def search(self, find: Callable[[Catalogue], Result]) -> Result:
         """A frame that meets a model which has just been replaced or removed is searched again, with the change."""
-        for _ in range(_MOST_RETRIES):
+        for _ in range(_MAX_RETRIES):
             catalogue = self.catalogue
             try:
                 return find(catalogue)

@@ -10,7 +10,7 @@ from lineament.errors import LineamentError
 from lineament.runtime.arrays import Grey
 from lineament_daemon.answers import Answer
 
-MOST_KEPT, MOST_KEPT_BYTES = 16, 256 << 20
+MAX_KEPT, MAX_KEPT_BYTES = 16, 256 << 20
 
 
 @dataclass(eq=False)
@@ -43,8 +43,8 @@ class Stills:
 
     def keep(self, still: Still) -> Still:
         """It stays until others push it out."""
-        kept = [other for other in self._kept if other is not still][1 - MOST_KEPT :]
-        while kept and sum(other.nbytes for other in kept) + still.nbytes > MOST_KEPT_BYTES:
+        kept = [other for other in self._kept if other is not still][1 - MAX_KEPT :]
+        while kept and sum(other.nbytes for other in kept) + still.nbytes > MAX_KEPT_BYTES:
             del kept[0]
         self._kept = [*kept, still]
         return self.note(still)

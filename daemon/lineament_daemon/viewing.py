@@ -17,7 +17,7 @@ from lineament.errors import LineamentError
 from lineament.explain.diagnosis import explain
 from lineament.files import drawings
 from lineament.files.pictures import decode_pixels, to_grey
-from lineament.runtime.arrays import Floats, Grey, Places
+from lineament.runtime.arrays import ComplexArray, Floats, Grey
 from lineament_daemon.answers import Answer
 from lineament_daemon.cameras import Camera
 from lineament_daemon.pipeline import Pipeline
@@ -40,7 +40,7 @@ def jpeg_of(image: Grey, most_px: float, quality: int) -> bytes:
     return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
 
-def packed_points(points: Floats | Places) -> bytes:
+def packed_points(points: Floats | ComplexArray) -> bytes:
     """Rows of x and y, or x + iy, as pairs of little-endian floats."""
     return points.astype("<c8" if np.iscomplexobj(points) else "<f4").tobytes()
 

@@ -18,8 +18,8 @@ from lineament_daemon.protocol import Map
 
 SUBPROTOCOL = "lineament.1"
 MAX_MESSAGE_BYTES, MAX_JSON_BYTES = 64 << 20, 1 << 20
-MOST_BROWSERS = 16
-MOST_UNDER_WAY = 48  # for one browser, which waits for every camera; its further requests are not read meanwhile
+MAX_BROWSERS = 16
+MAX_PER_BROWSER = 48  # for one browser, which waits for every camera; its further requests are not read meanwhile
 PING_S = 20.0
 OFFERED = frozenset(
     ["status", "models", "model", "view", "freeze", "upload", "preview", "teach", "remove", "restore", "explain"]
@@ -71,14 +71,14 @@ class WebControl:
         socket = web.WebSocketResponse(
             protocols=[SUBPROTOCOL], compress=False, max_msg_size=MAX_MESSAGE_BYTES, heartbeat=PING_S
         )
-        if len(self._browsers) >= MOST_BROWSERS:
-            raise web.HTTPServiceUnavailable(text=f"{MOST_BROWSERS} browsers are connected already")
+        if len(self._browsers) >= MAX_BROWSERS:
+            raise web.HTTPServiceUnavailable(text=f"{MAX_BROWSERS} browsers are connected already")
         if not socket.can_prepare(request):  # a browser is not told why a WebSocket fails, so the page asks first
             return web.Response(status=web.HTTPNoContent.status_code, headers={"Cache-Control": "no-store"})
         self._browsers.append(request)
         try:
             await socket.prepare(request)
-            room = asyncio.Semaphore(MOST_UNDER_WAY)
+            room = asyncio.Semaphore(MAX_PER_BROWSER)
             async with asyncio.TaskGroup() as replies:
                 async for message in socket:
                     await room.acquire()

@@ -10,11 +10,11 @@ import shapely
 
 from lineament import Lesson, Library, LineamentError, MatchOptions, Optics, PictureSource, Pose, SearchOptions
 from lineament.explain.diagnosis import explain
-from lineament.explain.reasons import is_mere_rim, never_judged
-from lineament.explain.rejections import refusal
-from lineament.explain.search_trace import Hearing
+from lineament.explain.reasons import is_mere_rim, unverified_reason
+from lineament.explain.rejections import rejection_reason
+from lineament.explain.search_trace import SearchTrace
 from lineament.files.pictures import read_picture, write_picture
-from lineament.refine.hypotheses import PROPOSAL, Fate
+from lineament.refine.hypotheses import PROPOSAL, Status
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Placed
 
@@ -196,57 +196,57 @@ def test_a_part_lost_in_a_heap_is_not_called_defective_on_a_poor_fit(library, ma
 @pytest.fixture(scope="module")
 def judged(library, part):
     """A whole part's winning fit, in which a test sets what the judge would have noted."""
-    hearing = Hearing(library.recogniser(), Optics(), shot(part), SearchOptions())
+    hearing = SearchTrace(library.recogniser(), Optics(), shot(part), SearchOptions())
 
     def noting(visible=1.0, material=1, **noted):
-        (attempt,) = hearing.winners
-        fit, header = attempt.fit.copy(), attempt.header.copy()
+        (attempt,) = hearing.accepted
+        fit, header = attempt.hypothesis.copy(), attempt.header.copy()
         header["material"] *= material
         for key, value in noted.items():
             fit[key] = value
-        return replace(attempt, fit=fit, header=header, part=replace(attempt.part, visible=visible))
+        return replace(attempt, hypothesis=fit, header=header, part=replace(attempt.part, visible=visible))
 
     return noting
 
 
-WEAK = {"fate": Fate.TOO_LITTLE_EVIDENCE, "visible": 0.6, "evidence": 20, "bar": 40}
+WEAK = {"status": Status.TOO_LITTLE_EVIDENCE, "visible": 0.6, "evidence": 20, "threshold": 40}
 
 
 @pytest.mark.parametrize(
     ("noted", "cause", "words"),
     [
         (WEAK | {"overruns": 2}, "too_little_seen", "because an edge runs straight on"),
-        (WEAK | {"astray": 0.2}, "too_little_seen", "because another 20% is near an edge"),
+        (WEAK | {"misplaced": 0.2}, "too_little_seen", "because another 20% is near an edge"),
         (WEAK | {"rimmed": True}, "rim", "wall and shadow"),
-        (WEAK | {"grip": 0.1, "evidence": 50}, "too_little_seen", "only 10% of its ends"),
+        (WEAK | {"end_support": 0.1, "evidence": 50}, "too_little_seen", "only 10% of its ends"),
         (WEAK | {"evidence": 50}, "too_little_seen", "among so many edges"),
         (WEAK | {"evidence": 50, "material": 0, "correlation": 0.3}, "unlike", "correlate by 0.30"),
-        (WEAK | {"fate": Fate.LACKS_MATERIAL, "absent": 50}, "too_little_seen", "40.0 is needed."),
-        ({"fate": Fate.LACKS_MATERIAL, "absent": 9, "visible": 0.6}, "lacks_material", "glare"),
-        ({"fate": Fate.LACKS_MATERIAL, "absent": 9, "clutter": 0.8}, "lacks_material", "In a heap"),
-        ({"fate": Fate.EXTRA_MATERIAL, "grip": 0.5}, "too_little_seen", "only 50% of its ends"),
-        ({"fate": Fate.WRONG_POLARITY, "plain": True}, "polarity", "like a hole"),
-        ({"fate": Fate.WRONG_POLARITY, "taught": 0.1}, "polarity", "lies on other parts"),
+        (WEAK | {"status": Status.LACKS_MATERIAL, "absent": 50}, "too_little_seen", "40.0 is needed."),
+        ({"status": Status.LACKS_MATERIAL, "absent": 9, "visible": 0.6}, "lacks_material", "glare"),
+        ({"status": Status.LACKS_MATERIAL, "absent": 9, "background_variation": 0.8}, "lacks_material", "In a heap"),
+        ({"status": Status.EXTRA_MATERIAL, "end_support": 0.5}, "too_little_seen", "only 50% of its ends"),
+        ({"status": Status.WRONG_POLARITY, "plain": True}, "polarity", "like a hole"),
+        ({"status": Status.WRONG_POLARITY, "taught_polarity": 0.1}, "polarity", "lies on other parts"),
     ],
 )
 def test_each_of_the_judges_refusals_has_its_own_words(judged, noted, cause, words):
-    reason = refusal(judged(**noted), [])
+    reason = rejection_reason(judged(**noted), [])
     assert reason.cause == cause and words in f"{reason.text} {reason.advice}"
 
 
 @pytest.mark.parametrize(
     ("fates", "off", "cause"),
     [
-        ([Fate.PROPOSED], 0, "not_tried"),
-        ([Fate.PROPOSED, Fate.FAILED_REFINING], 0, "failed_check"),
-        ([Fate.OUTDONE], 0, "outdone"),
-        ([Fate.PROPOSED], 50, "not_proposed"),
+        ([Status.PROPOSED], 0, "not_tried"),
+        ([Status.PROPOSED, Status.FAILED_REFINEMENT], 0, "failed_check"),
+        ([Status.SUPPRESSED], 0, "outdone"),
+        ([Status.PROPOSED], 50, "not_proposed"),
     ],
 )
 def test_what_became_of_a_parts_own_proposal_is_told(judged, fates, off, cause):
     proposals = np.zeros(len(fates), PROPOSAL)
-    proposals["at"], proposals["check"], proposals["fate"] = judged().fit["at"] + off, 0.4, fates
-    assert never_judged(judged(), proposals).cause == cause
+    proposals["position"], proposals["check"], proposals["status"] = judged().hypothesis["position"] + off, 0.4, fates
+    assert unverified_reason(judged(), proposals).cause == cause
 
 
 def test_a_rim_accounts_for_a_little_size_but_not_for_much(judged):

@@ -16,7 +16,7 @@ import lineament
 from lineament.runtime import jit, kernel_cache
 
 CALLER = """
-from lineament.jit import kernel
+from lineament.runtime.jit import kernel
 from lineament.factor import FACTOR
 
 @kernel
@@ -67,7 +67,7 @@ def test_the_files_used_longest_ago_go_and_strangers_stay(folder, monkeypatch):
     for file in folder.iterdir():
         os.utime(file, (1, 1))
     assert was_cached(np.int32)
-    monkeypatch.setattr(kernel_cache, "MOST_BYTES", 2.5 * next(folder.glob("*.kernel")).stat().st_size)
+    monkeypatch.setattr(kernel_cache, "MAX_BYTES", 2.5 * next(folder.glob("*.kernel")).stat().st_size)
     was_cached(np.int16)
     assert was_cached(np.int32) and was_cached(np.int16) and not was_cached(np.int64)
     assert stranger.exists()

@@ -11,7 +11,7 @@ import shapely
 from lineament.learn.learn import learn
 from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
-from lineament.records import Pose, wrapped
+from lineament.records import Pose, wrap_degrees
 from lineament_tools.simulation import CLEAN, Look, Part, bar, disc, nut, part, photograph, teach_picture, washer
 from tests.core.truth import assert_exactly, at, errors, names, pasted, plate, taught, texture
 
@@ -74,7 +74,7 @@ def test_a_symmetric_parts_origin_belongs_to_the_reported_angle(shape):
     recogniser = Recogniser([learn("it", picture, origin=origin)])
     for angle in range(-170, 180, 37):
         (found,) = alone(recogniser, at(shape, 100, 100, angle)).detections
-        upright = wrapped(angle * shape.symmetry) / max(shape.symmetry, 1)
+        upright = wrap_degrees(angle * shape.symmetry) / max(shape.symmetry, 1)
         assert (found.x, found.y) == pytest.approx(Pose(100, 100, upright).place(offset), abs=0.15)
 
 

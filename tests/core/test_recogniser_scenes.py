@@ -429,7 +429,7 @@ def test_patience_runs_out_on_a_frame_of_clutter_however_many_proposals_pass(lib
     result = library.updated([learn("print", texture(120, 1))]).find(texture(1500, 0, 4))
     assert names(result) == []
     assert result.stages["check"].count > 4000
-    assert result.stages["judge"].count < 0.1 * result.stages["check"].count
+    assert result.stages["verify"].count < 0.1 * result.stages["check"].count
 
 
 def test_a_large_frame_is_judged_in_bands_and_answered_the_same_each_time(library):
@@ -438,7 +438,7 @@ def test_a_large_frame_is_judged_in_bands_and_answered_the_same_each_time(librar
         at(MANY[k % 60], *place + rng.uniform(-9, 9, 2), rng.uniform(-180, 180)) for k, place in enumerate(places)
     ]
     frame = photograph(placed, (2080, 2080))
-    assert len(library.begin(frame, SearchOptions()).ledger.bands) > 2
+    assert len(library.begin(frame, SearchOptions()).table.bands) > 2
     results = [library.find(frame) for _ in range(4)]
     assert_exactly(results[0], placed)
     assert all(result.detections == results[0].detections for result in results)

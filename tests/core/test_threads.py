@@ -9,7 +9,7 @@ import pytest
 
 from lineament import LineamentError
 from lineament.runtime import processes
-from lineament.runtime.processes import mapped, mapped_in_processes
+from lineament.runtime.processes import map_in_processes, map_in_threads
 
 
 @pytest.fixture(autouse=True)
@@ -18,10 +18,10 @@ def two_workers(monkeypatch):
 
 
 def test_answers_keep_their_order_when_early_items_are_slow():
-    assert list(mapped(lambda k: time.sleep(0.01 * (k % 2 == 0)) or k, range(9))) == list(range(9))
+    assert list(map_in_threads(lambda k: time.sleep(0.01 * (k % 2 == 0)) or k, range(9))) == list(range(9))
 
 
-@pytest.mark.parametrize("spread", [mapped, mapped_in_processes])
+@pytest.mark.parametrize("spread", [map_in_threads, map_in_processes])
 def test_it_reads_only_a_little_ahead(spread):
     items = iter(range(10**9))
     answers = spread(operator.neg, items)
@@ -30,7 +30,7 @@ def test_it_reads_only_a_little_ahead(spread):
     assert next(items) < 200
 
 
-@pytest.mark.parametrize("spread", [mapped, mapped_in_processes])
+@pytest.mark.parametrize("spread", [map_in_threads, map_in_processes])
 def test_a_failure_reaches_the_reader(spread):
     with pytest.raises(ValueError, match="x"):
         list(spread(int, ["1", "2", "x"]))
@@ -43,15 +43,15 @@ class Fatal:
 
 def test_a_worker_that_dies_is_a_clear_error():
     with pytest.raises(LineamentError, match="worker process"):
-        list(mapped_in_processes(id, [0, Fatal()]))
+        list(map_in_processes(id, [0, Fatal()]))
 
 
 def test_workers_end_when_their_parent_is_killed():
     script = """if True:
         import itertools
-        from lineament import threads
-        threads.CORES = 2
-        for answer in threads.mapped_in_processes(abs, itertools.count()):
+        from lineament.runtime import processes
+        processes.CORES = 2
+        for answer in processes.map_in_processes(abs, itertools.count()):
             if answer == 100:
                 print(flush=True)
     """

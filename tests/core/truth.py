@@ -13,7 +13,7 @@ from lineament.geometry.plane import Plane
 from lineament.learn.learn import learn
 from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
-from lineament.records import Pose, wrapped
+from lineament.records import Pose, wrap_degrees
 from lineament_tools import simulation
 from lineament_tools.simulation import Part, Placed
 
@@ -90,7 +90,7 @@ def nearest(result, pose):
 
 def errors(found, pose, symmetry=1):
     """In pixels and in degrees."""
-    return distance(found, pose), abs(wrapped((found.angle - pose.angle) * symmetry)) / max(symmetry, 1)
+    return distance(found, pose), abs(wrap_degrees((found.angle - pose.angle) * symmetry)) / max(symmetry, 1)
 
 
 def is_right(found, placed, px=0.3, degrees=0.5):

@@ -10,7 +10,7 @@ from tests.daemon.bench import BLANK
 
 def test_every_record_comes_back_as_it_was_sent():
     world = records.WorldPose(1.0, 2.0, 3.0)
-    unseen = records.Reading("bore", None, "mm", False)
+    unseen = records.GaugeReading("bore", None, "mm", False)
     inspection = records.Inspection(False, 2.0, 0.1, (records.Defect("extra_hole", 1, 2, 3, 4),), (unseen,))
     picks = (records.Pick("a", 1, 2, 3, True, world),)
     part = records.Detection(

@@ -24,7 +24,7 @@ def picks(live, scene):
 
 
 def test_a_frame_just_after_a_model_is_replaced_or_removed_is_answered(picked, parts, pictures, scene, monkeypatch):
-    monkeypatch.setattr("lineament.library.part_geometry.Workpieces.prepare", lambda _: None)
+    monkeypatch.setattr("lineament.library.part_geometry.PartGeometries.prepare", lambda _: None)
     live, file = LiveLibrary(Config(picked)), Library(picked)
     file.teach(parts[0].name, pictures[0], picks=["new=origin"], replace=True)
     file.remove(parts[1].name)

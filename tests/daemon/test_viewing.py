@@ -107,12 +107,12 @@ def test_bad_requests_name_their_cause(ask, op, fields, cause):
 def test_stills_are_bounded_and_the_last_used_stay():
     held = stills.Stills()
     first, second = (held.keep(stills.Still(BLANK)).id for _ in range(2))
-    for _ in range(stills.MOST_KEPT):
+    for _ in range(stills.MAX_KEPT):
         held.named(first)
         held.keep(stills.Still(BLANK))
     with pytest.raises(LineamentError):
         held.named(second)
-    held.keep(stills.Still(np.broadcast_to(np.uint8(0), (stills.MOST_KEPT_BYTES, 1))))
+    held.keep(stills.Still(np.broadcast_to(np.uint8(0), (stills.MAX_KEPT_BYTES, 1))))
     with pytest.raises(LineamentError):
         held.named(first)
 

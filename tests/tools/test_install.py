@@ -19,7 +19,7 @@ def test_every_unit_and_sample_can_be_printed(run):
 
 def test_compile_leaves_no_kernel_out(program):
     code = """
-import importlib, pkgutil, lineament, lineament.kernel_cache as cache
+import importlib, pkgutil, lineament, lineament.runtime.kernel_cache as cache
 from lineament_tools.commands.compile import command
 command.callback()
 for found in pkgutil.walk_packages(lineament.__path__, "lineament."):

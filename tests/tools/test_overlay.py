@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lineament.records import Defect, Detection, Inspection, Reading, Result
+from lineament.records import Defect, Detection, GaugeReading, Inspection, Result
 from lineament_tools.overlay import AMBER, GREEN, RED, draw_result
 
 
@@ -11,8 +11,8 @@ from lineament_tools.overlay import AMBER, GREEN, RED, draw_result
         (None, GREEN),
         (Inspection(True, 0.2, 0), GREEN),
         (Inspection(False, 4, 0, (Defect("extra_hole", 90, 90, 4, 4),)), RED),
-        (Inspection(False, 0.2, 0, gauges=(Reading("bore", 9, "px", False),)), RED),
-        (Inspection(False, 0.2, 0.3, gauges=(Reading("bore", None, "px", False),)), AMBER),
+        (Inspection(False, 0.2, 0, gauges=(GaugeReading("bore", 9, "px", False),)), RED),
+        (Inspection(False, 0.2, 0.3, gauges=(GaugeReading("bore", None, "px", False),)), AMBER),
     ],
 )
 def test_only_a_part_that_has_not_failed_is_green(inspection, colour):

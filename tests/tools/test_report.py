@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from lineament.records import Defect, Detection, Inspection, Reading, Result, Verdict
+from lineament.records import Defect, Detection, GaugeReading, Inspection, Result, Verdict
 from lineament_tools.defects import draw_inspections
 from lineament_tools.overlay import RED
 from lineament_tools.report import write_report
 
-INSPECTION = Inspection(False, 4, 0, (Defect("missing_hole", 60, 70, 8, 10, 2),), (Reading("@bore", 7.5, "mm", False),))
+INSPECTION = Inspection(
+    False, 4, 0, (Defect("missing_hole", 60, 70, 8, 10, 2),), (GaugeReading("@bore", 7.5, "mm", False),)
+)
 PART = Detection('=SUM(1,"2")', 150, 150, -30, 1, False, 0.9, 1, 1.0, inspection=INSPECTION)
 RESULT = Result((PART, replace(PART, model="plain", inspection=None)), verdict=Verdict(False, ("extra: plain",)))
 

@@ -5,7 +5,7 @@ import pytest
 
 from lineament.edge_network import network
 from lineament.edge_network.network import QUICK, THOROUGH
-from lineament.edge_network.prediction import read
+from lineament.edge_network.prediction import predict
 from lineament_tools.training.examples import examples
 
 
@@ -18,7 +18,7 @@ def unseen():
 def test_the_stored_weights_fit_todays_features(design, least, unseen):
     right = np.concatenate([each.readings["answers"] for each in unseen])
     for mirrored in (False, True):
-        answers = zip(*(read(design, each.inputs(mirrored), []) for each in unseen), strict=True)
+        answers = zip(*(predict(design, each.inputs(mirrored), []) for each in unseen), strict=True)
         offsets, strays, covered, opened = (np.concatenate(each).argmax(axis=1) for each in answers)
         for found, truth, slack in zip((offsets, strays, covered, opened), right.T, (2, 1.5, 0, 0), strict=True):
             asked = np.isfinite(truth)
@@ -37,5 +37,5 @@ def test_descent_learns_and_what_it_saves_reads_the_same(unseen, tmp_path, monke
     assert np.mean(losses[-10:]) < 0.5 * losses[0]
     descent.save(tmp_path / "trial.npz")
     monkeypatch.setattr(network, "WEIGHTS", tmp_path)
-    stored = network.scores(design, network.stored(design), unseen[0].inputs(), [])
+    stored = network.forward(design, network.trained_layers(design), unseen[0].inputs(), [])
     assert stored == pytest.approx(descent.scores(unseen[:1], [False])[0].detach().numpy(), abs=0.3)

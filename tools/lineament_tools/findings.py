@@ -13,7 +13,7 @@ import click
 from lineament_tools import console
 
 Cell = str | int | float | None  # None: it does not apply, or there was nothing to measure it on
-PANELS_A_ROW = 3
+PANELS_PER_ROW = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ def _draw(plot: Plot, file: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator
 
-    columns, rows = min(len(plot.panels), PANELS_A_ROW), -(-len(plot.panels) // PANELS_A_ROW)
+    columns, rows = min(len(plot.panels), PANELS_PER_ROW), -(-len(plot.panels) // PANELS_PER_ROW)
     figure = Figure(figsize=(4.2 * columns + 2.5, 3.4 * rows), layout="constrained")
     for number, (title, curves) in enumerate(plot.panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number, title=title, xlabel=plot.x_label, ylabel=plot.y_label)

@@ -14,7 +14,7 @@ from lineament.files.pictures import read_picture
 from lineament.learn.learn import learn
 from lineament.library.sources import PictureSource
 from lineament.options import Framing
-from lineament.propose.huet.similar import Look
+from lineament.propose.huet.similar import Query
 from lineament.records import Box
 from lineament.runtime.arrays import Grey
 from lineament_tools.overlay import BLUE, GREEN, Canvas, canvas_of, draw_label
@@ -36,14 +36,14 @@ def query_picture(file: Path, roi: Box | None) -> Grey:
     return shapes[0].render(SPAN_PX / max(shapes[0].size)).picture
 
 
-def looks_of(name: str, picture: Grey) -> list[Look]:
+def looks_of(name: str, picture: Grey) -> list[Query]:
     """The picture learnt as it is and at a typical size; of a sketch, also the part that its lines enclose."""
     looks = []
     for one in (picture, *_filled(picture)):
         model = learn(name, one)
         if model.findable:
             typical = _resized(one, SPAN_PX / float(np.ptp(model.outline()[:, :2], axis=0).max()))
-            looks += [Look(model), Look(learn(name, typical), max(typical.shape) / max(one.shape))]
+            looks += [Query(model), Query(learn(name, typical), max(typical.shape) / max(one.shape))]
     if not looks:
         raise LineamentError(f"{name} has too few edges to compare")
     return [look for look in looks if look.model.findable]

@@ -120,7 +120,7 @@ def draw_model(sample: Sample, outline: Floats, grips: Sequence[Grip] = ()) -> C
     size = max(sample.picture.shape)
     # The origin and the grippers may lie outside the picture: show them, unless they are far away.
     x, y = sample.origin
-    footprints = [grip.at + grip.heading * grip.footprint for grip in grips]
+    footprints = [grip.position + grip.heading * grip.footprint for grip in grips]
     marks = np.concatenate([[0], *footprints]) + complex(x, y)
     xs, ys = marks.real, marks.imag
     beyond = np.array([[-ys.min(), ys.max() + 1 - canvas.shape[0]], [-xs.min(), xs.max() + 1 - canvas.shape[1]]])
@@ -132,6 +132,10 @@ def draw_model(sample: Sample, outline: Floats, grips: Sequence[Grip] = ()) -> C
     draw_points(canvas, placed(outline, pose), GREEN)
     for grip, footprint in zip(grips, footprints, strict=True):
         draw_points(canvas, placed(np.column_stack([footprint.real, footprint.imag]), pose), BLUE)
-        draw_pick(canvas, Pose(*pose.place((grip.at.real, grip.at.imag)), -np.angle(grip.heading, deg=True)), AMBER)
+        draw_pick(
+            canvas,
+            Pose(*pose.place((grip.position.real, grip.position.imag)), -np.angle(grip.heading, deg=True)),
+            AMBER,
+        )
     draw_axes(canvas, pose, size / 5)
     return canvas

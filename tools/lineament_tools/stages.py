@@ -7,25 +7,25 @@ import numpy as np
 
 from lineament.explain.records import Explanation
 from lineament.records import Point
-from lineament.runtime.arrays import Grey, Places
+from lineament.runtime.arrays import ComplexArray, Grey
 from lineament_tools.overlay import AMBER, BLUE, GREEN, RED, Canvas, Colour, canvas_of, draw_label, draw_points
 
 PANEL_PX = 800  # its longer side
 TITLE_PX = 30
 SURROUND = 0.5  # of a part's span, shown on each side of it
-MOST_DOTS = 200_000  # in one panel
+MAX_DOTS = 200_000  # in one panel
 
 
 class _Panel:
     def __init__(self, backdrop: Canvas, corner: complex, zoom: float) -> None:
         self.canvas, self._corner, self._zoom = backdrop.copy(), corner, zoom
 
-    def _shown(self, places: Places) -> Places:
+    def _shown(self, places: ComplexArray) -> ComplexArray:
         return (places - self._corner + (0.5 + 0.5j)) * self._zoom - (0.5 + 0.5j)
 
-    def dots(self, places: Places, colour: Colour) -> None:
+    def dots(self, places: ComplexArray, colour: Colour) -> None:
         if len(places):
-            shown = self._shown(places[:: len(places) // MOST_DOTS + 1])
+            shown = self._shown(places[:: len(places) // MAX_DOTS + 1])
             draw_points(self.canvas, np.column_stack([shown.real, shown.imag]), colour)
 
     def label(self, text: str, place: complex, colour: Colour) -> None:
@@ -54,7 +54,7 @@ def draw_stages(image: Grey, explanation: Explanation, at: Point | None = None) 
     contours.dots(explanation.contours, BLUE)
     proposals.dots(explanation.proposed, AMBER)
     proposals.dots(explanation.checked, GREEN)
-    for outlines, colour in ((explanation.refused, AMBER), (explanation.accepted, GREEN)):
+    for outlines, colour in ((explanation.rejected, AMBER), (explanation.accepted, GREEN)):
         for outline in outlines:
             fits.dots(outline, colour)
     for finding in explanation.findings:

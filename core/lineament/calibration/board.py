@@ -13,17 +13,17 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from lineament.calibration.camera import Calibration, posed
-from lineament.calibration.fit import MOST_RMS_PX, Fit, Residual, coverage_warnings, pairs, rms
+from lineament.calibration.fit import MAX_RMS_PX, CalibrationFit, Residual, as_xy, coverage_warnings, rms
 from lineament.calibration.lens import Lens
 from lineament.calibration.points import fit_points
 from lineament.errors import LineamentError
-from lineament.runtime.arrays import Grey, Places
+from lineament.runtime.arrays import ComplexArray, Grey
 
 SQUARES_RANGE = (4, 40)  # along a side
-LEAST_CORNERS = 12
-LEAST_PICTURES = 3
-LEAST_TILT_DEG = 10.0  # between two of the boards; parallel ones leave the focal length open
-MOST_FOCAL_DOUBT = 0.02  # its standard deviation, as a share of it
+MIN_CORNERS = 12
+MIN_PICTURES = 3
+MIN_TILT_DEG = 10.0  # between two of the boards; parallel ones leave the focal length open
+MAX_FOCAL_DOUBT = 0.02  # its standard deviation, as a share of it
 STRAY_FACTOR, STRAY_PX = 3.0, 0.3  # a picture disagrees when it fits this much worse than the median, and than this
 MARGIN_MM = 10.0
 MARKER_SHARE = 0.75  # of a square
@@ -35,8 +35,8 @@ _PLAINER_LENSES = (0, cv2.CALIB_FIX_K3, cv2.CALIB_FIX_K3 | cv2.CALIB_FIX_K2)
 class Corners(NamedTuple):
     """Of one picture. Millimetres run right and up from the board's lower left corner."""
 
-    pixels: Places
-    world: Places
+    pixels: ComplexArray
+    world: ComplexArray
     size: tuple[int, int]
 
 
@@ -100,18 +100,18 @@ class Board:
         reach = int(np.clip(gaps[gaps > 0].min() * share, 2, 15))
         stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-3)
         smooth = cv2.GaussianBlur(picture.astype(np.float32), (0, 0), min(reach / 5, 1.5))
-        exact = cv2.cornerSubPix(smooth, pairs(pixels).astype(np.float32), (reach, reach), (-1, -1), stop)
+        exact = cv2.cornerSubPix(smooth, as_xy(pixels).astype(np.float32), (reach, reach), (-1, -1), stop)
         return Corners(_places(exact), squares * self.square_mm, (picture.shape[1], picture.shape[0]))
 
-    def _marked_corners(self, picture: Grey) -> tuple[Places, Places] | None:
+    def _marked_corners(self, picture: Grey) -> tuple[ComplexArray, ComplexArray] | None:
         board = self._charuco()
         corners, numbers, *_ = cv2.aruco.CharucoDetector(board).detectBoard(picture)
-        if numbers is None or len(numbers) < LEAST_CORNERS or board.checkCharucoCornersCollinear(numbers):
+        if numbers is None or len(numbers) < MIN_CORNERS or board.checkCharucoCornersCollinear(numbers):
             return None
         row, column = np.divmod(numbers.ravel(), self.squares[0] - 1)
         return _places(corners), column + 1 + 1j * (self.squares[1] - 1 - row)
 
-    def _chess_corners(self, picture: Grey) -> tuple[Places, Places] | None:
+    def _chess_corners(self, picture: Grey) -> tuple[ComplexArray, ComplexArray] | None:
         zoom = min(_SEARCH_SIDE_PX / max(picture.shape), 1)
         if min(picture.shape) * zoom < 32:
             return None
@@ -129,11 +129,11 @@ class Board:
         return None
 
 
-def _places(corners: cv2.typing.MatLike) -> Places:
+def _places(corners: cv2.typing.MatLike) -> ComplexArray:
     return np.asarray(corners.reshape(-1, 2).astype(float) @ (1, 1j))
 
 
-def fit_board(board: Board, pictures: Mapping[str, Corners | None], thickness_mm: float = 0.0) -> Fit:
+def fit_board(board: Board, pictures: Mapping[str, Corners | None], thickness_mm: float = 0.0) -> CalibrationFit:
     """The first picture shows the board lying on the work plane. The others, tilted, measure the lens.
 
     From the first alone comes a calibration of that plane which cannot place the camera.
@@ -157,10 +157,10 @@ def fit_board(board: Board, pictures: Mapping[str, Corners | None], thickness_mm
         for name, each in used.items():
             residuals[name] = Residual(name, rms(views[name].to_world(each.pixels) - each.world), True)
         worst = max(errors, key=errors.__getitem__)
-        if errors[worst] < min(max(STRAY_FACTOR * float(np.median([*errors.values()])), STRAY_PX), MOST_RMS_PX):
+        if errors[worst] < min(max(STRAY_FACTOR * float(np.median([*errors.values()])), STRAY_PX), MAX_RMS_PX):
             break
         said = f"{worst} disagrees with the other pictures by {residuals[worst].mm:.2f} mm"
-        if worst == plane or len(used) == LEAST_PICTURES:
+        if worst == plane or len(used) == MIN_PICTURES:
             raise LineamentError(f"{said}: is the board flat, still and sharp?")
         warnings.append(f"{said} and was left out")
         residuals[worst] = residuals[worst]._replace(used=False)
@@ -168,24 +168,24 @@ def fit_board(board: Board, pictures: Mapping[str, Corners | None], thickness_mm
 
     normals = np.array([np.cross(*view.homography.T[:2]) for view in views.values()])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    if np.abs(normals @ normals.T).min() > np.cos(np.radians(LEAST_TILT_DEG)) or not doubt < MOST_FOCAL_DOUBT:
+    if np.abs(normals @ normals.T).min() > np.cos(np.radians(MIN_TILT_DEG)) or not doubt < MAX_FOCAL_DOUBT:
         raise LineamentError(
             "the pictures cannot determine the lens: tilt the board by 20° to 40°, in several directions"
         )
     warnings += coverage_warnings(np.concatenate([each.pixels for each in used.values()]), flat.size, "the boards")
     calibration = views[plane].lowered(thickness_mm).checked()
-    return Fit(calibration, "the lens and the work plane", tuple(residuals.values()), tuple(warnings))
+    return CalibrationFit(calibration, "the lens and the work plane", tuple(residuals.values()), tuple(warnings))
 
 
 def _calibrated(pictures: Mapping[str, Corners]) -> tuple[dict[str, Calibration], float]:
     """The calibration of each picture's board, and the doubt about the focal length that they share."""
-    if len(pictures) < LEAST_PICTURES:
+    if len(pictures) < MIN_PICTURES:
         raise LineamentError(
-            f"a lens needs {LEAST_PICTURES} pictures that show the board, better 10, not {len(pictures)}"
+            f"a lens needs {MIN_PICTURES} pictures that show the board, better 10, not {len(pictures)}"
         )
     size = next(iter(pictures.values())).size
-    marks = [np.pad(pairs(each.world), ((0, 0), (0, 1))).astype(np.float32) for each in pictures.values()]
-    pixels = [pairs(each.pixels).astype(np.float32) for each in pictures.values()]
+    marks = [np.pad(as_xy(each.world), ((0, 0), (0, 1))).astype(np.float32) for each in pictures.values()]
+    pixels = [as_xy(each.pixels).astype(np.float32) for each in pictures.values()]
     for flags in _PLAINER_LENSES:  # boards that miss the frame's corners let high terms run wild there
         try:
             _, matrix, bends, turns, shifts, doubts, *_ = cv2.calibrateCameraExtended(

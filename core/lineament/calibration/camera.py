@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from lineament.calibration.lens import Lens, Where
+from lineament.calibration.lens import Lens, PointOrPoints
 from lineament.errors import LineamentError
-from lineament.geometry.plane import LEAST_DEPTH
-from lineament.runtime.arrays import Floats, Places
+from lineament.geometry.plane import MIN_DEPTH
+from lineament.runtime.arrays import ComplexArray, Floats
 
-MOST_STRETCH = 4.0  # the ratio of the coarsest to the finest millimetre anywhere in the frame
-MOST_HEIGHT_SHARE = 0.5  # of the camera's height
+MAX_STRETCH = 4.0  # the ratio of the coarsest to the finest millimetre anywhere in the frame
+MAX_HEIGHT_SHARE = 0.5  # of the camera's height
 
 
-def projected(homography: Floats, points: Where) -> Where:
+def projected(homography: Floats, points: PointOrPoints) -> PointOrPoints:
     """The homography's last row must be positive where points are in view."""
     (a, b, c), (d, e, f), (g, h, i) = homography.tolist()
     x, y = points.real, points.imag
     depth = g * x + h * y + i
-    depth = (depth + LEAST_DEPTH + abs(depth - LEAST_DEPTH)) / 2  # the greater, of numbers and arrays alike
+    depth = (depth + MIN_DEPTH + abs(depth - MIN_DEPTH)) / 2  # the greater, of numbers and arrays alike
     return (x * complex(a, d) + y * complex(b, e) + complex(c, f)) / depth
 
 
-def frame_grid(size: tuple[int, int], nodes: int = 5) -> Places:
+def frame_grid(size: tuple[int, int], nodes: int = 5) -> ComplexArray:
     """Points all over a frame, from corner to corner."""
     return np.asarray((np.linspace(0, size[0] - 1, nodes) + 1j * np.linspace(0, size[1] - 1, nodes)[:, None]).ravel())
 
@@ -47,13 +47,13 @@ class Calibration:
     def centre(self) -> complex:
         return complex(self.size[0] - 1, self.size[1] - 1) / 2
 
-    def to_pixels(self, world: Where) -> Where:
+    def to_pixels(self, world: PointOrPoints) -> PointOrPoints:
         return self.lens.pixels(projected(self.homography, world))
 
-    def to_world(self, pixels: Places) -> Places:
+    def to_world(self, pixels: ComplexArray) -> ComplexArray:
         return np.asarray(projected(np.linalg.inv(self.homography), self.lens.rays(pixels)))
 
-    def steps(self, pixels: Places) -> tuple[Places, Places]:
+    def steps(self, pixels: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         """The millimetres that one pixel to the right and one pixel down stand for."""
         right, left, down, up = self.to_world(pixels + np.array([[0.5], [-0.5], [0.5j], [-0.5j]]))
         return right - left, down - up
@@ -66,7 +66,7 @@ class Calibration:
             raise LineamentError(
                 "a height needs a calibration that places the camera: run `calibrate board` with tilted pictures"
             )
-        if abs(height_mm) > MOST_HEIGHT_SHARE * self.camera[2]:
+        if abs(height_mm) > MAX_HEIGHT_SHARE * self.camera[2]:
             raise LineamentError(f"a height of {height_mm:g} mm is too much for a camera {self.camera[2]:.0f} mm up")
         return self.camera[2] / (self.camera[2] - height_mm)
 
@@ -89,10 +89,10 @@ class Calibration:
                 pixels = frame_grid(self.size)
                 right, down = self.steps(pixels)
                 mean, skew = np.abs(right - 1j * down) / 2, np.abs(right + 1j * down) / 2
-                sound = (mean + skew).max() < MOST_STRETCH * np.abs(mean - skew).min()
+                sound = (mean + skew).max() < MAX_STRETCH * np.abs(mean - skew).min()
                 sound = sound and np.abs(self.to_pixels(self.to_world(pixels)) - pixels).max() < 0.01
         if not sound or (self.camera and not (np.isfinite(self.camera).all() and self.camera[2] > 0)):
-            raise LineamentError(f"no camera sees a plane like that: its scale varies over {MOST_STRETCH:g}-fold")
+            raise LineamentError(f"no camera sees a plane like that: its scale varies over {MAX_STRETCH:g}-fold")
         return self
 
     def as_map(self) -> dict[str, Any]:

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 from lineament.calibration.camera import Calibration
-from lineament.runtime.arrays import Floats, Places
+from lineament.runtime.arrays import ComplexArray, Floats
 
-LEAST_COVERAGE = 0.25  # of the frame, below which most millimetres are extrapolated
-MOST_RMS_PX = 3.0  # a fit that is worse describes no camera
+MIN_COVERAGE = 0.25  # of the frame, below which most millimetres are extrapolated
+MAX_RMS_PX = 3.0  # a fit that is worse describes no camera
 
 
 class Residual(NamedTuple):
@@ -23,7 +23,7 @@ class Residual(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Fit:
+class CalibrationFit:
     calibration: Calibration
     kind: str  # what was fitted, in words
     residuals: tuple[Residual, ...]
@@ -34,16 +34,16 @@ class Fit:
         return math.sqrt(np.mean([(each.mm or 0) ** 2 for each in self.residuals if each.used]))
 
 
-def pairs(points: Places) -> Floats:
+def as_xy(points: ComplexArray) -> Floats:
     return np.column_stack([points.real, points.imag])
 
 
-def rms(gaps: Places | Floats) -> float:
+def rms(gaps: ComplexArray | Floats) -> float:
     return math.sqrt(np.mean(np.abs(gaps) ** 2))
 
 
-def coverage_warnings(pixels: Places, size: tuple[int, int], what: str) -> list[str]:
-    share = cv2.contourArea(cv2.convexHull(pairs(pixels).astype(np.float32))) / (size[0] * size[1])
+def coverage_warnings(pixels: ComplexArray, size: tuple[int, int], what: str) -> list[str]:
+    share = cv2.contourArea(cv2.convexHull(as_xy(pixels).astype(np.float32))) / (size[0] * size[1])
     return [f"{what} span only {share:.0%} of the frame: millimetres outside them are less sure"] * (
-        share < LEAST_COVERAGE
+        share < MIN_COVERAGE
     )

@@ -8,16 +8,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lineament.geometry.plane import bent
-from lineament.runtime.arrays import Floats, Places
+from lineament.geometry.plane import distort
+from lineament.runtime.arrays import ComplexArray, Floats
 
-LEAST_SLOPE = 0.2  # of the distorted radius over the true one: below it, the polynomial is about to fold back
+MIN_SLOPE = 0.2  # of the distorted radius over the true one: below it, the polynomial is about to fold back
 MARGIN = 1.03  # of the frame's radius, within which the polynomial is trusted
 _NEWTON_STEPS = 12
 _EXACT_PX = 1e-7
 
 # One point or an array of them. For the few of one frame, plain arithmetic is quicker than NumPy.
-Where: TypeAlias = Any
+PointOrPoints: TypeAlias = Any
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Lens:
         reach = np.hypot(*(np.maximum(self.centre, np.subtract(self.size, self.centre)) / self.focal))
         radii = np.linspace(0, 3 * reach, 600)
         bent = radii * np.polyval([k3, k2, k1, 1], radii**2)
-        last = int(np.argmax(np.r_[(bent[:-1] > MARGIN * reach) | (np.diff(bent) < LEAST_SLOPE * radii[1]), True]))
+        last = int(np.argmax(np.r_[(bent[:-1] > MARGIN * reach) | (np.diff(bent) < MIN_SLOPE * radii[1]), True]))
         return float(radii[last] ** 2), bool(bent[last] < reach)
 
     @cached_property
@@ -56,15 +56,15 @@ class Lens:
         """As `bent` takes them."""
         return *self.distortion, self._limit[0], *self.focal, *self.centre
 
-    def pixels(self, rays: Where) -> Where:
+    def pixels(self, rays: PointOrPoints) -> PointOrPoints:
         """Where rays land in the frame. A ray is its point at unit distance along the axis."""
-        x, y, _, _ = bent(rays.real, rays.imag, self.terms)
+        x, y, _, _ = distort(rays.real, rays.imag, self.terms)
         return x + 1j * y
 
-    def rays(self, pixels: Places) -> Places:
+    def rays(self, pixels: ComplexArray) -> ComplexArray:
         """The inverse of `pixels`."""
         arms = pixels - complex(*self.centre)
-        rays: Places = np.asarray(arms.real / self.focal[0] + 1j * arms.imag / self.focal[1])
+        rays: ComplexArray = np.asarray(arms.real / self.focal[0] + 1j * arms.imag / self.focal[1])
         step = 1e-7
         for _ in range(_NEWTON_STEPS):
             here = self.pixels(rays)

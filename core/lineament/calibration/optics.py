@@ -14,7 +14,7 @@ from lineament.errors import LineamentError
 
 CalibrationOrPath: TypeAlias = Calibration | str | os.PathLike[str]
 
-UNBENT = "unbent"  # the key of every camera that shows a picture as it is
+UNDISTORTED = "unbent"  # the key of every camera that shows a picture as it is
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,7 +38,7 @@ class Optics:
         return self.rectifier.key if self.rectifier else f"{self.px_per_mm!r} px/mm" if self.px_per_mm else ""
 
     @property
-    def bends(self) -> bool:
+    def distorts(self) -> bool:
         return self.rectifier is not None and not self.rectifier.square
 
     def magnification(self, height_mm: float) -> float:

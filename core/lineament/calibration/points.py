@@ -18,23 +18,23 @@ from scipy.special import fdtrc
 
 from lineament.calibration.camera import Calibration, posed, projected
 from lineament.calibration.file import MAX_SIDE_PX
-from lineament.calibration.fit import MOST_RMS_PX, Fit, Residual, coverage_warnings, pairs, rms
+from lineament.calibration.fit import MAX_RMS_PX, CalibrationFit, Residual, as_xy, coverage_warnings, rms
 from lineament.calibration.lens import Lens
 from lineament.errors import LineamentError
-from lineament.runtime.arrays import Flags, Floats, Places
+from lineament.runtime.arrays import ComplexArray, Flags, Floats
 
-LEAST_SPREAD = 0.01  # of the frame's diagonal: the points' RMS distance from their best line
+MIN_SPREAD = 0.01  # of the frame's diagonal: the points' RMS distance from their best line
 UNCHECKED_RMS_PX = 0.5  # a fit that is worse gives way even to one that has no point to spare
 THREE_POINT_RMS_PX = 1.0
 FREER_CHANCE, STRAY_CHANCE = 0.02, 0.005  # that noise alone would gain as much
 EXACT_PX, FINEST_MARK_PX = 0.005, 0.2  # the least noise assumed when choosing a fit, and when accusing a point
-MOST_STRAYS, SUSPECTS = 8, 10
+MAX_STRAYS, SUSPECTS = 8, 10
 
 
 class _Trial(NamedTuple):
     kind: str
     calibration: Calibration
-    gaps: Places  # in pixels
+    gaps: ComplexArray  # in pixels
     spare: int  # equations beyond the unknowns
 
     @property
@@ -46,9 +46,9 @@ class _Fitter(NamedTuple):
     kind: str
     unknowns: int
     least_points: int
-    solve: Callable[[Places, Places], Calibration | None]
+    solve: Callable[[ComplexArray, ComplexArray], Calibration | None]
 
-    def tried(self, pixels: Places, world: Places) -> _Trial | None:
+    def tried(self, pixels: ComplexArray, world: ComplexArray) -> _Trial | None:
         calibration = self.solve(pixels, world) if len(pixels) >= self.least_points else None
         if calibration is None or not np.isfinite(gaps := calibration.to_pixels(world) - pixels).all():
             return None
@@ -56,13 +56,13 @@ class _Fitter(NamedTuple):
 
 
 def fit_points(
-    pixels: Places,
-    world: Places,
+    pixels: ComplexArray,
+    world: ComplexArray,
     size: tuple[int, int],
     base: Calibration | None = None,
     names: Sequence[str] | None = None,
     height_mm: float = 0.0,
-) -> Fit:
+) -> CalibrationFit:
     """Points are x + iy. `base` lends its lens and plane. The marks lie `height_mm` above the work plane."""
     names = names or [f"point {number}" for number in range(1, len(pixels) + 1)]
     _check(pixels, world, size, base, names)
@@ -75,7 +75,7 @@ def fit_points(
         raise LineamentError(
             "3 points cannot determine this fit: the camera is tilted or a point is wrong; give 6 or more"
         )
-    if rms(trial.gaps) > MOST_RMS_PX:
+    if rms(trial.gaps) > MAX_RMS_PX:
         worst = int(np.flatnonzero(used)[np.abs(trial.gaps).argmax()])
         raise LineamentError(
             f"the points fit no camera: they are off by {rms(trial.gaps):.1f} px (RMS), most of all {names[worst]}; "
@@ -91,11 +91,11 @@ def fit_points(
     if base is None:
         warnings += coverage_warnings(pixels[used], size, "the points")
     residuals = tuple(map(Residual, names, errors.tolist(), used.tolist()))
-    return Fit(calibration.lowered(height_mm), trial.kind, residuals, tuple(warnings))
+    return CalibrationFit(calibration.lowered(height_mm), trial.kind, residuals, tuple(warnings))
 
 
 def _check(
-    pixels: Places, world: Places, size: tuple[int, int], base: Calibration | None, names: Sequence[str]
+    pixels: ComplexArray, world: ComplexArray, size: tuple[int, int], base: Calibration | None, names: Sequence[str]
 ) -> None:
     if not 1 < min(size) <= max(size) <= MAX_SIDE_PX:
         raise LineamentError(f"a frame's sides must be 2 to {MAX_SIDE_PX} px, not {size[0]}×{size[1]}")
@@ -112,12 +112,12 @@ def _check(
         raise LineamentError("the points lie on one line or too close together: spread them over the frame")
 
 
-def _spreads(points: Places) -> Floats:
-    return np.asarray(np.linalg.svd(pairs(points - points.mean()), compute_uv=False) / math.sqrt(len(points)))
+def _spreads(points: ComplexArray) -> Floats:
+    return np.asarray(np.linalg.svd(as_xy(points - points.mean()), compute_uv=False) / math.sqrt(len(points)))
 
 
-def _spread_out(pixels: Places, diagonal: float) -> bool:
-    return bool(_spreads(pixels)[1] > LEAST_SPREAD * diagonal)
+def _spread_out(pixels: ComplexArray, diagonal: float) -> bool:
+    return bool(_spreads(pixels)[1] > MIN_SPREAD * diagonal)
 
 
 def _fitters(size: tuple[int, int], base: Calibration | None) -> list[_Fitter]:
@@ -142,7 +142,7 @@ def _chance(worse: _Trial, better: _Trial, least_noise_px: float) -> float:
     return float(fdtrc(freed, better.spare, max(worse.squares - better.squares, 0) / freed / noise))
 
 
-def _plainest(fitters: Sequence[_Fitter], pixels: Places, world: Places) -> _Trial:
+def _plainest(fitters: Sequence[_Fitter], pixels: ComplexArray, world: ComplexArray) -> _Trial:
     best, *freer = (trial for fitter in fitters if (trial := fitter.tried(pixels, world)))
     for trial in freer:
         if _chance(best, trial, EXACT_PX) < FREER_CHANCE if trial.spare else rms(best.gaps) > UNCHECKED_RMS_PX:
@@ -150,11 +150,11 @@ def _plainest(fitters: Sequence[_Fitter], pixels: Places, world: Places) -> _Tri
     return best
 
 
-def _agreeing(fitters: Sequence[_Fitter], pixels: Places, world: Places) -> Flags:
+def _agreeing(fitters: Sequence[_Fitter], pixels: ComplexArray, world: ComplexArray) -> Flags:
     """Which points to keep. The worst are dropped one by one, past harmless drops too: two strays hide each other."""
     count = len(pixels)
     kept = agreeing = np.ones(count, bool)
-    for _ in range(min(max(count // 4, 1), MOST_STRAYS)):
+    for _ in range(min(max(count // 4, 1), MAX_STRAYS)):
         left = int(kept.sum()) - 1
         able = (each for each in reversed(fitters) if left >= each.least_points and 2 * left > each.unknowns)
         fitter, whole = next(((f, t) for f in able if (t := f.tried(pixels[kept], world[kept]))), (None, None))
@@ -175,7 +175,7 @@ def _agreeing(fitters: Sequence[_Fitter], pixels: Places, world: Places) -> Flag
     return agreeing
 
 
-def _aligned(base: Calibration, pixels: Places, world: Places) -> Calibration | None:
+def _aligned(base: Calibration, pixels: ComplexArray, world: ComplexArray) -> Calibration | None:
     """The base's plane under other axes: shifted, turned, scaled and perhaps mirrored."""
     seen = base.to_world(pixels)
     fits = []
@@ -195,18 +195,18 @@ def _aligned(base: Calibration, pixels: Places, world: Places) -> Calibration | 
     return Calibration(base.lens, base.homography @ change, camera)
 
 
-def _fixes_perspective(pixels: Places, lens: Lens) -> bool:
+def _fixes_perspective(pixels: ComplexArray, lens: Lens) -> bool:
     """False when all the distinct points but one lie on a line."""
     distinct = np.unique(np.round(pixels / 4)) * 4
     rests = (np.delete(distinct, k) for k in range(len(distinct)))
     return len(distinct) >= 4 and all(_spread_out(rest, math.hypot(*lens.size)) for rest in rests)
 
 
-def _perspective(lens: Lens, pixels: Places, world: Places) -> Calibration | None:
+def _perspective(lens: Lens, pixels: ComplexArray, world: ComplexArray) -> Calibration | None:
     if len(pixels) < 30 and not _fixes_perspective(pixels, lens):
         return None
     middle = world.mean()  # OpenCV fits in single precision, and sets the depth at the origin to 1
-    homography = cv2.findHomography(pairs(world - middle), pairs(lens.rays(pixels)))[0]
+    homography = cv2.findHomography(as_xy(world - middle), as_xy(lens.rays(pixels)))[0]
     if homography is None or not np.linalg.det(homography):
         return None
     return Calibration(lens, homography @ _shift(-middle))
@@ -216,7 +216,7 @@ def _shift(by: complex) -> Floats:
     return np.array([[1, 0, by.real], [0, 1, by.imag], [0, 0, 1]])
 
 
-def _distorted(lens: Lens, terms: int, pixels: Places, world: Places) -> Calibration | None:
+def _distorted(lens: Lens, terms: int, pixels: ComplexArray, world: ComplexArray) -> Calibration | None:
     """With the first `terms` of k1, k2 and the centre's x and y."""
     if (start := _perspective(lens, pixels, world)) is None:
         return None
@@ -237,11 +237,11 @@ def _distorted(lens: Lens, terms: int, pixels: Places, world: Places) -> Calibra
     return None if bent.folds else Calibration(bent, change @ start.homography)
 
 
-def _placed(lens: Lens, pixels: Places, world: Places) -> Calibration | None:
+def _placed(lens: Lens, pixels: ComplexArray, world: ComplexArray) -> Calibration | None:
     """Axes of the other hand need no care: to OpenCV, the camera then lies below the plane."""
     if len(pixels) < 30 and not _fixes_perspective(pixels, lens):
         return None
-    marks, rays = np.column_stack([pairs(world), np.zeros(len(world))]), pairs(lens.rays(pixels))
+    marks, rays = np.column_stack([as_xy(world), np.zeros(len(world))]), as_xy(lens.rays(pixels))
     try:
         _, turn, shift = cv2.solvePnP(marks, rays, np.eye(3), np.zeros(5))
         return posed(lens, np.asarray(cv2.Rodrigues(turn)[0], float), np.asarray(shift, float))

@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from lineament.calibration.camera import Calibration, frame_grid, projected
-from lineament.calibration.lens import Where
-from lineament.geometry.plane import FLAT, Plane
-from lineament.runtime.arrays import Places
+from lineament.calibration.lens import PointOrPoints
+from lineament.geometry.plane import IDENTITY_PLANE, Plane
+from lineament.runtime.arrays import ComplexArray
 
 SQUARE_PX = 0.02  # a plane that is nowhere farther from the frame is the frame
 
@@ -48,25 +48,25 @@ class Rectifier:
     @cached_property
     def plane(self) -> Plane:
         size, camera, terms = self.calibration.size, self.calibration.camera, self.calibration.lens.terms
-        plane = FLAT if self.square else Plane.of(size, terms, self._to_rays, self.from_frame)
+        plane = IDENTITY_PLANE if self.square else Plane.of(size, terms, self._to_rays, self.from_frame)
         return plane._replace(foot=self.foot, nearness=1 / camera[2]) if camera else plane
 
-    def world_step(self, steps: Where) -> Where:
+    def world_step(self, steps: PointOrPoints) -> PointOrPoints:
         return (steps.conjugate() if self.right_handed else steps) * self._step
 
-    def plane_step(self, world_steps: Where) -> Where:
+    def plane_step(self, world_steps: PointOrPoints) -> PointOrPoints:
         arms = world_steps / self._step
         return arms.conjugate() if self.right_handed else arms
 
-    def to_world(self, places: Where, magnification: float = 1.0) -> Where:
+    def to_world(self, places: PointOrPoints, magnification: float = 1.0) -> PointOrPoints:
         """A face above the plane looks magnified about the camera's foot."""
         return self._middle + self.world_step((places - self.foot) / magnification + (self.foot - self.centre))
 
-    def from_world(self, world: Where) -> Where:
+    def from_world(self, world: PointOrPoints) -> PointOrPoints:
         return self.centre + self.plane_step(world - self._middle)
 
-    def to_frame(self, places: Where) -> Where:
+    def to_frame(self, places: PointOrPoints) -> PointOrPoints:
         return self.calibration.lens.pixels(projected(self._to_rays, places))
 
-    def from_frame(self, pixels: Places) -> Places:
+    def from_frame(self, pixels: ComplexArray) -> ComplexArray:
         return np.asarray(self.from_world(self.calibration.to_world(pixels)))

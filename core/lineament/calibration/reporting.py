@@ -12,9 +12,9 @@ import numpy as np
 
 from lineament.calibration.rectifier import Rectifier
 from lineament.geometry.plane import Plane
-from lineament.geometry.plane_maps import local_frame
-from lineament.geometry.vectors import times
-from lineament.records import Detection, Pose, WorldPose, wrapped
+from lineament.geometry.plane_maps import plane_to_frame
+from lineament.geometry.vectors import scaled
+from lineament.records import Detection, Pose, WorldPose, wrap_degrees
 from lineament.runtime.jit import kernel
 
 _NUDGE = 1e-3  # of a step
@@ -29,19 +29,19 @@ def heading_of(angle: float) -> complex:
 
 
 def angle_of(heading: complex) -> float:
-    return wrapped(-math.degrees(cmath.phase(heading)))
+    return wrap_degrees(-math.degrees(cmath.phase(heading)))
 
 
 @kernel
 def in_frame(plane: Plane, place: complex, step: complex) -> tuple[complex, complex]:
     """The raw place, and what a small step from it becomes."""
-    raw = local_frame(plane, place)[0]
-    return raw, times(local_frame(plane, place + times(step, _NUDGE))[0] - raw, 1 / _NUDGE)
+    raw = plane_to_frame(plane, place)[0]
+    return raw, scaled(plane_to_frame(plane, place + scaled(step, _NUDGE))[0] - raw, 1 / _NUDGE)
 
 
 def in_world(rectifier: Rectifier, place: complex, heading: complex, magnification: float) -> WorldPose:
     world, ahead = rectifier.to_world(place, magnification), rectifier.world_step(heading)
-    return WorldPose(world.real, world.imag, wrapped(math.degrees(cmath.phase(ahead))))
+    return WorldPose(world.real, world.imag, wrap_degrees(math.degrees(cmath.phase(ahead))))
 
 
 def plane_pose(rectifier: Rectifier, part: Detection) -> Pose:

@@ -15,19 +15,19 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import binary_dilation, binary_fill_holes, gaussian_filter1d, label, map_coordinates
 from scipy.special import ndtr
 
-from lineament.extract.border import border_of
-from lineament.geometry.outline import resampled
+from lineament.extract.border import border_pixels
+from lineament.geometry.outline import resample_ring
 from lineament.geometry.shape import coverage
-from lineament.runtime.arrays import Flags, Floats, Grey, Places
+from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey
 
-LEAST_WALL_PX = 0.7  # a picture whose walls can be no wider is left alone
+MIN_WALL_PX = 0.7  # a picture whose walls can be no wider is left alone
 WIDE_WALL_PX = 5.5  # a narrower wall's two edges blur into one
 SIDE_PX = 2.3  # from an edge to where its blur has ended
 UNKNOWN_PX = 4  # masked around an edge that the part itself screens
 UNSURE_PX = 8.0  # a narrower notch may be misdrawn, whatever its walls look like
 SPOILT_POINTS, LONGEST_BRIDGE_PX = 3, 28  # on each side of a stretch that cannot be measured; of it and those
 FARTHEST_BRIDGE_PX = 3.0  # from the rough outline
-LEAST_PIXELS, LEAST_CONTOUR_PX = 100, 10
+MIN_PIXELS, MIN_CONTOUR_PX = 100, 10
 # Reliefs.
 DISTINCT = 0.14  # by which two tones must differ to be told apart
 FAINT_WALL = 0.35  # where some walls have less, others may be lost in the ground
@@ -40,15 +40,15 @@ GUESS_WEIGHT = 1e-3  # against a profile's mean squared misfit
 _STEPS = 8  # down a wall
 
 
-class Unwalled(NamedTuple):
+class WallsRemoved(NamedTuple):
     picture: Grey
     mask: Grey | None  # also leaves out the edges that walls hide
     unseen_hole_px: float = 0.0  # a narrower hole or notch may have been taken for a wall
 
 
-def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification: float) -> Unwalled:
+def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification: float) -> WallsRemoved:
     """`foot` lies straight below the camera. A picture whose ground is not plain is left as it is."""
-    border = border_of(picture)
+    border = border_pixels(picture)
     ground, share = float(np.median(border)), 1 - 1 / magnification
     rises = picture.astype(np.float32) - ground
     smooth = cv2.GaussianBlur(rises, (0, 0), 0.6)
@@ -56,14 +56,14 @@ def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification
     solid = np.abs(smooth) > least
     core = _eroded(_unswept(solid, foot, share) > 0.5, 2)
     drop_px = share * np.abs(np.argwhere(core) @ (1j, 1) - foot).max(initial=0)
-    if core.sum() < LEAST_PIXELS or drop_px < LEAST_WALL_PX or np.quantile(np.abs(border - ground), PLAIN) > least:
-        return Unwalled(picture, mask)
+    if core.sum() < MIN_PIXELS or drop_px < MIN_WALL_PX or np.quantile(np.abs(border - ground), PLAIN) > least:
+        return WallsRemoved(picture, mask)
     face = float(np.median(smooth[core])) or 1.0
     relief = rises / face
     top, veiled = _rough_top(np.asarray(smooth / face), solid, core, face < 0, foot, share)
     rings, unknown = _Outline(relief, top, foot, share, veiled).measured()
     if not rings:
-        return Unwalled(picture, mask)
+        return WallsRemoved(picture, mask)
     inner = _eroded(top, 2).astype(np.float32)
     nearby = (cv2.blur(relief * inner, (11, 11)) + 1e-3) / (cv2.blur(inner, (11, 11)) + 1e-3)
     drawn = ground + face * _coverage(rings, picture.shape) * np.where(inner > 0, relief, nearby)
@@ -72,7 +72,7 @@ def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification
         for place in unknown:
             cv2.circle(mask, (round(place.real), round(place.imag)), UNKNOWN_PX, (0,), cv2.FILLED)
     unseen_px = max(drop_px * veiled, UNSURE_PX)
-    return Unwalled(np.asarray(np.rint(drawn).clip(0, 255), np.uint8), mask, float(unseen_px))
+    return WallsRemoved(np.asarray(np.rint(drawn).clip(0, 255), np.uint8), mask, float(unseen_px))
 
 
 def _rough_top(
@@ -86,7 +86,7 @@ def _rough_top(
     band = relief[_eroded(solid, 2) & flat & ~_dilated(unswept, 1)]  # walls, but for those that look like the ground
     walls, plain = band[np.abs(band - 1) > DISTINCT], like_top[core].mean() > PLAIN
     if len(walls) <= NOTABLE * len(band):  # then walls look just like the top, or else like the ground
-        shaded = len(band) > LEAST_PIXELS and np.median(np.abs(band - 1)) > DISTINCT / 4
+        shaded = len(band) > MIN_PIXELS and np.median(np.abs(band - 1)) > DISTINCT / 4
         if shaded or _unswept_relief(relief, foot, share) < (UNSWEPT_SHADED if dark else UNSWEPT):
             return _unswept(relief.clip(0, 1), foot, share) > 0.5, True
         return (relief > 0.5) & plain, False
@@ -131,13 +131,13 @@ class _Outline:
         self.veiled = veiled
         self.relief, self.top, self.foot, self.share = relief, top.astype(np.float32), foot, share
         contours = cv2.findContours(top.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-        self.rings = [_smoothed(each[::-1, 0] @ (1, 1j), 1.0) for each in contours if len(each) >= LEAST_CONTOUR_PX]
+        self.rings = [_smoothed(each[::-1, 0] @ (1, 1j), 1.0) for each in contours if len(each) >= MIN_CONTOUR_PX]
 
-    def measured(self) -> tuple[list[Places], Places]:
+    def measured(self) -> tuple[list[ComplexArray], ComplexArray]:
         """The top's rings, and the places on them where no edge shows."""
         unknown = np.zeros(0, complex)
         for _ in range(4 if self.rings else 0):
-            rings = [resampled(np.r_[ring, ring[:1]]) for ring in self.rings]
+            rings = [resample_ring(np.r_[ring, ring[:1]]) for ring in self.rings]
             places = np.concatenate([places for places, _ in rings])
             normals = -1j * np.concatenate([_smoothed(tangents, 1.5) for _, tangents in rings])
             normals /= np.maximum(np.abs(normals), 1e-9)
@@ -150,7 +150,7 @@ class _Outline:
             self.top, unknown = _coverage(self.rings, self.relief.shape), np.concatenate(self.rings)[~sure]
         return self.rings, unknown
 
-    def _offsets(self, places: Places, normals: Places) -> tuple[Floats, Flags]:
+    def _offsets(self, places: ComplexArray, normals: ComplexArray) -> tuple[Floats, Flags]:
         drops = (self.foot - places) * self.share
         widths = (drops * normals.conj()).real.clip(0)
         wide, bottoms = _smoothed(widths, 3.0) > WIDE_WALL_PX, places + drops * (widths > 0)
@@ -178,7 +178,7 @@ class _Outline:
             offsets += blurred * (shares - _blurred_tones(profiles, along - offsets, blurred, walls, max(blur, 0.3)))
         return offsets.clip(-1.5, 1.5) * moved, moved
 
-    def _wall_tones(self, middles: Places, facings: Floats, widths: Floats, clear: Flags) -> Floats:
+    def _wall_tones(self, middles: ComplexArray, facings: Floats, widths: Floats, clear: Flags) -> Floats:
         """Each wall's relief. A narrow one takes that of the wider ones that face most nearly its way."""
         tones = _at(self.relief, middles)
         known = np.flatnonzero(clear & (widths > min(WIDE_WALL_PX, 0.8 * widths.max())))
@@ -189,11 +189,11 @@ class _Outline:
         return np.asarray(np.where(widths > WIDE_WALL_PX, tones, np.interp(facings, facings[known], steady)))
 
 
-def _bridged(ring: Places, known: Flags) -> Places:
+def _bridged(ring: ComplexArray, known: Flags) -> ComplexArray:
     """With a smooth curve across each short stretch that could not be measured, and its spoilt ends."""
     stretches = label(binary_dilation(np.tile(~known, 3), iterations=SPOILT_POINTS))[0]
     short = (stretches > 0) & (np.bincount(stretches)[stretches] <= LONGEST_BRIDGE_PX)
-    if not short.any() or np.count_nonzero(~short) < 3 * LEAST_CONTOUR_PX:
+    if not short.any() or np.count_nonzero(~short) < 3 * MIN_CONTOUR_PX:
         return ring
     places, knots = np.tile(ring, 3), np.flatnonzero(~short)[::SPOILT_POINTS]
     curve = CubicSpline(knots, places[knots])(np.arange(len(places)))
@@ -212,16 +212,16 @@ def _blurred_tones(profiles: Floats, along: Floats, widths: Floats, guesses: Flo
     return found
 
 
-def _coverage(rings: list[Places], shape: tuple[int, int]) -> Floats:
+def _coverage(rings: list[ComplexArray], shape: tuple[int, int]) -> Floats:
     corner = np.array(shape[::-1]) - 1
     return coverage([np.r_[ring, ring[:1]].view(float).reshape(-1, 2).clip(0, corner - 1) for ring in rings], shape)
 
 
-def _at(values: Floats, places: Places) -> Floats:
+def _at(values: Floats, places: ComplexArray) -> Floats:
     return np.asarray(map_coordinates(values, [places.imag, places.real], order=1, mode="nearest"))
 
 
-def _smoothed(ring: Places, sigma: float) -> Places:
+def _smoothed(ring: ComplexArray, sigma: float) -> ComplexArray:
     return np.asarray(gaussian_filter1d(ring, sigma, mode="wrap"))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from lineament.calibration.rectifier import Rectifier
 from lineament.errors import LineamentError
-from lineament.extract.border import border_of
-from lineament.runtime.arrays import Grey, Places
+from lineament.extract.border import border_pixels
+from lineament.runtime.arrays import ComplexArray, Grey
 
 LARGEST_SIDE_PX = 8000
 PLAIN_BORDER_SHARE = 0.3  # of a picture's range of greys: a border that varies less is bare ground
@@ -44,7 +44,7 @@ class Warp:
 
     def applied(self, picture: Grey, mask: Grey | None) -> tuple[Grey, Grey | None]:
         """The picture and its mask. Beyond its border, bare ground goes on, and anything else is masked."""
-        border = border_of(picture)
+        border = border_pixels(picture)
         plain = np.ptp(border) <= PLAIN_BORDER_SHARE * np.ptp(picture)
         sources = self._sources()
         if self._zoom < 0.9:
@@ -57,7 +57,7 @@ class Warp:
         beyond = cv2.BORDER_REPLICATE if plain else cv2.BORDER_CONSTANT
         return warped, np.asarray(cv2.remap(mask, x, y, cv2.INTER_NEAREST, borderMode=beyond), np.uint8)
 
-    def _sources(self) -> Places:
+    def _sources(self) -> ComplexArray:
         """For each pixel of the result, its place in the picture."""
         (width, height), step = self._size, _NODE_PX
         xs, ys = (np.arange(-1, side // step + 2) * step + (step - 1) / 2 for side in self._size)

@@ -8,56 +8,56 @@ import numpy as np
 
 from lineament.edge_network.prediction import OFFSETS, REACH
 from lineament.geometry.vectors import clamp
-from lineament.runtime.arrays import Floats, Places
+from lineament.runtime.arrays import ComplexArray, Floats
 from lineament.runtime.jit import inline, kernel
 
-FAR = REACH + 0.5  # cells: from here on an offset says only that the edge is out of reach
+OUT_OF_RANGE_CELLS = REACH + 0.5  # cells: from here on an offset says only that the edge is out of reach
 TAIL = 0.15  # of the chance lies to each side of a spread
 _LOWEST = OFFSETS[0] - 0.5
 
 
 @kernel
-def middles(odds: Floats) -> Floats:
+def medians_and_spreads(probabilities: Floats) -> Floats:
     """Two rows: the median offset of each reading, and how far its likely offsets spread."""
-    found, marks = np.empty((2, len(odds))), np.empty(3)
-    for index in range(len(odds)):
+    found, marks = np.empty((2, len(probabilities))), np.empty(3)
+    for index in range(len(probabilities)):
         k, below = 0, 0.0
         for each, share in enumerate((TAIL, 0.5, 1 - TAIL)):
-            while k < odds.shape[1] - 1 and below + odds[index, k] < share:
-                k, below = k + 1, below + odds[index, k]
-            marks[each] = _LOWEST + k + (share - below) / odds[index, k]
+            while k < probabilities.shape[1] - 1 and below + probabilities[index, k] < share:
+                k, below = k + 1, below + probabilities[index, k]
+            marks[each] = _LOWEST + k + (share - below) / probabilities[index, k]
         found[0, index], found[1, index] = marks[1], marks[2] - marks[0]
     return found
 
 
 @inline
-def chance_beyond(odds: Floats, limit: float, side: int) -> float:
+def probability_beyond(probabilities: Floats, limit: float, side: int) -> float:
     """That one reading's edge lies on that side of a limit: 1 is outwards. What is out of reach is beyond any."""
-    at = clamp(limit, -FAR, FAR) - _LOWEST
-    below = odds[int(at)] * (at - int(at))
-    for k in range(int(at)):
-        below += odds[k]
+    position = clamp(limit, -OUT_OF_RANGE_CELLS, OUT_OF_RANGE_CELLS) - _LOWEST
+    below = probabilities[int(position)] * (position - int(position))
+    for k in range(int(position)):
+        below += probabilities[k]
     return float(1 - below if side > 0 else below)
 
 
 @kernel
-def chances_within(odds: Floats, expected: Floats, reach: float) -> Floats:
-    found = np.empty(len(odds))
-    for index in range(len(odds)):
-        own, middle = odds[index], expected[index]
-        found[index] = 1 - chance_beyond(own, middle + reach, 1) - chance_beyond(own, middle - reach, -1)
+def probabilities_within(probabilities: Floats, expected: Floats, reach: float) -> Floats:
+    found = np.empty(len(probabilities))
+    for index in range(len(probabilities)):
+        own, middle = probabilities[index], expected[index]
+        found[index] = 1 - probability_beyond(own, middle + reach, 1) - probability_beyond(own, middle - reach, -1)
     return found
 
 
 @kernel
-def near(odds: Floats, expected: Floats, width: float) -> Floats:
+def offsets_near(probabilities: Floats, expected: Floats, width: float) -> Floats:
     """Two rows: each edge's offset from where it is expected, if it lies about `width` from there, and its weight."""
-    found = np.empty((2, len(odds)))
-    for index in range(len(odds)):
+    found = np.empty((2, len(probabilities)))
+    for index in range(len(probabilities)):
         mass, total, squares = 1e-9, 0.0, 0.0
-        for k in range(1, odds.shape[1] - 1):
+        for k in range(1, probabilities.shape[1] - 1):
             offset = OFFSETS[k] - expected[index]
-            weight = odds[index, k] * math.exp(-0.5 * (offset / width) ** 2)
+            weight = probabilities[index, k] * math.exp(-0.5 * (offset / width) ** 2)
             mass, total, squares = mass + weight, total + weight * offset, squares + weight * offset**2
         found[0, index] = total / mass
         found[1, index] = mass / (mass + 0.1) / (0.1 + squares / mass - (total / mass) ** 2)
@@ -65,7 +65,7 @@ def near(odds: Floats, expected: Floats, width: float) -> Floats:
 
 
 @kernel
-def best_shift(scores: Floats, normals: Places) -> complex:
+def best_shift(scores: Floats, normals: ComplexArray) -> complex:
     """The shift, in whole cells, at which the readings' scores for their offsets add up to most."""
     best, most = 0j, -np.inf
     for down in range(1 - REACH, REACH):

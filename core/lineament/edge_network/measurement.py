@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.edge_network.distributions import best_shift, middles, near
-from lineament.edge_network.prediction import Odds, foregone
-from lineament.edge_network.sampled_outline import Course
-from lineament.edge_network.sampler import Gaze
-from lineament.edge_network.step_edges import PLAIN_SPREAD, sharpen, stark_offsets
-from lineament.geometry.least_squares import fit
-from lineament.geometry.similarity import Placing
-from lineament.runtime.arrays import Flags, Floats, median
+from lineament.edge_network.distributions import best_shift, medians_and_spreads, offsets_near
+from lineament.edge_network.prediction import EdgeProbabilities, certain_probabilities
+from lineament.edge_network.sampled_outline import SampledOutline
+from lineament.edge_network.sampler import EdgeSampler
+from lineament.edge_network.step_edges import PLAIN_SPREAD, snap_to_steps, step_edge_offsets
+from lineament.geometry.least_squares import fit_robustly
+from lineament.geometry.similarity import Similarity
+from lineament.runtime.arrays import Flags, Floats, finite_median
 
 FIT_POINTS = 150
 WIDEST_CELLS, NARROWEST_CELLS = 4.0, 0.8  # within which an edge counts for the fit, at first and at last,
@@ -25,76 +25,95 @@ NARROWING_CELLS = 2.0, 1.4, 1.0  # within which an edge counts for a new pose, r
 FINE_SPREAD = 2.0  # an offset that is so certain is a finer measure than the stray
 
 
-class Sight(NamedTuple):
+class EdgeMeasurement(NamedTuple):
     """From `shown` on, arrays run along the course's readings."""
 
-    gaze: Gaze
-    course: Course
+    sampler: EdgeSampler
+    sampled: SampledOutline
     motion: Floats  # to the outline that fits best when it may be scaled, stretched and thickened
-    shown: Flags  # within the frame
-    odds: Odds
+    in_frame: Flags  # within the frame
+    probabilities: EdgeProbabilities
     offsets: Floats  # the medians of the odds of those names
-    strays: Floats
+    deviations: Floats
     spreads: Floats  # of the offsets
-    plain: Flags  # the offset is that of a plain step
+    is_step: Flags  # the offset is that of a plain step
     fitted: Floats  # the offsets of that outline
 
     @classmethod
-    def of(cls, gaze: Gaze, course: Course, *, hasty: bool = False) -> Sight:
+    def of(cls, sampler: EdgeSampler, sampled: SampledOutline, *, hasty: bool = False) -> EdgeMeasurement:
         """A `hasty` one does without the network where it can, and then leaves the gaze's pools empty."""
-        gaze, shown, strip = gaze._replace(pools=[]), gaze.in_frame(course.trail), gaze.strip(course.trail)
-        if hasty and (offsets := stark_offsets(strip, course, gaze)) is not None:
-            odds, strays, spreads = foregone(len(shown)), np.zeros(len(shown)), np.full(len(shown), PLAIN_SPREAD)
+        sampler, shown, strip = (
+            sampler._replace(pools=[]),
+            sampler.in_frame(sampled.samples),
+            sampler.strip(sampled.samples),
+        )
+        if hasty and (offsets := step_edge_offsets(strip, sampled, sampler)) is not None:
+            probabilities, strays, spreads = (
+                certain_probabilities(len(shown)),
+                np.zeros(len(shown)),
+                np.full(len(shown), PLAIN_SPREAD),
+            )
             plain, weights = np.ones(len(shown), bool), shown * 1.0
         else:
-            odds = gaze.read(course.trail, strip, shown)
-            (offsets, spreads), (strays, doubts) = middles(odds.offsets), middles(odds.strays)
-            plain = sharpen(strip, course, gaze, offsets, spreads)
-            weights = shown * odds.covered[:, 0] / (np.maximum(spreads, 1) ** 2 * np.maximum(doubts, 1))
+            probabilities = sampler.predict_strip(sampled.samples, strip, shown)
+            (offsets, spreads), (strays, doubts) = (
+                medians_and_spreads(probabilities.offsets),
+                medians_and_spreads(probabilities.deviations),
+            )
+            plain = snap_to_steps(strip, sampled, sampler, offsets, spreads)
+            weights = shown * probabilities.occluded[:, 0] / (np.maximum(spreads, 1) ** 2 * np.maximum(doubts, 1))
             weights /= 1 + strays**2
         # With its defect taken off, even a vague edge speaks for the pose. The fit can sort plain ones itself.
         some = slice(None, None, 1 + len(offsets) // FIT_POINTS)
-        cutoffs = WIDEST_CELLS, min(NARROWEST_SPREADS * median(spreads), NARROWEST_CELLS)
+        cutoffs = WIDEST_CELLS, min(NARROWEST_SPREADS * finite_median(spreads), NARROWEST_CELLS)
         sound = offsets - strays * ~plain
-        motion = fit(course.motions[some].copy(), sound[some].copy(), weights[some].copy(), *cutoffs)
-        return cls(gaze, course, motion, shown, odds, offsets, strays, spreads, plain, course.motions @ motion)
+        motion = fit_robustly(sampled.jacobian[some].copy(), sound[some].copy(), weights[some].copy(), *cutoffs)
+        return cls(
+            sampler, sampled, motion, shown, probabilities, offsets, strays, spreads, plain, sampled.jacobian @ motion
+        )
 
     @property
-    def calm(self) -> bool:
-        off = np.maximum(np.abs(self.fitted), np.abs(self.offsets - self.strays))
-        return bool(np.count_nonzero(self.shown & (off < CALM_CELLS)) >= CALM_SHARE * np.count_nonzero(self.shown))
+    def is_aligned(self) -> bool:
+        off = np.maximum(np.abs(self.fitted), np.abs(self.offsets - self.deviations))
+        return bool(
+            np.count_nonzero(self.in_frame & (off < CALM_CELLS)) >= CALM_SHARE * np.count_nonzero(self.in_frame)
+        )
 
     @property
-    def in_view(self) -> Flags:
+    def unoccluded(self) -> Flags:
         """Within the frame, and under nothing else."""
-        return np.asarray(self.shown & (self.odds.covered[:, 0] > 0.5))
+        return np.asarray(self.in_frame & (self.probabilities.occluded[:, 0] > 0.5))
 
     @property
     def residuals(self) -> Floats:
         """From the outline that fits best to each edge."""
-        return np.where(self.spreads < FINE_SPREAD, self.offsets - self.fitted, self.strays)
+        return np.where(self.spreads < FINE_SPREAD, self.offsets - self.fitted, self.deviations)
 
     @property
-    def placing(self) -> Placing:
+    def fitted_pose(self) -> Similarity:
         """Of the outline that fits best."""
         return self._moved(self.motion)
 
-    def consensus(self) -> Placing:
+    def consensus_pose(self) -> Similarity:
         """Likewise from far off, as when the search has laid the outline on a shadow's edge."""
-        some = np.flatnonzero(self.shown)[:: 1 + len(self.shown) // FIT_POINTS]
-        odds, rows = self.odds.offsets[some], self.course.motions[some]
-        shift = best_shift(np.log(odds + np.float32(STRAY_CHANCE)), self.course.read.normals[some])
+        some = np.flatnonzero(self.in_frame)[:: 1 + len(self.in_frame) // FIT_POINTS]
+        probabilities, rows = self.probabilities.offsets[some], self.sampled.jacobian[some]
+        shift = best_shift(np.log(probabilities + np.float32(STRAY_CHANCE)), self.sampled.outline.normals[some])
         motion = np.array([shift.real, shift.imag, 0, 0, 0, 0])
         for width in NARROWING_CELLS:
-            offsets, weights = near(odds, rows @ motion, width)
-            motion += fit(rows, offsets, weights, 1.5, 1.5)
+            offsets, weights = offsets_near(probabilities, rows @ motion, width)
+            motion += fit_robustly(rows, offsets, weights, 1.5, 1.5)
         return self._moved(motion)
 
-    def calmed(self) -> Sight:
+    def realigned(self) -> EdgeMeasurement:
         """This one, or else another from a better pose."""
-        return self if self.calm else Sight.of(self.gaze._replace(placing=self.consensus()), self.course)
+        return (
+            self
+            if self.is_aligned
+            else EdgeMeasurement.of(self.sampler._replace(pose=self.consensus_pose()), self.sampled)
+        )
 
-    def _moved(self, motion: Floats) -> Placing:
-        course, (right, down, turn, _, zoom, stretch) = self.course, motion.tolist()
-        turn = cmath.rect(1 + (zoom + stretch / 2) / course.radius, turn / course.radius)
-        return self.gaze.placing.after(course.centre, turn, complex(right, down) * course.cell)
+    def _moved(self, motion: Floats) -> Similarity:
+        sampled, (right, down, turn, _, zoom, chain) = self.sampled, motion.tolist()
+        turn = cmath.rect(1 + (zoom + chain / 2) / sampled.radius, turn / sampled.radius)
+        return self.sampler.pose.composed(sampled.centre, turn, complex(right, down) * sampled.cell)

@@ -11,24 +11,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.edge_network.network import Design, Inputs, Pool, scores, stored
-from lineament.edge_network.sample_points import Trail, bearings, companies
-from lineament.edge_network.strip import describe
+from lineament.edge_network.network import Architecture, Inputs, Pool, forward, trained_layers
+from lineament.edge_network.sample_points import SamplePoints, direction_weights, neighbourhoods
+from lineament.edge_network.strip import strip_features
 from lineament.runtime.arrays import Flags, Floats
 from lineament.runtime.jit import kernel
 
 REACH = 8  # cells to each side of a reading
 OFFSETS = np.arange(-REACH - 1, REACH + 2)  # the first stands for no material within reach, the last for no end to it
-LARGEST_SCORE, LEAST_WEIGHT = 40.0, np.float32(1e-18)
+LARGEST_SCORE, MIN_WEIGHT = 40.0, np.float32(1e-18)
 
 
-class Odds(NamedTuple):
+class EdgeProbabilities(NamedTuple):
     """The chances of some alternatives, in a row for each reading."""
 
     offsets: Floats  # of the face's edge from the reading, by OFFSETS
-    strays: Floats  # of that edge from a good part's in the same pose and at the same scale, likewise
-    covered: Floats  # no, yes: something lies on it
-    opened: Floats  # no, yes: the circle of guests that it belongs to lies around a hole
+    deviations: Floats  # of that edge from a good part's in the same pose and at the same scale, likewise
+    occluded: Floats  # no, yes: something lies on it
+    is_hole: Floats  # no, yes: the circle of guests that it belongs to lies around a hole
 
 
 ALTERNATIVES = len(OFFSETS), len(OFFSETS), 2, 2
@@ -42,39 +42,39 @@ _PRIOR = np.r_[
 
 
 @lru_cache(maxsize=64)
-def foregone(count: int) -> Odds:
+def certain_probabilities(count: int) -> EdgeProbabilities:
     """For so many readings that need no network: each edge is where it should be, and nothing lies on it."""
     in_place, no = (
         np.tile(OFFSETS == 0, (count, 1)).astype(np.float32),
         np.tile(np.array([1, 0], np.float32), (count, 1)),
     )
-    return Odds(in_place, in_place, no, no)
+    return EdgeProbabilities(in_place, in_place, no, no)
 
 
-def inputs_of(strip: Floats, trail: Trail, ground: float, face: float, pooled: Flags) -> Inputs:
+def network_inputs(strip: Floats, samples: SamplePoints, background: float, face: float, pooled: Flags) -> Inputs:
     """`pooled` chooses the readings that tell what this part's edges look like."""
-    features = describe(strip, trail, ground, face)
-    return Inputs(features, companies(trail.before, trail.after), *bearings(trail.strides, pooled))
+    features = strip_features(strip, samples, background, face)
+    return Inputs(features, neighbourhoods(samples.previous, samples.next), *direction_weights(samples.steps, pooled))
 
 
-def read(design: Design, inputs: Inputs, pools: list[Pool]) -> Odds:
-    weights = scores(design, stored(design), inputs, pools)
+def predict(architecture: Architecture, inputs: Inputs, pools: list[Pool]) -> EdgeProbabilities:
+    weights = forward(architecture, trained_layers(architecture), inputs, pools)
     np.exp(np.minimum(weights, LARGEST_SCORE, out=weights), out=weights)
-    return Odds(*_shared_out(weights, _PRIOR))
+    return EdgeProbabilities(*_shared_out(weights, _PRIOR))
 
 
 @kernel
 def _shared_out(weights: Floats, prior: Floats) -> list[Floats]:
     answers, first = [], 0
     for count in ALTERNATIVES:
-        chances = np.empty((len(weights), count), np.float32)
+        probabilities = np.empty((len(weights), count), np.float32)
         for row in range(len(weights)):
             whole = np.float32(0)
             for k in range(count):
-                chances[row, k] = weights[row, first + k] * prior[first + k] + LEAST_WEIGHT
-                whole += chances[row, k]
+                probabilities[row, k] = weights[row, first + k] * prior[first + k] + MIN_WEIGHT
+                whole += probabilities[row, k]
             for k in range(count):
-                chances[row, k] /= whole
-        answers.append(chances)
+                probabilities[row, k] /= whole
+        answers.append(probabilities)
         first += count
     return answers

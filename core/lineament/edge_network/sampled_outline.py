@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.edge_network.sample_points import DEEPEST, Trail
-from lineament.geometry.least_squares import motions
+from lineament.edge_network.sample_points import MAX_DEPTH_CELLS, SamplePoints
+from lineament.geometry.least_squares import motion_jacobian
 from lineament.geometry.outline import Outline
-from lineament.runtime.arrays import Flags, Floats, Places
+from lineament.runtime.arrays import ComplexArray, Flags, Floats
 
 TONE_POINTS = 60
 TONE_CELLS, TONE_SHARE = (8.0, 16.0), 0.6  # where face and ground are read: so far in and out, or that much of the room
 
 
-class Course(NamedTuple):
+class SampledOutline(NamedTuple):
     """From `read` on, arrays run along the readings."""
 
     cell: float  # px
@@ -25,29 +25,35 @@ class Course(NamedTuple):
     radius: float  # cells
     axis: complex  # along which the part is longest
     extent: tuple[float, float]  # along that and across it, in radii
-    beside: Places  # two rows of points, at which the face and the ground show
-    read: Outline
-    trail: Trail
+    intensity_points: ComplexArray  # two rows of points, at which the face and the ground show
+    outline: Outline
+    samples: SamplePoints
     in_holes: Flags
-    motions: Floats  # for `fit`: those of `motions`, a scaling and a stretch along the axis, all in cells at the rim
+    jacobian: Floats  # for `fit`: those of `motions`, a scaling and a stretch along the axis, all in cells at the rim
 
     @classmethod
-    def of(cls, read: Outline, cell: float, solid: Callable[[Places], Flags]) -> Course:
+    def of(cls, read: Outline, cell: float, solid: Callable[[ComplexArray], Flags]) -> SampledOutline:
         """The points of `read` lie about PITCH cells apart."""
-        depths, rooms = np.arange(1, DEEPEST + 1), np.empty((len(read.places), 2))
+        depths, rooms = np.arange(1, MAX_DEPTH_CELLS + 1), np.empty((len(read.positions), 2))
         for column, side in enumerate((-1, 1)):
-            ended = solid(read.places[:, None] + read.normals[:, None] * (side * cell * (depths + 0.5))) == (side > 0)
-            rooms[:, column] = np.where(ended.any(axis=1), depths[ended.argmax(axis=1)], DEEPEST)
-        trail = Trail(read.places, read.normals * cell, read.before, read.after, rooms, np.zeros(len(rooms)))
+            ended = solid(read.positions[:, None] + read.normals[:, None] * (side * cell * (depths + 0.5))) == (
+                side > 0
+            )
+            rooms[:, column] = np.where(ended.any(axis=1), depths[ended.argmax(axis=1)], MAX_DEPTH_CELLS)
+        samples = SamplePoints(
+            read.positions, read.normals * cell, read.previous, read.next, rooms, np.zeros(len(rooms))
+        )
         in_holes = np.zeros(len(rooms), bool)
-        for ring in read.members:
-            in_holes[ring] = np.vdot(read.normals[ring], read.places[ring] - read.places[ring].mean()).real < 0
+        for ring in read.ring_indices:
+            in_holes[ring] = np.vdot(read.normals[ring], read.positions[ring] - read.positions[ring].mean()).real < 0
         reaches = np.minimum(rooms * TONE_SHARE, TONE_CELLS) * (-1, 1)
-        beside = (trail.places + trail.strides * reaches.T)[:, :: 1 + len(rooms) // TONE_POINTS].copy()
-        centre = complex(read.places.mean())
-        arms = read.places - centre
+        beside = (samples.positions + samples.steps * reaches.T)[:, :: 1 + len(rooms) // TONE_POINTS].copy()
+        centre = complex(read.positions.mean())
+        arms = read.positions - centre
         radius, axis = float(np.abs(arms).max()), cmath.exp(0.5j * cmath.phase(arms @ arms))
         arms, normals = arms / (radius * axis), read.normals / axis
-        moves = np.column_stack([motions(arms * axis, read.normals), (arms / normals).real, arms.real * normals.real])
+        moves = np.column_stack(
+            [motion_jacobian(arms * axis, read.normals), (arms / normals).real, arms.real * normals.real]
+        )
         extent = float(np.ptp(arms.real)), float(np.ptp(arms.imag))
-        return cls(cell, centre, radius / cell, axis, extent, beside, read, trail, in_holes, moves)
+        return cls(cell, centre, radius / cell, axis, extent, beside, read, samples, in_holes, moves)

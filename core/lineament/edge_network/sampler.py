@@ -6,43 +6,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.edge_network.network import Design, Pool
-from lineament.edge_network.prediction import Odds, inputs_of, read
-from lineament.edge_network.sample_points import Trail
-from lineament.edge_network.sampled_outline import Course
-from lineament.extract.image_sampler import View
-from lineament.geometry.similarity import Placing
-from lineament.runtime.arrays import Flags, Floats, Places, median
+from lineament.edge_network.network import Architecture, Pool
+from lineament.edge_network.prediction import EdgeProbabilities, network_inputs, predict
+from lineament.edge_network.sample_points import SamplePoints
+from lineament.edge_network.sampled_outline import SampledOutline
+from lineament.extract.image_sampler import ImageSampler
+from lineament.geometry.similarity import Similarity
+from lineament.runtime.arrays import ComplexArray, Flags, Floats, finite_median
 
 BORDER_CELLS = 2.5  # of the frame, where an edge cannot be told
 
 
-class Gaze(NamedTuple):
-    view: View
-    placing: Placing
-    design: Design
-    ground: float  # grey
-    face: float
+class EdgeSampler(NamedTuple):
+    image: ImageSampler
+    pose: Similarity
+    architecture: Architecture
+    background: float  # grey
+    material: float
     pools: list[Pool]  # what the part's edges look like; empty until its outline has been read
 
     @classmethod
-    def at(cls, view: View, placing: Placing, design: Design, course: Course) -> Gaze:
-        face, ground = view.tones(placing.placed(course.beside))
-        return cls(view, placing, design, median(ground), median(face), [])
+    def at(
+        cls, view: ImageSampler, pose: Similarity, architecture: Architecture, sampled: SampledOutline
+    ) -> EdgeSampler:
+        face, background = view.intensities(pose.map_points(sampled.intensity_points))
+        return cls(view, pose, architecture, finite_median(background), finite_median(face), [])
 
-    def tones(self, points: Places, margin: float = 0.0, width: float = 0.0) -> Floats:
+    def intensities(self, points: ComplexArray, margin: float = 0.0, width: float = 0.0) -> Floats:
         """As `View.tones`, at points of the model."""
-        return self.view.tones(self.placing.placed(points), margin, width)
+        return self.image.intensities(self.pose.map_points(points), margin, width)
 
-    def in_frame(self, trail: Trail) -> Flags:
-        return np.isfinite(self.tones(trail.places, BORDER_CELLS * abs(trail.strides[0])))
+    def in_frame(self, samples: SamplePoints) -> Flags:
+        return np.isfinite(self.intensities(samples.positions, BORDER_CELLS * abs(samples.steps[0])))
 
-    def strip(self, trail: Trail) -> Floats:
-        return self.view.strip(trail, self.placing)
+    def strip(self, samples: SamplePoints) -> Floats:
+        return self.image.strip(samples, self.pose)
 
-    def read(self, trail: Trail, strip: Floats, pooled: Flags) -> Odds:
-        return read(self.design, inputs_of(strip, trail, self.ground, self.face, pooled), self.pools)
+    def predict_strip(self, samples: SamplePoints, strip: Floats, pooled: Flags) -> EdgeProbabilities:
+        return predict(
+            self.architecture, network_inputs(strip, samples, self.background, self.material, pooled), self.pools
+        )
 
-    def odds(self, guests: Trail) -> Odds:
+    def predict(self, queries: SamplePoints) -> EdgeProbabilities:
         """Once the outline has been read."""
-        return self.read(guests, self.strip(guests), guests.zooms == 0)
+        return self.predict_strip(queries, self.strip(queries), queries.zooms == 0)

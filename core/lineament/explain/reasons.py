@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from lineament.explain.records import Reason
-from lineament.explain.search_trace import Attempt
+from lineament.explain.search_trace import TracedHypothesis
 from lineament.options import SCALE_LIMITS, MatchOptions, SearchOptions
-from lineament.records import contains, wrapped
-from lineament.refine.hypotheses import Fate
+from lineament.records import box_contains, wrap_degrees
+from lineament.refine.hypotheses import Status
 from lineament.runtime.arrays import Table
-from lineament.verify.candidates import SAME_PLACE
+from lineament.verify.candidates import SAME_POSITION_RADII
 from lineament.verify.verifier import ANGLE_SLACK_RAD
 
 SCALE_SLACK = 0.004  # what a measured size may err by
@@ -52,19 +52,19 @@ CUT_SHORT = Reason(
 )
 SWAPPED = Reason(
     "polarity",
-    "judge",
+    "verify",
     "Along most of its edges, light and dark are swapped against the taught picture.",
     "If it lies on other parts, spread them out. Otherwise teach it with --polarity any, or again on this ground.",
 )
 RIM = Reason(
     "rim",
-    "judge",
+    "verify",
     "Its face is much like the ground, so it shows mostly by a rim of wall and shadow, which is not its outline.",
     "Use a ground that is less like it, such as a dark one for bare metal, or a backlight.",
 )
 
 
-def outside_options(attempt: Attempt, options: MatchOptions) -> Iterator[Reason]:
+def outside_options(attempt: TracedHypothesis, options: MatchOptions) -> Iterator[Reason]:
     """The ways in which a part lies that its model was not taught to allow."""
     part, (least, most) = attempt.part, options.scale
     if not least - SCALE_SLACK <= part.scale <= most + SCALE_SLACK:
@@ -76,7 +76,7 @@ def outside_options(attempt: Attempt, options: MatchOptions) -> Iterator[Reason]
     if part.flipped and not options.flip:
         text = "It lies face down: it is the mirror image of the taught part."
         yield Reason("flipped", "proposals", text, "Teach it with --flip, unless it is the other-handed part.")
-    if attempt.fit["sign"] < 0 and options.polarity == "taught":
+    if attempt.hypothesis["sign"] < 0 and options.polarity == "taught":
         yield SWAPPED
     if part.symmetry:
         first, last = options.angle
@@ -85,9 +85,9 @@ def outside_options(attempt: Attempt, options: MatchOptions) -> Iterator[Reason]
         if (beyond := abs(off) - span / 2) > math.degrees(ANGLE_SLACK_RAD):
             angle = first + span / 2 + off
             low, high = min(first, angle - ANGLE_ROOM_DEG), max(first + span, angle + ANGLE_ROOM_DEG)
-            text = f"It lies at {wrapped(angle):.0f}°, which is {beyond:.0f}° outside --angle {first:g}:{last:g}."
+            text = f"It lies at {wrap_degrees(angle):.0f}°, which is {beyond:.0f}° outside --angle {first:g}:{last:g}."
             advice = f"Teach it with --angle {low:.0f}:{high:.0f}, or with none."
-            yield Reason("angle", "proposals", text, advice, wrapped(angle), last if off > 0 else first)
+            yield Reason("angle", "proposals", text, advice, wrap_degrees(angle), last if off > 0 else first)
 
 
 def too_faint(strength: float, taught: float) -> Reason:
@@ -97,34 +97,36 @@ def too_faint(strength: float, taught: float) -> Reason:
     )
 
 
-def is_mere_rim(attempt: Attempt, options: MatchOptions) -> bool:
+def is_mere_rim(attempt: TracedHypothesis, options: MatchOptions) -> bool:
     """Whether a fit's size is out of range only by the rim of wall and shadow that it may have followed."""
     beyond = max(attempt.part.scale - options.scale[1], options.scale[0] - attempt.part.scale)
-    return bool(attempt.fit["rimmed"]) and beyond * attempt.radius < attempt.claim_px
+    return bool(attempt.hypothesis["rimmed"]) and beyond * attempt.radius < attempt.same_edge_px
 
 
-def never_judged(attempt: Attempt, proposals: Table) -> Reason:
+def unverified_reason(attempt: TracedHypothesis, proposals: Table) -> Reason:
     """For a part that fits when its model is searched alone. `proposals` are the real search's, of that model."""
-    fits = f"Searched for alone it scores {attempt.part.score:.2f}, but"
+    hypotheses = f"Searched for alone it scores {attempt.part.score:.2f}, but"
     advice = "Spread the parts out, or search among fewer models (--model) or in a smaller --region."
-    near = proposals[np.abs(proposals["at"] - attempt.fit["at"]) < SAME_PLACE * attempt.radius]
+    near = proposals[
+        np.abs(proposals["position"] - attempt.hypothesis["position"]) < SAME_POSITION_RADII * attempt.radius
+    ]
     if not (checked := near[near["check"] > 0]).size:
-        return Reason("not_proposed", "proposals", f"{fits} too few pieces of its contour voted for it.", advice)
+        return Reason("not_proposed", "proposals", f"{hypotheses} too few pieces of its contour voted for it.", advice)
     best = float(checked["check"].max())
-    fate = checked["fate"][checked["check"] == best].max()  # one that was put off is listed again when it is tried
-    if fate == Fate.PROPOSED:
-        text = f"{fits} so many likelier proposals had failed that the search ended before it tried this one."
-        return Reason("not_tried", "judge", text, advice, best)
-    if fate == Fate.OUTDONE:
-        return Reason("outdone", "judge", f"{fits} its edges had already been taken for another part's.", advice)
-    text = f"{fits} its best proposal was too rough: it agreed with {best:.0%} of the edges."
+    status = checked["status"][checked["check"] == best].max()  # one that was put off is listed again when it is tried
+    if status == Status.PROPOSED:
+        text = f"{hypotheses} so many likelier proposals had failed that the search ended before it tried this one."
+        return Reason("not_tried", "verify", text, advice, best)
+    if status == Status.SUPPRESSED:
+        return Reason("outdone", "verify", f"{hypotheses} its edges had already been taken for another part's.", advice)
+    text = f"{hypotheses} its best proposal was too rough: it agreed with {best:.0%} of the edges."
     return Reason("failed_check", "check", text, advice, best)
 
 
-def withheld(attempt: Attempt, rank: int, options: SearchOptions) -> Iterator[Reason]:
+def withheld(attempt: TracedHypothesis, rank: int, options: SearchOptions) -> Iterator[Reason]:
     """The search options that keep a winner out of the result. `rank` counts the reported parts that are better."""
     part, before = attempt.part, options.max_detections
-    if options.region and not contains(options.region, attempt.middle):
+    if options.region and not box_contains(options.region, attempt.centre):
         text = "Its centre lies outside --region {},{},{},{}.".format(*options.region)
         yield Reason("region", "report", text, "Widen --region.")
     elif part.score < options.min_score:

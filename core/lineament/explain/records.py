@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from lineament.records import Stage
-from lineament.runtime.arrays import Flags, Places
+from lineament.runtime.arrays import ComplexArray, Flags
 
-Step = Literal["teaching", "contours", "proposals", "check", "judge", "compete", "report"]
+Step = Literal["teaching", "contours", "proposals", "check", "verify", "suppression", "report"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Finding:
     reasons: tuple[Reason, ...] = ()
     score: float | None = None
     visible: float | None = None
-    outline: Places = field(default_factory=lambda: np.zeros(0, complex))
+    outline: ComplexArray = field(default_factory=lambda: np.zeros(0, complex))
     seen: Flags = field(default_factory=lambda: np.zeros(0, bool))  # which of those points met an edge
 
     @property
@@ -53,11 +53,11 @@ class Explanation:
     """The findings, and what each stage held. With a model, the proposals and fits are that model's alone."""
 
     findings: tuple[Finding, ...]
-    contours: Places
-    proposed: Places
-    checked: Places  # the proposals that passed the cheap check
-    refused: tuple[Places, ...]  # the outlines of the best fits that were judged and did not win
-    accepted: tuple[Places, ...]
+    contours: ComplexArray
+    proposed: ComplexArray
+    checked: ComplexArray  # the proposals that passed the cheap check
+    rejected: tuple[ComplexArray, ...]  # the outlines of the best fits that were judged and did not win
+    accepted: tuple[ComplexArray, ...]
     stages: Mapping[str, Stage]
 
     def as_map(self) -> dict[str, Any]:

@@ -5,5 +5,5 @@ from __future__ import annotations
 import numpy as np
 
 
-def border_of(picture: np.ndarray) -> np.ndarray:
+def border_pixels(picture: np.ndarray) -> np.ndarray:
     return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])

@@ -7,23 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.extract.edges import ROW_STRIDE
-from lineament.extract.sampling import place_in
+from lineament.extract.sampling import gather_complex
 from lineament.geometry.plane import Plane
-from lineament.geometry.plane_maps import carried, local_plane
-from lineament.geometry.vectors import cross, dot, length, times, unit
+from lineament.geometry.plane_maps import frame_to_plane, map_direction
+from lineament.geometry.vectors import cross, dot, length, scaled, unit
 from lineament.runtime.arrays import Flags, Ints, Table
-from lineament.runtime.jit import inline, kernel, step
-from lineament.runtime.simd import Lanes
-from lineament.runtime.simd_memory import read
+from lineament.runtime.jit import inline, kernel, subroutine
+from lineament.runtime.simd import Vector
+from lineament.runtime.simd_memory import gather
 
 LINK_REACH_PX = 2
 SHARPEST_TURN_COS = -0.5  # 120°: a contour must be able to round the tip of a tooth
-LEAST_LENGTH_PX = 4
+MIN_LENGTH_PX = 4
 _NO_OFFER = 1 << 62
 
 CONTOUR_POINT = np.dtype(
     [
-        ("at", np.complex64),  # in the plane, in the pixels of its level
+        ("position", np.complex64),  # in the plane, in the pixels of its level
         ("normal", np.complex64),  # of unit length, from dark to light
         ("strength", np.float32),  # grey levels a pixel
     ]
@@ -41,18 +41,22 @@ class Contours(NamedTuple):
 
 
 @inline
-def contour_places(contours: Contours, numbers: Lanes) -> Lanes:
-    return place_in(contours.points, numbers * _POINT_BYTES)
+def contour_positions(contours: Contours, numbers: Vector) -> Vector:
+    return gather_complex(contours.points, numbers * _POINT_BYTES)
 
 
 @inline
-def contour_points(contours: Contours, numbers: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def contour_points(contours: Contours, numbers: Vector) -> tuple[Vector, Vector, Vector]:
     """Their places, normals and strengths."""
     points, offsets = contours.points, numbers * _POINT_BYTES
-    return contour_places(contours, numbers), place_in(points, offsets + 8), read(points, offsets + 16, np.float32)
+    return (
+        contour_positions(contours, numbers),
+        gather_complex(points, offsets + 8),
+        gather(points, offsets + 16, np.float32),
+    )
 
 
-@step
+@subroutine
 def _offer_links(edges: Table, loose: Ints, links: Ints, best: Ints, reach: int) -> None:
     """For each loose end, note the best loose end that could join it, as cost · 2³² + point. Column 0 looks ahead."""
     for rows_down in range(reach + 1):
@@ -69,7 +73,11 @@ def _offer_links(edges: Table, loose: Ints, links: Ints, best: Ints, reach: int)
                 theirs = edges[j]
                 if theirs.pixel > wanted + reach:
                     break
-                normal, gap, alike = mine.normal + theirs.normal, theirs.at - mine.at, dot(mine.normal, theirs.normal)
+                normal, gap, alike = (
+                    mine.normal + theirs.normal,
+                    theirs.position - mine.position,
+                    dot(mine.normal, theirs.normal),
+                )
                 ahead, aside = cross(normal, gap), abs(dot(normal, gap))
                 tail, head = (i, j) if ahead > 0 else (j, i)
                 if (links[tail, 0] < 0) & (links[head, 1] < 0) & (alike > SHARPEST_TURN_COS) & (2 * abs(ahead) > aside):
@@ -108,26 +116,26 @@ def _follow(edges: Table, links: Ints, plane: Plane, zoom: float, least_mass: fl
                 continue
             i, due, mass, last_at, last_normal = first, -1.0, 0.0, 0j, 0j
             while i >= 0:
-                at, normal = complex(edges[i].at), complex(edges[i].normal)
+                position, normal = complex(edges[i].position), complex(edges[i].normal)
                 if len(plane.to_plane):
-                    at, right, down = local_plane(plane, times(at, zoom))
-                    at, normal = times(at, 1 / zoom), unit(carried(normal * 1j, right, down) * -1j)
+                    position, right, down = frame_to_plane(plane, scaled(position, zoom))
+                    position, normal = scaled(position, 1 / zoom), unit(map_direction(normal * 1j, right, down) * -1j)
                 if due < 0:
-                    due, last_at, last_normal = 0.0, at, normal
-                gap = length(at - last_at)
+                    due, last_at, last_normal = 0.0, position, normal
+                gap = length(position - last_at)
                 while due < gap and count < len(points):
-                    points[count].at = last_at + times(at - last_at, due / gap)
-                    points[count].normal = unit(last_normal + times(normal - last_normal, due / gap))
+                    points[count].position = last_at + scaled(position - last_at, due / gap)
+                    points[count].normal = unit(last_normal + scaled(normal - last_normal, due / gap))
                     points[count].strength = edges[i].strength
                     mass += edges[i].strength
                     count += 1
                     due += 1
-                due, last_at, last_normal = max(due - gap, 0.0), at, normal
+                due, last_at, last_normal = max(due - gap, 0.0), position, normal
                 if visited[i]:
                     break
                 visited[i] = True
                 i = links[i, 0]
-            if count - starts[contours] >= LEAST_LENGTH_PX and mass >= least_mass:
+            if count - starts[contours] >= MIN_LENGTH_PX and mass >= least_mass:
                 closed[contours] = loops == 1
                 contours += 1
                 starts[contours] = count

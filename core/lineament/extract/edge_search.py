@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.sampling import grey_at
+from lineament.extract.sampling import interpolate
 from lineament.geometry.plane import Plane
-from lineament.geometry.plane_maps import carried, local_frame
-from lineament.geometry.vectors import times
-from lineament.runtime.arrays import Floats, Grey, Places, Table
+from lineament.geometry.plane_maps import map_direction, plane_to_frame
+from lineament.geometry.vectors import scaled
+from lineament.runtime.arrays import ComplexArray, Floats, Grey, Table
 from lineament.runtime.jit import inline, kernel
-from lineament.runtime.simd import Lanes, lanes_of, where
-from lineament.runtime.simd_memory import read
+from lineament.runtime.simd import Vector, broadcast, where
+from lineament.runtime.simd_memory import gather
 
 EDGE = np.dtype(
     [
@@ -31,7 +31,7 @@ SHADOW_SLOPE = 0.3  # of an edge's gradient: anything steeper 3 px away is anoth
 SHADOW_GAIN = 1.5  # the fitted Gaussian has itself absorbed about a third of such a slope
 
 
-class Search(NamedTuple):
+class EdgeChoice(NamedTuple):
     """How to choose among the edges along a normal."""
 
     reach: float  # px to each side
@@ -50,16 +50,18 @@ def _shadow_pull(slope: Floats, peak: int, fraction: float, spread: float) -> fl
 
 
 @kernel
-def find_edges(frame: Grey, plane: Plane, places: Places, normals: Places, search: Search, edges: Table) -> None:
+def find_edges(
+    frame: Grey, plane: Plane, positions: ComplexArray, normals: ComplexArray, search: EdgeChoice, edges: Table
+) -> None:
     """Fill in the most believable edge along each normal, as the peak of a Gaussian through its gradients."""
     first = -int(search.reach + 0.5) - 5
     count = 1 - 2 * first
     profile, slope = np.empty(count), np.empty(count)
-    for index in range(len(places)):
-        at, right, down = local_frame(plane, places[index])
-        along = carried(normals[index], right, down)
+    for index in range(len(positions)):
+        position, right, down = plane_to_frame(plane, positions[index])
+        along = map_direction(normals[index], right, down)
         for k in range(count):
-            profile[k] = grey_at(frame, at + times(along, first + k))
+            profile[k] = interpolate(frame, position + scaled(along, first + k))
         for k in range(2, count - 2):
             slope[k] = (2 * (profile[k + 1] - profile[k - 1]) + profile[k + 2] - profile[k - 2]) * search.sign / 8
         edge, best, peak = edges[index], 0.0, 0
@@ -91,65 +93,73 @@ DIRECTION_TAN = 0.62  # an edge counts when it runs within 32° of the model's
 DISTANCE_DISCOUNT = 0.25  # for each squared step, when two edges are in reach
 
 
-class Wanted(NamedTuple):
+class EdgeCriteria(NamedTuple):
     """The edges to look for."""
 
     sign: float  # of their gradient along the normal
-    inwards: int  # a silhouette's side of them, along that gradient; then the other sign counts too. 0 for neither.
-    floor: float  # grey levels a pixel
+    material_side: (
+        int  # a silhouette's side of them, along that gradient; then the other sign counts too. 0 for neither.
+    )
+    min_gradient: float  # grey levels a pixel
 
 
-class Edges(NamedTuple):
+class NearbyEdges(NamedTuple):
     """Lanes of the columns of the same names."""
 
-    gap: Lanes
-    strength: Lanes
-    grey: Lanes
-    beside: Lanes
+    residual: Vector
+    strength: Vector
+    inner_intensity: Vector
+    outer_intensity: Vector
 
 
 @inline
-def edges_near(picture: Grey, at: Lanes, across: Lanes, reach: int, wanted: Wanted) -> Edges:
+def find_edges_along_normals(
+    picture: Grey, position: Vector, across: Vector, reach: int, wanted: EdgeCriteria
+) -> NearbyEdges:
     """The best gradient peak within `reach` steps of each place.
 
     A profile is read where `across` crosses whole columns or rows, so that two pixels make a sample.
     """
     width, sideways = picture.shape[1], abs(across.real) >= abs(across.imag)
-    at, across = (
-        where(sideways, at, complex(at.imag, at.real)),
+    position, across = (
+        where(sideways, position, complex(position.imag, position.real)),
         where(sideways, across, complex(across.imag, across.real)),
     )
     u_step, v_step, major = where(sideways, 1, width), where(sideways, width, 1), abs(across.real)
-    whole, rise, way = int(at.real + 0.5), across.imag / major, where(across.real > 0, u_step, -u_step)
-    middle = (whole - at.real) / across.real
-    gap = strength = grey = beside = worth = a = b = c = d = slope_b = slope_c = slope_d = lanes_of(0.0)
+    whole, rise, way = int(position.real + 0.5), across.imag / major, where(across.real > 0, u_step, -u_step)
+    middle = (whole - position.real) / across.real
+    gap = strength = grey = beside = worth = a = b = c = d = slope_b = slope_c = slope_d = broadcast(0.0)
     for steps in range(-reach - 2, reach + 3):
-        v = at.imag + across.imag * middle + steps * rise
+        v = position.imag + across.imag * middle + steps * rise
         # Past a border these are wrong pixels, but safe ones.
         first = min(max(whole * u_step + steps * way + int(v) * v_step, 0), picture.size - 4 - width)
-        near = read(picture, first, np.int32) & 255
-        slope_e = float((read(picture, first + v_step, np.int32) & 255) - near)
+        near = gather(picture, first, np.int32) & 255
+        slope_e = float((gather(picture, first + v_step, np.int32) & 255) - near)
         e = near + (v - int(v)) * slope_e
         if steps >= 2 - reach:
             before, here, after = c - a, d - b, e - c
             steepness = 0.5 * here * major
             aligned = abs(0.5 * slope_c + 0.25 * (slope_b + slope_d) - steepness * across.imag)
             peak = where((here > before) & (here >= after) & (here > 0), steepness, 0.0)
-            peak = where((here < before) & (here <= after) & (here < 0), -0.5 * abs(wanted.inwards) * steepness, peak)
+            peak = where(
+                (here < before) & (here <= after) & (here < 0), -0.5 * abs(wanted.material_side) * steepness, peak
+            )
             peak *= 1 / (1 + DISTANCE_DISCOUNT * (steps - 2) ** 2)
-            better = (peak > worth) & (abs(steepness) > wanted.floor)
-            deep, shallow, outer = (e, d, a) if wanted.inwards > 0 else (a, b, e)  # a thin stroke ends before `deep`
-            inner = where((deep - shallow) * here * wanted.inwards > 0, deep, shallow)
+            better = (peak > worth) & (abs(steepness) > wanted.min_gradient)
+            deep, shallow, outer = (
+                (e, d, a) if wanted.material_side > 0 else (a, b, e)
+            )  # a thin stroke ends before `deep`
+            inner = where((deep - shallow) * here * wanted.material_side > 0, deep, shallow)
             shift = steps - 2 + 0.5 * (after - before) / (here + here - before - after)
             worth, gap = where(better, peak, worth), where(better, middle + shift / major, gap)
             strength = where(better, where(aligned < DIRECTION_TAN * abs(steepness) * major, steepness, 0.0), strength)
             grey, beside = where(better, inner, grey), where(better, outer, beside)
         a, b, c, d, slope_b, slope_c, slope_d = b, c, d, e, slope_c, slope_d, slope_e
-    return Edges(gap, strength, grey, beside)
+    return NearbyEdges(gap, strength, grey, beside)
 
 
 FINE_STEP_PX, SHADOW_PULL = 1.4, 0.4
-LEAST_BEND = 0.7  # of a profile's bend is left, at least, when its flanks are taken off
+MIN_BEND = 0.7  # of a profile's bend is left, at least, when its flanks are taken off
 FLAT_BEND = 1e-3  # grey levels: less is rounding
 
 
@@ -167,16 +177,16 @@ _EDGE_FILTERS = _edge_filters()
 
 
 @inline
-def place_edge(picture: Grey, at: Lanes, across: Lanes) -> tuple[Lanes, Lanes]:
+def locate_edge_subpixel(picture: Grey, position: Vector, across: Vector) -> tuple[Vector, Vector]:
     """The exact distance and strength of an edge that is known to be near; strength 0 for none.
 
     A shadow is a slope beside the edge, and pulls the gradient's peak towards itself. The slopes farther out on the
     two sides measure that pull, and it is taken off. A soft edge reaches out there too, with its flanks.
     """
-    slope = tilt = bend = flanks = lanes_of(0.0)
+    slope = tilt = bend = flanks = broadcast(0.0)
     for k in range(11):
-        grey = grey_at(picture, at + times(across, (k - 5) * FINE_STEP_PX))
+        grey = interpolate(picture, position + scaled(across, (k - 5) * FINE_STEP_PX))
         slope, tilt = slope + _EDGE_FILTERS[0, k] * grey, tilt + _EDGE_FILTERS[1, k] * grey
         bend, flanks = bend + _EDGE_FILTERS[2, k] * grey, flanks + _EDGE_FILTERS[3, k] * grey
-    found, gap = (bend > FLAT_BEND) & (slope > 0), FINE_STEP_PX * 0.5 * tilt / max(bend - flanks, LEAST_BEND * bend)
+    found, gap = (bend > FLAT_BEND) & (slope > 0), FINE_STEP_PX * 0.5 * tilt / max(bend - flanks, MIN_BEND * bend)
     return where(found, gap, 0.0), where(found, bend / (2 * FINE_STEP_PX), 0.0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.runtime.arrays import Floats, Grey, Ints, Table
-from lineament.runtime.jit import inline, kernel, step
+from lineament.runtime.jit import inline, kernel, subroutine
 
 TILE_PX = 16  # edges are looked for in chosen tiles of this size
 SCHARR_GAIN = 32.0
@@ -16,7 +16,7 @@ ROW_STRIDE = 1 << 16  # also the longest side of a picture
 
 EDGE = np.dtype(
     [
-        ("at", np.complex64),  # in the pixels of its level
+        ("position", np.complex64),  # in the pixels of its level
         ("normal", np.complex64),  # of unit length, from dark to light
         ("strength", np.float32),  # grey levels a pixel
         ("pixel", np.uint32),  # row · ROW_STRIDE + column
@@ -46,14 +46,14 @@ def _scharr(above: Grey, here: Grey, below: Grey, left: int) -> tuple[np.float32
     return dx, outer * (d - a + f - c) + inner * (e - b)
 
 
-@step
+@subroutine
 def fill_energy(above: Grey, here: Grey, below: Grey, energy: Floats) -> None:
     for left in range(len(energy)):
         dx, dy = _scharr(above, here, below, left)
         energy[left] = dx * dx + dy * dy
 
 
-@step
+@subroutine
 def _mark_ridges(above: Floats, here: Floats, below: Floats, floor: np.float32, marks: Grey) -> None:
     """A loop without branches, which leaves few pixels for the exact test."""
     for left in range(len(marks)):
@@ -71,7 +71,7 @@ def find_edges(picture: Grey, tiles: Grey, threshold: float, most: int) -> Table
     return edges[: _scan(picture, tiles, threshold, _Band(energy, marks, marks.view(np.uint64), spans), edges)]
 
 
-@step
+@subroutine
 def _scan(picture: Grey, tiles: Grey, threshold: float, scratch: _Band, edges: Table) -> int:
     (height, width), (energy, marks, words, spans), count = picture.shape, scratch, 0
     floor = np.float32((threshold * SCHARR_GAIN) ** 2)
@@ -112,7 +112,7 @@ def _scan(picture: Grey, tiles: Grey, threshold: float, scratch: _Band, edges: T
                         low, peak, high = math.sqrt(before), math.sqrt(here[column]), math.sqrt(after)
                         shift = 0.5 * (high - low) / (2 * peak - low - high + 1e-9)
                         edge = edges[count]
-                        edge.at = complex(column + shift, row) if sideways else complex(column, row + shift)
+                        edge.position = complex(column + shift, row) if sideways else complex(column, row + shift)
                         edge.normal, edge.strength = complex(dx / peak, dy / peak), peak / SCHARR_GAIN
                         edge.pixel = row * ROW_STRIDE + column
                         count += 1

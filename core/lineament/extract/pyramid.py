@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.geometry.plane import FLAT, Plane
+from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.runtime.arrays import Grey, Ints
-from lineament.runtime.jit import kernel, step
-from lineament.runtime.parallel import CORES, begun, shares, together
+from lineament.runtime.jit import kernel, subroutine
+from lineament.runtime.parallel import CORES, parallel_map, split_range, start_task
 
 LEVELS = 9  # the coarsest shows a part of 4,000 px as 16
-PIXELS_A_TASK = 1_000_000  # less is not worth waking another core for
-LEAST_SIDE_PX = 4  # a level that would be smaller is blank
+PIXELS_PER_TASK = 1_000_000  # less is not worth waking another core for
+MIN_SIDE_PX = 4  # a level that would be smaller is blank
 
 
 class Pyramid(NamedTuple):
     """Its pictures are read-only and always as many, so that kernels see one type."""
 
     levels: tuple[Grey, ...]
-    sharp: Grey  # the frame as it came
+    frame: Grey  # the frame as it came
     plane: Plane
 
 
@@ -31,13 +31,13 @@ def _frozen(picture: np.ndarray) -> Grey:
     return view
 
 
-@step
+@subroutine
 def _sum_rows(a: Grey, b: Grey, c: Grey, d: Grey, e: Grey, sums: Ints) -> None:
     for x in range(len(sums)):
         sums[x] = np.uint16(a[x]) + np.uint16(e[x]) + 4 * (np.uint16(b[x]) + np.uint16(d[x])) + 6 * np.uint16(c[x])
 
 
-@step
+@subroutine
 def _sum_columns(pairs: Ints, row: Grey) -> None:
     """Each of `pairs` holds the sums of an even and an odd column, which spares vector instructions a shuffle."""
     for x in range(len(row)):
@@ -59,7 +59,7 @@ def _halve_rows(picture: Grey, first: int, last: int, half: Grey) -> None:
         _sum_columns(pairs, half[row])
 
 
-@step
+@subroutine
 def _smooth_row(above: Grey, here: Grey, below: Grey, sums: Ints, row: Grey) -> None:
     for x in range(len(row)):
         sums[x + 1] = np.uint16(above[x]) + 2 * np.uint16(here[x]) + np.uint16(below[x])
@@ -78,22 +78,26 @@ def _smooth_rows(picture: Grey, first: int, last: int, smooth: Grey) -> None:
 
 def _filtered(fill_rows: Callable[[Grey, int, int, Grey], None], picture: Grey, step_px: int) -> Grey:
     result = np.empty([-(-side // step_px) for side in picture.shape], np.uint8)
-    bands = shares(len(result), min(picture.size // PIXELS_A_TASK, CORES))
-    together(lambda rows: fill_rows(picture, *rows, result), bands)
+    bands = split_range(len(result), min(picture.size // PIXELS_PER_TASK, CORES))
+    parallel_map(lambda rows: fill_rows(picture, *rows, result), bands)
     return _frozen(result)
 
 
-_BLANK = _frozen(np.zeros((LEAST_SIDE_PX, LEAST_SIDE_PX), np.uint8))
+_BLANK = _frozen(np.zeros((MIN_SIDE_PX, MIN_SIDE_PX), np.uint8))
 
 
 def build_pyramid(
-    image: Grey, coarsest: int = LEVELS - 1, plane: Plane = FLAT, *, smooth_first: bool = True
+    image: Grey, coarsest: int = LEVELS - 1, plane: Plane = IDENTITY_PLANE, *, smooth_first: bool = True
 ) -> Pyramid:
     """Levels past `coarsest` are blank. Smoothing the first level is dear, and only small models need it."""
-    sharp = image = _frozen(image) if min(image.shape) >= LEAST_SIDE_PX else _BLANK
-    first = begun(lambda: _filtered(_smooth_rows, sharp, 1), sharp.size > PIXELS_A_TASK / 2) if smooth_first else None
+    sharp = image = _frozen(image) if min(image.shape) >= MIN_SIDE_PX else _BLANK
+    first = (
+        start_task(lambda: _filtered(_smooth_rows, sharp, 1), sharp.size > PIXELS_PER_TASK / 2)
+        if smooth_first
+        else None
+    )
     levels = [sharp]
-    while len(levels) <= min(coarsest, LEVELS - 1) and min(image.shape) >= 2 * LEAST_SIDE_PX:
+    while len(levels) <= min(coarsest, LEVELS - 1) and min(image.shape) >= 2 * MIN_SIDE_PX:
         image = _filtered(_halve_rows, image, 2)
         levels.append(image)
     levels[0] = first() if first else sharp

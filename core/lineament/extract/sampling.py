@@ -10,29 +10,29 @@ from typing import Any
 import numpy as np
 
 from lineament.geometry.plane import Plane
-from lineament.geometry.plane_maps import local_frame
-from lineament.geometry.vectors import clamp, times
+from lineament.geometry.plane_maps import plane_to_frame
+from lineament.geometry.vectors import clamp, scaled
 from lineament.runtime.arrays import Grey
 from lineament.runtime.jit import inline
-from lineament.runtime.simd_memory import read
+from lineament.runtime.simd_memory import gather
 
 
 @inline
-def is_inside(picture: Grey, at: complex, margin: float) -> Any:
+def is_inside(picture: Grey, position: complex, margin: float) -> Any:
     right, bottom = picture.shape[1] - 1 - margin, picture.shape[0] - 1 - margin
-    return (at.real >= margin) & (at.real <= right) & (at.imag >= margin) & (at.imag <= bottom)
+    return (position.real >= margin) & (position.real <= right) & (position.imag >= margin) & (position.imag <= bottom)
 
 
 @inline
-def grey_at(picture: Grey, at: complex) -> float:
+def interpolate(picture: Grey, position: complex) -> float:
     """Bilinear. The border is repeated outwards."""
     height, width = picture.shape
-    x, y = clamp(at.real, 0.0, width - 1.0), clamp(at.imag, 0.0, height - 1.0)
+    x, y = clamp(position.real, 0.0, width - 1.0), clamp(position.imag, 0.0, height - 1.0)
     column, row = min(int(x), width - 2), min(int(y), height - 2)
     # Four pixels are read at once, and the lower four start further left, so that none lies past the picture's end.
     upper, lower = (
-        read(picture, row * width + column, np.int32),
-        read(picture, (row + 1) * width + column - 2, np.int32),
+        gather(picture, row * width + column, np.int32),
+        gather(picture, (row + 1) * width + column - 2, np.int32),
     )
     a, b, c, d = upper & 255, upper >> 8 & 255, lower >> 16 & 255, lower >> 24 & 255
     top, bottom = a + (x - column) * (b - a), c + (x - column) * (d - c)
@@ -40,22 +40,24 @@ def grey_at(picture: Grey, at: complex) -> float:
 
 
 @inline
-def gradient_near(picture: Grey, at: complex) -> complex:
+def gradient_near(picture: Grey, position: complex) -> complex:
     """Twice the gradient at the nearest pixel that does not lie on the border."""
     height, width = picture.shape
-    place = int(clamp(at.imag + 0.5, 1.0, height - 2.0)) * width + int(clamp(at.real + 0.5, 1.0, width - 2.0))
-    above, here = read(picture, place - width, np.int32), read(picture, place - 1, np.int32)
-    below = read(picture, place + width - 3, np.int32)
+    place = int(clamp(position.imag + 0.5, 1.0, height - 2.0)) * width + int(
+        clamp(position.real + 0.5, 1.0, width - 2.0)
+    )
+    above, here = gather(picture, place - width, np.int32), gather(picture, place - 1, np.int32)
+    below = gather(picture, place + width - 3, np.int32)
     return complex((here >> 16 & 255) - (here & 255), (below >> 24 & 255) - (above & 255))
 
 
 @inline
-def place_in(array: Any, offset: int) -> complex:
+def gather_complex(array: Any, offset: int) -> complex:
     """The complex64 that lies `offset` bytes into an array."""
-    return complex(read(array, offset, np.float32), read(array, offset + 4, np.float32))
+    return complex(gather(array, offset, np.float32), gather(array, offset + 4, np.float32))
 
 
 @inline
-def tone_at(picture: Grey, plane: Plane, at: complex, shrink: float) -> float:
+def intensity_at(picture: Grey, plane: Plane, position: complex, shrink: float) -> float:
     """The grey at a point of the plane, on the pyramid level that is `shrink` times the frame's size."""
-    return grey_at(picture, times(local_frame(plane, at)[0], shrink))
+    return interpolate(picture, scaled(plane_to_frame(plane, position)[0], shrink))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.errors import LineamentError
-from lineament.runtime.arrays import Places
+from lineament.runtime.arrays import ComplexArray
 
 COLUMNS = ("x_px", "y_px", "x_mm", "y_mm")
 BOARD_COLUMNS = ("x_board", "y_board", "x_mm", "y_mm")
@@ -24,8 +24,8 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 and 1.234 can ea
 
 
 class PointTable(NamedTuple):
-    seen: Places  # in pixels, or on a board
-    world: Places
+    seen: ComplexArray  # in pixels, or on a board
+    world: ComplexArray
     names: list[str]
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.runtime.arrays import Floats, Places
+from lineament.runtime.arrays import ComplexArray, Floats
 from lineament.runtime.jit import kernel
 
 FIT_STEPS, SETTLED_PX = 20, 0.003
 
 
 @kernel
-def fit(rows: Floats, offsets: Floats, weights: Floats, widest: float, narrowest: float) -> Floats:
+def fit_robustly(rows: Floats, offsets: Floats, weights: Floats, widest: float, narrowest: float) -> Floats:
     """The amounts of some motions that explain most of the offsets. A row holds what one of each adds to its offset.
 
     The weights (Geman-McClure) narrow until strays count for nothing.
@@ -46,7 +46,7 @@ def fit(rows: Floats, offsets: Floats, weights: Floats, widest: float, narrowest
     return motion
 
 
-def motions(arms: Places, normals: Places) -> Floats:
+def motion_jacobian(arms: ComplexArray, normals: ComplexArray) -> Floats:
     """Rows for `fit`: a shift right and down, a turn in radians about the arms' zero, and an even growth."""
     rows = np.ones((len(arms), 4))
     rows[:, 0], rows[:, 1], rows[:, 2] = normals.real, normals.imag, (arms.conj() * normals).imag

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from lineament.geometry.vectors import dot
-from lineament.runtime.arrays import Floats, Ints, Places
+from lineament.runtime.arrays import ComplexArray, Floats, Ints
 from lineament.runtime.jit import kernel
 
 
 @kernel
-def nearest(points: Places, others: Places) -> tuple[Ints, Floats]:
+def nearest_points(points: ComplexArray, others: ComplexArray) -> tuple[Ints, Floats]:
     """Which of the others lies nearest to each point, and how far; infinitely far when there are none."""
     found, squares = np.zeros(len(points), np.int64), np.full(len(points), np.inf)
     for index in range(len(points)):

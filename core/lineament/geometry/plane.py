@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineament.runtime.arrays import Floats, Places, Table
+from lineament.runtime.arrays import ComplexArray, Floats, Table
 
 TILE_SIDE_PX = 16  # an affine map over this errs by under 0.02 px at a tilt of 30°
-LEAST_DEPTH = 1e-3  # keeps points beyond the horizon from coming back mirrored
+MIN_DEPTH = 1e-3  # keeps points beyond the horizon from coming back mirrored
 
 AFFINE = np.dtype([("zero", np.complex64), ("right", np.complex64), ("down", np.complex64)])
 
 
-def bent(x: Any, y: Any, terms: Any) -> tuple[Any, Any, Any, Any]:
+def distort(x: Any, y: Any, terms: Any) -> tuple[Any, Any, Any, Any]:
     """A ray's pixel under OpenCV's lens model; its radial gain; and how that grows with its squared radius.
 
     `terms` are k1, k2, p1, p2, k3, the squared radius past which distortion is held constant, the focal lengths and the
@@ -39,7 +39,11 @@ class Plane(NamedTuple):
 
     @classmethod
     def of(
-        cls, size: tuple[int, int], lens: tuple[float, ...], homography: Floats, to_plane: Callable[[Places], Places]
+        cls,
+        size: tuple[int, int],
+        lens: tuple[float, ...],
+        homography: Floats,
+        to_plane: Callable[[ComplexArray], ComplexArray],
     ) -> Plane:
         """For a frame of `size`, (width, height). The plane must keep the frame's handedness and about its scale."""
         xs, ys = (np.arange(0, side, TILE_SIDE_PX) for side in size)
@@ -52,4 +56,4 @@ class Plane(NamedTuple):
         return cls(np.array([*lens, *homography.ravel()], np.float32), tiles)
 
 
-FLAT = Plane(np.zeros(0, np.float32), np.zeros((0, 0), AFFINE))
+IDENTITY_PLANE = Plane(np.zeros(0, np.float32), np.zeros((0, 0), AFFINE))

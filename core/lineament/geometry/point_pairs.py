@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.geometry.vectors import dot, length, times, unit
+from lineament.geometry.vectors import dot, length, scaled, unit
 from lineament.runtime.arrays import Row
-from lineament.runtime.jit import step
+from lineament.runtime.jit import subroutine
 
-PAIRS = np.dtype(
+POINT_PAIRS = np.dtype(
     [
-        ("at", np.complex128),  # a model point p lies at `at + turn * p`
-        ("turn", np.complex128),  # of unit length
+        ("position", np.complex128),  # a model point p lies at `at + turn * p`
+        ("rotation", np.complex128),  # of unit length
         ("stretch", np.float64),  # the scale that would fit best
         ("count", np.int64),
         ("model_sum", np.complex128),
         ("frame_sum", np.complex128),
         ("products", np.complex128),
         ("squares", np.float64),
-        ("lean", np.complex128),
+        ("direction_sum", np.complex128),
     ]
 )
 
 
-@step
+@subroutine
 def add_pair(pairs: Row, p: complex, q: complex, lean: complex) -> None:
     """Model point p lies at q. `lean` is the turn that their directions imply, times a weight in square pixels.
 
@@ -34,10 +34,10 @@ def add_pair(pairs: Row, p: complex, q: complex, lean: complex) -> None:
     pairs.frame_sum += q
     pairs.products += q * p.conjugate()
     pairs.squares += dot(p, p)
-    pairs.lean += lean
-    middle = times(pairs.model_sum, 1 / pairs.count)
+    pairs.direction_sum += lean
+    middle = scaled(pairs.model_sum, 1 / pairs.count)
     product = pairs.products - pairs.frame_sum * middle.conjugate()
-    pairs.turn = unit(product + pairs.lean)
-    pairs.at = times(pairs.frame_sum, 1 / pairs.count) - pairs.turn * middle
-    weight = length(pairs.lean) + 1e-9
+    pairs.rotation = unit(product + pairs.direction_sum)
+    pairs.position = scaled(pairs.frame_sum, 1 / pairs.count) - pairs.rotation * middle
+    weight = length(pairs.direction_sum) + 1e-9
     pairs.stretch = (length(product) + weight) / (pairs.squares - dot(pairs.model_sum, middle) + weight)

@@ -16,7 +16,7 @@ from lineament.runtime.arrays import Floats, Grey
 
 MARGIN_PX = 12  # of ground around a rendered part, so that its edges survive on coarse pyramid levels
 MAX_PICTURE_PX = 8000  # of a rendered part's longer side
-MATERIAL_GREY, GROUND_GREY = 0, 255
+MATERIAL_GREY, BACKGROUND_GREY = 0, 255
 
 _VERSION = 1
 _HEAD = struct.Struct("<BI4d")  # version, rings, anchor, unit
@@ -75,8 +75,8 @@ class Shape:
         middle = (self.rings[0].min(axis=0) + self.rings[0].max(axis=0)) / 2
         x, y = origin = np.array([columns - 1, rows - 1]) / 2 - middle * px_per_mm
         share = coverage([ring * px_per_mm + origin for ring in self.rings], (rows, columns))
-        share *= MATERIAL_GREY - GROUND_GREY
-        share += GROUND_GREY + 0.5
+        share *= MATERIAL_GREY - BACKGROUND_GREY
+        share += BACKGROUND_GREY + 0.5
         return Rendering(share.astype(np.uint8), (float(x), float(y)))
 
     def to_bytes(self) -> bytes:

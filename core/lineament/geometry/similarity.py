@@ -8,32 +8,32 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.records import Pose
-from lineament.runtime.arrays import Places
+from lineament.runtime.arrays import ComplexArray
 
 
-class Placing(NamedTuple):
+class Similarity(NamedTuple):
     """A pose in complex numbers."""
 
     shift: complex
-    turn: complex
+    rotation: complex
     flipped: bool
 
     @classmethod
-    def of(cls, pose: Pose) -> Placing:
+    def of(cls, pose: Pose) -> Similarity:
         radians = math.radians(pose.angle)
         return cls(complex(pose.x, pose.y), pose.scale * complex(math.cos(radians), -math.sin(radians)), pose.flipped)
 
-    def turned(self, directions: Places) -> Places:
-        return directions.conj() * -self.turn if self.flipped else directions * self.turn
+    def map_directions(self, directions: ComplexArray) -> ComplexArray:
+        return directions.conj() * -self.rotation if self.flipped else directions * self.rotation
 
-    def placed(self, points: Places) -> Places:
-        return self.turned(points) + self.shift
+    def map_points(self, points: ComplexArray) -> ComplexArray:
+        return self.map_directions(points) + self.shift
 
-    def after(self, about: complex, turn: complex, shift: complex) -> Placing:
+    def composed(self, about: complex, turn: complex, shift: complex) -> Similarity:
         """Of a model that is first turned and scaled about one of its points, and shifted."""
-        moved = self.placed(np.array([about * (1 - turn) + shift]))[0]
-        return Placing(complex(moved), self.turn * (turn.conjugate() if self.flipped else turn), self.flipped)
+        moved = self.map_points(np.array([about * (1 - turn) + shift]))[0]
+        return Similarity(complex(moved), self.rotation * (turn.conjugate() if self.flipped else turn), self.flipped)
 
-    def taken_back(self, places: Places) -> Places:
-        points = (places - self.shift) * (1 / self.turn)
+    def unmap_points(self, positions: ComplexArray) -> ComplexArray:
+        points = (positions - self.shift) * (1 / self.rotation)
         return -points.conj() if self.flipped else points

@@ -24,14 +24,14 @@ def length(z: complex) -> float:
 
 
 @inline
-def times(z: complex, factor: float) -> complex:
+def scaled(z: complex, factor: float) -> complex:
     """Half the work of `z * factor`, which Numba makes a full complex product."""
     return complex(z.real * factor, z.imag * factor)
 
 
 @inline
 def unit(z: complex) -> complex:
-    return times(z, 1.0 / math.sqrt(dot(z, z) + 1e-20))
+    return scaled(z, 1.0 / math.sqrt(dot(z, z) + 1e-20))
 
 
 @inline

@@ -11,8 +11,8 @@ from lineament.errors import LineamentError
 from lineament.learn.edge_points import choose_points
 from lineament.learn.index_entries import index_entries
 from lineament.learn.symmetry import with_symmetry
-from lineament.learn.template import Portrait, portray
-from lineament.model.model import ENTRY, HEADER, POINT, TURN, Model
+from lineament.learn.template import Template, prepare_template
+from lineament.model.model import INDEX_ENTRY, MODEL_HEADER, MODEL_POINT, NEAR_SYMMETRY, Model
 from lineament.options import MatchOptions
 from lineament.records import Point
 from lineament.runtime.arrays import Grey
@@ -40,40 +40,46 @@ def learn(
         raise LineamentError(f"{name}: the mask must be as large as the picture, {width}×{height}")
     origin = origin or ((width - 1) / 2, (height - 1) / 2)
     header = _header_for(options)
-    nothing = np.zeros(0, POINT), np.zeros(0, TURN), np.zeros(0, np.uint8), np.zeros(0, ENTRY), np.zeros(0, np.int32)
+    nothing = (
+        np.zeros(0, MODEL_POINT),
+        np.zeros(0, NEAR_SYMMETRY),
+        np.zeros(0, np.uint8),
+        np.zeros(0, INDEX_ENTRY),
+        np.zeros(0, np.int32),
+    )
     model = Model(name, options, origin, (height, width), header, *nothing)
-    portrait = portray(picture, mask)
-    if portrait is None:
+    template = prepare_template(picture, mask)
+    if template is None:
         return model
-    points, centre = choose_points(portrait, header)
-    model, centre = with_symmetry(replace(model, points=points), portrait, centre)
-    header["origin"] = complex(*origin) + portrait.margin * (1 + 1j) - centre
-    entries, tree_sizes = index_entries(portrait, centre, header[0])
-    return replace(model, thumb=_thumbnail(portrait, centre, header), entries=entries, tree_sizes=tree_sizes)
+    points, centre = choose_points(template, header)
+    model, centre = with_symmetry(replace(model, points=points), template, centre)
+    header["origin"] = complex(*origin) + template.margin * (1 + 1j) - centre
+    entries, tree_sizes = index_entries(template, centre, header[0])
+    return replace(model, thumbnail=_thumbnail(template, centre, header), entries=entries, tree_sizes=tree_sizes)
 
 
 def _header_for(options: MatchOptions) -> np.ndarray:
-    header = np.zeros(1, HEADER)
+    header = np.zeros(1, MODEL_HEADER)
     first, last = options.angle
     span = last - first if last >= first else (last - first) % 360
-    header["mid_angle"], header["angle_reach"] = math.radians(first + span / 2), math.radians(span / 2) + 1e-6
-    header["least_scale"], header["most_scale"] = options.scale
+    header["mid_angle"], header["half_angle_range"] = math.radians(first + span / 2), math.radians(span / 2) + 1e-6
+    header["min_scale"], header["max_scale"] = options.scale
     header["any_polarity"], header["inspected"] = options.polarity == "any", options.inspected
     header["symmetry"], header["radius"], header["height_mm"] = 1, 1, options.height_mm
     header["unseen_hole_px"] = options.unseen_hole_px
     return header
 
 
-def _thumbnail(portrait: Portrait, centre: complex, header: np.ndarray) -> Grey:
-    level = portrait.check_level
-    zoom, picture = 1 << level, portrait.pyramid.levels[level]
-    left, top = (max(math.floor(value / zoom) - 1, 0) for value in portrait.box[:2])
-    right, bottom = (math.ceil(value / zoom) + 2 for value in portrait.box[2:])
+def _thumbnail(template: Template, centre: complex, header: np.ndarray) -> Grey:
+    level = template.check_level
+    zoom, picture = 1 << level, template.pyramid.levels[level]
+    left, top = (max(math.floor(value / zoom) - 1, 0) for value in template.box[:2])
+    right, bottom = (math.ceil(value / zoom) + 2 for value in template.box[2:])
     greys = picture[top:bottom, left:right].astype(np.float32)
-    known = portrait.known(level)[top:bottom, left:right]
-    if portrait.tones:
-        ground, material = portrait.tones
-        greys = (greys - ground) * (255 / (material - ground))
-        known = known | ~portrait.framed(level)[top:bottom, left:right]
-    header["thumb_corner"], header["thumb_shape"] = complex(left, top) * zoom - centre, greys.shape
+    known = template.unmasked(level)[top:bottom, left:right]
+    if template.intensities:
+        background, material = template.intensities
+        greys = (greys - background) * (255 / (material - background))
+        known = known | ~template.in_picture(level)[top:bottom, left:right]
+    header["thumbnail_corner"], header["thumbnail_shape"] = complex(left, top) * zoom - centre, greys.shape
     return np.asarray((np.clip(greys, 1, 255) * known).astype(np.uint8).ravel())

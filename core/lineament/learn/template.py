@@ -8,45 +8,45 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from lineament.extract.border import border_of
+from lineament.extract.border import border_pixels
 from lineament.extract.contours import Contours, trace_contours
 from lineament.extract.edges import ROW_STRIDE, all_tiles, find_edges
 from lineament.extract.pyramid import Pyramid, build_pyramid
-from lineament.geometry.plane import FLAT
-from lineament.model.model import RUNGS
+from lineament.geometry.plane import IDENTITY_PLANE
+from lineament.model.model import MODEL_LEVELS
 from lineament.runtime.arrays import Flags, Grey, Table
 
 CHECK_SPAN_PX = 64  # a model is checked on the first level where it is no larger,
 WORK_SPAN_PX = 200  # and judged on the first where it is no larger than this,
 FULL_SIZE_WORK_PX = 96  # but at full size only when it is smaller than this: level 1 is quicker and less noisy
-LEAST_WORK_SPAN_PX, LEAST_ENDS_PX = 32, 20  # of the work level
+MIN_WORK_SPAN_PX, MIN_ENDS_PX = 32, 20  # of the work level
 SLENDER_MEAN = 0.76  # the length of a slender part's mean normal, its angle doubled
-LEAST_SPAN_PX = 16  # on the coarsest level that still shows a part
+MIN_SPAN_PX = 16  # on the coarsest level that still shows a part
 THRESHOLD_SHARE, THRESHOLD_RANGE = 0.12, (1.0, 3.0)  # of the median gradient; grey levels a pixel
 KEPT_SHARE = 0.2  # of the strongest gradients: fainter edges are not learnt
 FAINTEST_RIM = 4.0  # grey levels a pixel: on a plain ground, what is fainter than this is grain
-LEAST_GRADIENT = 1.5  # grey levels a pixel
-LEAST_CONTOUR_PX, LEAST_OUTLINE_PX = 6, 20
+MIN_GRADIENT = 1.5  # grey levels a pixel
+MIN_CONTOUR_PX, MIN_OUTLINE_PX = 6, 20
 BORDER_PX = 1.0  # an edge this near the picture's border may be an effect of the crop
-LEAST_SLOPE, SLOPE_MISFIT = 8, 0.45  # grey levels along the border; the share of its variation that a slope leaves
-GROUND_BORDER_SHARE = 0.6  # of a silhouette's border is ground,
+MIN_SLOPE, SLOPE_MISFIT = 8, 0.45  # grey levels along the border; the share of its variation that a slope leaves
+BACKGROUND_BORDER_SHARE = 0.6  # of a silhouette's border is ground,
 RIM_SHARE, CLEAN_RIM_SHARE = 0.65, 0.95  # this much of its edges part ground from material (better, this much),
 MIDTONE_SHARE = 0.1  # this much at most of its middle greys lie in patches and not along edges,
-GROUND_SPREAD = 0.3  # and its ground varies by no more than this share of the contrast
+BACKGROUND_SPREAD = 0.3  # and its ground varies by no more than this share of the contrast
 
 
 @dataclass(frozen=True)
-class Portrait:
+class Template:
     """All lengths and places are in the pixels of the padded picture."""
 
     padded: Grey
     mask: Grey | None  # of the padded picture
     margin: float  # of padding, on each side
     pyramid: Pyramid
-    tones: tuple[float, float] | None = None  # a silhouette's ground and material
+    intensities: tuple[float, float] | None = None  # a silhouette's ground and material
     threshold: float = THRESHOLD_RANGE[0]
     box: tuple[float, float, float, float] = (0, 0, 0, 0)  # left, top, right, bottom of the edges
-    on_plain_ground: bool = False
+    on_plain_background: bool = False
     work_shift: int = 0  # 1 for what is a silhouette only on a coarser level, as dotted print is; -1 for the very thin
     _contours: dict[int, Contours] = field(default_factory=dict, init=False)
 
@@ -62,7 +62,7 @@ class Portrait:
     def work_level(self) -> int:
         return max(_level_within(self.span, WORK_SPAN_PX), int(self.span >= FULL_SIZE_WORK_PX)) + self.work_shift
 
-    def framed(self, level: int) -> Flags:
+    def in_picture(self, level: int) -> Flags:
         """The pixels of a level that lie within the taught picture."""
         inside = np.zeros(self.pyramid.levels[level].shape, np.bool_)
         first = math.ceil(self.margin / 2**level)
@@ -70,24 +70,24 @@ class Portrait:
         inside[first:rows, first:columns] = True
         return inside
 
-    def known(self, level: int) -> Flags:
+    def unmasked(self, level: int) -> Flags:
         """Those of them that are not masked."""
-        framed = self.framed(level)
+        framed = self.in_picture(level)
         return framed if self.mask is None else framed & (self.mask[:: 1 << level, :: 1 << level] > 0)
 
     def contours(self, level: int) -> Contours:
         if level not in self._contours:
             picture = self.pyramid.levels[level]
             edges = find_edges(picture, all_tiles(picture), self.threshold, picture.size // 2)
-            self._contours[level] = trace_contours(self._admitted(edges, level), level, FLAT)
+            self._contours[level] = trace_contours(self._admitted(edges, level), level, IDENTITY_PLANE)
         return self._contours[level]
 
     def _admitted(self, edges: Table, level: int) -> Table:
-        at, (height, width) = edges["at"] * (1 << level), self.padded.shape
+        position, (height, width) = edges["position"] * (1 << level), self.padded.shape
         # Blur moves a silhouette's outline outwards on coarse levels, and its padding is true ground.
-        inset = self.margin + (-(1 << level) if self.tones and level else BORDER_PX) - 0.5
-        keep = (abs(at.real - (width - 1) / 2) < width / 2 - 0.5 - inset) & (
-            abs(at.imag - (height - 1) / 2) < height / 2 - 0.5 - inset
+        inset = self.margin + (-(1 << level) if self.intensities and level else BORDER_PX) - 0.5
+        keep = (abs(position.real - (width - 1) / 2) < width / 2 - 0.5 - inset) & (
+            abs(position.imag - (height - 1) / 2) < height / 2 - 0.5 - inset
         )
         if self.mask is not None:
             rows, columns = np.divmod(edges["pixel"], ROW_STRIDE)
@@ -102,12 +102,12 @@ class Portrait:
             return np.zeros(0, np.bool_)
         means = np.add.reduceat(strengths, contours.starts[:-1]) / lengths
         strongest = _strongest(strengths)
-        floor = max(KEPT_SHARE * strongest, min(FAINTEST_RIM, strongest / 2) if self.on_plain_ground else 0)
+        floor = max(KEPT_SHARE * strongest, min(FAINTEST_RIM, strongest / 2) if self.on_plain_background else 0)
         return np.asarray(
-            np.repeat((means >= floor) & (lengths >= LEAST_CONTOUR_PX), lengths) & (strengths >= 0.6 * floor)
+            np.repeat((means >= floor) & (lengths >= MIN_CONTOUR_PX), lengths) & (strengths >= 0.6 * floor)
         )
 
-    def altered(self, scale: float, flipped: bool, inverted: bool) -> tuple[Portrait, complex]:
+    def transformed(self, scale: float, flipped: bool, inverted: bool) -> tuple[Template, complex]:
         """The portrait at another size, mirrored or with light and dark swapped, and where its (0, 0) went."""
         if scale == 1 and not flipped and not inverted:
             return self, 0j
@@ -126,7 +126,7 @@ class Portrait:
 
 
 def _level_within(span: float, most: float) -> int:
-    return min(max(math.ceil(math.log2(max(span, 1) / most)), 0), RUNGS - 1)
+    return min(max(math.ceil(math.log2(max(span, 1) / most)), 0), MODEL_LEVELS - 1)
 
 
 def _strongest(strengths: np.ndarray) -> float:
@@ -136,51 +136,51 @@ def _strongest(strengths: np.ndarray) -> float:
     return float(ordered[np.searchsorted(energy, energy[-1] * 2 / 3)])
 
 
-def portray(picture: Grey, mask: Grey | None) -> Portrait | None:
+def prepare_template(picture: Grey, mask: Grey | None) -> Template | None:
     """None when the picture has too few edges."""
     picture = _evenly_lit(picture)
-    tones = _two_tones(picture, mask)
-    portrait = _measure(picture, mask, tones, bool(tones))
-    if not portrait or not tones:
-        return portrait
-    if _is_flat(portrait, CLEAN_RIM_SHARE):
-        return replace(portrait, work_shift=-1) if portrait.work_level and _ends_are_lost(portrait) else portrait
-    coarser = replace(portrait, work_shift=1)
-    if coarser.span / 2**coarser.work_level >= LEAST_WORK_SPAN_PX and _is_flat(coarser, CLEAN_RIM_SHARE):
+    intensities = _two_tones(picture, mask)
+    template = _measure(picture, mask, intensities, bool(intensities))
+    if not template or not intensities:
+        return template
+    if _is_flat(template, CLEAN_RIM_SHARE):
+        return replace(template, work_shift=-1) if template.work_level and _ends_are_lost(template) else template
+    coarser = replace(template, work_shift=1)
+    if coarser.span / 2**coarser.work_level >= MIN_WORK_SPAN_PX and _is_flat(coarser, CLEAN_RIM_SHARE):
         return coarser
-    return portrait if _is_flat(portrait, RIM_SHARE) else _measure(picture, mask, None, True)
+    return template if _is_flat(template, RIM_SHARE) else _measure(picture, mask, None, True)
 
 
 def _evenly_lit(picture: Grey) -> Grey:
     """Without the slope of light that its border shows, when that is a plain ground's."""
-    border = border_of(picture).astype(np.float32)
-    if np.ptp(border) < LEAST_SLOPE:
+    border = border_pixels(picture).astype(np.float32)
+    if np.ptp(border) < MIN_SLOPE:
         return picture
     ys, xs = (np.linspace(-1, 1, side, dtype=np.float32) for side in picture.shape)
-    across, down = (border_of(ramp) for ramp in np.broadcast_arrays(xs, ys[:, None]))
+    across, down = (border_pixels(ramp) for ramp in np.broadcast_arrays(xs, ys[:, None]))
     dx, dy = border @ across / (across @ across + 1e-9), border @ down / (down @ down + 1e-9)
     if np.std(border - dx * across - dy * down) > SLOPE_MISFIT * border.std():
         return picture
     return np.asarray(np.clip(picture - (dx * xs + dy * ys[:, None]) + 0.5, 0, 255), np.uint8)
 
 
-def _ends_are_lost(portrait: Portrait) -> bool:
+def _ends_are_lost(template: Template) -> bool:
     """Whether a slender part shows next to nothing of its ends on the work level."""
-    level = portrait.work_level
-    doubled = portrait.contours(level).points["normal"][portrait.strong(level)] ** 2
+    level = template.work_level
+    doubled = template.contours(level).points["normal"][template.strong(level)] ** 2
     mean = doubled.mean()
-    return bool(abs(mean) > SLENDER_MEAN and np.count_nonzero((doubled * mean.conjugate()).real < 0) < LEAST_ENDS_PX)
+    return bool(abs(mean) > SLENDER_MEAN and np.count_nonzero((doubled * mean.conjugate()).real < 0) < MIN_ENDS_PX)
 
 
-def _is_flat(portrait: Portrait, rim_share: float) -> bool:
+def _is_flat(template: Template, rim_share: float) -> bool:
     """Whether the edges part ground from material, and nothing between the two tones lies away from the edges."""
-    level = portrait.work_level
-    rim = rim_flags(portrait, level)[portrait.strong(level)]
-    if not portrait.tones or np.count_nonzero(rim) <= rim_share * len(rim):
+    level = template.work_level
+    rim = boundary_flags(template, level)[template.strong(level)]
+    if not template.intensities or np.count_nonzero(rim) <= rim_share * len(rim):
         return False
-    picture, (low, high) = portrait.pyramid.levels[level], sorted(portrait.tones)
+    picture, (low, high) = template.pyramid.levels[level], sorted(template.intensities)
     between = cv2.inRange(picture, np.array(low + 0.3 * (high - low)), np.array(high - 0.3 * (high - low)))
-    wide = cv2.erode(between, np.ones((3, 3) if level else (5, 5), np.uint8))[portrait.known(level)]
+    wide = cv2.erode(between, np.ones((3, 3) if level else (5, 5), np.uint8))[template.unmasked(level)]
     return bool(np.count_nonzero(wide) <= MIDTONE_SHARE * np.count_nonzero(between))
 
 
@@ -192,67 +192,72 @@ def _two_tones(picture: Grey, mask: Grey | None) -> tuple[float, float] | None:
         if mask is None
         else picture[::stride, ::stride][mask[::stride, ::stride] > 0]
     )
-    if greys.size < LEAST_OUTLINE_PX:
+    if greys.size < MIN_OUTLINE_PX:
         return None
     split = int(cv2.threshold(greys, 0, 255, cv2.THRESH_OTSU)[0])
-    border = border_of(picture)
+    border = border_pixels(picture)
     light_share = np.count_nonzero(border > split) / len(border)
     below = np.cumsum(np.bincount(greys, minlength=256))
     dark, light = below[split], below[-1] - below[split]
-    if max(light_share, 1 - light_share) < GROUND_BORDER_SHARE or not dark or not light:
+    if max(light_share, 1 - light_share) < BACKGROUND_BORDER_SHARE or not dark or not light:
         return None
     # Quantiles of each side, from its far end: blurred edges fill the near end.
     shares = np.array([0.1, 0.4, 0.6])
     darks, lights = np.searchsorted(below, shares * dark), np.searchsorted(below, below[-1] - shares * light)
-    ground, material = (lights, darks) if light_share > 0.5 else (darks, lights)
-    if abs(ground[0] - ground[2]) > GROUND_SPREAD * abs(ground[1] - material[1]):
+    background, material = (lights, darks) if light_share > 0.5 else (darks, lights)
+    if abs(background[0] - background[2]) > BACKGROUND_SPREAD * abs(background[1] - material[1]):
         return None
-    return float(ground[1]), float(material[1])
+    return float(background[1]), float(material[1])
 
 
 def _measure(
-    picture: Grey, mask: Grey | None, tones: tuple[float, float] | None, on_plain_ground: bool
-) -> Portrait | None:
-    coarsest = min(max(int(math.log2(max(picture.shape) / LEAST_SPAN_PX)), 0), RUNGS - 1)
+    picture: Grey, mask: Grey | None, intensities: tuple[float, float] | None, on_plain_ground: bool
+) -> Template | None:
+    coarsest = min(max(int(math.log2(max(picture.shape) / MIN_SPAN_PX)), 0), MODEL_LEVELS - 1)
     margin = 3 << coarsest
-    border, ground = (cv2.BORDER_CONSTANT, tones[0]) if tones else (cv2.BORDER_REPLICATE, 0.0)
-    padded = np.asarray(cv2.copyMakeBorder(picture, margin, margin, margin, margin, border, value=ground), np.uint8)
+    border, background = (cv2.BORDER_CONSTANT, intensities[0]) if intensities else (cv2.BORDER_REPLICATE, 0.0)
+    padded = np.asarray(cv2.copyMakeBorder(picture, margin, margin, margin, margin, border, value=background), np.uint8)
     if mask is not None:
         mask = np.pad(mask, margin, mode="edge")
-    portrait = Portrait(
+    template = Template(
         padded,
         mask,
         margin,
         build_pyramid(padded, coarsest),
-        tones,
+        intensities,
         box=(0, 0, max(picture.shape), 0),
-        on_plain_ground=on_plain_ground,
+        on_plain_background=on_plain_ground,
     )
     while True:  # the picture's size gives the first level to look on; the part may prove smaller
-        level = portrait.work_level
-        points = portrait.contours(level).points[portrait.strong(level)]
-        if len(points) < LEAST_OUTLINE_PX or _strongest(points["strength"]) < LEAST_GRADIENT:
+        level = template.work_level
+        points = template.contours(level).points[template.strong(level)]
+        if len(points) < MIN_OUTLINE_PX or _strongest(points["strength"]) < MIN_GRADIENT:
             if level == 0:
                 return None
-            box = (0.0, 0.0, portrait.span / 2, 0.0)
+            box = (0.0, 0.0, template.span / 2, 0.0)
         else:
-            at = points["at"] * (1 << level)
-            box = (float(at.real.min()), float(at.imag.min()), float(at.real.max()), float(at.imag.max()))
+            position = points["position"] * (1 << level)
+            box = (
+                float(position.real.min()),
+                float(position.imag.min()),
+                float(position.real.max()),
+                float(position.imag.max()),
+            )
             threshold = float(np.clip(THRESHOLD_SHARE * np.median(points["strength"]), *THRESHOLD_RANGE))
-            sized = replace(portrait, box=box, threshold=threshold)
+            sized = replace(template, box=box, threshold=threshold)
             if sized.work_level >= level:
-                return sized if sized.strong(sized.work_level).sum() >= LEAST_OUTLINE_PX else None
-        portrait = replace(portrait, box=box)
+                return sized if sized.strong(sized.work_level).sum() >= MIN_OUTLINE_PX else None
+        template = replace(template, box=box)
 
 
-def rim_flags(portrait: Portrait, level: int) -> Flags:
+def boundary_flags(template: Template, level: int) -> Flags:
     """Which contour points of a level part a silhouette's ground from its material."""
-    points, picture = portrait.contours(level).points, portrait.pyramid.levels[level]
-    if not portrait.tones:
+    points, picture = template.contours(level).points, template.pyramid.levels[level]
+    if not template.intensities:
         return np.zeros(len(points), np.bool_)
-    ground, material = portrait.tones
+    background, material = template.intensities
     # The side towards the ground is read at two depths, for a narrow gap ends before the deeper one.
-    outwards = points["normal"] * (1 if ground > material else -1)
-    sides = points["at"] + outwards * np.array([[-1.0], [-2.0], [1.0], [2.0]], np.float32) + (0.5 + 0.5j)
-    bareness = (picture[sides.imag.astype(np.intp), sides.real.astype(np.intp)] - material) / (ground - material)
+    outwards = points["normal"] * (1 if background > material else -1)
+    sides = points["position"] + outwards * np.array([[-1.0], [-2.0], [1.0], [2.0]], np.float32) + (0.5 + 0.5j)
+    bareness = (picture[sides.imag.astype(np.intp), sides.real.astype(np.intp)] - material) / (background - material)
     return np.asarray((bareness[:2].min(0) < 0.5) & (bareness[2:].max(0) > 0.5))

@@ -22,7 +22,7 @@ FURTHER_SEARCHES_SHARE = 0.1  # of a batch, for those within LIKELY_DISTANCE,
 VAIN_SEARCHES = 200  # until so many in a row have found no duplicate
 LIKELY_DISTANCE = 0.1  # between signatures; clean pictures of one part differ by up to 0.06
 NEIGHBOURS = 500  # shared out among a batch's searches
-LEAST_NEIGHBOURS = 4
+MIN_NEIGHBOURS = 4
 SAME_VISIBLE = 0.97  # of each outline in the other's picture; one small hole is more than the rest
 
 _RINGS = np.linspace(0.2, 1.6, 6)  # in RMS radii
@@ -48,7 +48,7 @@ def signature(outline: Floats) -> bytes:
     return np.concatenate([[np.log(size)], harmonics.ravel(), rings @ slant.real]).astype("<f4").tobytes()
 
 
-def suspects(signatures: Mapping[str, bytes], new: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+def duplicate_candidates(signatures: Mapping[str, bytes], new: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """The new models that are worth a search, likeliest first, each with the nearest models taught before it."""
     fresh = set(new)
     names = [name for name in signatures if name not in fresh] + list(new)
@@ -70,7 +70,7 @@ def suspects(signatures: Mapping[str, bytes], new: Sequence[str]) -> Iterator[tu
             rank >= SEARCHES and least[index] > LIKELY_DISTANCE**2
         ):
             return
-        distances, count = others[:index] @ askers[index], min(max(NEIGHBOURS // len(new), LEAST_NEIGHBOURS), index)
+        distances, count = others[:index] @ askers[index], min(max(NEIGHBOURS // len(new), MIN_NEIGHBOURS), index)
         nearest = np.argpartition(distances, count - 1)[:count]
         yield names[index], [names[other] for other in nearest[distances[nearest].argsort()]]
 

@@ -10,23 +10,23 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from lineament.calibration.optics import AS_TAUGHT, UNBENT, Optics
+from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.errors import LineamentError
 from lineament.files.drawings import is_drawing, part_names, read_drawing
 from lineament.files.pictures import Picture
 from lineament.library.sources import SOURCES, DrawingSource, PictureSource, Sample, Source
-from lineament.library.store import UNSCALED, Taught
+from lineament.library.store import UNSCALED, SourceRow
 from lineament.model.traits import Traits
 from lineament.options import Framing, MatchOptions, Polarity
 
 if TYPE_CHECKING:
-    from lineament.picking.grips import Workpiece
+    from lineament.picking.grips import PartGeometry
 
 MAX_NAME_CHARACTERS = 255
 
 
 @contextmanager
-def about(name: str) -> Iterator[None]:
+def naming_model(name: str) -> Iterator[None]:
     try:
         yield
     except LineamentError as error:
@@ -54,9 +54,9 @@ class Lesson:
     def sample(self, optics: Optics = AS_TAUGHT) -> Sample:
         return self.source.sample(optics, self.traits.height_mm)
 
-    def workpiece(self, optics: Optics = AS_TAUGHT) -> Workpiece:
+    def geometry(self, optics: Optics = AS_TAUGHT) -> PartGeometry:
         from lineament.inspection.reference import Reference
-        from lineament.picking.grips import Grip, Workpiece
+        from lineament.picking.grips import Grip, PartGeometry
 
         picture, origin, mask, scale, locate, _ = self.sample(optics)
         criteria = self.traits.tolerance, self.traits.gauges
@@ -67,17 +67,17 @@ class Lesson:
                 picture, *criteria, origin=origin, mask=mask, locate=locate, px_per_mm=scale
             )
         grips = tuple(Grip.of(pick, locate, scale) for pick in self.traits.picks)
-        return Workpiece(reference, grips, optics.magnification(self.traits.height_mm))
+        return PartGeometry(reference, grips, optics.magnification(self.traits.height_mm))
 
-    def packed(self) -> Taught:
+    def packed(self) -> SourceRow:
         placing, data, mask = self.source.packed()
         placing_text, options = (json.dumps(part, sort_keys=True) for part in (placing, asdict(self.options)))
         # Any calibration changes a thick part's picture, by taking its walls out.
-        serves = "" if self.traits.height_mm and self.source.serves == UNBENT else self.source.serves
-        return Taught(self.name, self.source.kind, placing_text, options, self.traits.to_json(), serves, data, mask)
+        serves = "" if self.traits.height_mm and self.source.serves == UNDISTORTED else self.source.serves
+        return SourceRow(self.name, self.source.kind, placing_text, options, self.traits.to_json(), serves, data, mask)
 
     @classmethod
-    def unpacked(cls, taught: Taught) -> Lesson:
+    def unpacked(cls, taught: SourceRow) -> Lesson:
         if taught.kind not in SOURCES:
             raise LineamentError(f"the model {taught.name!r} was taught from a {taught.kind} by a later release")
         source = SOURCES[taught.kind].unpacked(json.loads(taught.placing), taught.data, taught.mask)

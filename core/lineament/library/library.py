@@ -16,12 +16,12 @@ from lineament.errors import LineamentError
 from lineament.files.pictures import Picture, as_grey
 from lineament.library import duplicates
 from lineament.library.lessons import Lesson, Teaching
-from lineament.library.loading import Loaded, derive_new, stream_models
-from lineament.library.store import Derived, Store, Taught
+from lineament.library.loading import LoadedLibrary, derive_new, stream_models
+from lineament.library.store import DerivedRow, SourceRow, Store
 from lineament.model.traits import Traits
 from lineament.options import FULL_TURN_DEG, Framing, Job, MatchOptions, Order, Polarity, SearchOptions
 from lineament.records import Box, Method, Point, Result
-from lineament.runtime.processes import mapped, mapped_in_processes
+from lineament.runtime.processes import map_in_processes, map_in_threads
 
 if TYPE_CHECKING:
     from lineament.model.model import Model
@@ -62,7 +62,7 @@ class Library:
         self._store = Store(path, create=create)
         self.path = self._store.path
         self._lock = threading.Lock()
-        self._loaded: dict[str, Loaded] = {}  # by the key of their optics
+        self._loaded: dict[str, LoadedLibrary] = {}  # by the key of their optics
 
     def __enter__(self) -> Self:
         return self
@@ -135,10 +135,10 @@ class Library:
         `processes` speeds up a batch of thousands. As with all multiprocessing, a script then needs a main guard.
         """
         taken = frozenset(() if replace else self.names())
-        spread = mapped_in_processes if processes else mapped
+        spread = map_in_processes if processes else map_in_threads
         facts: dict[str, Learnt] = {}
 
-        def rows() -> Iterator[tuple[Taught, Derived]]:
+        def rows() -> Iterator[tuple[SourceRow, DerivedRow]]:
             for taught, derived in spread(derive_new, map(Lesson.packed, lessons)):
                 if taught.name in taken:
                     raise self._store.taken(taught.name)
@@ -156,7 +156,7 @@ class Library:
 
     def _duplicates(self, new: list[str]) -> dict[str, str | None]:
         found, vain = {}, 0
-        for name, nearest in duplicates.suspects(self._store.signatures(), new):
+        for name, nearest in duplicates.duplicate_candidates(self._store.signatures(), new):
             with suppress(LineamentError):  # the batch is in: a neighbour that is damaged must not fail it now
                 for model in stream_models(self._store, [name]):
                     found[name] = duplicates.confused_with(
@@ -192,7 +192,7 @@ class Library:
         """
         optics = calibration if isinstance(calibration, Optics) else Optics.of(calibration, px_per_mm)
         with self._lock:
-            loaded = self._loaded.setdefault(optics.key, Loaded(self._store, optics, processes=self._processes))
+            loaded = self._loaded.setdefault(optics.key, LoadedLibrary(self._store, optics, processes=self._processes))
             station = loaded.station()
         return dataclasses.replace(station, optics=optics)
 

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lineament.calibration.optics import AS_TAUGHT, UNBENT, Optics
+from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.errors import LineamentError
 from lineament.geometry.shape import MAX_PICTURE_PX
 from lineament.library import duplicates
-from lineament.library.lessons import Lesson, about
-from lineament.library.part_geometry import Workpieces
+from lineament.library.lessons import Lesson, naming_model
+from lineament.library.part_geometry import PartGeometries
 from lineament.library.sources import DrawingSource, Sample
-from lineament.library.store import MODELS_AT_ONCE, Derived, Form, Store, Taught
+from lineament.library.store import MODELS_AT_ONCE, DerivedKey, DerivedRow, SourceRow, Store
 from lineament.model.traits import Traits
-from lineament.runtime.processes import mapped, mapped_in_processes
+from lineament.runtime.processes import map_in_processes, map_in_threads
 
 if TYPE_CHECKING:
     from lineament.model.model import Model
@@ -32,13 +32,13 @@ MODELS_WORTH_PROCESSES = 1000  # fewer are learnt before processes have paid for
 _SCRATCH_BYTES = 30 << 20  # glibc learns from blocks of up to 32 MiB
 
 
-def derive(taught: Taught, optics: Optics = AS_TAUGHT) -> tuple[Taught, Derived]:
+def derive(taught: SourceRow, optics: Optics = AS_TAUGHT) -> tuple[SourceRow, DerivedRow]:
     """Always from the stored form, so that learning again gives the same model."""
     from lineament.learn.learn import learn
     from lineament.model.model import DERIVATION
 
     lesson = Lesson.unpacked(taught)
-    with about(lesson.name):
+    with naming_model(lesson.name):
         source, scale = lesson.source, optics.scale(lesson.traits.height_mm)
         if isinstance(source, DrawingSource) and scale and max(source.shape.size) * scale > MAX_PICTURE_PX:
             sample = Sample(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, scale, lambda _: 0j)  # for another camera
@@ -50,18 +50,18 @@ def derive(taught: Taught, optics: Optics = AS_TAUGHT) -> tuple[Taught, Derived]
     compared = model.findable and not (isinstance(source, DrawingSource) and source.resized)
     signature = duplicates.signature(model.outline()) if compared else b""
     height, width = sample.picture.shape
-    return taught, Derived(DERIVATION, width, height, model.symmetry, model.findable, signature, model.to_bytes())
+    return taught, DerivedRow(DERIVATION, width, height, model.symmetry, model.findable, signature, model.to_bytes())
 
 
-def derive_new(taught: Taught) -> tuple[Taught, Derived]:
+def derive_new(taught: SourceRow) -> tuple[SourceRow, DerivedRow]:
     """Also refuses a tolerance, gauge or pick point that does not suit the part."""
     if taught.traits != "{}" and ((lesson := Lesson.unpacked(taught)).traits.inspected or lesson.traits.picks):
-        with about(taught.name):
-            lesson.workpiece()
+        with naming_model(taught.name):
+            lesson.geometry()
     return derive(taught)
 
 
-def _derive_again(store: Store, optics: Optics, name: str) -> tuple[Taught, Derived] | None:
+def _derive_again(store: Store, optics: Optics, name: str) -> tuple[SourceRow, DerivedRow] | None:
     taught = store.taught(name)
     return derive(taught, optics) if taught else None
 
@@ -72,16 +72,17 @@ def stream_models(
     """One that is not stored as this release learns it for these optics is learnt now, and kept."""
     from lineament.model.model import DERIVATION, Model
 
-    form = Form(optics.key, optics.key if optics.bends else UNBENT, DERIVATION)
+    form = DerivedKey(optics.key, optics.key if optics.distorts else UNDISTORTED, DERIVATION)
     again = partial(_derive_again, store, optics)
     farmed = _worth_processes(store, names, form) if processes else set()
-    with closing(mapped_in_processes(again, filter(farmed.__contains__, names))) as harvest:
+    with closing(map_in_processes(again, filter(farmed.__contains__, names))) as harvest:
         for start in range(0, len(names), MODELS_AT_ONCE):
             some = names[start : start + MODELS_AT_ONCE]
             near = [name for name in some if name not in farmed]
             stored = store.derived(near, form)
             learnt = chain(
-                islice(harvest, len(some) - len(near)), mapped(again, (name for name in near if name not in stored))
+                islice(harvest, len(some) - len(near)),
+                map_in_threads(again, (name for name in near if name not in stored)),
             )
             if rows := [row for row in learnt if row]:
                 stored |= {taught.name: derived.data for taught, derived in rows}
@@ -90,7 +91,7 @@ def stream_models(
             yield from (Model.from_bytes(stored[name]) for name in some if name in stored)
 
 
-def _worth_processes(store: Store, names: Sequence[str], form: Form) -> set[str]:
+def _worth_processes(store: Store, names: Sequence[str], form: DerivedKey) -> set[str]:
     """The models that must be learnt again, if they are many."""
     if len(names) < MODELS_WORTH_PROCESSES:
         return set()
@@ -98,12 +99,12 @@ def _worth_processes(store: Store, names: Sequence[str], form: Form) -> set[str]
     return stale if len(stale) >= MODELS_WORTH_PROCESSES else set()
 
 
-class Loaded:
+class LoadedLibrary:
     """A library in memory, for all the optics that share one key."""
 
     def __init__(self, store: Store, optics: Optics, *, processes: bool) -> None:
         self._store, self._optics, self._processes = store, optics, processes
-        self._stamp, self._workpieces = 0, Workpieces(store, optics)
+        self._stamp, self._workpieces = 0, PartGeometries(store, optics)
         self._station: Station | None = None
 
     def station(self) -> Station:
@@ -119,7 +120,7 @@ class Loaded:
             raise LineamentError(f"the drawing {name!r} was taught with no scale: give a calibration or --px-per-mm")
         traits = {name: sys.intern(text) for name, text in self._store.traits() if name in now}
         for text, name in {text: name for name, text in traits.items() if "height_mm" in text}.items():
-            with about(name):
+            with naming_model(name):
                 optics.magnification(Traits.from_json(text).height_mm)
         names = [name for name in now if now[name] != before.get(name)]
         changed = stream_models(self._store, names, optics, processes=self._processes)

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 from lineament.calibration.optics import Optics
 from lineament.errors import LineamentError
-from lineament.library.lessons import Lesson, about
-from lineament.library.store import Store, Taught
+from lineament.library.lessons import Lesson, naming_model
+from lineament.library.store import SourceRow, Store
 
 if TYPE_CHECKING:
-    from lineament.picking.grips import Workpiece
+    from lineament.picking.grips import PartGeometry
 
 KEPT_WORKPIECES = 1024  # more than a frame shows; about 0.2 MB each; another takes a few milliseconds to make
 PREPARED_MODELS = 100  # in a larger library, a model's workpiece is made when it is first found
@@ -43,23 +43,23 @@ class _Sources:
                 places[taught.name] = taught.revision, file.tell(), file.write(pickle.dumps(taught))
         self._places.update(places)
 
-    def read(self, name: str, revision: int) -> Taught:
+    def read(self, name: str, revision: int) -> SourceRow:
         copied, offset, length = self._places.get(name, (None, 0, 0))
         if self._copy is not None and copied == revision:
-            return Taught(*pickle.loads(os.pread(self._copy, length, offset)))
+            return SourceRow(*pickle.loads(os.pread(self._copy, length, offset)))
         taught = self._store.taught(name)
         if taught is None or taught.revision != revision:
             raise LineamentError(f"the model {name!r} changed in {self._store.path} during the search")
         return taught
 
 
-def _made(sources: _Sources, optics: Optics, name: str, revision: int) -> Workpiece:
+def _made(sources: _Sources, optics: Optics, name: str, revision: int) -> PartGeometry:
     taught = sources.read(name, revision)
-    with about(name):
-        return Lesson.unpacked(taught).workpiece(optics)
+    with naming_model(name):
+        return Lesson.unpacked(taught).geometry(optics)
 
 
-class Workpieces:
+class PartGeometries:
     """Of a library's models at certain revisions, under one camera's optics."""
 
     def __init__(self, store: Store, optics: Optics) -> None:
@@ -67,7 +67,7 @@ class Workpieces:
         self._sources = _Sources(store)
         self._made = lru_cache(KEPT_WORKPIECES)(partial(_made, self._sources, optics))
 
-    def __call__(self, name: str) -> Workpiece:
+    def __call__(self, name: str) -> PartGeometry:
         return self._made(name, self.revisions[name])
 
     def prepare(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from lineament.calibration.camera import Calibration
-from lineament.calibration.optics import AS_TAUGHT, UNBENT, Optics
+from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.calibration.warp import Warp
 from lineament.errors import LineamentError
 from lineament.files.pictures import Picture, as_grey, decode_picture, encode_picture, read_mask
@@ -76,7 +76,7 @@ class PictureSource:
     @property
     def serves(self) -> str:
         """The key of the optics that see it just as it was taught."""
-        return self.optics.key or UNBENT
+        return self.optics.key or UNDISTORTED
 
     def sample(self, optics: Optics = AS_TAUGHT, height_mm: float = 0.0) -> Sample:
         """A picture with no calibration of its own is taken as seen at the centre of the frame."""

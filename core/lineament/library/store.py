@@ -43,7 +43,7 @@ _IN_FORM = f"""models JOIN derived USING (name)
     WHERE derivation = ?3 AND view IN (?1, '{AS_TAUGHT}') AND (view = ?1 OR serves IN (?1, ?2))"""
 
 
-class Form(NamedTuple):
+class DerivedKey(NamedTuple):
     """How models are wanted. One as it was taught will do if it serves the `view`, or the one that this is `like`."""
 
     view: str
@@ -51,7 +51,7 @@ class Form(NamedTuple):
     derivation: int
 
 
-class Taught(NamedTuple):
+class SourceRow(NamedTuple):
     """All that a user gave for one model. `placing`, `options` and `traits` are JSON."""
 
     name: str
@@ -72,7 +72,7 @@ class Taught(NamedTuple):
         return int.from_bytes(digest.digest())
 
 
-class Derived(NamedTuple):
+class DerivedRow(NamedTuple):
     """What was learnt from a model's source. It can always be learnt again."""
 
     derivation: int
@@ -185,35 +185,35 @@ class Store:
             row = connection.execute("SELECT name FROM models WHERE serves = ?", [UNSCALED]).fetchone()
             return str(row[0]) if row else None
 
-    def taught(self, name: str) -> Taught | None:
+    def taught(self, name: str) -> SourceRow | None:
         with self._transaction() as connection:
             row = connection.execute(_TAUGHT, [name]).fetchone()
         if row is None:
             return None
-        if (taught := Taught(*row[1:])).revision != row[0]:
+        if (taught := SourceRow(*row[1:])).revision != row[0]:
             raise LineamentError(f"the model {name!r} in {self.path} is damaged: teach it again or remove it")
         return taught
 
-    def undamaged(self, names: Sequence[str]) -> Iterator[Taught]:
+    def undamaged(self, names: Sequence[str]) -> Iterator[SourceRow]:
         """Those of the models that are there and sound."""
         for start in range(0, len(names), MODELS_AT_ONCE):
             with self._transaction() as connection:
                 some = names[start : start + MODELS_AT_ONCE]
                 rows = [row for name in some for row in connection.execute(_TAUGHT, [name])]
-            yield from (taught for row in rows if (taught := Taught(*row[1:])).revision == row[0])
+            yield from (taught for row in rows if (taught := SourceRow(*row[1:])).revision == row[0])
 
-    def derived(self, names: Sequence[str], form: Form) -> dict[str, bytes]:
+    def derived(self, names: Sequence[str], form: DerivedKey) -> dict[str, bytes]:
         """The models among these that are stored in that form, and undamaged."""
         query = f"SELECT name, checksum, data FROM {_IN_FORM} AND name = ?4"
         with self._transaction() as connection:
             rows = (row for name in names for row in connection.execute(query, [*form, name]))
             return {name: data for name, checksum, data in rows if zlib.crc32(data) == checksum}
 
-    def names_in(self, form: Form) -> set[str]:
+    def names_in(self, form: DerivedKey) -> set[str]:
         with self._transaction() as connection:
             return {name for (name,) in connection.execute(f"SELECT name FROM {_IN_FORM}", form)}
 
-    def keep_derived(self, rows: Iterable[tuple[Taught, Derived]], view: str) -> None:
+    def keep_derived(self, rows: Iterable[tuple[SourceRow, DerivedRow]], view: str) -> None:
         """Store what was learnt again, unless the model has changed meanwhile."""
         query = "SELECT 1 FROM models WHERE name = ? AND revision = ?"
         with self._transaction(write=True) as connection:
@@ -227,7 +227,7 @@ class Store:
                     connection.execute("DELETE FROM derived WHERE view = ?", row)
                     connection.execute("DELETE FROM views WHERE view = ?", row)
 
-    def add(self, rows: Iterable[tuple[Taught, Derived]], *, replace: bool) -> None:
+    def add(self, rows: Iterable[tuple[SourceRow, DerivedRow]], *, replace: bool) -> None:
         """Add all of them or none. They gather in a nameless file, so the library is locked only to copy them in."""
         try:
             with tempfile.TemporaryFile(dir=self.path.resolve().parent) as spool:  # the temporary folder may be memory
@@ -269,12 +269,12 @@ def _delete(connection: sqlite3.Connection, name: str) -> bool:
     return connection.execute("DELETE FROM models WHERE name = ?", [name]).rowcount > 0
 
 
-def _insert_taught(connection: sqlite3.Connection, taught: Taught) -> None:
+def _insert_taught(connection: sqlite3.Connection, taught: SourceRow) -> None:
     name, *texts, data, mask = taught
     connection.execute("INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, ?)", [name, taught.revision, *texts])
     connection.execute("INSERT INTO sources VALUES (?, ?, ?)", [name, data, mask])
 
 
-def _insert_derived(connection: sqlite3.Connection, name: str, view: str, derived: Derived) -> None:
+def _insert_derived(connection: sqlite3.Connection, name: str, view: str, derived: DerivedRow) -> None:
     row = [name, view, *derived[:-1], zlib.crc32(derived.data), derived.data]
     connection.execute("INSERT OR REPLACE INTO derived VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)

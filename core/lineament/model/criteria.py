@@ -64,7 +64,7 @@ class Tolerance(NamedTuple):
         return f"{self.value:.12g}{self.unit}"
 
 
-class Feature(NamedTuple):
+class GaugeFeature(NamedTuple):
     """The hole or edge nearest to a point, given like `--origin`: in the whole picture's or the drawing's own terms."""
 
     kind: str
@@ -80,7 +80,7 @@ class Gauge:
 
     name: str
     kind: str  # diameter, distance or angle
-    features: tuple[Feature, ...]
+    features: tuple[GaugeFeature, ...]
     low: float
     high: float
     unit: str  # px, mm or deg
@@ -92,7 +92,7 @@ class Gauge:
         if not name or not rule or len(text) > 500:
             raise LineamentError(f"a gauge reads like {_EXAMPLE!r}, not {text[:100]!r}")
         kind, rest = [*rule.lower().split(maxsplit=1), ""][:2]
-        features = tuple(Feature(each, (float(x), float(y))) for each, x, y in _FEATURE.findall(rest))
+        features = tuple(GaugeFeature(each, (float(x), float(y))) for each, x, y in _FEATURE.findall(rest))
         limits = _LIMITS.fullmatch(_FEATURE.sub("", rest).strip())
 
         def refuse(cause: str) -> LineamentError:

@@ -14,15 +14,15 @@ from lineament.runtime.arrays import Floats, Grey, Ints, Table
 
 DERIVATION = 11  # raise it whenever `learn` would give something else, so that libraries learn their models again
 
-RUNGS = 8  # pyramid levels on which a model may have points
-MOST_POINTS = 512  # on one rung
+MODEL_LEVELS = 8  # pyramid levels on which a model may have points
+MAX_POINTS = 512  # on one rung
 POSITION_STEPS, NORMAL_STEPS, ENTRY_STEPS = 32000, 127, 127  # in one radius, or in one unit
 INFORMATION_STEPS = 100
-STARTS_CONTOUR, ON_RIM, ON_HOLE = 1, 2, 4  # the flags of a point
+STARTS_CONTOUR, ON_BOUNDARY, ON_HOLE = 1, 2, 4  # the flags of a point
 FLIPPED, SCALE_BITS = 128, 127  # the variant of an entry
-SCALE_STEPS_AN_OCTAVE, UNIT_SCALE_CODE = 16, 64
+SCALE_STEPS_PER_OCTAVE, UNIT_SCALE_CODE = 16, 64
 
-POINT = np.dtype(
+MODEL_POINT = np.dtype(
     [
         ("x", np.int16),  # from the model's centre
         ("y", np.int16),
@@ -32,47 +32,47 @@ POINT = np.dtype(
         ("flags", np.uint8),
     ]
 )
-ENTRY = np.dtype(
-    [("code", np.int8, (12,)), ("x", np.int8), ("y", np.int8), ("direction", np.uint8), ("variant", np.uint8)]
+INDEX_ENTRY = np.dtype(
+    [("descriptor", np.int8, (12,)), ("x", np.int8), ("y", np.int8), ("direction", np.uint8), ("variant", np.uint8)]
 )
-TURN = np.dtype([("at", np.complex64), ("turn", np.complex64), ("flipped", np.bool_)], align=True)
-HEADER = np.dtype(
+NEAR_SYMMETRY = np.dtype([("position", np.complex64), ("rotation", np.complex64), ("flipped", np.bool_)], align=True)
+MODEL_HEADER = np.dtype(
     [
         # What every vote reads comes first, so that it shares a cache line.
         ("radius", np.float32),  # pixels from the centre to the farthest point
         ("symmetry", np.int32),
         ("mid_angle", np.float32),  # radians
-        ("angle_reach", np.float32),
-        ("checks", np.int32, (2,)),  # the range of the few points for the cheap check
+        ("half_angle_range", np.float32),
+        ("check_points", np.int32, (2,)),  # the range of the few points for the cheap check
         ("threshold", np.float32),  # grey levels a pixel: the faintest edge that it needs
         ("check_level", np.int16),  # where proposals are checked and first refined
         ("work_level", np.int16),  # where fits are judged
         ("material", np.int8),  # a silhouette's side of an edge, along the normal: -1 or 1; 0 for other models
         ("any_polarity", np.bool_),
-        ("rungs", np.int32, (RUNGS + 1,)),  # the points of level n are points[rungs[n]:rungs[n + 1]]
-        ("finest", np.int32, (2,)),  # the range of the points for the last step, on the frame's own pixels
-        ("telling", np.int32, (2,)),  # the range of the points that tell its near-symmetries apart
-        ("turns", np.int32, (2,)),  # the range of those near-symmetries
+        ("levels", np.int32, (MODEL_LEVELS + 1,)),  # the points of level n are points[rungs[n]:rungs[n + 1]]
+        ("subpixel_points", np.int32, (2,)),  # the range of the points for the last step, on the frame's own pixels
+        ("discriminative_points", np.int32, (2,)),  # the range of the points that tell its near-symmetries apart
+        ("near_symmetries", np.int32, (2,)),  # the range of those near-symmetries
         ("spacing", np.float32),  # pixels between the points of the work level
-        ("least_scale", np.float32),
-        ("most_scale", np.float32),
+        ("min_scale", np.float32),
+        ("max_scale", np.float32),
         ("flip", np.bool_),  # it may lie face down, and then looks different
         ("inspected", np.bool_),
         ("height_mm", np.float32),
         ("unseen_hole_px", np.float32),
-        ("thumb_shape", np.int32, (2,)),
+        ("thumbnail_shape", np.int32, (2,)),
         ("origin", np.complex64),  # from the centre
-        ("thumb_corner", np.complex64),
-        ("thumb_start", np.int64),
+        ("thumbnail_corner", np.complex64),
+        ("thumbnail_start", np.int64),
     ],
     align=True,
 )
 _ARRAYS: dict[str, DTypeLike] = {
-    "header": HEADER,
-    "points": POINT,
-    "turns": TURN,
-    "thumb": np.uint8,
-    "entries": ENTRY,
+    "header": MODEL_HEADER,
+    "points": MODEL_POINT,
+    "near_symmetries": NEAR_SYMMETRY,
+    "thumbnail": np.uint8,
+    "entries": INDEX_ENTRY,
     "tree_sizes": np.int32,
 }
 
@@ -85,8 +85,8 @@ class Model:
     shape: tuple[int, int]  # of the taught picture
     header: Table  # one row
     points: Table
-    turns: Table  # poses at which the model nearly fits its own picture
-    thumb: Grey  # the picture on the check level, flattened; 0 where masked. A silhouette's material is 255.
+    near_symmetries: Table  # poses at which the model nearly fits its own picture
+    thumbnail: Grey  # the picture on the check level, flattened; 0 where masked. A silhouette's material is 255.
     entries: Table  # for the index
     tree_sizes: Ints  # how many of the entries, in their order, belong in each tree
 
@@ -116,7 +116,7 @@ class Model:
 
 def outline_of(header: np.void, points: Table) -> Floats:
     level, origin = header["work_level"], header["origin"]
-    points = points[header["rungs"][level] : header["rungs"][level + 1]]
+    points = points[header["levels"][level] : header["levels"][level + 1]]
     pixel = header["radius"] / POSITION_STEPS
     x, y = points["x"] * pixel - origin.real, points["y"] * pixel - origin.imag
     return np.column_stack([x, y, points["nx"] / NORMAL_STEPS, points["ny"] / NORMAL_STEPS])

@@ -13,7 +13,7 @@ from lineament.runtime.arrays import Table
 HUGE_PAGE_BYTES = 2 << 20
 
 
-def roomy_zeros(count: int, kind: DTypeLike) -> Table:
+def huge_page_zeros(count: int, kind: DTypeLike) -> Table:
     size = count * np.dtype(kind).itemsize
     if size < HUGE_PAGE_BYTES / 2:
         return np.zeros(count, kind)

@@ -21,7 +21,7 @@ def kernel(function: Function) -> Function:
     return _outer(function, allocates=True)
 
 
-def lean_kernel(function: Function) -> Function:
+def nonallocating_kernel(function: Function) -> Function:
     """A kernel that, like a step, cannot allocate: for loops that hand arrays to steps many times."""
     return _outer(function, allocates=False)
 
@@ -32,7 +32,7 @@ def _outer(function: Function, *, allocates: bool) -> Function:
     return cast(Function, compiled)
 
 
-def step(function: Function) -> Function:
+def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and so spends no time counting references."""
     return _inner(function, forceinline=False)
 

@@ -26,7 +26,7 @@ import numpy as np
 import platformdirs
 from numba.core import caching, compiler, runtime, serialize, sigutils
 
-MOST_BYTES = 128 << 20  # some ten releases; beyond it, the files that were used longest ago go
+MAX_BYTES = 128 << 20  # some ten releases; beyond it, the files that were used longest ago go
 
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (lineament\.[\w.]+) import", re.MULTILINE)
@@ -111,5 +111,5 @@ def _trim() -> None:
     total = 0
     for facts, file in sorted(files, key=lambda pair: -pair[0].st_mtime):
         total += facts.st_size
-        if total > MOST_BYTES:
+        if total > MAX_BYTES:
             file.unlink(missing_ok=True)

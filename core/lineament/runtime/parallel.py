@@ -18,8 +18,8 @@ Answer = TypeVar("Answer")
 
 _Offer = Callable[[], Callable[[], object] | None]  # weak, so that work which nobody wants lapses, with its memory
 
-MOST_CORES = 8  # with more, whoever feeds them is the limit
-CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_CORES)
+MAX_CORES = 8  # with more, whoever feeds them is the limit
+CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MAX_CORES)
 
 
 def _take_up(offer: _Offer) -> None:
@@ -50,7 +50,7 @@ def _offers(process: int) -> SimpleQueue[_Offer | None]:
     return offers
 
 
-def begun(work: Callable[[], Answer], worthwhile: bool = True) -> Callable[[], Answer]:
+def start_task(work: Callable[[], Answer], worthwhile: bool = True) -> Callable[[], Answer]:
     """Offer work to another core. Calling what is returned gives the answer, as often as wanted and on any thread."""
     turn, answers = threading.Lock(), list[Answer]()
 
@@ -65,12 +65,12 @@ def begun(work: Callable[[], Answer], worthwhile: bool = True) -> Callable[[], A
     return answer
 
 
-def together(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+def parallel_map(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     """`map`, with the other cores working from the far end."""
-    later = [begun(partial(function, item)) for item in reversed(items[1:])]
+    later = [start_task(partial(function, item)) for item in reversed(items[1:])]
     return [*map(function, items[:1]), *(answer() for answer in reversed(later))]
 
 
-def shares(length: int, count: int) -> list[tuple[int, int]]:
+def split_range(length: int, count: int) -> list[tuple[int, int]]:
     """A range cut into `count` nearly equal pieces, or left whole."""
     return list(pairwise(length * k // max(count, 1) for k in range(max(count, 1) + 1)))

@@ -20,26 +20,26 @@ from lineament.runtime.parallel import CORES
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-_ITEMS_A_PARCEL = 16  # sent to a process at once
+_ITEMS_PER_PARCEL = 16  # sent to a process at once
 
 
-def mapped(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+def map_in_threads(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """Like `map`, on threads. It runs only a few items ahead of its reader."""
     return _in_order(ThreadPoolExecutor(CORES), function, items)
 
 
-def mapped_in_processes(function: Callable[[Item], Answer], items: Iterable[Item]) -> Generator[Answer]:
+def map_in_processes(function: Callable[[Item], Answer], items: Iterable[Item]) -> Generator[Answer]:
     """Like `mapped`, for work that holds the interpreter's lock. The processes take a second to start."""
     rest = iter(items)
     # The first is done here, so that any kernels are compiled once and the processes find them cached.
     yield from map(function, islice(rest, 1 if CORES > 1 else None))
-    parcels = iter(lambda: list(islice(rest, _ITEMS_A_PARCEL)), [])
+    parcels = iter(lambda: list(islice(rest, _ITEMS_PER_PARCEL)), [])
     with _processes(CORES) as pool:
         for answers in _in_order(pool, partial(_each, function), parcels):
             yield from answers
 
 
-def in_fresh_process(function: Callable[[], Answer]) -> Answer:
+def run_in_fresh_process(function: Callable[[], Answer]) -> Answer:
     """For work whose memory is to be measured. An interrupt does not wait for it."""
     earlier = set(multiprocessing.active_children())
     with _processes(1) as pool:

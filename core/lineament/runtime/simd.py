@@ -18,38 +18,38 @@ from numba.core import cgutils
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, lower_cast, lower_getattr, models, register_model, type_callable
 
-LANES = 16
-Lanes: TypeAlias = Any
+VECTOR_WIDTH = 16
+Vector: TypeAlias = Any
 
-FLAG, WHOLE, REAL, COMPLEX = range(4)  # each kind can hold those before it
+BOOLEAN, INTEGER, REAL, COMPLEX = range(4)  # each kind can hold those before it
 _ELEMENTS = ir.IntType(1), ir.IntType(32), ir.FloatType()
 _SCALARS = types.boolean, types.int32, types.float32, types.complex64
 
 
-class LanesType(types.Type):  # type: ignore[misc]
+class VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, kind: int) -> None:
         self.kind = kind
         super().__init__(f"lanes of {_SCALARS[kind]}")
 
-    def unify(self, context: Any, other: Any) -> LanesType | None:
+    def unify(self, context: Any, other: Any) -> VectorType | None:
         return _common(self, other)
 
 
 def kind_of(numba_type: Any) -> int | None:
-    if isinstance(numba_type, LanesType):
+    if isinstance(numba_type, VectorType):
         return numba_type.kind
     families = types.Boolean, types.Integer, types.Float, types.Complex
     return next((kind for kind, family in enumerate(families) if isinstance(numba_type, family)), None)
 
 
-def _common(*operands: Any, least: int = FLAG) -> LanesType | None:
+def _common(*operands: Any, least: int = BOOLEAN) -> VectorType | None:
     """The lanes that can hold all of these numbers; None unless one of them is lanes."""
     kinds = [kind for kind in map(kind_of, operands) if kind is not None]
-    abreast = len(kinds) == len(operands) and any(isinstance(each, LanesType) for each in operands)
-    return LanesType(max(*kinds, least)) if abreast else None
+    abreast = len(kinds) == len(operands) and any(isinstance(each, VectorType) for each in operands)
+    return VectorType(max(*kinds, least)) if abreast else None
 
 
-def vector_of(element: Any, count: int = LANES) -> Any:
+def vector_of(element: Any, count: int = VECTOR_WIDTH) -> Any:
     return ir.VectorType(element, count)
 
 
@@ -57,29 +57,29 @@ def _machine_type(kind: int) -> Any:
     return ir.LiteralStructType([_machine_type(REAL)] * 2) if kind == COMPLEX else vector_of(_ELEMENTS[kind])
 
 
-register_model(LanesType)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, _machine_type(lanes.kind)))
+register_model(VectorType)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, _machine_type(lanes.kind)))
 
 
-def constant(numbers: Any) -> Any:
-    return ir.Constant(vector_of(_ELEMENTS[WHOLE], len(numbers)), list(numbers))
+def integer_constant(numbers: Any) -> Any:
+    return ir.Constant(vector_of(_ELEMENTS[INTEGER], len(numbers)), list(numbers))
 
 
-def spread(builder: Any, value: Any) -> Any:
+def emit_broadcast(builder: Any, value: Any) -> Any:
     """One machine value in every lane."""
     first = builder.insert_element(vector_of(value.type)(None), value, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, constant([0] * LANES))
+    return builder.shuffle_vector(first, first, integer_constant([0] * VECTOR_WIDTH))
 
 
-def parts_of(builder: Any, value: Any) -> tuple[Any, Any]:
+def complex_parts(builder: Any, value: Any) -> tuple[Any, Any]:
     return builder.extract_value(value, 0), builder.extract_value(value, 1)
 
 
-def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def emit_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     shape = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
 
 
-def spelt(builder: Any, result: Any, opening: str, *operands: Any) -> Any:
+def emit_instruction(builder: Any, result: Any, opening: str, *operands: Any) -> Any:
     """An instruction that the builder has no method for."""
     made = ir.Instruction(builder.block, result, opening, operands)
     made.descr = lambda text: text.append(f"{opening} {', '.join(f'{o.type} {o.get_reference()}' for o in operands)}\n")
@@ -87,38 +87,40 @@ def spelt(builder: Any, result: Any, opening: str, *operands: Any) -> Any:
     return made
 
 
-def _cast(context: Any, builder: Any, source: Any, target: LanesType, value: Any) -> Any:
-    if not isinstance(source, LanesType):
+def _cast(context: Any, builder: Any, source: Any, target: VectorType, value: Any) -> Any:
+    if not isinstance(source, VectorType):
         value = context.cast(builder, value, source, _SCALARS[target.kind])
         if target.kind == COMPLEX:
-            return cgutils.pack_struct(builder, [spread(builder, part) for part in parts_of(builder, value)])
-        return spread(builder, value)
-    if source.kind == FLAG < target.kind:
-        value = builder.zext(value, _machine_type(WHOLE))
+            return cgutils.pack_struct(
+                builder, [emit_broadcast(builder, part) for part in complex_parts(builder, value)]
+            )
+        return emit_broadcast(builder, value)
+    if source.kind == BOOLEAN < target.kind:
+        value = builder.zext(value, _machine_type(INTEGER))
     if source.kind < REAL <= target.kind:
         value = builder.sitofp(value, _machine_type(REAL))
     return cgutils.pack_struct(builder, [value, value.type(None)]) if source.kind < COMPLEX == target.kind else value
 
 
-for _source in (types.Boolean, types.Number, LanesType):
-    lower_cast(_source, LanesType)(_cast)
+for _source in (types.Boolean, types.Number, VectorType):
+    lower_cast(_source, VectorType)(_cast)
 
 
 def _define(functions: list[Any], count: int, least: int, emit: Callable[..., Any], result: int | None = None) -> None:
     """Teach Numba some functions of `count` operands. `emit` gets them as lanes of one kind, `least` or higher."""
 
-    def typer(*operands: Any) -> LanesType | None:
+    def typer(*operands: Any) -> VectorType | None:
         common = _common(*operands, least=least)
-        return LanesType(result) if common and result is not None else common
+        return VectorType(result) if common and result is not None else common
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         common = _common(*signature.args, least=least)
         operands = (context.cast(builder, *pair, common) for pair in zip(values, signature.args, strict=True))
         return emit(builder, common and common.kind, *operands)
 
-    shapes = [(LanesType,) * count]
+    shapes = [(VectorType,) * count]
     for plain in (types.Number, types.Boolean) if count == 2 else ():
-        shapes += [(LanesType, plain), (plain, LanesType)]
+        shapes += [(VectorType, plain), (plain, VectorType)]
     for function in functions:
         type_callable(function)(lambda _: (lambda a: typer(a)) if count == 1 else (lambda a, b: typer(a, b)))
         for shape in shapes:
@@ -128,7 +130,7 @@ def _define(functions: list[Any], count: int, least: int, emit: Callable[..., An
 def _by_part(name: str) -> Callable[..., Any]:
     def emit(builder: Any, kind: int, *operands: Any) -> Any:
         if kind == COMPLEX:
-            parts = zip(*(parts_of(builder, operand) for operand in operands), strict=True)
+            parts = zip(*(complex_parts(builder, operand) for operand in operands), strict=True)
             return cgutils.pack_struct(builder, [emit(builder, REAL, *each) for each in parts])
         return getattr(builder, "f" + name if kind == REAL else name)(*operands)
 
@@ -138,7 +140,7 @@ def _by_part(name: str) -> Callable[..., Any]:
 def _multiply(builder: Any, kind: int, left: Any, right: Any) -> Any:
     if kind != COMPLEX:
         return _by_part("mul")(builder, kind, left, right)
-    (a, b), (c, d), product = parts_of(builder, left), parts_of(builder, right), builder.fmul
+    (a, b), (c, d), product = complex_parts(builder, left), complex_parts(builder, right), builder.fmul
     parts = builder.fsub(product(a, c), product(b, d)), builder.fadd(product(a, d), product(b, c))
     return cgutils.pack_struct(builder, parts)
 
@@ -152,44 +154,49 @@ def _pick(sign: str) -> Callable[..., Any]:
 
 
 def _magnitude(builder: Any, kind: int, value: Any) -> Any:
-    return call(builder, f"llvm.fabs.v{LANES}f32", value.type, value)
+    return emit_call(builder, f"llvm.fabs.v{VECTOR_WIDTH}f32", value.type, value)
 
 
 def _truncated(builder: Any, kind: int, value: Any) -> Any:
     """What is too large or NaN gives some number, where a bare conversion would license the compiler to do anything."""
-    whole = builder.fptosi(value, _machine_type(WHOLE))
-    return spelt(builder, whole.type, "freeze", whole)
+    whole = builder.fptosi(value, _machine_type(INTEGER))
+    return emit_instruction(builder, whole.type, "freeze", whole)
 
 
-_define([operator.add, operator.iadd], 2, WHOLE, _by_part("add"))
-_define([operator.sub, operator.isub], 2, WHOLE, _by_part("sub"))
-_define([operator.mul, operator.imul], 2, WHOLE, _multiply)
+_define([operator.add, operator.iadd], 2, INTEGER, _by_part("add"))
+_define([operator.sub, operator.isub], 2, INTEGER, _by_part("sub"))
+_define([operator.mul, operator.imul], 2, INTEGER, _multiply)
 _define([operator.truediv], 2, REAL, _by_part("div"))
-_define([operator.neg], 1, WHOLE, _by_part("neg"))
-_define([operator.and_, operator.iand], 2, FLAG, _by_part("and_"))
-_define([operator.or_, operator.ior], 2, FLAG, _by_part("or_"))
-_define([operator.invert], 1, FLAG, _by_part("not_"))
-_define([operator.lshift], 2, WHOLE, _by_part("shl"))
-_define([operator.rshift], 2, WHOLE, _by_part("ashr"))
+_define([operator.neg], 1, INTEGER, _by_part("neg"))
+_define([operator.and_, operator.iand], 2, BOOLEAN, _by_part("and_"))
+_define([operator.or_, operator.ior], 2, BOOLEAN, _by_part("or_"))
+_define([operator.invert], 1, BOOLEAN, _by_part("not_"))
+_define([operator.lshift], 2, INTEGER, _by_part("shl"))
+_define([operator.rshift], 2, INTEGER, _by_part("ashr"))
 for _name, _sign in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "==")):
-    _define([getattr(operator, _name)], 2, WHOLE, _comparison(_sign), FLAG)
-_define([min], 2, WHOLE, _pick("<"))
-_define([max], 2, WHOLE, _pick(">"))
+    _define([getattr(operator, _name)], 2, INTEGER, _comparison(_sign), BOOLEAN)
+_define([min], 2, INTEGER, _pick("<"))
+_define([max], 2, INTEGER, _pick(">"))
 _define([abs], 1, REAL, _magnitude)
-_define([math.sqrt], 1, REAL, lambda builder, _, value: call(builder, f"llvm.sqrt.v{LANES}f32", value.type, value))
-_define([int], 1, REAL, _truncated, WHOLE)
+_define(
+    [math.sqrt],
+    1,
+    REAL,
+    lambda builder, _, value: emit_call(builder, f"llvm.sqrt.v{VECTOR_WIDTH}f32", value.type, value),
+)
+_define([int], 1, REAL, _truncated, INTEGER)
 _define([float], 1, REAL, lambda _, __, value: value)
 _define([complex], 2, REAL, lambda builder, _, *parts: cgutils.pack_struct(builder, parts), COMPLEX)
 
 
 @templates.infer_getattr
 class _Parts(templates.AttributeTemplate):  # type: ignore[misc]
-    key = LanesType(COMPLEX)
-    resolve_real = resolve_imag = staticmethod(lambda _: LanesType(REAL))
+    key = VectorType(COMPLEX)
+    resolve_real = resolve_imag = staticmethod(lambda _: VectorType(REAL))
 
 
-lower_getattr(LanesType, "real")(lambda context, builder, _, value: parts_of(builder, value)[0])
-lower_getattr(LanesType, "imag")(lambda context, builder, _, value: parts_of(builder, value)[1])
+lower_getattr(VectorType, "real")(lambda context, builder, _, value: complex_parts(builder, value)[0])
+lower_getattr(VectorType, "imag")(lambda context, builder, _, value: complex_parts(builder, value)[1])
 
 
 def _where(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
@@ -197,9 +204,9 @@ def _where(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b = (context.cast(builder, values[k], signature.args[k], result) for k in (1, 2))
-        if result != LanesType(COMPLEX):
+        if result != VectorType(COMPLEX):
             return builder.select(values[0], a, b)
-        parts = zip(parts_of(builder, a), parts_of(builder, b), strict=True)
+        parts = zip(complex_parts(builder, a), complex_parts(builder, b), strict=True)
         return cgutils.pack_struct(builder, [builder.select(values[0], *pair) for pair in parts])
 
     return result(condition, yes, no), generate
@@ -207,14 +214,18 @@ def _where(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 def _reduction(name: str) -> Any:
     def reduce(typing_context: Any, lanes: Any) -> Any:
-        kind = max(lanes.kind, WHOLE)
+        kind = max(lanes.kind, INTEGER)
         element, prefix = _ELEMENTS[kind], "f" if kind == REAL else "s" if name == "max" else ""
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             start = [element(0)] if prefix + name == "fadd" else []
-            value = context.cast(builder, values[0], lanes, LanesType(kind))
-            return call(
-                builder, f"llvm.vector.reduce.{prefix}{name}.v{LANES}{element.intrinsic_name}", element, *start, value
+            value = context.cast(builder, values[0], lanes, VectorType(kind))
+            return emit_call(
+                builder,
+                f"llvm.vector.reduce.{prefix}{name}.v{VECTOR_WIDTH}{element.intrinsic_name}",
+                element,
+                *start,
+                value,
             )
 
         return _SCALARS[kind](lanes), generate
@@ -223,16 +234,16 @@ def _reduction(name: str) -> Any:
 
 
 def _lanes_of(typing_context: Any, number: Any) -> Any:
-    lanes = LanesType(kind_of(number) or FLAG)
+    lanes = VectorType(kind_of(number) or BOOLEAN)
     return lanes(number), lambda context, builder, _, values: context.cast(builder, values[0], number, lanes)
 
 
 def _lane_numbers(typing_context: Any) -> Any:
-    return LanesType(WHOLE)(), lambda *_: constant(range(LANES))
+    return VectorType(INTEGER)(), lambda *_: integer_constant(range(VECTOR_WIDTH))
 
 
 where: Callable[[Any, Any, Any], Any] = intrinsic(_where)  # `yes if condition else no`, lane by lane
-total: Callable[[Lanes], Any] = _reduction("add")  # of real, whole or flag lanes
-greatest: Callable[[Lanes], Any] = _reduction("max")
-lanes_of: Callable[[complex], Lanes] = intrinsic(_lanes_of)  # one number in every lane
-lane_numbers: Callable[[], Lanes] = intrinsic(_lane_numbers)  # 0 to LANES - 1
+vector_sum: Callable[[Vector], Any] = _reduction("add")  # of real, whole or flag lanes
+vector_max: Callable[[Vector], Any] = _reduction("max")
+broadcast: Callable[[complex], Vector] = intrinsic(_lanes_of)  # one number in every lane
+lane_indices: Callable[[], Vector] = intrinsic(_lane_numbers)  # 0 to LANES - 1

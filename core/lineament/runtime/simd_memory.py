@@ -11,18 +11,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from lineament.runtime.simd import (
+    BOOLEAN,
     COMPLEX,
-    FLAG,
-    LANES,
-    WHOLE,
-    Lanes,
-    LanesType,
-    call,
-    constant,
+    INTEGER,
+    VECTOR_WIDTH,
+    Vector,
+    VectorType,
+    complex_parts,
+    emit_broadcast,
+    emit_call,
+    emit_instruction,
+    integer_constant,
     kind_of,
-    parts_of,
-    spelt,
-    spread,
     vector_of,
 )
 
@@ -36,20 +36,22 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
 
 def _stored_type(context: Any, dtype: Any) -> Any:
     return (
-        vector_of(ir.FloatType(), 2 * LANES) if kind_of(dtype) == COMPLEX else vector_of(context.get_data_type(dtype))
+        vector_of(ir.FloatType(), 2 * VECTOR_WIDTH)
+        if kind_of(dtype) == COMPLEX
+        else vector_of(context.get_data_type(dtype))
     )
 
 
 def _dealt(builder: Any, pairs: Any) -> list[Any]:
-    return [builder.shuffle_vector(pairs, pairs, constant(range(part, 2 * LANES, 2))) for part in (0, 1)]
+    return [builder.shuffle_vector(pairs, pairs, integer_constant(range(part, 2 * VECTOR_WIDTH, 2))) for part in (0, 1)]
 
 
 def _unpacked(builder: Any, dtype: Any, stored: Any) -> Any:
     if kind_of(dtype) == COMPLEX:
         return cgutils.pack_struct(builder, _dealt(builder, stored))
-    if kind_of(dtype) == FLAG:
+    if kind_of(dtype) == BOOLEAN:
         return builder.icmp_unsigned("!=", stored, stored.type(None))
-    if kind_of(dtype) == WHOLE and dtype.bitwidth < 32:
+    if kind_of(dtype) == INTEGER and dtype.bitwidth < 32:
         return (builder.sext if dtype.signed else builder.zext)(stored, vector_of(cgutils.int32_t))
     return stored
 
@@ -59,15 +61,15 @@ def _load(typing_context: Any, array: Any, first: Any) -> Any:
         address = _address(context, builder, array, values[0], values[1], _stored_type(context, array.dtype))
         return _unpacked(builder, array.dtype, builder.load(address, align=1))
 
-    return LanesType(kind_of(array.dtype) or FLAG)(array, types.intp), generate
+    return VectorType(kind_of(array.dtype) or BOOLEAN)(array, types.intp), generate
 
 
 def _load_pairs(typing_context: Any, table: Any, first: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows, words = vector_of(ir.IntType(64)), vector_of(cgutils.int32_t, 2 * LANES)
+        rows, words = vector_of(ir.IntType(64)), vector_of(cgutils.int32_t, 2 * VECTOR_WIDTH)
         left = builder.sub(context.make_array(table)(context, builder, values[0]).nitems, values[1])
         present = builder.icmp_signed(
-            "<", constant(range(LANES)), spread(builder, builder.trunc(left, cgutils.int32_t))
+            "<", integer_constant(range(VECTOR_WIDTH)), emit_broadcast(builder, builder.trunc(left, cgutils.int32_t))
         )
         arguments = (
             _address(context, builder, table, values[0], values[1], rows),
@@ -75,28 +77,28 @@ def _load_pairs(typing_context: Any, table: Any, first: Any) -> Any:
             present,
             rows(None),
         )
-        loaded = call(builder, f"llvm.masked.load.v{LANES}i64.p0", rows, *arguments)
+        loaded = emit_call(builder, f"llvm.masked.load.v{VECTOR_WIDTH}i64.p0", rows, *arguments)
         return cgutils.pack_array(builder, _dealt(builder, builder.bitcast(loaded, words)))
 
-    return types.UniTuple(LanesType(WHOLE), 2)(table, types.intp), generate
+    return types.UniTuple(VectorType(INTEGER), 2)(table, types.intp), generate
 
 
 def _store(typing_context: Any, array: Any, first: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind, stored = kind_of(array.dtype) or FLAG, _stored_type(context, array.dtype)
-        value = context.cast(builder, values[2], lanes, LanesType(kind))
+        kind, stored = kind_of(array.dtype) or BOOLEAN, _stored_type(context, array.dtype)
+        value = context.cast(builder, values[2], lanes, VectorType(kind))
         if kind == COMPLEX:
-            order = constant([lane + part for lane in range(LANES) for part in (0, LANES)])
-            value = builder.shuffle_vector(*parts_of(builder, value), order)
+            order = integer_constant([lane + part for lane in range(VECTOR_WIDTH) for part in (0, VECTOR_WIDTH)])
+            value = builder.shuffle_vector(*complex_parts(builder, value), order)
         elif value.type != stored:
-            value = (builder.zext if kind == FLAG else builder.trunc)(value, stored)
+            value = (builder.zext if kind == BOOLEAN else builder.trunc)(value, stored)
         builder.store(value, _address(context, builder, array, values[0], values[1], stored), align=1)
 
     return types.void(array, types.intp, lanes), generate
 
 
 def _read(typing_context: Any, array: Any, offsets: Any, number: Any) -> Any:
-    dtype, abreast = number.dtype, isinstance(offsets, LanesType)
+    dtype, abreast = number.dtype, isinstance(offsets, VectorType)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, array, values[0], cgutils.intp_t(0), cgutils.int8_t)
@@ -104,16 +106,16 @@ def _read(typing_context: Any, array: Any, offsets: Any, number: Any) -> Any:
         if not abreast:
             return builder.load(builder.bitcast(builder.gep(start, [values[1]]), element.as_pointer()), align=1)
         address, result = (
-            spelt(builder, vector_of(start.type), "getelementptr i8,", start, values[1]),
+            emit_instruction(builder, vector_of(start.type), "getelementptr i8,", start, values[1]),
             vector_of(element),
         )
         addresses, every = builder.bitcast(address, vector_of(element.as_pointer())), vector_of(ir.IntType(1))(1)
-        name = f"llvm.masked.gather.v{LANES}{element.intrinsic_name}.v{LANES}p0"
-        return call(builder, name, result, addresses, cgutils.int32_t(1), every, result(None))
+        name = f"llvm.masked.gather.v{VECTOR_WIDTH}{element.intrinsic_name}.v{VECTOR_WIDTH}p0"
+        return emit_call(builder, name, result, addresses, cgutils.int32_t(1), every, result(None))
 
     if array.layout != "C" or dtype.bitwidth != 32:
         return None
-    return (LanesType(kind_of(dtype) or FLAG) if abreast else dtype)(array, offsets, number), generate
+    return (VectorType(kind_of(dtype) or BOOLEAN) if abreast else dtype)(array, offsets, number), generate
 
 
 def _draw(typing_context: Any, counter: Any) -> Any:
@@ -127,16 +129,20 @@ def _draw(typing_context: Any, counter: Any) -> Any:
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, array, values[0], values[1], cgutils.int8_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(cgutils.int32_t, (0, 3, 1)))  # read, keep, data
+        emit_call(
+            builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(cgutils.int32_t, (0, 3, 1))
+        )  # read, keep, data
 
     return types.void(array, types.intp), generate
 
 
 # None of these checks its bounds: an array that is loaded or stored must have room for LANES numbers from `first` on.
-load: Callable[[Any, int], Lanes] = intrinsic(_load)  # (array, first)
-store: Callable[[Any, int, Lanes], None] = intrinsic(_store)  # (array, first, lanes)
-read: Callable[[Any, Any, type], Any] = intrinsic(_read)  # (array, offset in bytes or lanes of them, 32-bit type)
+load: Callable[[Any, int], Vector] = intrinsic(_load)  # (array, first)
+store: Callable[[Any, int, Vector], None] = intrinsic(_store)  # (array, first, lanes)
+gather: Callable[[Any, Any, type], Any] = intrinsic(_read)  # (array, offset in bytes or lanes of them, 32-bit type)
 prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)  # (array, index); any index is safe
 # (table of 8-byte rows, first): the two halves of its rows, as whole numbers; 0 past its end.
-load_pairs: Callable[[Any, int], tuple[Lanes, Lanes]] = intrinsic(_load_pairs)
-draw: Callable[[Any], int] = intrinsic(_draw)  # (array of one int64): that number, which goes up by 1, on any thread
+load_pairs: Callable[[Any, int], tuple[Vector, Vector]] = intrinsic(_load_pairs)
+atomic_increment: Callable[[Any], int] = intrinsic(
+    _draw
+)  # (array of one int64): that number, which goes up by 1, on any thread

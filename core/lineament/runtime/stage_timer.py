@@ -7,7 +7,7 @@ from time import perf_counter
 from lineament.records import Stage
 
 
-class Clock:
+class StageTimer:
     def __init__(self) -> None:
         self.start = self._last = perf_counter()
         self._laps: dict[str, tuple[float, int]] = {}
@@ -23,7 +23,7 @@ class Clock:
         """Book the time since the last lap to no stage."""
         self._last = perf_counter()
 
-    def merge(self, *others: Clock) -> None:
+    def merge(self, *others: StageTimer) -> None:
         """Add the stages of work that ran beside this one's. The time spent waiting for it is not booked twice."""
         for stage, (seconds, count) in (lap for other in others for lap in other._laps.items()):
             own_seconds, own_count = self._laps.get(stage, (0.0, 0))

@@ -8,13 +8,13 @@ import numpy as np
 
 from lineament.extract.line_pattern import INTEREST_PX
 from lineament.geometry.plane import Plane
-from lineament.geometry.plane_maps import local_frame, local_plane
-from lineament.geometry.vectors import length, times
+from lineament.geometry.plane_maps import frame_to_plane, plane_to_frame
+from lineament.geometry.vectors import length, scaled
 from lineament.runtime.arrays import Flags, Grey, Table
 from lineament.runtime.jit import kernel
 
 LEVEL = 2  # of the pyramid: noise has shrunk to a seventh there, and a 3 px hole still shows
-LEAST_CHANGE, NOISE_MARGIN, MOST_CHANGE = 3, 2.5, 12  # grey levels; the margin is over the quieter cells' change
+MIN_CHANGE, NOISE_MARGIN, MAX_CHANGE = 3, 2.5, 12  # grey levels; the margin is over the quieter cells' change
 _CELL = INTEREST_PX >> LEVEL
 
 
@@ -39,7 +39,7 @@ def find_changes(picture: Grey, reference: Grey) -> Grey:
     while below < cells.size // 16:  # a quarter of those counted
         quiet += 1
         below += counts[quiet]
-    threshold = min(max(NOISE_MARGIN * quiet + 1, LEAST_CHANGE), MOST_CHANGE)
+    threshold = min(max(NOISE_MARGIN * quiet + 1, MIN_CHANGE), MAX_CHANGE)
     for band in range(cells.shape[0]):
         for cell in range(cells.shape[1]):
             cells[band, cell] = cells[band, cell] > threshold
@@ -49,11 +49,13 @@ def find_changes(picture: Grey, reference: Grey) -> Grey:
 @kernel
 def raw_shift(plane: Plane, raw: complex, shift: complex) -> complex:
     """How a point of the raw frame moves when the plane does."""
-    return local_frame(plane, local_plane(plane, raw)[0] + shift)[0] - raw
+    return plane_to_frame(plane, frame_to_plane(plane, raw)[0] + shift)[0] - raw
 
 
 @kernel
-def find_novelties(picture: Grey, reference: Grey, changes: Grey, plane: Plane, shift: complex, margin: float) -> Grey:
+def find_changes_after_shift(
+    picture: Grey, reference: Grey, changes: Grey, plane: Plane, shift: complex, margin: float
+) -> Grey:
     """The changed cells that are not the reference moved by `shift`, in the plane's pixels, as on a belt."""
     height, width = picture.shape
     novel = np.zeros(changes.shape, np.uint8)
@@ -61,7 +63,7 @@ def find_novelties(picture: Grey, reference: Grey, changes: Grey, plane: Plane, 
         for cell in range(changes.shape[1]):
             if not changes[band, cell]:
                 continue
-            back = times(raw_shift(plane, times(complex(cell + 0.5, band + 0.5), INTEREST_PX), -shift), 1 / 2**LEVEL)
+            back = scaled(raw_shift(plane, scaled(complex(cell + 0.5, band + 0.5), INTEREST_PX), -shift), 1 / 2**LEVEL)
             dx, dy = math.floor(back.real), math.floor(back.imag)
             for row in range(band * _CELL, min((band + 1) * _CELL, height)):
                 for column in range(cell * _CELL, min((cell + 1) * _CELL, width)):
@@ -81,7 +83,7 @@ def find_novelties(picture: Grey, reference: Grey, changes: Grey, plane: Plane, 
 
 
 @kernel
-def remember(picture: Grey, changes: Grey, reference: Grey) -> None:
+def update_reference(picture: Grey, changes: Grey, reference: Grey) -> None:
     """Copy only the changed cells, so that slow drift elsewhere adds up until it shows."""
     marks = np.empty(changes.shape[1] * _CELL, np.uint8)
     for band in range(changes.shape[0]):
@@ -95,13 +97,17 @@ def remember(picture: Grey, changes: Grey, reference: Grey) -> None:
 
 
 @kernel
-def disturbed(changes: Grey, plane: Plane, models: Table, fits: Table) -> Flags:
+def touched_by_changes(changes: Grey, plane: Plane, models: Table, hypotheses: Table) -> Flags:
     """Which fits have a changed cell within their radius."""
-    marks = np.zeros(len(fits), np.bool_)
-    for number in range(len(fits)):
-        at, right, down = local_frame(plane, fits[number].at)
-        reach = models[fits[number].model].radius * length(fits[number].turn) * max(length(right), length(down))
-        x, y, reach = at.real / INTEREST_PX, at.imag / INTEREST_PX, reach / INTEREST_PX + 1
+    marks = np.zeros(len(hypotheses), np.bool_)
+    for number in range(len(hypotheses)):
+        position, right, down = plane_to_frame(plane, hypotheses[number].position)
+        reach = (
+            models[hypotheses[number].model].radius
+            * length(hypotheses[number].rotation)
+            * max(length(right), length(down))
+        )
+        x, y, reach = position.real / INTEREST_PX, position.imag / INTEREST_PX, reach / INTEREST_PX + 1
         for row in range(max(int(y - reach), 0), min(int(y + reach) + 1, changes.shape[0])):
             for column in range(max(int(x - reach), 0), min(int(x + reach) + 1, changes.shape[1])):
                 if changes[row, column] and (row + 0.5 - y) ** 2 + (column + 0.5 - x) ** 2 < reach**2:

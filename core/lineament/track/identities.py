@@ -20,9 +20,9 @@ SHARED_SPEED = 0.2  # the share by which velocities may differ and be one belt's
 SMOOTHING = 0.5  # the weight of the newest step in a velocity
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     model: str
-    at: complex  # of the part's centre
+    position: complex  # of the part's centre
     radius: float
     doubtful: bool  # ambiguous or partly hidden
 
@@ -30,13 +30,13 @@ class Sighting(NamedTuple):
 @dataclass(slots=True)
 class Track:
     number: int
-    last: Sighting
+    last: Observation
     moment: float
     lost: int = 0
     velocity: complex | None = None  # pixels for each unit of the moments
 
 
-class Identities:
+class TrackAssigner:
     def __init__(self) -> None:
         self._tracks: list[Track] = []
         self._numbers = count(1)
@@ -48,14 +48,14 @@ class Identities:
     def advance(self, time_ns: int | None) -> bool:
         """Begin a frame. True when velocities are in real seconds."""
         moment = self._moment + 1 if time_ns is None else time_ns / 1e9
-        gap, last_gap, self._gap = moment - self._moment, self._gap, moment - self._moment
-        steady = gap > 0 and (
-            last_gap is None or any(1 / LEAP < gap / max(one, 1e-9) < LEAP for one in (last_gap, self.interval))
+        residual, last_gap, self._gap = moment - self._moment, self._gap, moment - self._moment
+        steady = residual > 0 and (
+            last_gap is None or any(1 / LEAP < residual / max(one, 1e-9) < LEAP for one in (last_gap, self.interval))
         )
         if self._timed != (time_ns is not None) or not self._started:
             steady, self._gap, self._started = False, None, True
         if steady:
-            self.interval = gap
+            self.interval = residual
         else:  # another clock, or one that stepped: take it for one more frame like the last
             for track in self._tracks:
                 track.moment += moment - self._moment - self.interval
@@ -64,14 +64,14 @@ class Identities:
         self._moment, self._timed = moment, time_ns is not None
         return self._timed and self._measured
 
-    def assign(self, sightings: Sequence[Sighting]) -> list[Track]:
+    def assign(self, sightings: Sequence[Observation]) -> list[Track]:
         """The track of each sighting, old or new."""
         taken: dict[int, Track] = {}
         for track in self._tracks:
             track.lost += 1
         for place, track in self._pairs(sightings):
             if place not in taken and track.lost:
-                step = (sightings[place].at - track.last.at) / (self._moment - track.moment)
+                step = (sightings[place].position - track.last.position) / (self._moment - track.moment)
                 track.velocity = (
                     step if track.velocity is None else track.velocity + SMOOTHING * (step - track.velocity)
                 )
@@ -91,7 +91,7 @@ class Identities:
         alike = sum(abs(velocity - median) <= SHARED_SPEED * abs(median) for velocity in known)
         return median if known and 2 * alike >= len(seen) else None
 
-    def _pairs(self, sightings: Sequence[Sighting]) -> list[tuple[int, Track]]:
+    def _pairs(self, sightings: Sequence[Observation]) -> list[tuple[int, Track]]:
         """The sightings and tracks that may belong together, the nearest first."""
         names, any_doubtful = {one.model for one in sightings}, any(one.doubtful for one in sightings)
         tracks = [track for track in self._tracks if any_doubtful or track.last.doubtful or track.last.model in names]
@@ -99,20 +99,22 @@ class Identities:
             return []
         drift = self.drift()
         velocities = [drift or 0j if track.velocity is None else track.velocity for track in tracks]
-        expected = [t.last.at + v * (self._moment - t.moment) for t, v in zip(tracks, velocities, strict=True)]
+        expected = [t.last.position + v * (self._moment - t.moment) for t, v in zip(tracks, velocities, strict=True)]
         slack = [MISSED_STEPS * abs(v) * self.interval * (not self._timed) for v in velocities]
         gates = [
             (FIRST_GATE if t.velocity is None or t.lost == 1 else GATE) * t.last.radius + s
             for t, s in zip(tracks, slack, strict=True)
         ]
-        seen = np.array([sighting.at for sighting in sightings])[:, None]
-        stopped = abs(seen - np.array([track.last.at for track in tracks])) + STOPPED_GATE * np.array(gates)
-        gaps = np.minimum(abs(seen - np.array(expected)), stopped)
-        places, numbers = np.nonzero(gaps < gates)
+        seen = np.array([sighting.position for sighting in sightings])[:, None]
+        stopped = abs(seen - np.array([track.last.position for track in tracks])) + STOPPED_GATE * np.array(gates)
+        residuals = np.minimum(abs(seen - np.array(expected)), stopped)
+        positions, numbers = np.nonzero(residuals < gates)
         pairs = []
-        for gap, place, number in zip(gaps[places, numbers].tolist(), places.tolist(), numbers.tolist(), strict=True):
+        for residual, place, number in zip(
+            residuals[positions, numbers].tolist(), positions.tolist(), numbers.tolist(), strict=True
+        ):
             now, before = sightings[place], tracks[number].last
             renamed = now.model != before.model
-            if not renamed or ((now.doubtful or before.doubtful) and gap < RENAMING_GATE * now.radius):
-                pairs.append((renamed, gap, place, number))
+            if not renamed or ((now.doubtful or before.doubtful) and residual < RENAMING_GATE * now.radius):
+                pairs.append((renamed, residual, place, number))
         return [(place, tracks[number]) for *_, place, number in sorted(pairs)]

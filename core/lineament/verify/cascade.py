@@ -8,20 +8,20 @@ import numpy as np
 
 from lineament.extract.pyramid import Pyramid
 from lineament.geometry.vectors import dot, length
-from lineament.model.bank import Bank, allows_turn, arm_of, rung
-from lineament.model.model import MOST_POINTS
-from lineament.refine.hypotheses import SAME_POSE_PX, Fate, forget_verdict, pose_gap
-from lineament.refine.pose import ROUGH_POINTS, settle
-from lineament.refine.probes import BLANK_FIT, LONGEST_REACH, Bench, scene_of
+from lineament.model.bank import ModelBank, allows_rotation, level_points, point_offset
+from lineament.model.model import MAX_POINTS
+from lineament.refine.hypotheses import SAME_POSE_PX, Status, pose_distance, reset_measurements
+from lineament.refine.pose import COARSE_POINTS, refine_on_level
+from lineament.refine.probes import BLANK_HYPOTHESIS, MAX_SEARCH_STEPS, Scratch, frame_level_for
 from lineament.runtime.arrays import Grey, Ints, Row, Table
-from lineament.runtime.jit import inline, kernel, lean_kernel, step
-from lineament.runtime.simd_memory import draw
-from lineament.verify.evidence import WHOLE, weigh_support
-from lineament.verify.gradient_check import agreement, credit_of
-from lineament.verify.holes import bare_share
-from lineament.verify.hypothesis_table import Ledger, hold, holder_at, write_down
+from lineament.runtime.jit import inline, kernel, nonallocating_kernel, subroutine
+from lineament.runtime.simd_memory import atomic_increment
+from lineament.verify.evidence import COMPLETE_SHARE, measure_support_of_points
+from lineament.verify.gradient_check import gradient_agreement, signed_agreement
+from lineament.verify.holes import background_share
+from lineament.verify.hypothesis_table import HypothesisTable, owner_at, store_hypothesis, take_ownership
 from lineament.verify.silhouette import SURE_GRIP
-from lineament.verify.verifier import judge
+from lineament.verify.verifier import verify_hypothesis
 
 OWN_CHECK = 0.6  # of the check that is asked for must come from unexplained edges
 OWN_OF_CHECK = 0.5  # of a proposal's own check is asked for instead, when that is more
@@ -42,113 +42,131 @@ TELLING_GAP = 0.08  # another turn is tried unless the telling points agree this
 TURN_SLACK_RAD = 0.1
 PLAIN_EXACT = 0.6  # a plain fit that is less exact may be the next size
 STRAY_SHARE = 0.07  # of the outline: so may one with more that is near but out of place
-LEAST_MEASURED_SHARE = 0.35
+MIN_MEASURED_SHARE = 0.35
 
 
-class Demands(NamedTuple):
+class Thresholds(NamedTuple):
     """What one round of proposals must meet."""
 
     check: float
     share: float  # of the points, which must line up after each step of refining
-    bar: float  # the evidence
+    evidence: float  # the evidence
     information: float  # of a fit that is not whole: in a busy frame, a few strokes line up anywhere
-    backdrop: float  # the prevailing grey of the frame, or NaN
-    settling: float  # the visible share from which an accepted fit's edges are looked up no more
-    patience: int  # failures in a row that end the round
+    background_intensity: float  # the prevailing grey of the frame, or NaN
+    owning_share: float  # the visible share from which an accepted fit's edges are looked up no more
+    failure_budget: int  # failures in a row that end the round
     band: int  # of the ledger
 
 
-@step
-def _is_repeat(ledger: Ledger, band: int, model: Row, refined: bool, fit: Row) -> bool:
+@subroutine
+def _is_repeat(table: HypothesisTable, band: int, model: Row, refined: bool, hypothesis: Row) -> bool:
     """Whether a fit is bound to end where an earlier one did. A rough proposal defers only to a snug fit."""
     reach = (REFINED_REPEAT_PX if refined else SAME_POSE_PX) * (1 << model.check_level)
-    for near_band in ledger.bands[max(band - 1, 0) : band + 2]:
+    for near_band in table.bands[max(band - 1, 0) : band + 2]:
         number = near_band.latest
         while number:
-            other, number = ledger.fits[number - 1], ledger.fits[number - 1].earlier
-            if other.model == fit.model and dot(fit.at - other.at, fit.at - other.at) < reach * reach:
-                snug = other.fate > Fate.FAILED_REFINING and (other.soft or other.spread < SNUG_PX)
+            other, number = table.hypotheses[number - 1], table.hypotheses[number - 1].previous
+            if (
+                other.model == hypothesis.model
+                and dot(hypothesis.position - other.position, hypothesis.position - other.position) < reach * reach
+            ):
+                snug = other.status > Status.FAILED_REFINEMENT and (other.soft or other.spread < SNUG_PX)
                 if (
-                    (refined or (snug and other.grip >= SURE_GRIP))
-                    and other.sign == fit.sign
-                    and pose_gap(model, fit, other) < reach
+                    (refined or (snug and other.end_support >= SURE_GRIP))
+                    and other.sign == hypothesis.sign
+                    and pose_distance(model, hypothesis, other) < reach
                 ):
                     return True
     return False
 
 
-@step
-def _main_holder(bank: Bank, pyramid: Pyramid, ledger: Ledger, least_check: float, fit: Row, free: Table) -> int:
+@subroutine
+def _main_holder(
+    bank: ModelBank, pyramid: Pyramid, table: HypothesisTable, least_check: float, hypothesis: Row, free: Table
+) -> int:
     """-1 when a proposal passes the check on unexplained edges alone; otherwise the fit that explains most of it."""
-    model = bank.models[fit.model]
-    points = bank.points[model.checks[0] : model.checks[1]]
-    holder = lead = count = 0
+    model = bank.models[hypothesis.model]
+    points = bank.points[model.check_points[0] : model.check_points[1]]
+    owner = lead = count = 0
     for k in range(len(points)):
-        mark = holder_at(ledger.holders, pyramid.plane, fit.at + arm_of(points[k], model, fit.turn, fit.flipped))
+        mark = owner_at(
+            table.owners,
+            pyramid.plane,
+            hypothesis.position + point_offset(points[k], model, hypothesis.rotation, hypothesis.flipped),
+        )
         if mark:
-            holder = mark if lead == 0 else holder
-            lead += 1 if mark == holder else -1
+            owner = mark if lead == 0 else owner
+            lead += 1 if mark == owner else -1
         else:
             free[count], count = points[k], count + 1
-    shared_out = 2 * lead < len(points) - count and fit.check > BETWEEN_CHECK  # it lies between close neighbours
+    shared_out = 2 * lead < len(points) - count and hypothesis.check > BETWEEN_CHECK  # it lies between close neighbours
     if count == len(points) or shared_out:
         return -1
-    both = agreement(pyramid, model.check_level, model, free[:count], fit)
-    own = credit_of(model, both, fit.sign) / len(points)
-    return -1 if own >= OWN_CHECK * max(least_check, OWN_OF_CHECK * fit.check) else holder - 1
+    both = gradient_agreement(pyramid, model.check_level, model, free[:count], hypothesis)
+    own = signed_agreement(model, both, hypothesis.sign) / len(points)
+    return -1 if own >= OWN_CHECK * max(least_check, OWN_OF_CHECK * hypothesis.check) else owner - 1
 
 
-@step
-def refine_roughly(bank: Bank, pyramid: Pyramid, least_share: float, fit: Row, bench: Bench) -> int:
+@subroutine
+def refine_coarse(bank: ModelBank, pyramid: Pyramid, least_share: float, hypothesis: Row, scratch: Scratch) -> int:
     """On the check level. Returns the fit's fate: most wrong proposals end here, over bare ground."""
-    model = bank.models[fit.model]
-    turnable = model.turns[1] > model.turns[0]  # then the right turn may be found from a wrong one
-    count = min(len(rung(bank, model, model.check_level)), FIRST_POINTS)
-    fit.rough_share = settle(bank, pyramid, model.check_level, count, LONGEST_REACH, fit, bench)
-    if fit.rough_share < STEP_LENIENCE**2 * least_share:
-        return Fate.FAILED_REFINING.value
-    if model.material and fit.rough_share < (TURNABLE_SHARE if turnable else HOLLOW_TRUSTED):
-        scene, thumb = scene_of(pyramid, model.check_level, fit), bank.thumbs[model.thumb_start :]
-        if bare_share(scene, model, thumb, fit, bench.probes, count) > HOLLOW_SHARE:
-            return Fate.LACKS_MATERIAL.value
-    fit.rough_share = settle(bank, pyramid, model.check_level, ROUGH_POINTS, 1, fit, bench)
-    return Fate.PROPOSED.value if fit.rough_share >= least_share else Fate.FAILED_REFINING.value
+    model = bank.models[hypothesis.model]
+    turnable = model.near_symmetries[1] > model.near_symmetries[0]  # then the right turn may be found from a wrong one
+    count = min(len(level_points(bank, model, model.check_level)), FIRST_POINTS)
+    hypothesis.coarse_share = refine_on_level(
+        bank, pyramid, model.check_level, count, MAX_SEARCH_STEPS, hypothesis, scratch
+    )
+    if hypothesis.coarse_share < STEP_LENIENCE**2 * least_share:
+        return Status.FAILED_REFINEMENT.value
+    if model.material and hypothesis.coarse_share < (TURNABLE_SHARE if turnable else HOLLOW_TRUSTED):
+        frame, thumbnail = (
+            frame_level_for(pyramid, model.check_level, hypothesis),
+            bank.thumbnails[model.thumbnail_start :],
+        )
+        if background_share(frame, model, thumbnail, hypothesis, scratch.probes, count) > HOLLOW_SHARE:
+            return Status.LACKS_MATERIAL.value
+    hypothesis.coarse_share = refine_on_level(bank, pyramid, model.check_level, COARSE_POINTS, 1, hypothesis, scratch)
+    return Status.PROPOSED.value if hypothesis.coarse_share >= least_share else Status.FAILED_REFINEMENT.value
 
 
-@step
-def refine_finely(bank: Bank, pyramid: Pyramid, least_share: float, fit: Row, bench: Bench) -> bool:
+@subroutine
+def refine_fine(bank: ModelBank, pyramid: Pyramid, least_share: float, hypothesis: Row, scratch: Scratch) -> bool:
     """Down to the work level, where the last look is at every point."""
-    model = bank.models[fit.model]
+    model = bank.models[hypothesis.model]
     for level in range(model.check_level - 1, model.work_level - 3, -1):
-        at, turn, whole = fit.at, fit.turn, level < model.work_level
-        most = MOST_POINTS if whole else FIRST_POINTS
-        share = settle(bank, pyramid, max(level, model.work_level), most, 1, fit, bench)
+        position, rotation, whole = hypothesis.position, hypothesis.rotation, level < model.work_level
+        most = MAX_POINTS if whole else FIRST_POINTS
+        share = refine_on_level(bank, pyramid, max(level, model.work_level), most, 1, hypothesis, scratch)
         if share < STEP_LENIENCE * least_share:
             return False
-        if whole and length(fit.at - at) + length(fit.turn - turn) * model.radius < STILL_PX * (1 << model.work_level):
+        if whole and length(hypothesis.position - position) + length(
+            hypothesis.rotation - rotation
+        ) * model.radius < STILL_PX * (1 << model.work_level):
             break
     return True
 
 
-@step
-def _queue_other_turns(bank: Bank, pyramid: Pyramid, lead: float, fit: Row, queue: Table) -> int:
+@subroutine
+def _queue_other_turns(bank: ModelBank, pyramid: Pyramid, lead: float, hypothesis: Row, queue: Table) -> int:
     """A nearly symmetric part fits almost as well at a wrong turn: queue the turns that its telling points allow."""
-    model = bank.models[fit.model]
-    points = bank.points[model.telling[0] : model.telling[1]]
+    model = bank.models[hypothesis.model]
+    points = bank.points[model.discriminative_points[0] : model.discriminative_points[1]]
     other, queued, own = queue[OTHER_TURNS], 0, 0.0
-    queue[OTHER_TURNS] = fit
-    for number in range(model.turns[0] - 1, model.turns[1]):
-        if number >= model.turns[0]:
-            move = bank.turns[number]
-            other.at = fit.at + fit.turn * (-np.conj(move.at) if fit.flipped else move.at)
-            other.turn = fit.turn * (np.conj(move.turn) if fit.flipped else move.turn)
-            other.flipped = fit.flipped ^ move.flipped
-        both = agreement(pyramid, model.work_level, model, points, other)
-        chosen = both.real + both.imag if model.material else both.real if fit.sign > 0 else both.imag
+    queue[OTHER_TURNS] = hypothesis
+    for number in range(model.near_symmetries[0] - 1, model.near_symmetries[1]):
+        if number >= model.near_symmetries[0]:
+            move = bank.near_symmetries[number]
+            other.position = hypothesis.position + hypothesis.rotation * (
+                -np.conj(move.position) if hypothesis.flipped else move.position
+            )
+            other.rotation = hypothesis.rotation * (np.conj(move.rotation) if hypothesis.flipped else move.rotation)
+            other.flipped = hypothesis.flipped ^ move.flipped
+        both = gradient_agreement(pyramid, model.work_level, model, points, other)
+        chosen = both.real + both.imag if model.material else both.real if hypothesis.sign > 0 else both.imag
         other.score = chosen / max(len(points), 1)
-        if number < model.turns[0]:
+        if number < model.near_symmetries[0]:
             own = other.score
-        elif other.score >= own + lead and allows_turn(model, other.turn, TURN_SLACK_RAD):
+        elif other.score >= own + lead and allows_rotation(model, other.rotation, TURN_SLACK_RAD):
             worst = min(queued, OTHER_TURNS - 1)
             for k in range(queued if queued == OTHER_TURNS else 0):
                 worst = k if queue[k].score < queue[worst].score else worst
@@ -158,100 +176,150 @@ def _queue_other_turns(bank: Bank, pyramid: Pyramid, lead: float, fit: Row, queu
 
 
 @inline
-def _is_flawless(fit: Row) -> bool:
+def _is_flawless(hypothesis: Row) -> bool:
     """With a flaw that no cover accounts for, a fit may be a look-alike of a model that is still to be proposed."""
-    loose = fit.exact < (PLAIN_EXACT if fit.plain else 0.0)
-    strays = (fit.rimmed or fit.astray > STRAY_SHARE) and fit.covers < 2
-    return bool(fit.hole == 0 and (fit.filled == 0 or fit.merged > fit.filled) and not loose and not strays)
+    loose = hypothesis.exact < (PLAIN_EXACT if hypothesis.plain else 0.0)
+    strays = (hypothesis.rimmed or hypothesis.misplaced > STRAY_SHARE) and hypothesis.occlusions < 2
+    return bool(
+        hypothesis.hole == 0
+        and (hypothesis.filled == 0 or hypothesis.merged > hypothesis.filled)
+        and not loose
+        and not strays
+    )
 
 
-@step
-def _hear(
-    bank: Bank, pyramid: Pyramid, demands: Demands, least_share: float, fit: Row, ledger: Ledger, bench: Bench
+@subroutine
+def _refine_and_verify(
+    bank: ModelBank,
+    pyramid: Pyramid,
+    thresholds: Thresholds,
+    least_share: float,
+    hypothesis: Row,
+    table: HypothesisTable,
+    scratch: Scratch,
 ) -> None:
     """Refine a fit to the end, judge it, and write it down."""
-    model, number = bank.models[fit.model], draw(ledger.used)
-    fit.fate = Fate.FAILED_REFINING
-    forget_verdict(fit)
-    if refine_finely(bank, pyramid, least_share, fit, bench):
-        fit.fate = judge(bank, pyramid, demands.bar, demands.backdrop, fit, ledger.support[number], bench)
-    if fit.fate == Fate.ACCEPTED and model.material and fit.visible < WHOLE and fit.information < demands.information:
-        fit.fate = Fate.TOO_LITTLE_EVIDENCE
-    write_down(ledger, demands.band, number, fit)
-    standing = fit.fate == Fate.ACCEPTED or (fit.excess > 0 and fit.plain)  # two that touch can excuse each other
-    if standing and _is_flawless(fit) and fit.visible + fit.outside >= demands.settling:
-        hold(bank, pyramid.plane, ledger, number)
+    model, number = bank.models[hypothesis.model], atomic_increment(table.used)
+    hypothesis.status = Status.FAILED_REFINEMENT
+    reset_measurements(hypothesis)
+    if refine_fine(bank, pyramid, least_share, hypothesis, scratch):
+        hypothesis.status = verify_hypothesis(
+            bank,
+            pyramid,
+            thresholds.evidence,
+            thresholds.background_intensity,
+            hypothesis,
+            table.support[number],
+            scratch,
+        )
+    if (
+        hypothesis.status == Status.ACCEPTED
+        and model.material
+        and hypothesis.visible < COMPLETE_SHARE
+        and hypothesis.information < thresholds.information
+    ):
+        hypothesis.status = Status.TOO_LITTLE_EVIDENCE
+    store_hypothesis(table, thresholds.band, number, hypothesis)
+    standing = hypothesis.status == Status.ACCEPTED or (
+        hypothesis.extra_area > 0 and hypothesis.plain
+    )  # two that touch can excuse each other
+    if standing and _is_flawless(hypothesis) and hypothesis.visible + hypothesis.outside >= thresholds.owning_share:
+        take_ownership(bank, pyramid.plane, table, number)
 
 
-@step
+@subroutine
 def _try_turns(
-    bank: Bank, pyramid: Pyramid, demands: Demands, least_share: float, queue: Table, ledger: Ledger, bench: Bench
+    bank: ModelBank,
+    pyramid: Pyramid,
+    thresholds: Thresholds,
+    least_share: float,
+    queue: Table,
+    table: HypothesisTable,
+    scratch: Scratch,
 ) -> bool:
     """Judge the first fit of the queue, then the other turns that could be taken for it. True if one is accepted."""
     queued, accepted = 1, False
     for attempt in range(1 + OTHER_TURNS):
         if attempt == queued:
             break
-        fit, model = queue[attempt], bank.models[queue[attempt].model]
-        if _is_repeat(ledger, demands.band, model, False, fit):
+        hypothesis, model = queue[attempt], bank.models[queue[attempt].model]
+        if _is_repeat(table, thresholds.band, model, False, hypothesis):
             continue
-        if attempt and refine_roughly(bank, pyramid, least_share, fit, bench) != Fate.PROPOSED:
+        if attempt and refine_coarse(bank, pyramid, least_share, hypothesis, scratch) != Status.PROPOSED:
             continue
-        if _is_repeat(ledger, demands.band, model, True, fit):
+        if _is_repeat(table, thresholds.band, model, True, hypothesis):
             continue
-        _hear(bank, pyramid, demands, least_share, fit, ledger, bench)
-        accepted |= fit.fate == Fate.ACCEPTED
-        whole = fit.fate == Fate.ACCEPTED and fit.visible == 1
-        promising = fit.visible > max(least_share, 0 if accepted else REFUSED_TURN_SHARE)
-        if attempt == 0 and promising and not whole and model.turns[1] > model.turns[0]:
-            queued += _queue_other_turns(bank, pyramid, -TELLING_GAP if accepted else TELLING_GAP / 2, fit, queue[1:])
+        _refine_and_verify(bank, pyramid, thresholds, least_share, hypothesis, table, scratch)
+        accepted |= hypothesis.status == Status.ACCEPTED
+        whole = hypothesis.status == Status.ACCEPTED and hypothesis.visible == 1
+        promising = hypothesis.visible > max(least_share, 0 if accepted else REFUSED_TURN_SHARE)
+        if attempt == 0 and promising and not whole and model.near_symmetries[1] > model.near_symmetries[0]:
+            queued += _queue_other_turns(
+                bank, pyramid, -TELLING_GAP if accepted else TELLING_GAP / 2, hypothesis, queue[1:]
+            )
     return accepted
 
 
-@lean_kernel
-def try_fits(
-    bank: Bank, pyramid: Pyramid, proposals: Table, order: Ints, demands: Demands, ledger: Ledger, bench: Bench
+@nonallocating_kernel
+def run_cascade(
+    bank: ModelBank,
+    pyramid: Pyramid,
+    proposals: Table,
+    order: Ints,
+    thresholds: Thresholds,
+    table: HypothesisTable,
+    scratch: Scratch,
 ) -> int:
     """Try checked proposals in order, until too many fail in a row. Returns how many were gone through."""
-    queue, free, band = bench.fits, bench.points, ledger.bands[demands.band]
+    queue, free, band = scratch.hypotheses, scratch.points, table.bands[thresholds.band]
     for done in range(len(order)):
-        if band.failures >= demands.patience or ledger.used[0] + (1 + OTHER_TURNS) * len(ledger.bands) > len(
-            ledger.fits
+        if band.failures >= thresholds.failure_budget or table.used[0] + (1 + OTHER_TURNS) * len(table.bands) > len(
+            table.hypotheses
         ):
             return done
-        proposal, fit, least_share = proposals[order[done]], queue[0], demands.share
-        queue[0], proposal.fate = queue[BLANK_FIT], Fate.REPEAT  # unless it fails here, the ledger has its story
-        fit.model, fit.at, fit.turn, fit.flipped = proposal.model, proposal.at, proposal.turn, proposal.flipped
-        fit.sign, fit.check = proposal.sign, proposal.check
-        model = bank.models[fit.model]
-        least_share *= SOFT_SHARE if fit.check > SOFT_CHECK and not model.material else 1.0
-        if _is_repeat(ledger, demands.band, model, False, fit):
+        proposal, hypothesis, least_share = proposals[order[done]], queue[0], thresholds.share
+        queue[0], proposal.status = (
+            queue[BLANK_HYPOTHESIS],
+            Status.DUPLICATE,
+        )  # unless it fails here, the ledger has its story
+        hypothesis.model, hypothesis.position, hypothesis.rotation, hypothesis.flipped = (
+            proposal.model,
+            proposal.position,
+            proposal.rotation,
+            proposal.flipped,
+        )
+        hypothesis.sign, hypothesis.check = proposal.sign, proposal.check
+        model = bank.models[hypothesis.model]
+        least_share *= SOFT_SHARE if hypothesis.check > SOFT_CHECK and not model.material else 1.0
+        if _is_repeat(table, thresholds.band, model, False, hypothesis):
             continue
-        holder = _main_holder(bank, pyramid, ledger, demands.check, fit, free)
-        rival = holder >= 0 and (bank.models[ledger.fits[holder].model].material != 0) == (model.material != 0)
-        if holder >= 0:  # then it matters only if it does about as well
-            least_share = max(ledger.fits[holder].visible - RIVAL_SHARE_GAP, least_share)
-            if fit.check < RIVAL_CHECK * ledger.fits[holder].check:
-                proposal.fate = Fate.OUTDONE
+        owner = _main_holder(bank, pyramid, table, thresholds.check, hypothesis, free)
+        rival = owner >= 0 and (bank.models[table.hypotheses[owner].model].material != 0) == (model.material != 0)
+        if owner >= 0:  # then it matters only if it does about as well
+            least_share = max(table.hypotheses[owner].visible - RIVAL_SHARE_GAP, least_share)
+            if hypothesis.check < RIVAL_CHECK * table.hypotheses[owner].check:
+                proposal.status = Status.SUPPRESSED
                 continue
-        fate = refine_roughly(bank, pyramid, least_share, fit, bench)
-        band.failures += not rival and fit.rough_share < NEAR_MISS_SHARE
-        if fate != Fate.PROPOSED:
-            proposal.fate = fate if holder < 0 else Fate.OUTDONE.value
-        elif _try_turns(bank, pyramid, demands, least_share, queue, ledger, bench):
+        status = refine_coarse(bank, pyramid, least_share, hypothesis, scratch)
+        band.failures += not rival and hypothesis.coarse_share < NEAR_MISS_SHARE
+        if status != Status.PROPOSED:
+            proposal.status = status if owner < 0 else Status.SUPPRESSED.value
+        elif _try_turns(bank, pyramid, thresholds, least_share, queue, table, scratch):
             band.failures = 0
     return len(order)
 
 
 @kernel
-def measure_fits(bank: Bank, pyramid: Pyramid, fits: Table, bench: Bench) -> Grey:
+def measure_support(bank: ModelBank, pyramid: Pyramid, hypotheses: Table, scratch: Scratch) -> Grey:
     """Refine fits that are nearly in place, and return the support of their points, without judging them."""
-    support = np.zeros((len(fits), MOST_POINTS), np.uint8)
-    for number in range(len(fits)):
-        fit = fits[number]
-        model = bank.models[fit.model]
-        if not fit.check:  # a slip, which is rougher than the rest
-            settle(bank, pyramid, model.check_level, ROUGH_POINTS, LONGEST_REACH, fit, bench)
-        if refine_finely(bank, pyramid, LEAST_MEASURED_SHARE, fit, bench):
-            weigh_support(model, len(rung(bank, model, model.work_level)), fit, bench.probes, support[number])
+    support = np.zeros((len(hypotheses), MAX_POINTS), np.uint8)
+    for number in range(len(hypotheses)):
+        hypothesis = hypotheses[number]
+        model = bank.models[hypothesis.model]
+        if not hypothesis.check:  # a slip, which is rougher than the rest
+            refine_on_level(bank, pyramid, model.check_level, COARSE_POINTS, MAX_SEARCH_STEPS, hypothesis, scratch)
+        if refine_fine(bank, pyramid, MIN_MEASURED_SHARE, hypothesis, scratch):
+            measure_support_of_points(
+                model, len(level_points(bank, model, model.work_level)), hypothesis, scratch.probes, support[number]
+            )
     return support

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lineament.geometry.vectors import dot, length, times, unit
-from lineament.model.bank import Bank, arm_of, normal_of, rung
+from lineament.geometry.vectors import dot, length, scaled, unit
+from lineament.model.bank import ModelBank, level_points, point_normal, point_offset
 from lineament.model.model import INFORMATION_STEPS
-from lineament.runtime.arrays import Flags, Floats, Grey, Places, Row
-from lineament.runtime.jit import inline, step
-from lineament.runtime.simd import LANES, lane_numbers, lanes_of, total
+from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey, Row
+from lineament.runtime.jit import inline, subroutine
+from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum
 from lineament.runtime.simd_memory import load, store
 from lineament.verify.evidence import FULL_SUPPORT
 
-CLAIM_PX = 1.25  # of the coarser work level of the two
-RIM_CLAIM_PX = 3.0  # likewise, for the far side of a dark or bright rim, which another fit may follow
+SAME_EDGE_PX = 1.25  # of the coarser work level of the two
+SAME_RIM_PX = 3.0  # likewise, for the far side of a dark or bright rim, which another fit may follow
 CLAIM_OF_SPACING, CLAIM_COS = 0.9, 0.8  # along the edge, and between the normals
 
 
 Span = tuple[int, int]  # where one fit's claims start and end
 
 
-class Reach(NamedTuple):
+class EdgeTolerance(NamedTuple):
     """How far a point's claim goes."""
 
     across: float
@@ -29,45 +29,49 @@ class Reach(NamedTuple):
     facing: float  # -1 for edges of the opposite sign
 
 
-class Claims(NamedTuple):
+class MatchedEdges(NamedTuple):
     """The points that fits found, one fit after the other."""
 
-    at: Places
-    normal: Places
+    position: ComplexArray
+    normal: ComplexArray
     information: Floats
     shared: Flags  # for one fit's points: whether a better fit has claimed their edge
 
 
-@step
-def list_claims(bank: Bank, fit: Row, support: Grey, claims: Claims, first: int) -> int:
+@subroutine
+def list_matched_edges(bank: ModelBank, hypothesis: Row, support: Grey, claims: MatchedEdges, first: int) -> int:
     """Write them down from `first` on, and return where they end."""
-    model, last = bank.models[fit.model], first
-    points, outward = rung(bank, model, model.work_level), times(unit(fit.turn), fit.sign)
+    model, last = bank.models[hypothesis.model], first
+    points, outward = level_points(bank, model, model.work_level), scaled(unit(hypothesis.rotation), hypothesis.sign)
     for k in range(len(points)):
-        claims.at[last] = fit.at + arm_of(points[k], model, fit.turn, fit.flipped)
-        claims.normal[last] = normal_of(points[k], -outward if support[k] & 1 else outward, fit.flipped)
+        claims.position[last] = hypothesis.position + point_offset(
+            points[k], model, hypothesis.rotation, hypothesis.flipped
+        )
+        claims.normal[last] = point_normal(points[k], -outward if support[k] & 1 else outward, hypothesis.flipped)
         claims.information[last] = support[k] / FULL_SUPPORT * points[k].information / INFORMATION_STEPS
         last += support[k] > 0
     return int(last)
 
 
-@step
-def mark_shared(claims: Claims, mine: Span, theirs: Span, reach: Reach) -> int:
+@subroutine
+def mark_shared(claims: MatchedEdges, mine: Span, theirs: Span, reach: EdgeTolerance) -> int:
     """Mark my points that lie on one of their edges, and return how many were not marked before."""
     marked, (across, along, facing) = 0, reach
-    for k in range(mine[0], mine[1], LANES):
-        at, normal, shared = load(claims.at, k), load(claims.normal, k), lanes_of(False)
+    for k in range(mine[0], mine[1], VECTOR_WIDTH):
+        position, normal, shared = load(claims.position, k), load(claims.normal, k), broadcast(False)
         for row in range(theirs[0], theirs[1]):
-            gap, their_normal = at - claims.at[row], times(claims.normal[row], facing)
-            near = (dot(gap, gap) < along * along + across * across) & (abs(dot(gap, their_normal)) < across)
+            residual, their_normal = position - claims.position[row], scaled(claims.normal[row], facing)
+            near = (dot(residual, residual) < along * along + across * across) & (
+                abs(dot(residual, their_normal)) < across
+            )
             shared |= near & (dot(normal, their_normal) > CLAIM_COS)
         before = load(claims.shared, k - mine[0])
-        marked += total(shared & ~before & (k + lane_numbers() < mine[1]))
+        marked += vector_sum(shared & ~before & (k + lane_indices() < mine[1]))
         store(claims.shared, k - mine[0], shared | before)
     return marked
 
 
 @inline
-def reach_of(mine: Row, theirs: Row, their_fit: Row, facing: float, rimmed: bool) -> Reach:
-    across = (RIM_CLAIM_PX if rimmed else CLAIM_PX) * (1 << max(mine.work_level, theirs.work_level))
-    return Reach(across, max(CLAIM_OF_SPACING * theirs.spacing * length(their_fit.turn), across), facing)
+def edge_tolerance(mine: Row, theirs: Row, their_fit: Row, facing: float, rimmed: bool) -> EdgeTolerance:
+    across = (SAME_RIM_PX if rimmed else SAME_EDGE_PX) * (1 << max(mine.work_level, theirs.work_level))
+    return EdgeTolerance(across, max(CLAIM_OF_SPACING * theirs.spacing * length(their_fit.rotation), across), facing)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
-from lineament.geometry.vectors import clamp, dot, length, times, unit
+from lineament.geometry.vectors import clamp, dot, length, scaled, unit
 from lineament.model.model import INFORMATION_STEPS, STARTS_CONTOUR
 from lineament.runtime.arrays import Grey, Row
-from lineament.runtime.jit import inline, step
-from lineament.runtime.simd import LANES, lane_numbers, lanes_of, total, where
+from lineament.runtime.jit import inline, subroutine
+from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum, where
 from lineament.runtime.simd_memory import load, store
 
-LEAST_BAR, BAR_OF_CHANCES = 19.0, 2.8
+MIN_EVIDENCE, THRESHOLD_OF_CHANCES = 19.0, 2.8
 TOLERANCE_PX, RIMMED_TOLERANCE_PX = 1.0, 1.5  # of the work level
 EXACT_PX, EXACT_MERIT = 0.4, 0.5  # of the work level; the share of a point's merit that needs it this near
 SMALL_RADIUS_PX = 24.0  # of the work level: a smaller model gets less in proportion, or any blob would fit it
@@ -20,82 +20,100 @@ SNUG_SPREAD_PX, CHANCE_SPREAD_PX = 0.3, 0.51  # edges that line up by chance lie
 CHANCE_SHARE = 0.45  # but no more of them than this
 GLOSSY_SNUG, GLOSSY_SHARE = 0.8, 0.6  # walls and shadows blur the edges of bare metal: its looseness counts less
 SNUG_CLOSENESS = 0.75  # the mean closeness of the points that line up, under which evidence falls in proportion
-WHOLE = 0.9  # a silhouette with this much of its outline in place needs no more evidence, however plain it is
+COMPLETE_SHARE = 0.9  # a silhouette with this much of its outline in place needs no more evidence, however plain it is
 WHOLE_DOUBT = 0.15  # is added to the missing share, so that a whole outline's evidence is finite
 FULL_SUPPORT = 254
 MISSING_MERIT = 0.2  # what a pixel of missing outline costs, where one in place earns 1
 MERITING_EDGE = 0.3  # of a fit's mean edge strength: a fainter one earns less, so that grain decides between no rivals
-MOST_SWELL_PX = 0.5  # of the work level: more or less light makes a silhouette thinner or fatter all round
+MAX_SWELL_PX = 0.5  # of the work level: more or less light makes a silhouette thinner or fatter all round
 SLENDER = 0.12  # a model is slender when less than this of its outline faces along its length
 
 
-def bar_for(chances: float) -> float:
+def evidence_threshold(chances: float) -> float:
     """The evidence that a fit needs. The best of many chance fits grows with the logarithm of their number.
 
     One model in a frame with a few parts is one chance.
     """
-    return LEAST_BAR + BAR_OF_CHANCES * math.log(max(chances, 1))
+    return MIN_EVIDENCE + THRESHOLD_OF_CHANCES * math.log(max(chances, 1))
 
 
-@step
-def weigh_support(model: Row, count: int, fit: Row, probes: Row, support: Grey) -> None:
+@subroutine
+def measure_support_of_points(model: Row, count: int, hypothesis: Row, probes: Row, support: Grey) -> None:
     """How well each point is borne out, 0 to FULL_SUPPORT, and the fit's sums of that."""
-    seen = inside = taught = lanes_of(0)
-    closeness = squares = information = merit = exact = strengths = lanes_of(0.0)
+    seen = inside = taught = broadcast(0)
+    closeness = squares = information = merit = exact = strengths = broadcast(0.0)
     small = max(SMALL_RADIUS_PX * (1 << model.work_level) / model.radius, 1.0)
-    near = small / (RIMMED_TOLERANCE_PX if fit.rimmed else TOLERANCE_PX)
-    for k in range(0, count, LANES):
-        gap, strength = load(probes.gap, k) * near, abs(load(probes.strength, k))
-        store(probes.closeness, k + 1, max(1 - gap * gap, 0.0) * min(strength * (1 / (SURE_EDGE * model.threshold)), 1))
+    near = small / (RIMMED_TOLERANCE_PX if hypothesis.rimmed else TOLERANCE_PX)
+    for k in range(0, count, VECTOR_WIDTH):
+        residual, strength = load(probes.residual, k) * near, abs(load(probes.strength, k))
+        store(
+            probes.closeness,
+            k + 1,
+            max(1 - residual * residual, 0.0) * min(strength * (1 / (SURE_EDGE * model.threshold)), 1),
+        )
         strengths += strength
-    probes.closeness[count + 1], per_usual = 0, count / (MERITING_EDGE * total(strengths) + 1e-9)
-    for k in range(0, count, LANES):
+    probes.closeness[count + 1], per_usual = 0, count / (MERITING_EDGE * vector_sum(strengths) + 1e-9)
+    for k in range(0, count, VECTOR_WIDTH):
         before = where(load(probes.flags, k) & STARTS_CONTOUR == 0, load(probes.closeness, k), 0.0)
         after = where(load(probes.flags, k + 1) & STARTS_CONTOUR == 0, load(probes.closeness, k + 2), 0.0)
         value = min(load(probes.closeness, k + 1), max(before, after))  # a point alone is chance
-        gap, strength = load(probes.gap, k), load(probes.strength, k)
+        residual, strength = load(probes.residual, k), load(probes.strength, k)
         store(support, k, where(value > 0, FULL_SUPPORT - 2 * int(FULL_SUPPORT // 2 * (1 - value)) + (strength < 0), 0))
         inside, seen, taught = inside + load(probes.inside, k), seen + (value > 0), taught + (value * strength > 0)
-        closeness, squares = closeness + value, squares + where(value > 0, gap * gap, 0.0)
-        exactly = value * max(1 - gap * gap * (small / EXACT_PX) ** 2, 0.0)
+        closeness, squares = closeness + value, squares + where(value > 0, residual * residual, 0.0)
+        exactly = value * max(1 - residual * residual * (small / EXACT_PX) ** 2, 0.0)
         merit += (value + EXACT_MERIT * (exactly - value)) * min(abs(strength) * per_usual, 1)
         exact += exactly * load(probes.information, k)
         information += value * load(probes.information, k)
-    found = max(total(seen), 1)
-    count = max(count - int(fit.hidden * count + 0.5), 1)
-    fit.visible, fit.outside, fit.score = total(seen) / count, 1 - total(inside) / count, total(closeness) / count
-    fit.spread, fit.information = math.sqrt(total(squares) / found), total(information) / INFORMATION_STEPS
-    fit.taught = total(taught) / found
-    fit.exact, missing = total(exact) / (total(information) + 1e-6), 1 - fit.visible - fit.outside
-    fit.merit = (total(merit) - MISSING_MERIT * missing * count) * model.spacing * length(fit.turn)
-    fit.evidence = evidence_of(fit, fit.information, fit.visible)
+    found = max(vector_sum(seen), 1)
+    count = max(count - int(hypothesis.hidden * count + 0.5), 1)
+    hypothesis.visible, hypothesis.outside, hypothesis.score = (
+        vector_sum(seen) / count,
+        1 - vector_sum(inside) / count,
+        vector_sum(closeness) / count,
+    )
+    hypothesis.spread, hypothesis.information = (
+        math.sqrt(vector_sum(squares) / found),
+        vector_sum(information) / INFORMATION_STEPS,
+    )
+    hypothesis.taught_polarity = vector_sum(taught) / found
+    hypothesis.exact, missing = (
+        vector_sum(exact) / (vector_sum(information) + 1e-6),
+        1 - hypothesis.visible - hypothesis.outside,
+    )
+    hypothesis.merit = (
+        (vector_sum(merit) - MISSING_MERIT * missing * count) * model.spacing * length(hypothesis.rotation)
+    )
+    hypothesis.evidence = evidence_of(hypothesis, hypothesis.information, hypothesis.visible)
 
 
 @inline
-def evidence_of(fit: Row, information: float, visible: float) -> float:
-    missing = 1 - visible - 0.5 * fit.outside
-    snug = min(max((CHANCE_SPREAD_PX - fit.spread) / (CHANCE_SPREAD_PX - SNUG_SPREAD_PX), 0.0), 1.0)
+def evidence_of(hypothesis: Row, information: float, visible: float) -> float:
+    missing = 1 - visible - 0.5 * hypothesis.outside
+    snug = min(max((CHANCE_SPREAD_PX - hypothesis.spread) / (CHANCE_SPREAD_PX - SNUG_SPREAD_PX), 0.0), 1.0)
     snug = max(
-        snug, (visible - CHANCE_SHARE) / (1 - CHANCE_SHARE), GLOSSY_SNUG * (fit.glossy and visible > GLOSSY_SHARE)
+        snug,
+        (visible - CHANCE_SHARE) / (1 - CHANCE_SHARE),
+        GLOSSY_SNUG * (hypothesis.glossy and visible > GLOSSY_SHARE),
     )
-    snug *= min(fit.score / max(fit.visible, 1e-3) / SNUG_CLOSENESS, 1.0)
+    snug *= min(hypothesis.score / max(hypothesis.visible, 1e-3) / SNUG_CLOSENESS, 1.0)
     return float(snug * information / (WHOLE_DOUBT + missing))
 
 
-@step
-def take_off_swell(probes: Row, count: int) -> None:
-    gaps, found = lanes_of(0.0), lanes_of(0)
-    for k in range(0, count, LANES):
-        gap = load(probes.gap, k)
-        near = (load(probes.strength, k) > 0) & (abs(gap) < TOLERANCE_PX + MOST_SWELL_PX)
-        gaps, found = gaps + where(near, gap, 0.0), found + near
-    swell = clamp(total(gaps) / count, -MOST_SWELL_PX, MOST_SWELL_PX) * total(found) / count
-    for k in range(0, count, LANES):
-        store(probes.gap, k, load(probes.gap, k) - swell)
+@subroutine
+def remove_mean_offset(probes: Row, count: int) -> None:
+    residuals, found = broadcast(0.0), broadcast(0)
+    for k in range(0, count, VECTOR_WIDTH):
+        residual = load(probes.residual, k)
+        near = (load(probes.strength, k) > 0) & (abs(residual) < TOLERANCE_PX + MAX_SWELL_PX)
+        residuals, found = residuals + where(near, residual, 0.0), found + near
+    swell = clamp(vector_sum(residuals) / count, -MAX_SWELL_PX, MAX_SWELL_PX) * vector_sum(found) / count
+    for k in range(0, count, VECTOR_WIDTH):
+        store(probes.residual, k, load(probes.residual, k) - swell)
 
 
-@step
-def features_of(model: Row, probes: Row, count: int) -> float:
+@subroutine
+def count_primitives(model: Row, probes: Row, count: int) -> float:
     """About how many separate lines and arcs a model's outline has."""
     information = 0.0
     for k in range(count):
@@ -103,13 +121,13 @@ def features_of(model: Row, probes: Row, count: int) -> float:
     return float(information**2 * (1 << model.work_level) / (count * model.spacing))
 
 
-@step
-def grip_of(probes: Row, count: int, support: Grey) -> float:
+@subroutine
+def end_support(probes: Row, count: int, support: Grey) -> float:
     """The share of a slender model's ends that line up: only they say where it lies along itself. 1 for the rest."""
-    doubled = lanes_of(0j)
-    for k in range(0, count, LANES):
-        doubled += where(k + lane_numbers() < count, load(probes.normal, k) * load(probes.normal, k), 0j)
-    mean = times(complex(total(doubled.real), total(doubled.imag)), 1 / count)
+    doubled = broadcast(0j)
+    for k in range(0, count, VECTOR_WIDTH):
+        doubled += where(k + lane_indices() < count, load(probes.normal, k) * load(probes.normal, k), 0j)
+    mean = scaled(complex(vector_sum(doubled.real), vector_sum(doubled.imag)), 1 / count)
     if (1 - length(mean)) / 2 > SLENDER:
         return 1.0
     ends, held, lengthways = 1e-9, 0.0, -unit(mean)  # as twice its angle

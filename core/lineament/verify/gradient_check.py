@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import gradient_near, is_inside
-from lineament.geometry.plane_maps import carried, local_frame
-from lineament.geometry.vectors import cross, dot, times
-from lineament.model.bank import Bank, frame_level, points_from
+from lineament.geometry.plane_maps import map_direction, plane_to_frame
+from lineament.geometry.vectors import cross, dot, scaled
+from lineament.model.bank import ModelBank, frame_level, load_points
 from lineament.model.model import NORMAL_STEPS, POSITION_STEPS
-from lineament.refine.hypotheses import Fate
+from lineament.refine.hypotheses import Status
 from lineament.runtime.arrays import Grey, Row, Table
-from lineament.runtime.jit import inline, lean_kernel, step
-from lineament.runtime.simd import LANES, total, where
+from lineament.runtime.jit import inline, nonallocating_kernel, subroutine
+from lineament.runtime.simd import VECTOR_WIDTH, vector_sum, where
 from lineament.runtime.simd_memory import prefetch
 
 REVERSED_CREDIT = 0.65  # for a silhouette's edge of the other sign, as over something darker than itself,
-MOST_REVERSED = 2.0  # up to so many times the credit for the taught sign
-CHECK_POINTS = 3 * LANES
+MAX_REVERSED = 2.0  # up to so many times the credit for the taught sign
+CHECK_POINTS = 3 * VECTOR_WIDTH
 HURDLES = (0.75, 0.85, 1.0)  # of the least check, after each third of the points; each is spread over the whole model
 LAG = 6  # proposals between asking for memory and reading it
 
@@ -36,64 +36,71 @@ class _View(NamedTuple):
 
 
 @inline
-def _view_of(pyramid: Pyramid, level: int, model: Row, at: complex, turn: complex, flipped: bool) -> _View:
+def _view_of(pyramid: Pyramid, level: int, model: Row, position: complex, rotation: complex, flipped: bool) -> _View:
     shrink = 1 / (1 << level)
-    centre, right, down = local_frame(pyramid.plane, at)  # one affine map is exact enough here
+    centre, right, down = plane_to_frame(pyramid.plane, position)  # one affine map is exact enough here
     side, pixel = -1.0 if flipped else 1.0, shrink * model.radius / POSITION_STEPS
-    x_axis, y_axis = carried(turn, right, down), carried(turn * 1j, right, down)
+    x_axis, y_axis = map_direction(rotation, right, down), map_direction(rotation * 1j, right, down)
     per_normal = 1 / (NORMAL_STEPS * math.sqrt((dot(x_axis, x_axis) + dot(y_axis, y_axis)) / 2 + 1e-20))
-    steps = times(x_axis, side * pixel), times(y_axis, pixel), times(y_axis, side * per_normal)
+    steps = scaled(x_axis, side * pixel), scaled(y_axis, pixel), scaled(y_axis, side * per_normal)
     return _View(
-        times(centre, shrink), steps[0], steps[1], steps[2], times(x_axis, -per_normal), 4 * model.threshold**2
+        scaled(centre, shrink), steps[0], steps[1], steps[2], scaled(x_axis, -per_normal), 4 * model.threshold**2
     )
 
 
 @inline
 def _agreement_of_lanes(picture: Grey, view: _View, points: Table, first: int) -> complex:
-    point = points_from(points, first)
-    at = view.centre + times(view.x_step, point.x) + times(view.y_step, point.y)
-    gradient = gradient_near(picture, at)
-    along = cross(gradient, times(view.nx_step, point.nx) + times(view.ny_step, point.ny))
+    point = load_points(points, first)
+    position = view.centre + scaled(view.x_step, point.x) + scaled(view.y_step, point.y)
+    gradient = gradient_near(picture, position)
+    along = cross(gradient, scaled(view.nx_step, point.nx) + scaled(view.ny_step, point.ny))
     value = along * along / (dot(gradient, gradient) + view.floor)
-    value = where(is_inside(picture, at, 0.51), value * value, 0.0)
-    return complex(total(where(along > 0, value * value, 0.0)), total(where(along > 0, 0.0, value * value)))
+    value = where(is_inside(picture, position, 0.51), value * value, 0.0)
+    return complex(vector_sum(where(along > 0, value * value, 0.0)), vector_sum(where(along > 0, 0.0, value * value)))
 
 
-@step
-def agreement(pyramid: Pyramid, model_level: int, model: Row, points: Table, fit: Row) -> complex:
+@subroutine
+def gradient_agreement(pyramid: Pyramid, model_level: int, model: Row, points: Table, hypothesis: Row) -> complex:
     """The sum of cos⁸ of the direction error at the points, damped where the gradient is faint.
 
     The real part counts gradients of the taught sign, and the imaginary part the others.
     """
-    level, both = frame_level(model_level, fit.turn), 0j
-    view = _view_of(pyramid, level, model, complex(fit.at), complex(fit.turn), fit.flipped)
-    for first in range(0, len(points), LANES):
+    level, both = frame_level(model_level, hypothesis.rotation), 0j
+    view = _view_of(
+        pyramid, level, model, complex(hypothesis.position), complex(hypothesis.rotation), hypothesis.flipped
+    )
+    for first in range(0, len(points), VECTOR_WIDTH):
         both += _agreement_of_lanes(pyramid.levels[level], view, points, first)
     return both
 
 
 @inline
-def credit_of(model: Row, both: complex, sign: int) -> float:
+def signed_agreement(model: Row, both: complex, sign: int) -> float:
     chosen, other = (both.real, both.imag) if sign > 0 else (both.imag, both.real)
-    return chosen + (min(REVERSED_CREDIT * other, MOST_REVERSED * chosen) if model.material else 0.0)
+    return chosen + (min(REVERSED_CREDIT * other, MAX_REVERSED * chosen) if model.material else 0.0)
 
 
 @inline
-def _take_hurdle(bank: Bank, pyramid: Pyramid, third: int, least_check: float, one: Row) -> None:
+def _take_hurdle(bank: ModelBank, pyramid: Pyramid, third: int, least_check: float, one: Row) -> None:
     model = bank.models[one.model]
-    level, points = frame_level(model.check_level, one.turn), bank.points[model.checks[0] : model.checks[1]]
-    view = _view_of(pyramid, level, model, complex(one.at), complex(one.turn), one.flipped)
-    both = complex(one.check, one.rank) + _agreement_of_lanes(pyramid.levels[level], view, points, third * LANES)
+    level, points = (
+        frame_level(model.check_level, one.rotation),
+        bank.points[model.check_points[0] : model.check_points[1]],
+    )
+    view = _view_of(pyramid, level, model, complex(one.position), complex(one.rotation), one.flipped)
+    both = complex(one.check, one.rank) + _agreement_of_lanes(pyramid.levels[level], view, points, third * VECTOR_WIDTH)
     one.sign = -1 if model.any_polarity and both.imag > both.real else 1
-    check = credit_of(model, both, one.sign) / max(min(len(points), (third + 1) * LANES), 1)
+    check = signed_agreement(model, both, one.sign) / max(min(len(points), (third + 1) * VECTOR_WIDTH), 1)
     passed, last = check >= HURDLES[third] * least_check, third == len(HURDLES) - 1
     one.check = where(passed and not last, both.real, check)
     one.rank = where(passed, math.sqrt(one.votes) * check**2 if last else both.imag, 0.0)
-    one.sign, one.fate = one.sign * passed, where(passed, Fate.PROPOSED.value, Fate.FAILED_CHECK.value)
+    one.sign, one.status = one.sign * passed, where(passed, Status.PROPOSED.value, Status.FAILED_CHECK.value)
 
 
-@lean_kernel
-def check_proposals(bank: Bank, pyramid: Pyramid, proposals: Table, least_votes: float, least_check: float) -> None:
+@nonallocating_kernel
+def check_proposals(
+    bank: ModelBank, pyramid: Pyramid, proposals: Table, least_votes: float, least_check: float
+) -> None:
     """Check the proposals with enough votes, and give each that passes a rank that rises with its promise."""
     for one in proposals:
         one.rank, one.check, one.sign = 0, 0, one.votes >= least_votes
@@ -104,15 +111,15 @@ def check_proposals(bank: Bank, pyramid: Pyramid, proposals: Table, least_votes:
             if third == 0 and number + 2 * LAG < len(proposals):
                 prefetch(bank.models, proposals[number + 2 * LAG].model)
             if number + LAG < len(proposals) and proposals[number + LAG].sign:
-                first = bank.models[proposals[number + LAG].model].checks[0] + third * LANES
-                for ahead in (0, LANES // 2, LANES - 1):
+                first = bank.models[proposals[number + LAG].model].check_points[0] + third * VECTOR_WIDTH
+                for ahead in (0, VECTOR_WIDTH // 2, VECTOR_WIDTH - 1):
                     prefetch(bank.points, first + ahead)
             if proposals[number].sign:
                 _take_hurdle(bank, pyramid, third, least_check, proposals[number])
 
 
-@lean_kernel
-def sweep_turns(pyramid: Pyramid, models: Table, points: Table, fits: Table) -> None:
+@nonallocating_kernel
+def score_rotations(pyramid: Pyramid, models: Table, points: Table, hypotheses: Table) -> None:
     """Note as their check how some work-level points of one model agree at many poses."""
-    for fit in fits:
-        fit.check = agreement(pyramid, models[0].work_level, models[0], points, fit).real
+    for hypothesis in hypotheses:
+        hypothesis.check = gradient_agreement(pyramid, models[0].work_level, models[0], points, hypothesis).real

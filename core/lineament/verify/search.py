@@ -6,83 +6,89 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.line_pattern import Pattern
-from lineament.model.bank import Bank
-from lineament.refine.hypotheses import Fate, proposals_like
-from lineament.refine.pose import polish
-from lineament.refine.probes import new_bench
+from lineament.extract.line_pattern import LinePattern
+from lineament.model.bank import ModelBank
+from lineament.refine.hypotheses import Status, proposals_from
+from lineament.refine.pose import refine_at_full_resolution
+from lineament.refine.probes import new_scratch
 from lineament.runtime.arrays import Flags, Grey, Ints, Table
-from lineament.runtime.parallel import CORES, shares, together
-from lineament.runtime.stage_timer import Clock
-from lineament.verify.candidates import contenders
-from lineament.verify.cascade import Demands, try_fits
-from lineament.verify.evidence import bar_for
+from lineament.runtime.parallel import CORES, parallel_map, split_range
+from lineament.runtime.stage_timer import StageTimer
+from lineament.verify.candidates import candidate_merits
+from lineament.verify.cascade import Thresholds, run_cascade
+from lineament.verify.evidence import evidence_threshold
 from lineament.verify.gradient_check import check_proposals
-from lineament.verify.hypothesis_table import Ledger, enter
-from lineament.verify.suppression import compete
+from lineament.verify.hypothesis_table import HypothesisTable, add_accepted
+from lineament.verify.suppression import suppress_non_maxima
 
 TRIALS_BETWEEN_LOOKS = 200  # at the clock
-SHARE_OF_BAR = 0.0088  # the least share of an outline that could meet the bar, for each unit of the bar
-INFORMATION_OF_BUSY_BAR = 4.0  # for each unit by which a busy frame raises the bar
+SHARE_OF_THRESHOLD = 0.0088  # the least share of an outline that could meet the bar, for each unit of the bar
+INFORMATION_OF_BUSY_THRESHOLD = 4.0  # for each unit by which a busy frame raises the bar
 CHECK_OF_SHARE = 0.7  # a rough pose checks at about this times the share that is visible
 CONFIRMED_SHARE = 0.98  # of an expected part's outline must be in place to spare it the index and its rivals
 FULL_LEDGER = 0.99
-CHECKS_A_TASK, POLISHES_A_TASK = 1500, 8
-MOST_POSTPONED = 60
+CHECKS_PER_TASK, POLISHES_PER_TASK = 1500, 8
+MAX_POSTPONED = 60
 
 
-class Patience(NamedTuple):
+class FailureBudget(NamedTuple):
     failures: int  # in a row,
-    persistence: float = 0.0  # and so many more for each proposal that passed the check
+    per_proposal: float = 0.0  # and so many more for each proposal that passed the check
 
-    def among(self, proposals: int) -> int:
-        return self.failures + int(proposals * self.persistence)
+    def limit_for(self, proposals: int) -> int:
+        return self.failures + int(proposals * self.per_proposal)
 
 
-class Winners(NamedTuple):
-    fits: Table
+class Accepted(NamedTuple):
+    hypotheses: Table
     support: Grey
 
 
 class Search:
     def __init__(
         self,
-        bank: Bank,
-        pattern: Pattern,
-        ledger: Ledger,
+        bank: ModelBank,
+        pattern: LinePattern,
+        table: HypothesisTable,
         allowed: Flags,
         models: int,
         budget_ms: float | None,
-        clock: Clock,
+        timer: StageTimer,
     ) -> None:
         """`allowed` marks the models that may be proposed, or is empty for all; `models` is their number."""
-        self.bank, self.pattern, self.allowed, self.clock = bank, pattern, allowed, clock
-        self.ledger, self.bench = ledger, new_bench()
-        self.models, self.complete = models, True
+        self.bank, self.pattern, self.allowed, self.timer = bank, pattern, allowed, timer
+        self.table, self.scratch = table, new_scratch()
+        self.model_count, self.complete = models, True
         self.proposed: list[Table] = []  # all, as the check left them
-        self.trials: list[Table] = []  # those that passed it, with their fate
-        self.bar, self.least_share = bar_for(models * pattern.busyness()), SHARE_OF_BAR * bar_for(models)
-        self._budget_ms, self._least_information = budget_ms, INFORMATION_OF_BUSY_BAR * (self.bar - bar_for(models))
+        self.checked_proposals: list[Table] = []  # those that passed it, with their fate
+        self.evidence_threshold, self.least_share = (
+            evidence_threshold(models * pattern.edge_density()),
+            SHARE_OF_THRESHOLD * evidence_threshold(models),
+        )
+        self._budget_ms, self._least_information = (
+            budget_ms,
+            INFORMATION_OF_BUSY_THRESHOLD * (self.evidence_threshold - evidence_threshold(models)),
+        )
 
     @property
-    def tried(self) -> Table:
+    def hypotheses(self) -> Table:
         """The fits that reached the work level."""
-        return self.ledger.fits[: self.ledger.used[0]]
+        return self.table.hypotheses[: self.table.used[0]]
 
     def out_of_time(self) -> bool:
         """Ask before each piece of work: a yes marks the search as cut short."""
-        late = self._budget_ms is not None and self.clock.elapsed_ms > self._budget_ms
+        late = self._budget_ms is not None and self.timer.elapsed_ms > self._budget_ms
         if late:
             self.complete = False
         return late
 
-    def verify(self, proposals: Table, least_votes: float, patience: int) -> None:
+    def verify(self, proposals: Table, least_votes: float, failure_budget: int) -> None:
         """Check the proposals, then try those that pass."""
-        passed = self.checked(proposals, least_votes)
-        self.clock.lap("check", len(passed))
-        self.try_checked(passed, Patience(patience))
+        passed = self.check(proposals, least_votes)
+        self.timer.lap("check", len(passed))
+        self.verify_checked(passed, FailureBudget(failure_budget))
 
-    def checked(self, proposals: Table, least_votes: float) -> Table:
+    def check(self, proposals: Table, least_votes: float) -> Table:
         """Copies of the proposals that pass the cheap test. Any thread may call it."""
 
         def check(share: tuple[int, int]) -> None:
@@ -92,12 +98,12 @@ class Search:
                     self.bank, self.pattern.pyramid, proposals[slice(*share)], float(least_votes), least_check
                 )
 
-        together(check, shares(len(proposals), len(proposals) // CHECKS_A_TASK))
+        parallel_map(check, split_range(len(proposals), len(proposals) // CHECKS_PER_TASK))
         self.proposed.append(proposals)
         return proposals.take(proposals["rank"].nonzero()[0])
 
-    def try_checked(
-        self, proposals: Table, patience: Patience, least_check: float = 0.0, settling: float = 0.0
+    def verify_checked(
+        self, proposals: Table, failure_budget: FailureBudget, least_check: float = 0.0, settling: float = 0.0
     ) -> Table:
         """Refine and judge proposals, the most promising first, until too many fail in a row.
 
@@ -105,59 +111,68 @@ class Search:
         """
         if not len(proposals):
             return proposals
-        ledger, order, before = self.ledger, (-proposals["rank"]).argsort(kind="stable"), len(self.tried)
+        table, order, before = self.table, (-proposals["rank"]).argsort(kind="stable"), len(self.hypotheses)
         due = order[proposals["check"][order] >= least_check] if least_check else order
-        least = CHECK_OF_SHARE * self.least_share, self.least_share, self.bar, self._least_information
-        bands = len(ledger.bands)
-        places = (proposals["at"].imag[due] // ledger.band_px).clip(0, bands - 1) if bands > 1 else None
-        ledger.bands["failures"] = 0
+        least = CHECK_OF_SHARE * self.least_share, self.least_share, self.evidence_threshold, self._least_information
+        bands = len(table.bands)
+        positions = (proposals["position"].imag[due] // table.band_px).clip(0, bands - 1) if bands > 1 else None
+        table.bands["failures"] = 0
 
         def try_band(band: int) -> None:
-            own, bench = due if places is None else due[places == band], new_bench() if band else self.bench
-            demands = Demands(
-                *least, self.pattern.backdrop, settling, patience.among(len(proposals) * len(own) // len(due)), band
+            own, scratch = due if positions is None else due[positions == band], new_scratch() if band else self.scratch
+            thresholds = Thresholds(
+                *least,
+                self.pattern.background_intensity,
+                settling,
+                failure_budget.limit_for(len(proposals) * len(own) // len(due)),
+                band,
             )
             for first in range(0, len(own), TRIALS_BETWEEN_LOOKS):
                 batch = own[first : first + TRIALS_BETWEEN_LOOKS]
-                if self.out_of_time() or try_fits(
-                    self.bank, self.pattern.pyramid, proposals, batch, demands, ledger, bench
+                if self.out_of_time() or run_cascade(
+                    self.bank, self.pattern.pyramid, proposals, batch, thresholds, table, scratch
                 ) < len(batch):
                     return
 
         for parity in range(min(bands, 2) if len(due) else 0):
-            together(try_band, range(parity, bands, 2))
-        self.complete &= len(self.tried) < FULL_LEDGER * len(ledger.fits)
-        self.trials.append(proposals)
-        self.clock.lap("judge", len(self.tried) - before)
-        untried: Ints = order[proposals["fate"][order] == Fate.PROPOSED.value]
-        return proposals.take(untried[: MOST_POSTPONED * bands])
+            parallel_map(try_band, range(parity, bands, 2))
+        self.complete &= len(self.hypotheses) < FULL_LEDGER * len(table.hypotheses)
+        self.checked_proposals.append(proposals)
+        self.timer.lap("verify", len(self.hypotheses) - before)
+        untried: Ints = order[proposals["status"][order] == Status.PROPOSED.value]
+        return proposals.take(untried[: MAX_POSTPONED * bands])
 
     def confirm(self, expected: Table) -> None:
         """Try fits of an earlier frame where they are now expected."""
-        self.try_checked(self.checked(proposals_like(expected), 0.0), Patience(len(expected)), settling=CONFIRMED_SHARE)
+        self.verify_checked(
+            self.check(proposals_from(expected), 0.0), FailureBudget(len(expected)), settling=CONFIRMED_SHARE
+        )
 
-    def adopt(self, winners: Winners) -> None:
+    def adopt(self, winners: Accepted) -> None:
         """Take over the verdicts of an earlier frame that has not changed where they lie."""
-        enter(self.bank, self.pattern.pyramid.plane, winners.fits, winners.support, self.ledger)
+        add_accepted(self.bank, self.pattern.pyramid.plane, winners.hypotheses, winners.support, self.table)
 
-    def winners(self) -> Winners:
+    def select(self) -> Accepted:
         """The accepted fits that keep their edges in competition, polished at full size."""
-        merits = contenders(self.bank, self.pattern.pyramid.plane, self.ledger)
+        merits = candidate_merits(self.bank, self.pattern.pyramid.plane, self.table)
         order = (-merits).argsort(kind="stable")[: np.count_nonzero(merits)]
-        numbers = compete(self.bank, self.pattern.pyramid.plane, self.ledger, order)
-        winners = Winners(self.ledger.fits.take(numbers), self.ledger.support[numbers])
-        self.clock.lap("compete", len(numbers))
+        numbers = suppress_non_maxima(self.bank, self.pattern.pyramid.plane, self.table, order)
+        winners = Accepted(self.table.hypotheses.take(numbers), self.table.support[numbers])
+        self.timer.lap("suppression", len(numbers))
 
         def polish_share(share: tuple[int, int]) -> None:
-            polish(
-                self.bank, self.pattern.pyramid, winners.fits[slice(*share)], new_bench() if share[0] else self.bench
+            refine_at_full_resolution(
+                self.bank,
+                self.pattern.pyramid,
+                winners.hypotheses[slice(*share)],
+                new_scratch() if share[0] else self.scratch,
             )
 
-        together(polish_share, shares(len(numbers), min(len(numbers) // POLISHES_A_TASK, CORES)))
-        self.clock.lap("polish", len(numbers))
+        parallel_map(polish_share, split_range(len(numbers), min(len(numbers) // POLISHES_PER_TASK, CORES)))
+        self.timer.lap("final_refinement", len(numbers))
         return winners
 
 
-def searched(live: Flags, search: Search) -> Flags:
+def searched_models(live: Flags, search: Search) -> Flags:
     """The models that a search may propose."""
     return live & search.allowed if len(search.allowed) else live

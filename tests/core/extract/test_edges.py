@@ -8,16 +8,16 @@ from scipy import ndimage
 
 from lineament.extract.contours import link_edges, trace_contours
 from lineament.extract.edges import ROW_STRIDE, TILE_PX, all_tiles, find_edges
-from lineament.extract.line_pattern import Pattern, cells_of
+from lineament.extract.line_pattern import LinePattern, cells_of_box
 from lineament.extract.pyramid import build_pyramid
-from lineament.geometry.plane import FLAT
+from lineament.geometry.plane import IDENTITY_PLANE
 from lineament_tools.simulation import CLEAN, Part, disc, part, photograph, washer
 from tests.core.truth import at, texture
 
 
 def edges_of(picture, threshold=2.0, tiles=None, most=10**5):
     tiles = all_tiles(picture) if tiles is None else tiles
-    return find_edges(build_pyramid(picture).sharp, tiles, threshold, most)
+    return find_edges(build_pyramid(picture).frame, tiles, threshold, most)
 
 
 def each(contours):
@@ -43,7 +43,7 @@ def test_edges_are_the_ridges_of_the_gradient(shape):
     picture = texture(64, 0, 1.5)[: shape[0], : shape[1]]
     edges, (pixels, places, gradients) = edges_of(picture, 20.0), plain_edges(picture, 20.0).T
     assert edges["pixel"].tolist() == pixels.real.tolist()
-    assert edges["at"] == pytest.approx(places, abs=1e-3)
+    assert edges["position"] == pytest.approx(places, abs=1e-3)
     assert edges["normal"] * edges["strength"] == pytest.approx(gradients, abs=1e-3)
 
 
@@ -66,7 +66,7 @@ def test_links_are_mutual_and_short_and_keep_the_light_on_their_left(seed):
         assert len(linked) > 0.6 * len(edges)
         assert np.array_equal(links[links[linked, ahead], 1 - ahead], linked)
     tails, heads = edges[links[:, 0] >= 0], edges[links[links[:, 0] >= 0, 0]]
-    steps = heads["at"] - tails["at"]
+    steps = heads["position"] - tails["position"]
     assert abs(steps).max() < 4
     assert ((steps * -1j * (tails["normal"] + heads["normal"]).conj()).real > 0).all()
 
@@ -74,13 +74,13 @@ def test_links_are_mutual_and_short_and_keep_the_light_on_their_left(seed):
 def test_a_washer_is_two_evenly_sampled_loops():
     centre = 50.3 + 49.6j
     picture = photograph([at(washer(80, 40), centre.real, centre.imag)], (100, 100), CLEAN)
-    contours = trace_contours(edges_of(picture), 0, FLAT)
+    contours = trace_contours(edges_of(picture), 0, IDENTITY_PLANE)
     assert contours.closed.tolist() == [True, True]
     for points, radius, outwards in zip(sorted(each(contours), key=len), (20, 40), (-1, 1), strict=True):
-        arms = points["at"] - centre
+        arms = points["position"] - centre
         assert len(points) == pytest.approx(2 * np.pi * radius, abs=1.5)
         assert abs(arms) == pytest.approx(radius, abs=0.1)
-        assert abs(np.diff(points["at"])) == pytest.approx(1, abs=0.01)
+        assert abs(np.diff(points["position"])) == pytest.approx(1, abs=0.01)
         assert points["normal"] == pytest.approx(outwards * arms / abs(arms), abs=0.04)
 
 
@@ -89,23 +89,23 @@ def test_each_ring_of_a_part_is_one_closed_contour_at_any_angle(index):
     shape = Part("blunt", part(index, size=160).shape.buffer(1.5).buffer(-1.5))  # a contour may end in a sharp notch
     for angle in range(0, 90, 13):
         placed = at(shape, 100, 100, angle)
-        contours = trace_contours(edges_of(photograph([placed], (200, 200), CLEAN)), 0, FLAT)
+        contours = trace_contours(edges_of(photograph([placed], (200, 200), CLEAN)), 0, IDENTITY_PLANE)
         assert contours.closed.tolist() == [True] * (1 + len(placed.shape.interiors))
-        places = shapely.points(contours.points["at"].real, contours.points["at"].imag)
+        places = shapely.points(contours.points["position"].real, contours.points["position"].imag)
         assert np.percentile(shapely.distance(placed.shape.boundary, places), 80) < 0.15
 
 
 def test_a_contour_that_the_border_cuts_is_open_and_a_slight_one_is_dropped():
     edges = edges_of(photograph([at(disc(60), 0, 50), at(disc(8), 70, 50, tone=160)], (100, 100), CLEAN))
-    assert trace_contours(edges, 0, FLAT).closed.tolist() == [False, True]
-    assert trace_contours(edges, 0, FLAT, 1000.0).closed.tolist() == [False]
-    assert len(trace_contours(edges[:0], 0, FLAT).points) == 0
+    assert trace_contours(edges, 0, IDENTITY_PLANE).closed.tolist() == [False, True]
+    assert trace_contours(edges, 0, IDENTITY_PLANE, 1000.0).closed.tolist() == [False]
+    assert len(trace_contours(edges[:0], 0, IDENTITY_PLANE).points) == 0
 
 
 @pytest.mark.parametrize("level", range(4))
 def test_every_level_puts_a_disc_in_the_same_place(level):
     picture = photograph([at(disc(160), 120.3, 110.8)], (251, 230), CLEAN)
-    arms = Pattern(build_pyramid(picture), 3.0).contours(level).points["at"] * 2**level - (120.3 + 110.8j)
+    arms = LinePattern(build_pyramid(picture), 3.0).contours(level).points["position"] * 2**level - (120.3 + 110.8j)
     (x, y), sides, _ = cv2.fitEllipse(np.column_stack([arms.real, arms.imag]))
     assert (x, y) == pytest.approx((0, 0), abs=0.03 * 2**level)
     assert sides == pytest.approx((160, 160), abs=0.15 * 2**level)
@@ -114,7 +114,7 @@ def test_every_level_puts_a_disc_in_the_same_place(level):
 @pytest.mark.parametrize("level", range(3))
 def test_a_narrowed_pattern_holds_the_contours_of_its_cells_only(level):
     picture = photograph([at(disc(40), 60, 60), at(disc(40), 260, 60)], (320, 128), CLEAN)
-    whole, narrowed = (Pattern(build_pyramid(picture), 3.0) for _ in range(2))
-    narrowed.narrow(cells_of((235, 35, 50, 50), picture.shape))
+    whole, narrowed = (LinePattern(build_pyramid(picture), 3.0) for _ in range(2))
+    narrowed.restrict(cells_of_box((235, 35, 50, 50), picture.shape))
     points = whole.contours(level).points
-    assert np.array_equal(narrowed.contours(level).points, points[points["at"].real * 2**level > 160])
+    assert np.array_equal(narrowed.contours(level).points, points[points["position"].real * 2**level > 160])

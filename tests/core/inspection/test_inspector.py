@@ -384,7 +384,7 @@ def test_an_extra_hole_hard_by_a_corner_fails(wall_px):
 def test_stark_edges_need_no_network_but_a_spot_among_them_does(look, monkeypatch):
     asked = []
     monkeypatch.setattr(
-        sampler, "read", lambda design, *rest: asked.append(design.name) or prediction.read(design, *rest)
+        sampler, "predict", lambda design, *rest: asked.append(design.name) or prediction.predict(design, *rest)
     )
     assert inspect(frame(look=look), drawn(), POSE).passed
     assert not asked

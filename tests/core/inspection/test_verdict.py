@@ -4,7 +4,7 @@ import pytest
 
 from lineament.errors import LineamentError
 from lineament.inspection.verdict import parse_expected, verdict_of
-from lineament.records import Defect, Detection, Inspection, Reading, Result, Unknown
+from lineament.records import Defect, Detection, GaugeReading, Inspection, Result, Unknown
 
 GOOD = Detection("plate", 10, 20, 0, 1, False, 0.9, 1, 1.0)
 HOLE = Defect("missing_hole", 1, 2, 8, 8)
@@ -28,7 +28,7 @@ def one(**changes):
         (one(visible=0.7), ["unseen"]),
         (one(inspection=Inspection(False, 0.2, 0.01)), ["unseen"]),
         (one(inspection=Inspection(False, 4, 0, (HOLE,))), ["defective"]),
-        (one(inspection=Inspection(False, 0.2, 0, (), (Reading("bore", None, "mm", False),))), ["gauge"]),
+        (one(inspection=Inspection(False, 0.2, 0, (), (GaugeReading("bore", None, "mm", False),))), ["gauge"]),
     ],
 )
 def test_what_fails_a_frame(result, reasons):

@@ -7,15 +7,15 @@ import pytest
 import shapely
 
 from lineament.extract.contours import CONTOUR_POINT
-from lineament.extract.segments import STRETCH
-from lineament.model.model import HEADER
+from lineament.extract.segments import CHAIN
+from lineament.model.model import MODEL_HEADER
 from lineament.propose.clemens import pose_array
 from lineament.propose.clemens.features import Kind, find_features
 from lineament.propose.clemens.matches import extend, initial_matches
-from lineament.propose.clemens.method import ALGORITHMS, Scenery
-from lineament.runtime.stage_timer import Clock
+from lineament.propose.clemens.method import ALGORITHMS, FrameFeatures
+from lineament.runtime.stage_timer import StageTimer
 
-ANY_ANGLE = np.zeros(1, HEADER)
+ANY_ANGLE = np.zeros(1, MODEL_HEADER)
 PLATE = shapely.Polygon([(0, 0), (90, 0), (90, 25), (55, 30), (60, 70), (30, 50), (0, 60)]).buffer(2)
 
 
@@ -29,9 +29,9 @@ def path_of(shape):
 
 def features_of(*paths, closed=True):
     ends = np.cumsum([0, *map(len, paths)])
-    points, stretches = np.zeros(ends[-1], CONTOUR_POINT), np.zeros(len(paths), STRETCH)
+    points, stretches = np.zeros(ends[-1], CONTOUR_POINT), np.zeros(len(paths), CHAIN)
     runs = np.concatenate([np.roll(path, -1) - np.roll(path, 1) if closed else np.gradient(path) for path in paths])
-    points["at"], points["normal"] = np.concatenate(paths), -1j * runs / abs(runs)
+    points["position"], points["normal"] = np.concatenate(paths), -1j * runs / abs(runs)
     stretches["first"], stretches["last"], stretches["closed"] = ends[:-1], ends[1:], closed
     return find_features(points, stretches)
 
@@ -44,7 +44,7 @@ def of_kind(features, kind):
 def test_a_rectangle_has_four_tips_and_four_lines_wherever_its_contour_starts(start):
     features = features_of(np.roll(path_of(shapely.box(0, 0, 60, 30)), start))
     assert np.bincount(features.table["kind"]).tolist() == [4, 0, 0, 0, 0, 4, 4]
-    assert abs(of_kind(features, Kind.TIP)["at"][:, None] - [0, 60, 30j, 60 + 30j]).min(0).max() < 0.5
+    assert abs(of_kind(features, Kind.TIP)["position"][:, None] - [0, 60, 30j, 60 + 30j]).min(0).max() < 0.5
     assert sorted(of_kind(features, Kind.LINE_END)["value"]) == pytest.approx([24, 24, 54, 54], abs=2.5)
 
 
@@ -79,11 +79,11 @@ def test_a_seed_is_extended_as_far_as_the_contours_agree():
     model, path = features_of(path_of(PLATE)), path_of(PLATE | shapely.Point(75, 50).buffer(28))
     frame = features_of(path)
     same = np.argwhere(
-        (abs(model.table["at"][:, None] - frame.table["at"]) < 1.5)
+        (abs(model.table["position"][:, None] - frame.table["position"]) < 1.5)
         & (model.table["kind"][:, None] == frame.table["kind"])
     )
-    same = same[abs(model.table["at"][same[:, 0]] - (75 + 50j)) > 31]  # clear of the cover
-    seed = same[abs(model.table["at"][same[:, 0]]).argmin()]
+    same = same[abs(model.table["position"][same[:, 0]] - (75 + 50j)) > 31]  # clear of the cover
+    seed = same[abs(model.table["position"][same[:, 0]]).argmin()]
     found = extend(model, frame, seed[None].astype(np.int32)).matches
     assert set(map(tuple, same.tolist())) <= set(map(tuple, found.tolist()))
     assert 8 < len(found) <= len(same) + 3
@@ -96,7 +96,7 @@ def test_a_match_votes_along_a_helix():
     array = pose_array.fill(model, model, np.array([[0, 0]], np.int32))
     keys = array.buckets["key"][array.buckets["count"] > 0]
     origins = ((keys % 2**20 - 2**19 + 0.5) + 1j * ((keys >> 20) % 2**20 - 2**19 + 0.5)) * array.side
-    angles, at = np.radians(((keys >> 40) + 0.5) * 10), model.table["at"][0]
+    angles, at = np.radians(((keys >> 40) + 0.5) * 10), model.table["position"][0]
     assert len(set(keys >> 40)) >= 3
     assert abs(origins + np.exp(1j * angles) * at - at).max() < 1.5 * array.side
 
@@ -107,8 +107,10 @@ def test_each_algorithm_joins_the_pieces_of_two_covered_instances(algorithm):
     pieces = [at + turn * np.roll(path, -first)[:100] for at, turn in poses for first in (-30, 140)]
     model, frame = features_of(path), features_of(*pieces, closed=False)
     matches = initial_matches(model.table, frame.table, ANY_ANGLE, 10**6)
-    best = ALGORITHMS[algorithm](model, Scenery(frame), matches, Clock()).hypotheses.best(2)
-    for pose, mapping, (at, turn) in zip(*(one[np.argsort(best.poses["at"].imag)] for one in best), poses, strict=True):
-        assert abs(pose["at"] - at) < 1.5
-        assert abs(pose["turn"] - turn) < 0.02
+    best = ALGORITHMS[algorithm](model, FrameFeatures(frame), matches, StageTimer()).hypotheses.best(2)
+    for pose, mapping, (at, turn) in zip(
+        *(one[np.argsort(best.poses["position"].imag)] for one in best), poses, strict=True
+    ):
+        assert abs(pose["position"] - at) < 1.5
+        assert abs(pose["rotation"] - turn) < 0.02
         assert len(set(frame.table["first"][mapping[mapping >= 0]])) == 2

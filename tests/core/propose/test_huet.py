@@ -10,7 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from lineament.extract.contours import CONTOUR_POINT
-from lineament.extract.segments import STRETCH, Lines, lines_of, polygonise
+from lineament.extract.segments import CHAIN, Lines, lines_of, polygonise
 from lineament.propose.huet import hausdorff as level_2
 from lineament.propose.huet.alignment import alignments
 from lineament.propose.huet.graph import Graphs, complete_graphs, delaunay_graphs, nearest_graphs
@@ -31,8 +31,8 @@ def scattered(seed, count=30):
 
 
 def cut(path, closed=True):
-    points, stretches = np.zeros(len(path), CONTOUR_POINT), np.zeros(1, STRETCH)
-    points["at"], stretches["last"], stretches["closed"], stretches["zoom"] = path, len(path), closed, 1
+    points, stretches = np.zeros(len(path), CONTOUR_POINT), np.zeros(1, CHAIN)
+    points["position"], stretches["last"], stretches["closed"], stretches["pixel_size"] = path, len(path), closed, 1
     return polygonise(points, stretches, 1)
 
 
@@ -203,7 +203,7 @@ def test_matching_recovers_a_shuffled_pattern_and_its_pose(attributes, persisten
     assert score == pytest.approx(1, abs=0.01)
     assert match(nearest_graphs(lines_of(scattered(4))), model, attributes).score < 0.5
     pose = alignments(query, model, labels, (0.5, 2))[0]
-    assert (pose.at, pose.turn, pose.votes) == pytest.approx((40j, turn, 30), abs=1e-3)
+    assert (pose.position, pose.rotation, pose.votes) == pytest.approx((40j, turn, 30), abs=1e-3)
 
 
 def test_structure_mends_matches_that_the_attributes_get_wrong():

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from lineament.extract.descriptors import DIMENSIONS, PATCH, PIECE, WINDOW
-from lineament.model.model import ENTRY_STEPS, FLIPPED, HEADER, SCALE_STEPS_AN_OCTAVE, UNIT_SCALE_CODE
-from lineament.propose.indexed.index import REACH, VOTE, cast_votes, count_votes
-from lineament.propose.indexed.kd_tree import PAYLOAD, plant
+from lineament.extract.descriptors import DESCRIPTOR_LENGTH, LOCAL_FEATURE, PATCH, WINDOW
+from lineament.model.model import ENTRY_STEPS, FLIPPED, MODEL_HEADER, SCALE_STEPS_PER_OCTAVE, UNIT_SCALE_CODE
+from lineament.propose.indexed.index import REACH, VOTE, cast_votes, cluster_votes
+from lineament.propose.indexed.kd_tree import PAYLOAD, build_tree
 
 EVERY_MODEL = np.zeros(0, np.bool_)
 
 
 def headers(count, symmetry=1):
-    models = np.zeros(count, HEADER)
-    models["radius"], models["symmetry"], models["angle_reach"] = 50, symmetry, 4
+    models = np.zeros(count, MODEL_HEADER)
+    models["radius"], models["symmetry"], models["half_angle_range"] = 50, symmetry, 4
     return models
 
 
@@ -21,14 +21,19 @@ def entries(count, seed=0, first=0, spread=30):
     """Each belongs to a model of its own, so that a vote names its entry."""
     payloads = np.zeros(count, PAYLOAD)
     payloads["model"], payloads["variant"] = first + np.arange(count), UNIT_SCALE_CODE
-    codes = np.random.default_rng(seed).normal(0, spread, (count, DIMENSIONS))
+    codes = np.random.default_rng(seed).normal(0, spread, (count, DESCRIPTOR_LENGTH))
     return codes.clip(-127, 127).astype(np.int8), payloads
 
 
 def pieces_with(codes):
     """Each lies at its own number, so that a vote names its piece."""
-    pieces = np.zeros(len(codes), PIECE)
-    pieces["code"], pieces["kind"], pieces["direction"], pieces["at"] = codes, WINDOW, 1, np.arange(len(codes))
+    pieces = np.zeros(len(codes), LOCAL_FEATURE)
+    pieces["descriptor"], pieces["kind"], pieces["direction"], pieces["position"] = (
+        codes,
+        WINDOW,
+        1,
+        np.arange(len(codes)),
+    )
     return pieces
 
 
@@ -37,7 +42,7 @@ def nearest(tree, codes, leaves, allowed=EVERY_MODEL):
     models = headers(tree.payloads["model"].max() + 1)
     votes = cast_votes(tree, WINDOW, pieces_with(codes), models, allowed, leaves, 1)
     found = np.full(len(codes), -1)
-    found[votes["at"].real.astype(int)] = votes["model"]
+    found[votes["position"].real.astype(int)] = votes["model"]
     return found
 
 
@@ -49,7 +54,7 @@ def disturbed(codes, spread):
 @pytest.mark.parametrize("share", [1.0, 0.4])
 def test_a_search_of_every_leaf_is_exact(count, share):
     codes, payloads = entries(count, spread=8)
-    queries, tree = disturbed(codes[np.arange(200) % count], 7), plant(codes, payloads)
+    queries, tree = disturbed(codes[np.arange(200) % count], 7), build_tree(codes, payloads)
     allowed = np.random.default_rng(2).random(count) < share
     distances = np.where(allowed, np.linalg.norm(queries[:, None] * 1.0 - codes, axis=2), np.inf)
     found, least = nearest(tree, queries, len(tree.splits), allowed), distances.min(1)
@@ -59,7 +64,7 @@ def test_a_search_of_every_leaf_is_exact(count, share):
 
 def test_a_large_tree_finds_every_entry_and_more_leaves_find_more_neighbours():
     codes, payloads = entries(20_000)
-    tree, numbers = plant(codes, payloads), np.arange(len(codes))
+    tree, numbers = build_tree(codes, payloads), np.arange(len(codes))
     assert (nearest(tree, codes, 1) == numbers).mean() > 0.99
     one, two, six = ((nearest(tree, disturbed(codes, 3), leaves) == numbers).mean() for leaves in (1, 2, 6))
     assert 0.5 < one < two < six
@@ -70,7 +75,7 @@ def test_a_large_tree_finds_every_entry_and_more_leaves_find_more_neighbours():
 def test_a_tree_planted_onto_another_holds_the_kept_and_the_new_entries(old, new):
     (old_codes, old_payloads), (new_codes, new_payloads) = entries(old), entries(new, 1, old)
     keep = (np.arange(old + new) % 3 != 1) | (np.arange(old + new) >= old)
-    tree = plant(new_codes, new_payloads, plant(old_codes, old_payloads), keep)
+    tree = build_tree(new_codes, new_payloads, build_tree(old_codes, old_payloads), keep)
     assert sorted(tree.payloads["model"]) == np.flatnonzero(keep).tolist()
     found = nearest(tree, np.r_[old_codes, new_codes], 2)
     assert (found == np.where(keep, np.arange(old + new), -1)).mean() > 0.995
@@ -78,7 +83,7 @@ def test_a_tree_planted_onto_another_holds_the_kept_and_the_new_entries(old, new
 
 def test_a_tree_of_equal_codes_still_answers():
     codes, payloads = entries(5000, spread=0)
-    assert (nearest(plant(codes, payloads), codes[:3], 2) >= 0).all()
+    assert (nearest(build_tree(codes, payloads), codes[:3], 2) >= 0).all()
 
 
 def test_a_vote_is_the_pose_that_lays_its_entry_on_the_piece():
@@ -86,19 +91,21 @@ def test_a_vote_is_the_pose_that_lays_its_entry_on_the_piece():
     octaves, flipped = rng.integers(-2, 3, 30) / 2, rng.random(30) < 0.5
     payloads["x"], payloads["y"] = rng.integers(-90, 90, (2, 30))
     payloads["direction"] = rng.integers(256, size=30)
-    payloads["variant"] = UNIT_SCALE_CODE + SCALE_STEPS_AN_OCTAVE * octaves + FLIPPED * flipped
-    pieces, tree = pieces_with(codes), plant(codes, payloads)
-    pieces["at"], pieces["direction"] = rng.uniform(0, 500, (30, 2)) @ [1, 1j], np.exp(1j * rng.uniform(0, 7, 30))
+    payloads["variant"] = UNIT_SCALE_CODE + SCALE_STEPS_PER_OCTAVE * octaves + FLIPPED * flipped
+    pieces, tree = pieces_with(codes), build_tree(codes, payloads)
+    pieces["position"], pieces["direction"] = rng.uniform(0, 500, (30, 2)) @ [1, 1j], np.exp(1j * rng.uniform(0, 7, 30))
     votes = cast_votes(tree, WINDOW, pieces, headers(30), EVERY_MODEL, 2, 4)
     assert (votes["model"].tolist(), votes["flipped"].tolist()) == (list(range(30)), flipped.tolist())
     arms, headings = (payloads["x"] + 1j * payloads["y"]) * 50 / ENTRY_STEPS, payloads["direction"] / 256
-    assert votes["at"] + votes["turn"] * arms == pytest.approx(pieces["at"], abs=1e-3)
-    assert votes["turn"] * np.exp(2j * np.pi * headings) == pytest.approx(2**octaves * pieces["direction"], abs=1e-4)
+    assert votes["position"] + votes["rotation"] * arms == pytest.approx(pieces["position"], abs=1e-3)
+    assert votes["rotation"] * np.exp(2j * np.pi * headings) == pytest.approx(
+        2**octaves * pieces["direction"], abs=1e-4
+    )
     assert len(cast_votes(tree, PATCH, pieces, headers(30), EVERY_MODEL, 2, 4)) == 0
 
 
 def counted(votes, models):
-    return count_votes(np.frombuffer(bytearray(votes.tobytes()), VOTE), models)
+    return cluster_votes(np.frombuffer(bytearray(votes.tobytes()), VOTE), models)
 
 
 def test_votes_that_agree_become_one_fit_at_their_mean():
@@ -106,31 +113,31 @@ def test_votes_that_agree_become_one_fit_at_their_mean():
     poses += [(0, False, 200 + 40j, -1)]
     rng, votes = np.random.default_rng(0), np.zeros(100, VOTE)
     cluster = rng.integers(len(poses), size=len(votes))
-    for column, field in enumerate(["model", "flipped", "at", "turn"]):
+    for column, field in enumerate(["model", "flipped", "position", "rotation"]):
         votes[field] = [poses[number][column] for number in cluster]
-    votes["at"] += rng.normal(0, 0.7, (100, 2)) @ [1, 1j]
-    votes["turn"] *= np.exp(1j * rng.normal(0, 0.02, 100))
+    votes["position"] += rng.normal(0, 0.7, (100, 2)) @ [1, 1j]
+    votes["rotation"] *= np.exp(1j * rng.normal(0, 0.02, 100))
     votes["weight"] = rng.choice([0.5, 1], 100)
     fits = counted(votes, headers(2))
     assert len(fits) == len(poses)
     for fit, number in zip(fits, dict.fromkeys(cluster), strict=True):
         own = votes[cluster == number]
         assert (fit["model"], fit["flipped"], fit["votes"]) == (*poses[number][:2], own["weight"].sum())
-        for field in ("at", "turn"):
+        for field in ("position", "rotation"):
             assert fit[field] == pytest.approx(np.average(own[field], weights=own["weight"]), abs=1e-3)
 
 
 def test_votes_for_a_round_part_agree_at_any_turn():
     votes = np.zeros(12, VOTE)
-    votes["at"], votes["turn"], votes["weight"] = 40 + 40j, np.exp(2j * np.pi * np.arange(12) / 12), 1
+    votes["position"], votes["rotation"], votes["weight"] = 40 + 40j, np.exp(2j * np.pi * np.arange(12) / 12), 1
     (fit,) = counted(votes, headers(1, symmetry=0))
-    assert (fit["votes"], abs(fit["turn"])) == pytest.approx((12, 1))
+    assert (fit["votes"], abs(fit["rotation"])) == pytest.approx((12, 1))
 
 
 def test_votes_that_agree_are_counted_together_wherever_they_lie():
     votes = np.zeros(2, VOTE)
-    votes["turn"], votes["weight"], split = 1, 1, []
+    votes["rotation"], votes["weight"], split = 1, 1, []
     for place in range(400):
-        votes["at"] = np.array([place - 0.5, place + 0.5]) * (1 + 1j)
+        votes["position"] = np.array([place - 0.5, place + 0.5]) * (1 + 1j)
         split += [place] * (len(counted(votes, headers(1))) > 1)
     assert split == []

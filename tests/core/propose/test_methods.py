@@ -8,7 +8,7 @@ import pytest
 from lineament.learn.learn import learn
 from lineament.options import MatchOptions, SearchOptions
 from lineament.recogniser import Recogniser
-from lineament.records import Pose, wrapped
+from lineament.records import Pose, wrap_degrees
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Placed
 
@@ -20,7 +20,7 @@ def taught(parts, **options):
     recogniser = Recogniser(
         learn(part.name, simulation.teach_picture(part), options=MatchOptions(**options)) for part in parts
     )
-    recogniser.methods.index = {}
+    recogniser.proposers.index = {}
     return recogniser
 
 
@@ -36,7 +36,7 @@ def assert_found(result, truth):
         assert (one.model, one.flipped) == (placed.part.name, placed.pose.flipped)
         assert (one.x, one.y) == pytest.approx((placed.pose.x, placed.pose.y), abs=0.5)
         assert one.scale == pytest.approx(placed.pose.scale, abs=0.01)
-        assert placed.part.symmetry != 1 or abs(wrapped(one.angle - placed.pose.angle)) < 0.5
+        assert placed.part.symmetry != 1 or abs(wrap_degrees(one.angle - placed.pose.angle)) < 0.5
 
 
 @pytest.mark.parametrize("method", METHODS)

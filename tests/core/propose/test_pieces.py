@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import fft
 
-from lineament.extract.descriptors import PATCH, WINDOW, WINDOW_POINTS, WINDOW_SPAN_PX, WINDOW_STEP_PX, describe_pieces
-from lineament.extract.line_pattern import Pattern
+from lineament.extract.descriptors import PATCH, WINDOW, WINDOW_POINTS, WINDOW_SPAN_PX, WINDOW_STEP_PX, compute_features
+from lineament.extract.line_pattern import LinePattern
 from lineament.extract.pyramid import build_pyramid
-from lineament.geometry.plane import FLAT
+from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.propose.indexed.index import REACH
 from lineament_tools.simulation import CLEAN, bar, part, photograph
 from tests.core.truth import at
@@ -19,10 +19,10 @@ SIZE = (200, 200)
 
 def pieces_of(placed, kind, look=CLEAN, level=1):
     pyramid = build_pyramid(photograph([placed], SIZE, look))
-    contours = Pattern(pyramid, 2.0).contours(level)
-    return describe_pieces(
+    contours = LinePattern(pyramid, 2.0).contours(level)
+    return compute_features(
         pyramid.levels[level],
-        FLAT,
+        IDENTITY_PLANE,
         contours,
         np.full(len(contours.points), 1 << kind, np.uint8),
         0,
@@ -32,17 +32,17 @@ def pieces_of(placed, kind, look=CLEAN, level=1):
 
 def test_a_window_is_the_cosine_transform_of_its_points_in_their_own_frame():
     pyramid = build_pyramid(photograph([at(part(4, size=160), 100, 100, 10)], SIZE, CLEAN))
-    contours = Pattern(pyramid, 2.0).contours(1)
-    ring, codes, bends = contours.points["at"][: contours.starts[1]], [], []
+    contours = LinePattern(pyramid, 2.0).contours(1)
+    ring, codes, bends = contours.points["position"][: contours.starts[1]], [], []
     for middle in range(len(ring)):
         chosen = (np.arange(len(contours.points)) == middle).astype(np.uint8)
         points = ring.take(middle - WINDOW_SPAN_PX // 2 + WINDOW_STEP_PX * np.arange(WINDOW_POINTS), mode="wrap")
         modes = fft.dct(points.astype(complex), norm="ortho")
         direction = modes[1] / abs(modes[1])
-        for piece in describe_pieces(pyramid.levels[1], FLAT, contours, chosen, 0, len(chosen)):
-            assert piece["at"] == pytest.approx(2 * points.mean(), abs=1e-3)
+        for piece in compute_features(pyramid.levels[1], IDENTITY_PLANE, contours, chosen, 0, len(chosen)):
+            assert piece["position"] == pytest.approx(2 * points.mean(), abs=1e-3)
             assert piece["direction"] == pytest.approx(direction, abs=1e-4)
-            codes.append(piece["code"])
+            codes.append(piece["descriptor"])
             bends.append([*(modes[2:8] / direction).imag, *(modes[1:7] / direction).real])
     assert len(codes) > 0.8 * len(ring)
     codes, bends = np.array(codes, float), np.array(bends)
@@ -59,8 +59,8 @@ def test_pieces_move_with_the_part_and_keep_their_codes_in_other_light(kind, ind
     for angle in (17, 90, -131):
         after = pieces_of(at(shape, 98.6, 101.3, angle), kind, replace(CLEAN, ground=110, part=60))
         turn = np.exp(-1j * np.radians(angle))
-        gaps = abs((98.6 + 101.3j + turn * (before["at"] - (100 + 100j)))[:, None] - after["at"])
-        distances = np.linalg.norm(before["code"][:, None] * 1.0 - after["code"], axis=2)
+        gaps = abs((98.6 + 101.3j + turn * (before["position"] - (100 + 100j)))[:, None] - after["position"])
+        distances = np.linalg.norm(before["descriptor"][:, None] * 1.0 - after["descriptor"], axis=2)
         alike = (gaps < 2) & (abs((turn * before["direction"])[:, None] - after["direction"]) < 0.3)
         assert (alike & (distances < REACH[kind])).any(1).mean() > 0.85
         assert np.median(distances[alike]) < np.median(distances) / 3
@@ -70,4 +70,4 @@ def test_pieces_move_with_the_part_and_keep_their_codes_in_other_light(kind, ind
 def test_a_straight_edge_gives_no_piece(kind):
     for angle in (0, 20, 45):
         pieces = pieces_of(at(bar(600, 100), 100, 100, angle), kind)
-        assert not (abs(pieces["at"] - (100 + 100j)) < 80).any()
+        assert not (abs(pieces["position"] - (100 + 100j)) < 80).any()

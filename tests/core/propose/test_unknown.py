@@ -57,7 +57,7 @@ def test_an_object_that_stays_in_view_is_not_asked_about_again(recogniser, parts
 
     def similar(box):
         search = recogniser.begin(oversize.image, SearchOptions())
-        return recogniser.methods.run("auto", search, (Unknown(box, ("remembered",)),))[0].similar[0]
+        return recogniser.proposers.run("auto", search, (Unknown(box, ("remembered",)),))[0].similar[0]
 
     assert similar((x - 17, y, width, height + 1)) == "remembered"
     assert similar((x, y, width // 2, height)) == similar((x - 200, y, width, height)) == parts[4].name
@@ -65,7 +65,7 @@ def test_an_object_that_stays_in_view_is_not_asked_about_again(recogniser, parts
 
 def test_what_the_index_misses_and_the_three_levels_recognise_is_a_detection(models, parts, scene):
     recogniser = Recogniser(models)
-    recogniser.methods.stock = recogniser.methods.stock._replace(trees={})
+    recogniser.proposers.statistics = recogniser.proposers.statistics._replace(trees={})
     result = recogniser.find(scene.image)
     assert len(result.detections) >= 2
     assert len(result.detections) + len(result.unknown) == len(scene.truth)
@@ -113,15 +113,15 @@ def test_clutter_gives_a_bounded_answer(recogniser):
     result = recogniser.find(
         simulation.scene_of([Placed(nut, Pose(45 + k % 7 * 88, 40 + k // 7 * 78)) for k in range(42)]).image
     )
-    assert len(result.unknown) == detector.MOST_UNKNOWN
-    assert sum(bool(one.similar) for one in result.unknown) == detector.MOST_ASKED
+    assert len(result.unknown) == detector.MAX_UNKNOWN
+    assert sum(bool(one.similar) for one in result.unknown) == detector.MAX_ASKED
 
 
 def test_the_eigenmodes_find_what_the_full_product_finds_also_after_an_update(models, monkeypatch):
-    monkeypatch.setattr(hierarchy, "LEAST_SIFTED", 20)
+    monkeypatch.setattr(hierarchy, "MIN_SIFTED", 20)
     many = [learn(part.name, simulation.teach_picture(part)) for part in simulation.parts(48, seed=3, size=100)]
     first = Recogniser(many[:40])
-    later = first.updated([*many[40:], replace(models[0], name=many[1].name)], [many[0].name]).methods.catalogue
+    later = first.updated([*many[40:], replace(models[0], name=many[1].name)], [many[0].name]).proposers.hierarchy
     assert not later.live[:2].any()
     for number in np.flatnonzero(later.live):
         assert later.rank(later.roots[number], later.live, 1, pool=4).models.tolist() == [number]

@@ -5,18 +5,18 @@ import pytest
 
 from lineament.extract.line_pattern import INTEREST_PX
 from lineament.extract.pyramid import build_pyramid
-from lineament.geometry.plane import FLAT
-from lineament.model.model import HEADER
-from lineament.refine.hypotheses import FIT
-from lineament.track.changes import LEVEL, disturbed, find_changes, remember
+from lineament.geometry.plane import IDENTITY_PLANE
+from lineament.model.model import MODEL_HEADER
+from lineament.refine.hypotheses import HYPOTHESIS
+from lineament.track.changes import LEVEL, find_changes, touched_by_changes, update_reference
 
 CELL = INTEREST_PX >> LEVEL
 
 
 def changes(picture, reference):
-    picture = build_pyramid(picture.astype(np.uint8)).sharp
+    picture = build_pyramid(picture.astype(np.uint8)).frame
     changes = find_changes(picture, reference)
-    remember(picture, changes, reference)
+    update_reference(picture, changes, reference)
     return changes > 0
 
 
@@ -50,13 +50,13 @@ def test_noise_alone_changes_next_to_nothing(noise):
 
 
 def test_a_fit_is_disturbed_by_a_change_within_its_radius_and_not_by_a_far_one():
-    rng, models, fits = np.random.default_rng(0), np.zeros(2, HEADER), np.zeros(2000, FIT)
+    rng, models, fits = np.random.default_rng(0), np.zeros(2, MODEL_HEADER), np.zeros(2000, HYPOTHESIS)
     models["radius"], fits["model"] = (12, 70), rng.integers(2, size=2000)
-    fits["at"], fits["turn"] = rng.uniform(-80, 400, (2000, 2)) @ [1, 1j], 1j * rng.uniform(0.5, 2, 2000)
+    fits["position"], fits["rotation"] = rng.uniform(-80, 400, (2000, 2)) @ [1, 1j], 1j * rng.uniform(0.5, 2, 2000)
     cells = np.zeros((15, 20), np.uint8)
     cells[0, 0] = cells[14, 19] = cells[7, 9] = 1
     pixels = np.argwhere(np.kron(cells, np.ones((INTEREST_PX, INTEREST_PX)))) @ [1j, 1]
-    room = abs(fits["at"][:, None] - pixels).min(1) - models["radius"][fits["model"]] * abs(fits["turn"])
-    marks = disturbed(cells, FLAT, models, fits)
+    room = abs(fits["position"][:, None] - pixels).min(1) - models["radius"][fits["model"]] * abs(fits["rotation"])
+    marks = touched_by_changes(cells, IDENTITY_PLANE, models, fits)
     assert marks[room <= 0].all()
     assert not marks[room > 2 * INTEREST_PX].any()

@@ -174,7 +174,7 @@ def test_a_search_that_was_cut_short_is_not_remembered(parts, camera, monkeypatc
     placed, options = [at(parts[1], 100, 100)], SearchOptions(budget_ms=60_000)
     camera.show([], options=options)
     with monkeypatch.context() as patch:
-        patch.setattr("lineament.runtime.stage_timer.Clock.elapsed_ms", 1e9)
+        patch.setattr("lineament.runtime.stage_timer.StageTimer.elapsed_ms", 1e9)
         assert not camera.show(placed, options=options).complete
     assert_exactly(camera.show(placed, options=options), placed)
 

@@ -49,8 +49,8 @@ def test_few_parts_are_lost_or_misnamed_in_any_look(siblings):
 def test_a_still_part_appeals_once(siblings):
     image, tracker = case(SHADOWED[1]).photo.image, Tracker()
     first, second = (siblings.find(image, tracker=tracker) for _ in range(2))
-    assert first.stages["appeal"].count > 0
-    assert "appeal" not in second.stages
+    assert first.stages["edge_refit"].count > 0
+    assert "edge_refit" not in second.stages
     assert [part.track for part in second.detections] == [first.detections[0].track]
 
 
@@ -62,7 +62,7 @@ def test_parts_that_lie_clear_or_in_a_pile_seldom_appeal():
             simulation.Placed(part, Pose(150 + apart * (k % 4), 150 + apart * (k // 4), 50 * k), 60 + 10 * k)
             for k, part in enumerate(parts)
         ]
-        appeals = recogniser.find(simulation.photograph(placed, (1000, 560))).stages.get("appeal")
+        appeals = recogniser.find(simulation.photograph(placed, (1000, 560))).stages.get("edge_refit")
         assert (appeals.count if appeals else 0) <= most
 
 

@@ -10,10 +10,10 @@ from lineament.extract.contours import CONTOUR_POINT
 from lineament.extract.pyramid import build_pyramid
 from lineament.model.model import NORMAL_STEPS, POSITION_STEPS
 from lineament.options import SearchOptions
-from lineament.refine.hypotheses import FIT, Fate, proposals_like
-from lineament.refine.pose import centre_on_edges, polish
-from lineament.refine.probes import new_bench
-from lineament.verify.gradient_check import check_proposals, sweep_turns
+from lineament.refine.hypotheses import HYPOTHESIS, Status, proposals_from
+from lineament.refine.pose import centre_on_edges, refine_at_full_resolution
+from lineament.refine.probes import new_scratch
+from lineament.verify.gradient_check import check_proposals, score_rotations
 from lineament_tools.simulation import CLEAN, Look, bar, part, photograph
 from tests.core.truth import at, model_of, taught, texture
 
@@ -24,20 +24,20 @@ SIZE = (200, 200)
 
 def fits_at(placed, count=1, **options):
     """Fits at the true pose."""
-    pose, origin, fits = placed.pose, model_of(placed.part, **options).header["origin"][0], np.zeros(count, FIT)
+    pose, origin, fits = placed.pose, model_of(placed.part, **options).header["origin"][0], np.zeros(count, HYPOTHESIS)
     turn = pose.scale * np.exp(-1j * np.radians(pose.angle))
-    fits["at"] = complex(pose.x, pose.y) - turn * (-origin.conjugate() if pose.flipped else origin)
-    fits["turn"], fits["flipped"], fits["sign"], fits["visible"] = turn, pose.flipped, 1, 1
+    fits["position"] = complex(pose.x, pose.y) - turn * (-origin.conjugate() if pose.flipped else origin)
+    fits["rotation"], fits["flipped"], fits["sign"], fits["visible"] = turn, pose.flipped, 1, 1
     return fits
 
 
 def plain_agreement(picture, zoom, header, points, fit):
     side = -1 if fit["flipped"] else 1
     arms = (side * points["x"] + 1j * points["y"]) * float(header["radius"]) / POSITION_STEPS
-    normals = (side * points["nx"] + 1j * points["ny"]) / NORMAL_STEPS * fit["turn"] / abs(fit["turn"])
+    normals = (side * points["nx"] + 1j * points["ny"]) / NORMAL_STEPS * fit["rotation"] / abs(fit["rotation"])
     down, right = np.gradient(picture * 1.0)
     total = 0.0
-    for place, normal in zip((fit["at"] + fit["turn"] * arms) / zoom, normals, strict=True):
+    for place, normal in zip((fit["position"] + fit["rotation"] * arms) / zoom, normals, strict=True):
         x, y = round(place.real), round(place.imag)
         if 0 < x < picture.shape[1] - 1 and 0 < y < picture.shape[0] - 1:
             gradient = complex(right[y, x], down[y, x])
@@ -48,12 +48,12 @@ def plain_agreement(picture, zoom, header, points, fit):
 
 def test_agreement_is_a_damped_power_of_the_cosine_between_normal_and_gradient():
     rng, model, pyramid = np.random.default_rng(0), model_of(SHAPE), build_pyramid(texture(200, 0, 5))
-    header, fits = model.header[0], np.zeros(30, FIT)
+    header, fits = model.header[0], np.zeros(30, HYPOTHESIS)
     level = int(header["work_level"])
-    points = model.points[header["rungs"][level] : header["rungs"][level + 1]].copy()
-    fits["at"], fits["flipped"] = rng.uniform(0, 200, (30, 2)) @ [1, 1j], rng.random(30) < 0.5
-    fits["turn"] = rng.uniform(0.8, 1.25, 30) * np.exp(1j * rng.uniform(0, 7, 30))
-    sweep_turns(pyramid, model.header, points, fits)
+    points = model.points[header["levels"][level] : header["levels"][level + 1]].copy()
+    fits["position"], fits["flipped"] = rng.uniform(0, 200, (30, 2)) @ [1, 1j], rng.random(30) < 0.5
+    fits["rotation"] = rng.uniform(0.8, 1.25, 30) * np.exp(1j * rng.uniform(0, 7, 30))
+    score_rotations(pyramid, model.header, points, fits)
     expected = [plain_agreement(pyramid.levels[level], 2**level, header, points, fit) for fit in fits]
     assert fits["check"] == pytest.approx(expected, rel=1e-3, abs=0.05)
 
@@ -68,19 +68,19 @@ def checked(placed, fits, look=None, least_votes=1.0, **options):
 @pytest.mark.parametrize("flipped", [False, True])
 def test_the_check_passes_the_true_pose_only_and_ranks_by_votes(flipped):
     placed = replace(PLACED, pose=replace(PLACED.pose, flipped=flipped))
-    fits = proposals_like(fits_at(placed, 7))
+    fits = proposals_from(fits_at(placed, 7))
     fits["votes"][:3] = 4, 1, 0.5
-    fits["at"][3:5] += 25, 5000
-    fits["turn"][5] *= 1j
+    fits["position"][3:5] += 25, 5000
+    fits["rotation"][5] *= 1j
     fits["flipped"][6] = not flipped
     ranks = checked(placed, fits)
     assert ranks[0] > ranks[1] > 0 == ranks[2:].max()
     assert fits["check"][0] > 0.75
-    assert fits["fate"].tolist() == [Fate.PROPOSED] * 3 + [Fate.FAILED_CHECK] * 4
+    assert fits["status"].tolist() == [Status.PROPOSED] * 3 + [Status.FAILED_CHECK] * 4
 
 
 def test_the_check_finds_the_sign_only_of_a_model_of_any_polarity():
-    fits, swapped = proposals_like(fits_at(PLACED)), Look(ground=60, part=200)
+    fits, swapped = proposals_from(fits_at(PLACED)), Look(ground=60, part=200)
     assert checked(PLACED, fits, swapped)[0] == 0
     assert checked(PLACED, fits, swapped, polarity="any")[0] > 0
     assert fits["sign"][0] == -1
@@ -94,24 +94,24 @@ def test_probes_find_a_blurred_step_along_their_normal(degrees, exactly, reach, 
     def depth(places):
         return ((places - centre) * normal.conjugate()).real
 
-    picture = build_pyramid(np.rint(40 + 180 * special.ndtr(depth(x + 1j * y) / 1.2)).astype(np.uint8)).sharp
+    picture = build_pyramid(np.rint(40 + 180 * special.ndtr(depth(x + 1j * y) / 1.2)).astype(np.uint8)).frame
     rng, points = np.random.default_rng(0), np.zeros(100, CONTOUR_POINT)
     along = rng.uniform(-15, 15, 100)
-    points["at"], points["normal"] = centre + normal * (rng.uniform(-reach, reach, 100) + 1j * along), normal
-    centre_on_edges(picture, points, exactly, new_bench())
-    assert np.percentile(abs(depth(points["at"])), 75) < tolerance
-    assert abs(depth(points["at"])).max() < max(reach * (not exactly), 2 * tolerance)
-    assert ((points["at"] - centre) / normal).imag == pytest.approx(along, abs=1e-3)
+    points["position"], points["normal"] = centre + normal * (rng.uniform(-reach, reach, 100) + 1j * along), normal
+    centre_on_edges(picture, points, exactly, new_scratch())
+    assert np.percentile(abs(depth(points["position"])), 75) < tolerance
+    assert abs(depth(points["position"])).max() < max(reach * (not exactly), 2 * tolerance)
+    assert ((points["position"] - centre) / normal).imag == pytest.approx(along, abs=1e-3)
 
 
 def rim_error(fits, truth):
-    return abs(fits["at"] - truth["at"]) + 60 * abs(fits["turn"] - truth["turn"])
+    return abs(fits["position"] - truth["position"]) + 60 * abs(fits["rotation"] - truth["rotation"])
 
 
 def shaken(truth, count, px):
     rng, fits = np.random.default_rng(0), truth.repeat(count)
-    fits["at"] += rng.uniform(-px, px, (count, 2)) @ [1, 1j]
-    fits["turn"] *= 1 + rng.uniform(-px, px, (count, 2)) @ [1, 1j] / 60
+    fits["position"] += rng.uniform(-px, px, (count, 2)) @ [1, 1j]
+    fits["rotation"] *= 1 + rng.uniform(-px, px, (count, 2)) @ [1, 1j] / 60
     return fits
 
 
@@ -126,7 +126,7 @@ def test_least_squares_reaches_the_pose_that_a_plain_fit_to_the_pixels_does():
     start = [100.1, 99, 35.2, 1.037]
     best = optimize.least_squares(residuals, start, diff_step=[2e-3, 2e-3, 5e-3, 3e-3], x_scale="jac", max_nfev=6).x
     fits = shaken(fits_at(placed, **options), 20, 0.3)
-    polish(taught(SHAPE, **options).bank, build_pyramid(frame), fits, new_bench())
+    refine_at_full_resolution(taught(SHAPE, **options).bank, build_pyramid(frame), fits, new_scratch())
     assert rim_error(fits, fits_at(at(SHAPE, *best), **options)).max() < 0.08
 
 
@@ -134,27 +134,29 @@ def test_least_squares_ignores_an_edge_that_is_out_of_place():
     burr = at(replace(SHAPE, shape=SHAPE.shape.buffer(1.5) & bar(200, 24).shape), 100.3, 98.8, 35)
     truth = fits_at(PLACED)
     fits = shaken(truth, 20, 0.3)
-    polish(taught(SHAPE).bank, build_pyramid(photograph([PLACED, burr], SIZE, CLEAN)), fits, new_bench())
+    refine_at_full_resolution(
+        taught(SHAPE).bank, build_pyramid(photograph([PLACED, burr], SIZE, CLEAN)), fits, new_scratch()
+    )
     assert rim_error(fits, truth).max() < 0.12
 
 
 def test_least_squares_keeps_the_scale_in_its_range_and_a_pose_still_without_edges():
     large, bank = replace(PLACED, pose=replace(PLACED.pose, scale=1.03)), taught(SHAPE).bank
     fits = fits_at(replace(PLACED, pose=replace(PLACED.pose, scale=1.019)))
-    polish(bank, build_pyramid(photograph([large], SIZE, CLEAN)), fits, new_bench())
-    assert abs(fits["turn"][0]) == pytest.approx(1.02, abs=1e-4)
+    refine_at_full_resolution(bank, build_pyramid(photograph([large], SIZE, CLEAN)), fits, new_scratch())
+    assert abs(fits["rotation"][0]) == pytest.approx(1.02, abs=1e-4)
     fits = fits_at(PLACED)
-    polish(bank, build_pyramid(np.full(SIZE, 90, np.uint8)), fits, new_bench())
+    refine_at_full_resolution(bank, build_pyramid(np.full(SIZE, 90, np.uint8)), fits, new_scratch())
     assert rim_error(fits, fits_at(PLACED))[0] < 1e-6
 
 
 def test_rough_proposals_of_one_part_end_as_one_exact_winner_and_wild_ones_as_none():
     search, truth = taught(SHAPE).begin(photograph([PLACED], SIZE), SearchOptions()), fits_at(PLACED)
-    wild = proposals_like(truth.repeat(6))
-    wild["at"][:3], wild["turn"][3:] = (-1e9, np.nan, np.inf), (0, 1e6, np.nan)
+    wild = proposals_from(truth.repeat(6))
+    wild["position"][:3], wild["rotation"][3:] = (-1e9, np.nan, np.inf), (0, 1e6, np.nan)
     search.verify(wild, 1.0, 10)
-    assert len(search.winners().fits) == 0
-    search.verify(proposals_like(shaken(truth, 20, 2.0)), 1.0, 10)
-    (winner,) = search.winners().fits
+    assert len(search.select().hypotheses) == 0
+    search.verify(proposals_from(shaken(truth, 20, 2.0)), 1.0, 10)
+    (winner,) = search.select().hypotheses
     assert rim_error(winner, truth)[0] < 0.2
     assert (winner["visible"], winner["rival"]) == (pytest.approx(1, abs=0.02), 0)

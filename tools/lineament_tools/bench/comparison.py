@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 
 from lineament import Library, Optics, Station
-from lineament.records import wrapped
+from lineament.records import wrap_degrees
 from lineament.runtime.arrays import Grey
 from lineament_tools import console
 from lineament_tools.bench import peers
@@ -41,7 +41,8 @@ def tally(reported: Sightings, truth: Sightings, symmetric: frozenset[str] = fro
             offers = (
                 (math.hypot(pose.x - part.pose.x, pose.y - part.pose.y), number)
                 for number, part in enumerate(left)
-                if part.model == name and (name in symmetric or abs(wrapped(pose.angle - part.pose.angle)) <= NEAR_DEG)
+                if part.model == name
+                and (name in symmetric or abs(wrap_degrees(pose.angle - part.pose.angle)) <= NEAR_DEG)
             )
             error, number = min(offers, default=(math.inf, 0))
             if error <= NEAR_PX:

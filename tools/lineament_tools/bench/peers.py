@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from lineament.extract.border import border_of
+from lineament.extract.border import border_pixels
 from lineament.library.sources import Sample
-from lineament.records import Pose, wrapped
+from lineament.records import Pose, wrap_degrees
 from lineament.runtime.arrays import Grey
 from lineament_tools.bench.workload import Sighting
 
@@ -21,11 +21,11 @@ Samples = Mapping[str, Sample]
 
 APART_SHARE = 0.5  # of a taught picture's shorter side: nearer matches are the same part
 CANNY_GRADIENTS, MARGIN_PX = (30, 60), 8
-LEAST_AREA_PX, AREA_SLACK, MOST_SHAPE_DISTANCE = 100, 0.1, 0.2
-ORB_FEATURES, ORB_RATIO, ORB_LEAST_INLIERS, ORB_BORDER_PX = 5000, 0.85, 8, 32
+MIN_AREA_PX, AREA_SLACK, MAX_SHAPE_DISTANCE = 100, 0.1, 0.2
+ORB_FEATURES, ORB_RATIO, ORB_MIN_INLIERS, ORB_BORDER_PX = 5000, 0.85, 8, 32
 ORB_LEVELS = 3
-TEMPLATE_STEP_DEG, TEMPLATE_SHRINK, LEAST_CORRELATION = 6, 4, 0.85
-LINEMOD_STEP_DEG, LINEMOD_SPREADS_PX, LINEMOD_LEAST_PERCENT = 3, (4, 8), 90
+TEMPLATE_STEP_DEG, TEMPLATE_SHRINK, MIN_CORRELATION = 6, 4, 0.85
+LINEMOD_STEP_DEG, LINEMOD_SPREADS_PX, LINEMOD_MIN_PERCENT = 3, (4, 8), 90
 LINEMOD_GRADIENTS = (10, 63, 55)  # the weak threshold, the features of a template, and the strong threshold
 
 
@@ -36,7 +36,7 @@ def available() -> dict[str, Callable[[Samples], Find]]:
 
 
 def _sighting(name: str, place: complex, angle: float) -> Sighting:
-    return Sighting(name, Pose(float(place.real), float(place.imag), wrapped(angle)))
+    return Sighting(name, Pose(float(place.real), float(place.imag), wrap_degrees(angle)))
 
 
 class _Blob(NamedTuple):
@@ -48,10 +48,10 @@ class _Blob(NamedTuple):
 
 def _blobs(image: Grey) -> Iterator[_Blob]:
     _, marks = cv2.threshold(image, 0, 255, cv2.THRESH_OTSU)
-    if np.median(border_of(marks)):  # the border is ground
+    if np.median(border_pixels(marks)):  # the border is ground
         marks = cv2.bitwise_not(marks)
     for contour in cv2.findContours(marks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        if (m := cv2.moments(contour))["m00"] >= LEAST_AREA_PX:
+        if (m := cv2.moments(contour))["m00"] >= MIN_AREA_PX:
             axis = cmath.rect(1, math.atan2(2 * m["mu11"], m["mu20"] - m["mu02"]) / 2)
             skew = complex(m["mu30"] + m["mu12"], m["mu21"] + m["mu03"])
             centre = complex(m["m10"], m["m01"]) / m["m00"]
@@ -71,7 +71,7 @@ def by_shapes(samples: Samples) -> Find:
                 if abs(blob.area / model.area - 1) < AREA_SLACK
             )
             distance, name = min(distances, default=(math.inf, ""))
-            if distance < MOST_SHAPE_DISTANCE:
+            if distance < MAX_SHAPE_DISTANCE:
                 turn, arm = blob.heading / models[name].heading, complex(*samples[name].origin) - models[name].centre
                 found.append(_sighting(name, blob.centre + turn * arm, -math.degrees(cmath.phase(turn))))
         return found
@@ -93,10 +93,10 @@ def by_keypoints(samples: Samples) -> Find:
         for name, (own_points, own_codes) in models.items() if len(points) > 1 else ():
             pairs = matcher.knnMatch(own_codes, codes, 2) if own_points else ()
             good = [best for best, second in pairs if best.distance < ORB_RATIO * second.distance]
-            if len(good) >= ORB_LEAST_INLIERS:
+            if len(good) >= ORB_MIN_INLIERS:
                 taught = np.array([own_points[m.queryIdx].pt for m in good]) - ORB_BORDER_PX - samples[name].origin
                 matrix, inliers = cv2.estimateAffinePartial2D(taught, np.array([points[m.trainIdx].pt for m in good]))
-                if np.count_nonzero(inliers) >= ORB_LEAST_INLIERS:
+                if np.count_nonzero(inliers) >= ORB_MIN_INLIERS:
                     angle = math.degrees(math.atan2(matrix[0, 1], matrix[0, 0]))
                     found.append(_sighting(name, complex(*matrix[:, 2]), angle))
         return found
@@ -155,7 +155,7 @@ def by_correlation(samples: Samples) -> Find:
         for view, template in templates:
             if np.less_equal(template.shape, small.shape).all() and np.ptp(template):
                 scores = cv2.matchTemplate(small, template, cv2.TM_CCOEFF_NORMED)
-                for y, x in np.argwhere(scores > LEAST_CORRELATION):
+                for y, x in np.argwhere(scores > MIN_CORRELATION):
                     matches.append((scores[y, x], view, complex(x, y) * TEMPLATE_SHRINK))
         return _apart((match[1:] for match in sorted(matches, key=lambda match: -match[0])), samples)
 
@@ -173,7 +173,7 @@ def by_linemod(samples: Samples) -> Find:
 
     def find(image: Grey) -> list[Sighting]:
         whole = np.pad(image, [(0, -side % grid) for side in image.shape], "edge")
-        matches, _ = detector.match([cv2.cvtColor(whole, cv2.COLOR_GRAY2BGR)], LINEMOD_LEAST_PERCENT)
+        matches, _ = detector.match([cv2.cvtColor(whole, cv2.COLOR_GRAY2BGR)], LINEMOD_MIN_PERCENT)
         return _apart(((views[match.template_id], complex(match.x, match.y)) for match in matches), samples)
 
     return find

@@ -18,7 +18,7 @@ import numpy as np
 from lineament import Library, LineamentError, Recogniser, Result, Station, read_picture
 from lineament.runtime.arrays import Grey
 from lineament.runtime.parallel import CORES
-from lineament.runtime.processes import mapped
+from lineament.runtime.processes import map_in_threads
 from lineament.track.tracker import Tracker
 from lineament_tools import console
 from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth
@@ -27,7 +27,7 @@ from lineament_tools.bench.workload import Workload
 from lineament_tools.findings import Cell, Findings, Plot, Table
 
 FRAME_SIZES = ((320, 240), (640, 480), (1280, 1024), (2448, 2048), (5472, 3648))
-FRAMES_OF_A_SIZE = 3
+FRAMES_OF_PER_SIZE = 3
 LIBRARY_STEPS = (1, 3)  # in each power of ten
 
 
@@ -99,7 +99,7 @@ def _speeds(workload: Workload, station: Station, images: Sequence[Grey], laps: 
     find = partial(station.find, options=workload.options)
     rows, start = [row("each frame afresh", laps)], time.perf_counter()
     if CORES > 1:
-        shares = mapped(lambda _: _repeated(lambda: _laps(find, images), least_s), range(CORES))
+        shares = map_in_threads(lambda _: _repeated(lambda: _laps(find, images), least_s), range(CORES))
         rows.append(row(f"afresh, {CORES} threads", [*itertools.chain(*shares)], time.perf_counter() - start))
     if len(workload.sequence) > 1:
         sequence = images if workload.sequence == workload.frames else [*map(read_picture, workload.sequence)]
@@ -156,7 +156,7 @@ def _by_frame_size(find: Callable[[Grey], Result], images: Sequence[Grey], least
     for width, height in console.progress(FRAME_SIZES, len(FRAME_SIZES), "Frame sizes", "sizes"):
         resized = [
             np.tile(image, (-(-height // image.shape[0]), -(-width // image.shape[1])))[:height, :width].copy()
-            for image in images[:FRAMES_OF_A_SIZE]
+            for image in images[:FRAMES_OF_PER_SIZE]
         ]
         rows.append([width * height / 1e6, *_steady(find, resized, least_s), f"{width}×{height}"])
     return Table("frame-size", "By frame size", ("megapixels", "ms", "ms 95%", "parts", "size"), rows)

@@ -73,7 +73,7 @@ def command(
 
     from lineament import Library, Optics, Recogniser
     from lineament.files.pictures import SUFFIXES
-    from lineament.runtime.processes import in_fresh_process
+    from lineament.runtime.processes import run_in_fresh_process
     from lineament_tools.bench.timing import measure
     from lineament_tools.bench.workload import Workload, built_in
     from lineament_tools.findings import show, write
@@ -95,7 +95,7 @@ def command(
             else:
                 workload = built_in(Path(folder), options, frames=frames, **BUILT_IN | given)
                 Recogniser([]).warm_up(options.method)
-        findings = in_fresh_process(partial(measure, workload, with_peers=peers, sweeps=bool(out), least_s=seconds))
+        findings = run_in_fresh_process(partial(measure, workload, with_peers=peers, sweeps=bool(out), least_s=seconds))
     if as_json:
         for table in findings.tables:
             for row in table.rows:

@@ -15,10 +15,10 @@ from lineament_tools.arguments import PATH, Numbers, files_in, with_options
 
 if TYPE_CHECKING:
     from lineament.calibration.board import Board
-    from lineament.calibration.fit import Fit
+    from lineament.calibration.fit import CalibrationFit
 
 DEFAULT_DICTIONARY = "5x5_1000"
-MOST_ROWS = 60  # of a longer table, the worst are shown
+MAX_ROWS = 60  # of a longer table, the worst are shown
 
 _BOARD_OPTIONS = (
     click.option("--squares", type=Numbers("NxM", int), default="10x7", show_default=True, help="Across and down."),
@@ -78,12 +78,12 @@ def from_board(board: Board, paths: tuple[Path, ...], plane: Path, thickness: fl
     """
     from lineament.calibration.board import fit_board
     from lineament.files.pictures import SUFFIXES, read_picture
-    from lineament.runtime.processes import mapped
+    from lineament.runtime.processes import map_in_threads
 
     files = list({file.resolve(): file for file in [plane, *files_in(paths, SUFFIXES)]}.values())
     _refuse_overwriting(out)
     corners = console.progress(
-        mapped(lambda file: board.corners(read_picture(file)), files), len(files), "Reading", "files"
+        map_in_threads(lambda file: board.corners(read_picture(file)), files), len(files), "Reading", "files"
     )
     _conclude(fit_board(board, dict(zip(map(str, files), corners, strict=True)), thickness), "picture", out)
 
@@ -125,14 +125,14 @@ def _refuse_overwriting(out: Path) -> None:
                 raise LineamentError(f"--out would overwrite {out}, which is not a calibration")
 
 
-def _conclude(fit: Fit, noun: str, out: Path) -> None:
+def _conclude(fit: CalibrationFit, noun: str, out: Path) -> None:
     from lineament.calibration.file import write_calibration
     from lineament.calibration.rectifier import Rectifier
 
     write_calibration(out, fit.calibration, fitted=fit.kind, rms_mm=round(fit.rms_mm, 4))
     shown = list(fit.residuals)
-    if len(shown) > MOST_ROWS:
-        shown = sorted(shown, key=lambda each: -(each.mm or 0))[:MOST_ROWS]
+    if len(shown) > MAX_ROWS:
+        shown = sorted(shown, key=lambda each: -(each.mm or 0))[:MAX_ROWS]
     rows = [(name, "-" if mm is None else f"{mm:.3f}", "" if used else "left out") for name, mm, used in shown]
     console.print_table((noun, "residual mm", ""), rows, "<><")
     rectifier, camera = Rectifier(fit.calibration), fit.calibration.camera

@@ -23,7 +23,7 @@ def command() -> None:
 
     from lineament import Recogniser
     from lineament.calibration.reporting import in_frame
-    from lineament.geometry.plane import FLAT
+    from lineament.geometry.plane import IDENTITY_PLANE
     from lineament.runtime import kernel_cache
     from lineament.station import warm_up_traits
 
@@ -34,5 +34,5 @@ def command() -> None:
         for method in get_args(Method):
             Recogniser([]).warm_up(method)
         warm_up_traits()
-        in_frame(FLAT, 0j, 1j)
+        in_frame(IDENTITY_PLANE, 0j, 1j)
     click.echo(f"Ready after {time.monotonic() - start:.0f} s. The compiled code is in {folder}", err=True)

@@ -65,7 +65,7 @@ def command(
     """
     from lineament import Library, Optics
     from lineament.files.pictures import SUFFIXES, read_picture
-    from lineament.runtime.processes import mapped
+    from lineament.runtime.processes import map_in_threads
 
     # `file` echoes a path exactly as it was typed.
     files = [str(f) if Path(path).is_dir() else path for path in paths for f in files_in([Path(path)], SUFFIXES)]
@@ -94,7 +94,7 @@ def command(
     results: list[tuple[str, Result | LineamentError]] = []
     failures, failed = [], []
     with console.compiling():
-        for file, result in zip(files, mapped(searched, files), strict=True):
+        for file, result in zip(files, map_in_threads(searched, files), strict=True):
             if as_json:
                 click.echo(json.dumps({"file": file, **_as_map(result)}))
             if isinstance(result, LineamentError):

@@ -27,7 +27,7 @@ def command(library: Path, name: str, out: Path | None, calibration: Path | None
     models, optics = Library(library), Optics.of(calibration, px_per_mm)
     lesson = models.lesson(name)
     (model,) = models.models([name], optics)
-    grips = lesson.workpiece(optics).grips if lesson.traits.picks else ()
+    grips = lesson.geometry(optics).grips if lesson.traits.picks else ()
     # Not NAME.png, which is likely the very picture that was taught. A name is text, never a path.
     out = out or Path(re.sub(r"[^\w -]", "_", name)[:60] + ".model.png")
     write_picture(out, draw_model(lesson.sample(optics), model.outline(), grips))

@@ -14,12 +14,12 @@ from lineament_tools import console
 from lineament_tools.arguments import BOX, PATH, json_option, library_option
 
 if TYPE_CHECKING:
-    from lineament.propose.huet.hierarchy import Catalogue
+    from lineament.propose.huet.hierarchy import Hierarchy
     from lineament.propose.huet.similar import Resemblance
 
 LISTED = 10  # models, for a picture
 CONFUSABLE = 0.9  # the likeness from which a pair is listed
-MOST_DRAWN = 120  # rows of the answer
+MAX_DRAWN = 120  # rows of the answer
 
 
 @click.command("similar")
@@ -57,7 +57,7 @@ def command(
     models, picture = Library(library, processes=True), likeness.query_picture(file, roi) if file else None
     with console.compiling():
         recogniser = models.recogniser()
-        catalogue, names = recogniser.methods.catalogue, {number: name for name, number in recogniser.numbers.items()}
+        catalogue, names = recogniser.proposers.hierarchy, {number: name for name, number in recogniser.numbers.items()}
         if picture is None:
             rows = _pairs(catalogue, names, CONFUSABLE if min_likeness is None else min_likeness)[:top]
         else:
@@ -70,7 +70,7 @@ def command(
         _print(rows, ("model",) if file else ("model", "resembles"))
     if sheet:
         tiles = [] if picture is None else [("query", picture)]
-        for row in rows[:MOST_DRAWN]:
+        for row in rows[:MAX_DRAWN]:
             tiles.append((f"{row['likeness']:.2f} {row['model']}", models.lesson(row["model"]).sample().picture))
             if picture is None:
                 tiles.append((row["resembles"], models.lesson(row["resembles"]).sample().picture))
@@ -82,7 +82,7 @@ def _row(one: Resemblance, names: dict[int, str]) -> dict[str, Any]:
     return {"model": names[one.model], "likeness": round(one.likeness, 3), **pose}
 
 
-def _pairs(catalogue: Catalogue, names: dict[int, str], least: float) -> list[dict[str, Any]]:
+def _pairs(catalogue: Hierarchy, names: dict[int, str], least: float) -> list[dict[str, Any]]:
     from lineament.propose.huet.similar import look_alikes
 
     pairs: dict[frozenset[int], dict[str, Any]] = {}

@@ -42,10 +42,10 @@ def huet(library: Path | None, out: Path, seed: int, models: int | None, queries
     """Retrieval accuracy of each level and variant, under extra, missing, split and displaced lines."""
     from lineament.learn.learn import learn
     from lineament.library.library import Library
-    from lineament.model.bank import pack
-    from lineament.propose.huet.hierarchy import Catalogue
+    from lineament.model.bank import pack_models
+    from lineament.propose.huet.hierarchy import Hierarchy
     from lineament.runtime.arrays import Grey
-    from lineament.runtime.processes import mapped
+    from lineament.runtime.processes import map_in_threads
     from lineament_tools import simulation
     from lineament_tools.studies.huet import study
 
@@ -64,9 +64,11 @@ def huet(library: Path | None, out: Path, seed: int, models: int | None, queries
         )
 
     with console.compiling():
-        learnt = own.models(names) if own else mapped(lambda number: learn("", picture_of(number)), range(count))
-        bank = pack(console.progress(learnt, count, "Learning", "models"))
-        live = Catalogue(bank, bank.models["threshold"] > 0).live.nonzero()[0]
+        learnt = (
+            own.models(names) if own else map_in_threads(lambda number: learn("", picture_of(number)), range(count))
+        )
+        bank = pack_models(console.progress(learnt, count, "Learning", "models"))
+        live = Hierarchy(bank, bank.models["threshold"] > 0).live.nonzero()[0]
         _report(study(bank, live, picture_of, queries, seed), out)
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from lineament.library.lessons import Lesson, Teaching
     from lineament.library.library import Learnt
 
-MOST_ROWS = 40  # a larger batch of pictures prints only its count
+MAX_ROWS = 40  # a larger batch of pictures prints only its count
 DRAWINGS_WORTH_PROCESSES = 300
 
 
@@ -70,7 +70,7 @@ def command(
     from lineament.files import drawings, pictures
     from lineament.library.library import Library
     from lineament.library.loading import MODELS_WORTH_PROCESSES
-    from lineament.runtime.processes import mapped_in_processes
+    from lineament.runtime.processes import map_in_processes
 
     files = list(dict.fromkeys(files_in(paths, pictures.SUFFIXES.union(drawings.SUFFIXES))))
     for option, value in ({"name": name} | {key: given[key] for key in ("roi", "mask", "origin")}).items():
@@ -88,7 +88,7 @@ def command(
         return []
 
     many_drawings = sum(map(drawings.is_drawing, files)) >= DRAWINGS_WORTH_PROCESSES
-    read = (mapped_in_processes if many_drawings else map)(partial(_lessons_in, teaching, name), files)
+    read = (map_in_processes if many_drawings else map)(partial(_lessons_in, teaching, name), files)
     with Library(library, create=True) as models, console.compiling():
         lessons = itertools.chain.from_iterable(map(checked, console.progress(read, len(files), "Teaching", "files")))
         learnt = models.teach_all(lessons, replace=replace, processes=len(files) >= MODELS_WORTH_PROCESSES)
@@ -130,7 +130,7 @@ def _report(learnt: list[Learnt]) -> None:
         if model.warning:
             console.warn(model.warning)
     # A drawing's size is always shown, for a wrong unit shows in nothing else.
-    shown = [model for model in learnt if len(learnt) <= MOST_ROWS or model.size_mm]
+    shown = [model for model in learnt if len(learnt) <= MAX_ROWS or model.size_mm]
     if rows := [(model.name, console.sized(model.size, model.size_mm), str(model.symmetry)) for model in shown]:
         console.print_table(("model", "size", "symmetry"), rows, "<>>")
 

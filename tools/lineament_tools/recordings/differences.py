@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from lineament.records import Detection, Pick, wrapped
+from lineament.records import Detection, Pick, wrap_degrees
 
 if TYPE_CHECKING:
     from lineament_daemon.reports import Report
@@ -109,7 +109,7 @@ def _displaced(old: Detection, new: Detection, limits: Tolerances) -> Iterator[s
 
 def _turn(before: float, after: float, symmetry: int) -> float:
     """To the nearest angle that looks the same."""
-    return abs(wrapped((after - before) * symmetry)) / symmetry if symmetry else 0.0
+    return abs(wrap_degrees((after - before) * symmetry)) / symmetry if symmetry else 0.0
 
 
 def _distance(one: Detection | Pick, other: Detection | Pick) -> float:

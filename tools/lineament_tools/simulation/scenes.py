@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from lineament.errors import LineamentError
-from lineament.records import Pose, wrapped
+from lineament.records import Pose, wrap_degrees
 from lineament.runtime.arrays import Grey
 from lineament_tools.simulation.camera import Look, Placed, photograph
 from lineament_tools.simulation.shapes import Part
@@ -56,7 +56,7 @@ def _visible(placed: Sequence[Placed], size: tuple[int, int]) -> list[float]:
 
 
 def _turned(rng: np.random.Generator, x: float, y: float) -> Pose:
-    return Pose(float(x), float(y), wrapped(rng.uniform(0, 360)))
+    return Pose(float(x), float(y), wrap_degrees(rng.uniform(0, 360)))
 
 
 def separate(

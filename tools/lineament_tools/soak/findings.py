@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 MEMORY_GROWTH_LIMIT_MB = 8.0
 HANDLE_GROWTH_LIMIT = 2  # the library, or a request's connection, may be open at the moment of counting
-LEAST_FOUND_SHARE = 0.9  # so that silence cannot pass for having no wrong report
+MIN_FOUND_SHARE = 0.9  # so that silence cannot pass for having no wrong report
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Findings:
             f"{self.wrong_reports} wrong reports, the first: {self.first_wrong}": self.wrong_reports > 0,
             "results and drops do not add up to the frames": self.searched + self.errors + self.dropped != self.sent,
             f"only {self.parts_found} of {self.parts_shown} parts were found": (
-                self.parts_found < LEAST_FOUND_SHARE * self.parts_shown
+                self.parts_found < MIN_FOUND_SHARE * self.parts_shown
             ),
             f"memory grew by {grown_mb:.1f} MB": grown_mb > MEMORY_GROWTH_LIMIT_MB,
             f"{opened} more file handles are open": opened > HANDLE_GROWTH_LIMIT,

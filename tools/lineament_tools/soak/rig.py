@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from lineament.errors import LineamentError
-from lineament.records import wrapped
+from lineament.records import wrap_degrees
 from lineament_daemon.client import Camera, subscribe
 from lineament_daemon.protocol import Map
 from lineament_tools.launch import LaunchedDaemon
@@ -121,5 +121,5 @@ class Rig:
 def _fits(detection: Map, placed: Placed) -> bool:
     pose = placed.pose
     shift = math.hypot(detection["x"] - pose.x, detection["y"] - pose.y)
-    swing = abs(math.radians(wrapped(detection["angle"] - pose.angle))) * PART_PX / 2
+    swing = abs(math.radians(wrap_degrees(detection["angle"] - pose.angle))) * PART_PX / 2
     return detection["model"] == placed.part.name and shift + swing <= POSE_LIMIT_PX

@@ -22,13 +22,13 @@ from lineament_tools.soak.rig import PART_PX, Feed, Rig
 FRAME_SIZE = (128, 96)  # small, since it is the count of frames that wears a daemon
 _TAUGHT, _STRANGERS = 8, 2
 _SCENES = 200  # for each camera; they repeat
-_FRAMES_A_ROUND = 50_000  # in which every fault happens once
-_LEAST_ROUNDS = 2
+_FRAMES_PER_ROUND = 50_000  # in which every fault happens once
+_MIN_ROUNDS = 2
 _DEPTH = {NEWEST: 1, QUEUED: 8}  # frames under way: none is then dropped, except in a flood
 
 
 def soak(frames: int, seed: int, flood_share: float) -> Findings:
-    rounds = max(frames // _FRAMES_A_ROUND, _LEAST_ROUNDS)
+    rounds = max(frames // _FRAMES_PER_ROUND, _MIN_ROUNDS)
     parts = simulation.parts(_TAUGHT + _STRANGERS, seed, PART_PX)
     moving = list(itertools.islice(simulation.belt(parts, FRAME_SIZE, seed=seed, step_px=6), _SCENES))
     single = list(itertools.islice(_visits(parts, seed), _SCENES))

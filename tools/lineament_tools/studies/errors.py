@@ -7,19 +7,19 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.random import Generator
 
-from lineament.runtime.arrays import Flags, Places
+from lineament.runtime.arrays import ComplexArray, Flags
 
 END_ERROR = 0.2  # the standard deviation of an end point's move along each axis, as a share of its line's length
-LEAST_LINES = 2  # that are left
+MIN_LINES = 2  # that are left
 
-Error = Callable[[Places, float, Generator], Places]
+Error = Callable[[ComplexArray, float, Generator], ComplexArray]
 
 
-def _chosen(lines: Places, share: float, rng: Generator) -> Flags:
+def _chosen(lines: ComplexArray, share: float, rng: Generator) -> Flags:
     return np.asarray(rng.permutation(len(lines)) < round(share * len(lines)))
 
 
-def extra(lines: Places, share: float, rng: Generator) -> Places:
+def extra(lines: ComplexArray, share: float, rng: Generator) -> ComplexArray:
     """Anywhere in the pattern's box, with the lengths and angles of its own lines."""
     count, runs = round(share * len(lines)), lines[:, 1] - lines[:, 0]
     x, y = (rng.uniform(side.min(), side.max(), count) for side in (lines.real, lines.imag))
@@ -27,11 +27,11 @@ def extra(lines: Places, share: float, rng: Generator) -> Places:
     return np.concatenate([lines, (x + 1j * y)[:, None] + halves[:, None] * [-1, 1]])
 
 
-def missing(lines: Places, share: float, rng: Generator) -> Places:
-    return lines[~_chosen(lines, min(share, 1 - LEAST_LINES / len(lines)), rng)]
+def missing(lines: ComplexArray, share: float, rng: Generator) -> ComplexArray:
+    return lines[~_chosen(lines, min(share, 1 - MIN_LINES / len(lines)), rng)]
 
 
-def split(lines: Places, share: float, rng: Generator) -> Places:
+def split(lines: ComplexArray, share: float, rng: Generator) -> ComplexArray:
     """An inner piece of any length is taken out."""
     chosen = _chosen(lines, share, rng)
     starts, ends = lines[chosen].T
@@ -41,12 +41,12 @@ def split(lines: Places, share: float, rng: Generator) -> Places:
     return np.concatenate([lines[~chosen], np.c_[starts, cut], np.c_[resumed, ends]])
 
 
-def displaced(lines: Places, share: float, rng: Generator) -> Places:
+def displaced(lines: ComplexArray, share: float, rng: Generator) -> ComplexArray:
     spread = END_ERROR * abs(lines[:, 1] - lines[:, 0]) * _chosen(lines, share, rng)
     return np.asarray(lines + spread[:, None] * (rng.normal(size=lines.shape) + 1j * rng.normal(size=lines.shape)))
 
 
-def combined(lines: Places, share: float, rng: Generator) -> Places:
+def combined(lines: ComplexArray, share: float, rng: Generator) -> ComplexArray:
     for error in (displaced, split, missing, extra):
         lines = error(lines, share / 4, rng)
     return lines

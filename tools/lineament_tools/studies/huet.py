@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 from lineament.errors import LineamentError
-from lineament.extract.border import border_of
+from lineament.extract.border import border_pixels
 from lineament.extract.segments import Lines, lines_of
 from lineament.learn.learn import learn
-from lineament.model.bank import Bank, pack
+from lineament.model.bank import ModelBank, pack_models
 from lineament.propose.huet.graph import Graphs, complete_graphs, delaunay_graphs, nearest_graphs
 from lineament.propose.huet.hausdorff import WEIGHTINGS, hausdorff
-from lineament.propose.huet.hierarchy import LEAST_SEGMENTS, model_lines
+from lineament.propose.huet.hierarchy import MIN_SEGMENTS, model_lines
 from lineament.propose.huet.histograms import DISTANCES, histograms
 from lineament.propose.huet.matching import match
 from lineament.runtime.arrays import Floats, Grey, Ints
@@ -43,7 +43,7 @@ MAIN: tuple[Variant, ...] = ((1, "Bhattacharyya"), (2, "fuzzy, Gaussian"), (3, "
 class Retriever:
     """Ranks a library by every variant. Each level reorders the best of the main variant of the one before."""
 
-    def __init__(self, bank: Bank, numbers: Ints) -> None:
+    def __init__(self, bank: ModelBank, numbers: Ints) -> None:
         self._bank, self.numbers = bank, numbers
         batches = [model_lines(bank, numbers[k : k + MODELS_AT_ONCE]) for k in range(0, len(numbers), MODELS_AT_ONCE)]
         self._histograms = {
@@ -84,7 +84,7 @@ class Retriever:
                 yield f"{attributes}s{'' if persistent else ', initialisation only'}", -np.array(scores)
 
 
-def study(bank: Bank, live: Ints, picture_of: Callable[[int], Grey], queries: int, seed: int) -> Findings:
+def study(bank: ModelBank, live: Ints, picture_of: Callable[[int], Grey], queries: int, seed: int) -> Findings:
     """`live` are the numbers of the models to rank, and `picture_of` gives the picture that one was taught from."""
     if len(live) < 2:
         raise LineamentError("the study needs two or more models that can be found")
@@ -97,11 +97,9 @@ def study(bank: Bank, live: Ints, picture_of: Callable[[int], Grey], queries: in
         for name, error in ERRORS.items():
             for share in SHARES:
                 ranks[name, share].append(retriever.ranks(lines_of(error(segments, share, rng)), number))
-        lines = model_lines(pack([learn("query", _retaken(picture_of(number), turn, rng))]), np.array([0]))
+        lines = model_lines(pack_models([learn("query", _retaken(picture_of(number), turn, rng))]), np.array([0]))
         lost = dict.fromkeys(ranks["exact", 0][0], len(live))
-        ranks["new picture", 0].append(
-            retriever.ranks(lines, number) if len(lines.segments) >= LEAST_SEGMENTS else lost
-        )
+        ranks["new picture", 0].append(retriever.ranks(lines, number) if len(lines.segments) >= MIN_SEGMENTS else lost)
     return _findings(ranks, len(live))
 
 
@@ -111,7 +109,7 @@ def _retaken(picture: Grey, turn: complex, rng: np.random.Generator) -> Grey:
     side = int(np.hypot(height, width) * abs(turn)) + 1
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), np.degrees(cmath.phase(turn)), abs(turn))
     matrix[:, 2] += (side - width) / 2, (side - height) / 2
-    ground = float(np.median(border_of(picture)))
+    ground = float(np.median(border_pixels(picture)))
     turned = cv2.warpAffine(picture, matrix, (side, side), borderValue=ground)
     return np.asarray(np.clip(turned + rng.normal(0.5, NOISE, turned.shape), 0, 255), np.uint8)
 

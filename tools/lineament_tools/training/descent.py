@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from lineament.edge_network.network import COMPASS, POOL, Arithmetic, Design, Inputs, scores
+from lineament.edge_network.network import COMPASS, POOL, Architecture, Inputs, Layers, forward
 from lineament.edge_network.prediction import ALTERNATIVES, ANSWERS
 from lineament.edge_network.strip import FEATURES
-from lineament.runtime.simd import LANES
+from lineament.runtime.simd import VECTOR_WIDTH
 from lineament_tools.training.examples import Example
 
 DECAY, WARMING_STEPS = 0.03, 200
@@ -21,7 +21,7 @@ BATCH = 48  # pictures in a step
 WEIGHTS = 0.25, 1.0, 1.0, 1.5  # of the answers
 
 
-def _sizes(design: Design) -> Iterator[tuple[int, int, int | None]]:
+def _sizes(design: Architecture) -> Iterator[tuple[int, int, int | None]]:
     """Each layer's inputs and outputs, and which of its inputs it only adds to."""
     yield FEATURES, design.width, None
     for step in design.plan:
@@ -30,7 +30,7 @@ def _sizes(design: Design) -> Iterator[tuple[int, int, int | None]]:
             yield from [(design.width, design.width, None)] * 2
         else:
             yield 3 * design.width, design.width, design.width
-    yield design.width, LANES * math.ceil(sum(ALTERNATIVES) / LANES), None
+    yield design.width, VECTOR_WIDTH * math.ceil(sum(ALTERNATIVES) / VECTOR_WIDTH), None
 
 
 def _stacked(arrays: Sequence[Any], padding: float = 0.0) -> Any:
@@ -39,7 +39,7 @@ def _stacked(arrays: Sequence[Any], padding: float = 0.0) -> Any:
 
 
 class Descent:
-    def __init__(self, design: Design, steps: int, rate: float) -> None:
+    def __init__(self, design: Architecture, steps: int, rate: float) -> None:
         torch.manual_seed(0)
         torch.set_flush_denormal(True)
         self.design, self.rng, sizes = design, np.random.default_rng(0), list(_sizes(design))
@@ -79,7 +79,7 @@ class Descent:
             _stacked(bearings).bfloat16(),
             _stacked([each.T for each in shares]).bfloat16().mT,
         )
-        return scores(self.design, Arithmetic(self._layer, torch.bmm), inputs, []).float()
+        return forward(self.design, Layers(self._layer, torch.bmm), inputs, []).float()
 
     def losses(self, examples: Sequence[Example]) -> Any:
         """The cross-entropy of each answer, for the mean reading."""

@@ -18,8 +18,8 @@ _SPANGLED = 600  # patterns
 
 class Shot(NamedTuple):
     picture: Grey
-    ground: float  # roughly its grey
-    face: float
+    background: float  # roughly its grey
+    material: float
     skirts: tuple[complex, complex]  # how far the shadow and the side walls reach out
 
 

@@ -18,7 +18,7 @@ from lineament_tools.simulation.camera import coverage
 
 SIDE, RADIUS = 152, 60  # of a picture, and of the largest part in it
 MIDDLE = (SIDE - 1) * (0.5 + 0.5j)
-LEAST_AREA = 700  # square cells
+MIN_AREA = 700  # square cells
 ALIEN_SHARE, WINDOW_SHARE = 0.04, 0.1  # of the parts: are something else, or have large extra holes
 _ORIGIN = shapely.Point(0, 0)
 
@@ -61,7 +61,7 @@ def specimen(rng: np.random.Generator) -> Specimen:
 
 
 def _laid(rng: np.random.Generator) -> BaseGeometry:
-    while (body := _nominal(rng)).area < LEAST_AREA:
+    while (body := _nominal(rng)).area < MIN_AREA:
         pass
     return affinity.translate(affinity.rotate(body, rng.uniform(0, 360), origin=(0, 0)), MIDDLE.real, MIDDLE.imag)
 

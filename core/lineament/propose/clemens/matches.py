@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.geometry.point_pairs import PAIRS, add_pair
-from lineament.geometry.vectors import dot, times
-from lineament.model.bank import allows_turn
+from lineament.geometry.point_pairs import POINT_PAIRS, add_pair
+from lineament.geometry.vectors import dot, scaled
+from lineament.model.bank import allows_rotation
 from lineament.propose.clemens.features import Features, Kind
 from lineament.runtime.arrays import Ints, Row, Table
-from lineament.runtime.jit import inline, kernel, step
+from lineament.runtime.jit import inline, kernel, subroutine
 
 VALUE_RATIOS = (1.5, 2.2, 2.2, 1.25, 1.25)  # by which two values may differ, for each kind but the ends of a line
 LONGER_LINE_PX = 5.0  # a frame's line may be any amount shorter than the model's, as when it is covered
 ANGLE_SLACK_RAD = 0.3  # one feature's direction is rough
 ALONG_PX, ALONG_SHARE = 2.5, 0.06  # two features are neck and neck when their distances from the seed differ less,
 TURN_COS = math.cos(0.4)  # and their directions too
-MOST_ERROR_RAD = 1.0  # summed since the last match
+MAX_ERROR_RAD = 1.0  # summed since the last match
 MISS_RAD = 0.1  # is added for each feature that finds no match, which ends a race on two plain lines too
-MOST_EXTENDED = 48  # matches on each side of a seed
+MAX_EXTENDED = 48  # matches on each side of a seed
 DIRECTION_PX2 = 40.0  # one feature's direction weighs as much as a point this many square pixels from the centre
 
 
@@ -43,11 +43,11 @@ class Hypotheses(NamedTuple):
 
 
 def blank_hypotheses(count: int, model: Features) -> Hypotheses:
-    return Hypotheses(np.zeros(count, PAIRS), np.full((count, len(model.table)), -1, np.int32))
+    return Hypotheses(np.zeros(count, POINT_PAIRS), np.full((count, len(model.table)), -1, np.int32))
 
 
 @inline
-def turn_of(ours: Row, theirs: Row) -> complex:
+def rotation_of(ours: Row, theirs: Row) -> complex:
     return complex(theirs.heading * ours.heading.conjugate())
 
 
@@ -57,21 +57,26 @@ def are_alike(ours: Row, theirs: Row) -> bool:
     return bool(ours.kind == theirs.kind and ours.value * theirs.value > 0)
 
 
-@step
+@subroutine
 def fits_pose(pose: Row, ours: Row, theirs: Row, reach: float) -> bool:
-    gap = pose.at + pose.turn * ours.at - theirs.at
-    return dot(gap, gap) < reach * reach and dot(turn_of(ours, theirs), pose.turn) > TURN_COS
+    residual = pose.position + pose.rotation * ours.position - theirs.position
+    return dot(residual, residual) < reach * reach and dot(rotation_of(ours, theirs), pose.rotation) > TURN_COS
 
 
-@step
-def adopt(pose: Row, mapping: Ints, model: Table, frame: Table, ours: int, theirs: int) -> None:
+@subroutine
+def add_match(pose: Row, mapping: Ints, model: Table, frame: Table, ours: int, theirs: int) -> None:
     """Add a match to a hypothesis, unless it has either feature already."""
     taken = mapping[ours] >= 0
     for k in range(len(mapping)):
         taken |= mapping[k] == theirs
     if not taken:
         mapping[ours] = theirs
-        add_pair(pose, model[ours].at, frame[theirs].at, times(turn_of(model[ours], frame[theirs]), DIRECTION_PX2))
+        add_pair(
+            pose,
+            model[ours].position,
+            frame[theirs].position,
+            scaled(rotation_of(model[ours], frame[theirs]), DIRECTION_PX2),
+        )
 
 
 @kernel
@@ -86,7 +91,7 @@ def initial_matches(model: Table, frame: Table, header: Table, most: int) -> Int
                     close = seen < mine + LONGER_LINE_PX
                 else:
                     close = max(mine, seen) < VALUE_RATIOS[kind] * min(mine, seen)
-                if close and allows_turn(header[0], turn_of(model[ours], frame[theirs]), ANGLE_SLACK_RAD):
+                if close and allows_rotation(header[0], rotation_of(model[ours], frame[theirs]), ANGLE_SLACK_RAD):
                     matches[count, 0], matches[count, 1], count = ours, theirs, count + 1
     return matches[:count]
 
@@ -106,38 +111,43 @@ def _turned(features: Features, seed: int, distance: float) -> float:
     return float(features.graph[one.first + there] - features.graph[one.first + int(one.along + 0.5) % one.size])
 
 
-@step
-def race(model: Features, frame: Features, seed: Ints, matches: Ints, count: int) -> int:
+@subroutine
+def extend_match(model: Features, frame: Features, seed: Ints, matches: Ints, count: int) -> int:
     """Append the seed, and the matches beside it that the neck-and-neck search finds. Returns the new count."""
     ours, theirs = model.table, frame.table
     matches[count, 0], matches[count, 1], count = seed[0], seed[1], count + 1
-    turn, room = turn_of(ours[seed[0]], theirs[seed[1]]), math.inf
+    rotation, room = rotation_of(ours[seed[0]], theirs[seed[1]]), math.inf
     for way in range(2):
-        a, b, error, most = ours[seed[0]].beside[way], theirs[seed[1]].beside[way], 0.0, count + MOST_EXTENDED
+        a, b, error, most = (
+            ours[seed[0]].outer_intensity[way],
+            theirs[seed[1]].outer_intensity[way],
+            0.0,
+            count + MAX_EXTENDED,
+        )
         reached = 0.0
-        while min(a, b) >= 0 and a != seed[0] and b != seed[1] and error < MOST_ERROR_RAD and count < most:
+        while min(a, b) >= 0 and a != seed[0] and b != seed[1] and error < MAX_ERROR_RAD and count < most:
             mine, seen = _ahead(ours, seed[0], a, way), _ahead(theirs, seed[1], b, way)
             if mine >= room:  # round a loop, it has met the race the other way
                 break
             level = abs(mine - seen) < ALONG_PX + ALONG_SHARE * mine
-            if level and are_alike(ours[a], theirs[b]) and dot(turn_of(ours[a], theirs[b]), turn) > TURN_COS:
+            if level and are_alike(ours[a], theirs[b]) and dot(rotation_of(ours[a], theirs[b]), rotation) > TURN_COS:
                 matches[count, 0], matches[count, 1], count, error, reached = a, b, count + 1, 0.0, mine
-                a, b = ours[a].beside[way], theirs[b].beside[way]
+                a, b = ours[a].outer_intensity[way], theirs[b].outer_intensity[way]
                 continue
             nearer = min(mine, seen) * (1 - 2 * way)
             swing = _turned(model, seed[0], nearer) - _turned(frame, seed[1], nearer)
             error += MISS_RAD + abs((swing + math.pi) % (2 * math.pi) - math.pi)
-            a, b = (ours[a].beside[way], b) if mine < seen else (a, theirs[b].beside[way])
+            a, b = (ours[a].outer_intensity[way], b) if mine < seen else (a, theirs[b].outer_intensity[way])
         room = ours[seed[0]].size - reached - 1e-6
     return count
 
 
 @kernel
 def _extend(model: Features, frame: Features, seeds: Ints) -> tuple[Ints, Ints]:
-    matches = np.empty((len(seeds) * (2 * MOST_EXTENDED + 1), 2), np.int32)
+    matches = np.empty((len(seeds) * (2 * MAX_EXTENDED + 1), 2), np.int32)
     starts = np.zeros(len(seeds) + 1, np.int64)
     for number in range(len(seeds)):
-        starts[number + 1] = race(model, frame, seeds[number], matches, starts[number])
+        starts[number + 1] = extend_match(model, frame, seeds[number], matches, starts[number])
     return matches[: starts[-1]], starts
 
 

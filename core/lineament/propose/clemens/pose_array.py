@@ -9,21 +9,21 @@ import numpy as np
 
 from lineament.propose.clemens.features import Features
 from lineament.propose.clemens.matches import (
-    MOST_EXTENDED,
+    MAX_EXTENDED,
     Hypotheses,
-    adopt,
+    add_match,
     blank_hypotheses,
+    extend_match,
     fits_pose,
-    race,
-    turn_of,
+    rotation_of,
 )
 from lineament.runtime.arrays import Ints, Table
-from lineament.runtime.jit import inline, kernel, step
+from lineament.runtime.jit import inline, kernel, subroutine
 
 ANGLE_BUCKETS = 36
-BUCKET_SHARE, LEAST_BUCKET_PX = 0.12, 4.0  # a bucket's side, as a share of the model's radius
+BUCKET_SHARE, MIN_BUCKET_PX = 0.12, 4.0  # a bucket's side, as a share of the model's radius
 HELIX_STEPS, HELIX_STEP_RAD = 3, math.radians(3.5)  # to each side of a match's own turn
-MOST_GATHERED = 256  # matches around one peak
+MAX_GATHERED = 256  # matches around one peak
 _ROW, _LAYER = 1 << 20, 1 << 40  # a bucket's key is x + y · _ROW + angle · _LAYER
 _HELIX = np.exp(1j * HELIX_STEP_RAD * np.arange(-HELIX_STEPS, HELIX_STEPS + 1))
 
@@ -47,7 +47,7 @@ def _place(buckets: Table, key: int) -> int:
     return place
 
 
-@step
+@subroutine
 def _beside(buckets: Table, key: int, neighbour: int) -> int:
     """One of the 27 buckets around a key, its own included. Angles wrap round."""
     key += neighbour % 3 - 1 + (neighbour // 3 % 3 - 1) * _ROW + (neighbour // 9 - 1 + ANGLE_BUCKETS) * _LAYER
@@ -57,7 +57,7 @@ def _beside(buckets: Table, key: int, neighbour: int) -> int:
 def fill(model: Features, frame: Features, matches: Ints) -> PoseArray:
     """A small error in a match's direction swings the model's origin round it: each votes along that helix."""
     most = len(matches) * len(_HELIX)
-    side = max(BUCKET_SHARE * float(abs(model.table["at"]).max(initial=0)), LEAST_BUCKET_PX)
+    side = max(BUCKET_SHARE * float(abs(model.table["position"]).max(initial=0)), MIN_BUCKET_PX)
     array = PoseArray(np.zeros(1 << (most + most // 4).bit_length(), BUCKET), np.empty((most, 2), np.int32), side)
     _fill(model.table, frame.table, matches, array)
     return array
@@ -68,12 +68,12 @@ def _fill(model: Table, frame: Table, matches: Ints, array: PoseArray) -> None:
     count = 0
     for number in range(len(matches)):
         ours, theirs, last = model[matches[number, 0]], frame[matches[number, 1]], 0
-        turn = turn_of(ours, theirs)
-        angle = math.atan2(turn.imag, turn.real)
+        rotation = rotation_of(ours, theirs)
+        angle = math.atan2(rotation.imag, rotation.real)
         for k in range(len(_HELIX)):
-            at = theirs.at - turn * _HELIX[k] * ours.at
+            position = theirs.position - rotation * _HELIX[k] * ours.position
             layer = int(((angle + (k - HELIX_STEPS) * HELIX_STEP_RAD) / (2 * math.pi) + 1) * ANGLE_BUCKETS)
-            x, y = int(at.real / array.side + _ROW // 2), int(at.imag / array.side + _ROW // 2)
+            x, y = int(position.real / array.side + _ROW // 2), int(position.imag / array.side + _ROW // 2)
             key = x + y * _ROW + layer % ANGLE_BUCKETS * _LAYER
             if key != last:
                 bucket, last = array.buckets[_place(array.buckets, key)], key
@@ -90,7 +90,7 @@ def climb(array: PoseArray, count: int, least_matches: int) -> Ints:
 
 @kernel
 def _climb(array: PoseArray, order: Ints, count: int) -> Ints:
-    buckets, peaks, found = array.buckets, np.empty((count, MOST_GATHERED + 1), np.int32), 0
+    buckets, peaks, found = array.buckets, np.empty((count, MAX_GATHERED + 1), np.int32), 0
     for summit in order:
         if found == count:
             break
@@ -106,7 +106,7 @@ def _climb(array: PoseArray, order: Ints, count: int) -> Ints:
         for neighbour in range(13, 13 + 27):  # the thirteenth is the summit itself
             bucket = buckets[_beside(buckets, buckets[summit].key, neighbour % 27)]
             vote = bucket.newest if bucket.count else -1
-            while vote >= 0 and gathered < MOST_GATHERED:
+            while vote >= 0 and gathered < MAX_GATHERED:
                 peaks[found, gathered], vote, gathered = array.votes[vote, 0], array.votes[vote, 1], gathered + 1
             bucket.count = 0  # so that no peak is found twice
         peaks[found, gathered], found = -1, found + 1
@@ -122,7 +122,7 @@ def extend_peaks(model: Features, frame: Features, matches: Ints, peaks: Ints, s
 
 @kernel
 def _extend_peaks(model: Features, frame: Features, matches: Ints, peaks: Ints, side: float, found: Hypotheses) -> None:
-    run = np.empty((2 * MOST_EXTENDED + 1, 2), np.int32)
+    run = np.empty((2 * MAX_EXTENDED + 1, 2), np.int32)
     for number in range(len(peaks)):
         pose, mapping = found.poses[number], found.mappings[number]
         for match in peaks[number]:
@@ -130,10 +130,10 @@ def _extend_peaks(model: Features, frame: Features, matches: Ints, peaks: Ints, 
                 break
             if mapping[matches[match, 0]] >= 0:
                 continue
-            for k in range(race(model, frame, matches[match], run, 0)):
+            for k in range(extend_match(model, frame, matches[match], run, 0)):
                 ours, theirs = run[k, 0], run[k, 1]
                 reach = side * (1 + 2 / max(pose.count, 1))  # a pose of few matches is rough
                 if pose.count == 0 or fits_pose(pose, model.table[ours], frame.table[theirs], reach):
-                    adopt(pose, mapping, model.table, frame.table, ours, theirs)
+                    add_match(pose, mapping, model.table, frame.table, ours, theirs)
                 elif k == 0:
                     break

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.geometry.vectors import length, times
+from lineament.geometry.vectors import length, scaled
 from lineament.propose.clemens.features import Features
 from lineament.propose.clemens.matches import (
     Extended,
     Hypotheses,
-    adopt,
+    add_match,
     are_alike,
     blank_hypotheses,
     fits_pose,
@@ -35,9 +35,9 @@ class Grid(NamedTuple):
 
 def grid_of(frame: Features) -> Grid:
     """With two empty cells all round, so that every feature's neighbours exist."""
-    at = frame.table["at"]
-    corner = complex(at.real.min(initial=0), at.imag.min(initial=0)) - 2 * CELL_PX * (1 + 1j)
-    x, y = ((side / CELL_PX).astype(np.int64) for side in ((at - corner).real, (at - corner).imag))
+    position = frame.table["position"]
+    corner = complex(position.real.min(initial=0), position.imag.min(initial=0)) - 2 * CELL_PX * (1 + 1j)
+    x, y = ((side / CELL_PX).astype(np.int64) for side in ((position - corner).real, (position - corner).imag))
     columns, rows = int(x.max(initial=0)) + 3, int(y.max(initial=0)) + 3
     cells = y * columns + x
     return Grid(np.argsort(cells), np.r_[0, np.bincount(cells, minlength=rows * columns).cumsum()], corner, columns)
@@ -45,8 +45,8 @@ def grid_of(frame: Features) -> Grid:
 
 def verify(model: Features, frame: Features, grid: Grid, extended: Extended, count: int) -> tuple[Hypotheses, Ints]:
     """Up to `count` different hypotheses, from the longest extended matches, and the rank of each one's seed."""
-    at = model.table["at"]
-    nearest = np.argsort(abs(at[:, None] - at), axis=1)
+    position = model.table["position"]
+    nearest = np.argsort(abs(position[:, None] - position), axis=1)
     poses, mappings = found = blank_hypotheses(count, model)
     ranks = _verify(
         model.table, frame.table, grid, nearest, extended, longest_first(extended, len(extended.starts)), found
@@ -71,20 +71,20 @@ def _verify(
         pose, mapping = found.poses[used], found.mappings[used]
         ranks[used], used = rank, used + 1
         for k in range(first, last):
-            adopt(pose, mapping, model, frame, extended.matches[k, 0], extended.matches[k, 1])
+            add_match(pose, mapping, model, frame, extended.matches[k, 0], extended.matches[k, 1])
         for ours in nearest[seed[0]]:  # the near ones first: an error in the turn moves them least
-            at = pose.at + pose.turn * model[ours].at
-            column, row = int((at - grid.corner).real / CELL_PX), int((at - grid.corner).imag / CELL_PX)
+            position = pose.position + pose.rotation * model[ours].position
+            column, row = int((position - grid.corner).real / CELL_PX), int((position - grid.corner).imag / CELL_PX)
             inside = 0 < column < grid.columns - 1 and 0 < row < len(grid.starts) // grid.columns - 1
             if mapping[ours] >= 0 or not inside:
                 continue
-            way = length(model[ours].at - times(pose.model_sum, 1 / pose.count))
+            way = length(model[ours].position - scaled(pose.model_sum, 1 / pose.count))
             best, reach = -1, min(REACH_PX + REACH_SHARE * way / pose.count**0.5, CELL_PX)
             for cell in range((row - 1) * grid.columns + column, (row + 2) * grid.columns, grid.columns):
                 for k in range(grid.starts[cell - 1], grid.starts[cell + 2]):
                     theirs = frame[grid.numbers[k]]
                     if are_alike(model[ours], theirs) and fits_pose(pose, model[ours], theirs, reach):
-                        best, reach = grid.numbers[k], length(at - theirs.at)
+                        best, reach = grid.numbers[k], length(position - theirs.position)
             if best >= 0:
-                adopt(pose, mapping, model, frame, ours, best)
+                add_match(pose, mapping, model, frame, ours, best)
     return ranks[:used]

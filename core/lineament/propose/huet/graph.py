@@ -9,7 +9,7 @@ import numpy as np
 
 from lineament.extract.segments import Lines
 from lineament.geometry.vectors import cross, dot
-from lineament.runtime.arrays import Floats, Ints, Places
+from lineament.runtime.arrays import ComplexArray, Floats, Ints
 from lineament.runtime.jit import kernel
 
 NEIGHBOURS = 6
@@ -70,7 +70,7 @@ def delaunay_graphs(lines: Lines) -> Graphs:
 
 
 @kernel
-def _nearest(segments: Places, starts: Ints, order: int) -> Ints:
+def _nearest(segments: ComplexArray, starts: Ints, order: int) -> Ints:
     neighbours, distances = np.empty((order, len(segments)), np.int32), np.empty(order)
     for pattern in range(len(starts) - 1):
         first, count = starts[pattern], starts[pattern + 1] - starts[pattern]
@@ -78,11 +78,11 @@ def _nearest(segments: Places, starts: Ints, order: int) -> Ints:
             for place in range(order):
                 neighbours[place, node], distances[place] = -1, math.inf
             middle = segments[node, 0] + segments[node, 1]
-            for turn in range(1, count):  # outwards along the contour, where the nearest mostly are
-                other = node - first + ((turn + 1) >> 1 if turn & 1 else count - (turn >> 1))
+            for rotation in range(1, count):  # outwards along the contour, where the nearest mostly are
+                other = node - first + ((rotation + 1) >> 1 if rotation & 1 else count - (rotation >> 1))
                 other -= count if other >= count else 0
-                gap = segments[first + other, 0] + segments[first + other, 1] - middle
-                distance, place = dot(gap, gap), order - 1
+                residual = segments[first + other, 0] + segments[first + other, 1] - middle
+                distance, place = dot(residual, residual), order - 1
                 if distance < distances[place]:
                     while place and distances[place - 1] > distance:
                         neighbours[place, node], distances[place] = neighbours[place - 1, node], distances[place - 1]
@@ -92,7 +92,7 @@ def _nearest(segments: Places, starts: Ints, order: int) -> Ints:
 
 
 @kernel
-def _attributes(segments: Places, starts: Ints, neighbours: Ints) -> tuple[Floats, Floats]:
+def _attributes(segments: ComplexArray, starts: Ints, neighbours: Ints) -> tuple[Floats, Floats]:
     """Both segments are directed away from the point where their lines cross (section 2.2).
 
     The angle runs from the node's own segment to the other, and is positive when that is clockwise on screen. The
@@ -108,8 +108,8 @@ def _attributes(segments: Places, starts: Ints, neighbours: Ints) -> tuple[Float
                 pair = complex(segments[other, 1]) - segments[other, 0]
                 sine, cosine = cross(base, pair), dot(base, pair)
                 if neighbours[place, node] >= 0 and abs(sine) > PARALLEL_SINE * abs(cosine):
-                    gap = complex(segments[other, 0]) - segments[node, 0]
-                    along_base, along_pair = cross(gap, pair) / sine - 0.5, cross(gap, base) / sine - 0.5
+                    residual = complex(segments[other, 0]) - segments[node, 0]
+                    along_base, along_pair = cross(residual, pair) / sine - 0.5, cross(residual, base) / sine - 0.5
                     sign = -1.0 if along_base * along_pair < 0 else 1.0
                     angles[place, node] = math.atan2(sign * sine, sign * cosine)
                     positions[place, node] = 1 / (1 + abs(along_base))

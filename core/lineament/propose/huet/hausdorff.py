@@ -39,20 +39,20 @@ GAUSSIAN = WEIGHTINGS["Gaussian"]
 @kernel
 def _gaps(angles: Floats, positions: Floats, their_angles: Floats, their_positions: Floats) -> Floats:
     """For each edge j of each node i, and each of their nodes I, the least squared gap to an edge of I: [j, i, I]."""
-    gaps = np.empty((angles.shape[0], angles.shape[1], their_angles.shape[1]), np.float32)
-    turn, across, along = np.float32(2 * math.pi), np.float32(ANGLE_SIGMA_RAD**-2), np.float32(POSITION_SIGMA**-2)
+    residuals = np.empty((angles.shape[0], angles.shape[1], their_angles.shape[1]), np.float32)
+    rotation, across, along = np.float32(2 * math.pi), np.float32(ANGLE_SIGMA_RAD**-2), np.float32(POSITION_SIGMA**-2)
     for edge in range(angles.shape[0]):
         for node in range(angles.shape[1]):
-            least, angle, position = gaps[edge, node], angles[edge, node], positions[edge, node]
+            least, angle, position = residuals[edge, node], angles[edge, node], positions[edge, node]
             for other in range(len(least)):
                 least[other] = FAR
             for theirs in range(len(their_angles) if position <= 1 else 0):
                 some_angles, some_positions = their_angles[theirs], their_positions[theirs]
                 for other in range(len(least)):
                     swing, slide = abs(some_angles[other] - angle), some_positions[other] - position
-                    swing = min(swing, turn - swing)
+                    swing = min(swing, rotation - swing)
                     least[other] = min(least[other], across * swing * swing + along * slide * slide)
-    return gaps
+    return residuals
 
 
 def node_distances(query: Graphs, models: Graphs, form: Form = "fuzzy", weighting: Weighting = GAUSSIAN) -> Floats:
@@ -62,13 +62,15 @@ def node_distances(query: Graphs, models: Graphs, form: Form = "fuzzy", weightin
     count = max(GAPS_AT_ONCE // max(len(query.angles) * nodes, 1), 1)
     for first in range(0, len(degrees), count):
         some = slice(first, first + count)
-        gaps = _gaps(query.angles[:, some].copy(), query.positions[:, some].copy(), models.angles, models.positions)
+        residuals = _gaps(
+            query.angles[:, some].copy(), query.positions[:, some].copy(), models.angles, models.positions
+        )
         if form == "fuzzy":
             shares = ((query.neighbours[:, some] >= 0) / degrees[some]).astype(np.float32)
-            distances[some] = 1 - np.einsum("jiI,ji->iI", weighting(gaps), shares)
+            distances[some] = 1 - np.einsum("jiI,ji->iI", weighting(residuals), shares)
         else:
             ranks = np.ceil(degrees[some] * (QUANTILE if form == "quantile" else 1)).astype(int) - 1
-            distances[some] = np.sqrt(np.sort(gaps, 0)[ranks, np.arange(len(ranks))])
+            distances[some] = np.sqrt(np.sort(residuals, 0)[ranks, np.arange(len(ranks))])
     return distances
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.extract.segments import Lines, polygonise
-from lineament.model.bank import Bank
-from lineament.model.contours import trace_models
+from lineament.model.bank import ModelBank
+from lineament.model.contours import model_contours
 from lineament.propose.huet.alignment import Alignment, alignments
 from lineament.propose.huet.graph import Graphs, nearest_graphs
 from lineament.propose.huet.hausdorff import hausdorff
@@ -16,13 +16,13 @@ from lineament.propose.huet.histograms import BINS, coefficients, histograms, mi
 from lineament.propose.huet.matching import match
 from lineament.runtime.arrays import Flags, Floats, Grey, Ints
 from lineament.runtime.jit import kernel
-from lineament.runtime.processes import mapped
+from lineament.runtime.processes import map_in_threads
 
-LEAST_SEGMENTS = 2  # a pattern with fewer has no pair
+MIN_SEGMENTS = 2  # a pattern with fewer has no pair
 MODELS_AT_ONCE = 128
 LENGTH_SLACK = 3.0  # times that of the size: noise lengthens a contour, and blur shortens it
 MODES = 16  # eigenmodes of the histograms that are kept
-LEAST_SIFTED = 400  # a smaller library is ranked in full
+MIN_SIFTED = 400  # a smaller library is ranked in full
 TRAINING_MODELS = 1000
 MODE_STEPS = 0.75  # of an eigenmode's byte, for each step of a root
 PARTITIONED = 8  # times as many scores as are wanted: from here on, a partition is quicker than a sort
@@ -36,8 +36,8 @@ class Shortlist(NamedTuple):
     flipped: Flags
     scores: Floats  # higher is likelier
 
-    def taken(self, places: Ints | Flags | slice) -> Shortlist:
-        return Shortlist(self.models[places], self.flipped[places], self.scores[places])
+    def taken(self, positions: Ints | Flags | slice) -> Shortlist:
+        return Shortlist(self.models[positions], self.flipped[positions], self.scores[positions])
 
 
 class Recognition(NamedTuple):
@@ -47,34 +47,34 @@ class Recognition(NamedTuple):
     poses: list[Alignment]  # of the model, mirrored first when it is flipped
 
 
-def model_lines(bank: Bank, numbers: Ints) -> Lines:
+def model_lines(bank: ModelBank, numbers: Ints) -> Lines:
     zooms = 2.0 ** bank.models["work_level"][numbers]
-    return polygonise(*trace_models(bank.models, bank.points, numbers, zooms), len(numbers))
+    return polygonise(*model_contours(bank.models, bank.points, numbers, zooms), len(numbers))
 
 
-class Catalogue:
+class Hierarchy:
     """Holds a histogram for each model. The graphs of a shortlist are made anew from the bank, to save memory."""
 
-    def __init__(self, bank: Bank, live: Flags, earlier: Catalogue | None = None) -> None:
+    def __init__(self, bank: ModelBank, live: Flags, earlier: Hierarchy | None = None) -> None:
         """The bank must begin with the models of `earlier`."""
         count, known = len(bank.models), len(earlier.sizes) if earlier else 0
         self.bank = bank
         self.roots: Grey = np.empty((count, BINS), np.uint8)
         self.sizes: Floats = np.empty(count)
-        self.windings: Floats = np.empty(count)  # the length of its contours over its size
+        self.relative_lengths: Floats = np.empty(count)  # the length of its contours over its size
         if earlier:
             self.roots[:known], self.sizes[:known] = earlier.roots, earlier.sizes
-            self.windings[:known] = earlier.windings
+            self.relative_lengths[:known] = earlier.relative_lengths
         batches = [
             np.arange(first, min(first + MODELS_AT_ONCE, count)) for first in range(known, count, MODELS_AT_ONCE)
         ]
-        list((mapped if len(batches) > 1 else map)(self._enter, batches))
+        list((map_in_threads if len(batches) > 1 else map)(self._enter, batches))
         self.live: Flags = live & (self.sizes > 0)
         self.flips: Flags = bank.models["flip"].copy()
-        self.least_sizes, self.most_sizes = (self.sizes * bank.models[end] for end in ("least_scale", "most_scale"))
+        self.least_sizes, self.most_sizes = (self.sizes * bank.models[end] for end in ("min_scale", "max_scale"))
         self._flipping = bool((self.flips & self.live).any())
         self._modes: _Modes = earlier._modes if earlier else _blank_modes()
-        if count >= LEAST_SIFTED:
+        if count >= MIN_SIFTED:
             self._modes = _modes_of(self.roots, self._modes)
 
     def warm_up(self) -> None:
@@ -87,14 +87,14 @@ class Catalogue:
     def _enter(self, numbers: Ints) -> None:
         lines = model_lines(self.bank, numbers)
         self.roots[numbers] = roots_of(histograms(nearest_graphs(lines)))
-        self.sizes[numbers] = lines.sizes * (np.diff(lines.starts) >= LEAST_SEGMENTS)
-        self.windings[numbers] = lines.lengths / np.maximum(lines.sizes, 1)
+        self.sizes[numbers] = lines.sizes * (np.diff(lines.starts) >= MIN_SEGMENTS)
+        self.relative_lengths[numbers] = lines.lengths / np.maximum(lines.sizes, 1)
 
     def of_size(self, lines: Lines, number: int, slack: float, models: int | slice = _ALL) -> Flags:
         """Which models may be as large as a pattern and have as much contour, give or take a share."""
         size, winding = lines.sizes[number], lines.lengths[number] / lines.sizes[number]
         sized = (self.least_sizes[models] <= size * (1 + slack)) & (self.most_sizes[models] >= size / (1 + slack))
-        return np.asarray(sized & (abs(self.windings[models] - winding) <= LENGTH_SLACK * slack * winding))
+        return np.asarray(sized & (abs(self.relative_lengths[models] - winding) <= LENGTH_SLACK * slack * winding))
 
     def rank(self, roots: Grey, among: Flags, count: int, pool: int | None = None) -> Shortlist:
         """Level 1: the models whose histograms are nearest, by their Bhattacharyya coefficients.
@@ -134,7 +134,7 @@ class Catalogue:
         for place, number in enumerate(shortlist.models.tolist()):
             flipped, header = bool(shortlist.flipped[place]), self.bank.models[number]
             model = graphs.pattern(place).mirrored() if flipped else graphs.pattern(place)
-            scales = _ANY_SCALE if any_size else (float(header["least_scale"]), float(header["most_scale"]))
+            scales = _ANY_SCALE if any_size else (float(header["min_scale"]), float(header["max_scale"]))
             labels, score = match(query, model)
             found.append(Recognition(number, flipped, score, alignments(query, model, labels, scales)))
         return sorted(found, key=lambda one: -one.score)
@@ -175,8 +175,8 @@ def _sift(roots: Grey, axes: Floats, offsets: Floats, weights: Ints, among: Flag
         for cell in range(len(roots)):
             wanted += axis[cell] * np.float32(roots[cell])
         for model in range(len(distances)):
-            gap = np.float32(row[model]) - wanted
-            distances[model] += gap * gap
+            residual = np.float32(row[model]) - wanted
+            distances[model] += residual * residual
     nearest, found, bound = np.empty(count, np.int64), 0, np.float32(np.inf)
     for model in range(len(distances)):
         if distances[model] < bound and among[model]:

@@ -17,8 +17,8 @@ Attributes = Literal["histogram", "vector"]
 
 EDGE_ERROR = 0.4  # the probability that a right match fails to keep an edge
 NULL_LIKELIHOOD = 0.2  # of a node that has no counterpart
-LEAST_LIKELIHOOD = 1e-3  # keeps its logarithm finite
-MOST_ITERATIONS = 8
+MIN_LIKELIHOOD = 1e-3  # keeps its logarithm finite
+MAX_ITERATIONS = 8
 
 
 class Match(NamedTuple):
@@ -37,7 +37,7 @@ def likelihoods(query: Graphs, model: Graphs, attributes: Attributes = "histogra
 def match(query: Graphs, model: Graphs, attributes: Attributes = "histogram", persistent: bool = True) -> Match:
     """Unless they are `persistent`, the attributes only start the relaxation, and structure alone goes on."""
     alike = likelihoods(query, model, attributes)
-    logs = np.log(np.maximum(alike, LEAST_LIKELIHOOD) / NULL_LIKELIHOOD)
+    logs = np.log(np.maximum(alike, MIN_LIKELIHOOD) / NULL_LIKELIHOOD)
     labels = alike.argmax(1)
     kept = _relax(logs if persistent else np.zeros_like(logs), model.neighbours, query.neighbours, labels)
     nodes = np.flatnonzero(labels >= 0)
@@ -58,7 +58,7 @@ def _relax(logs: Floats, neighbours: Ints, their_neighbours: Ints, labels: Ints)
         for other in range(others):
             joined[their_neighbours[place, other], other] = their_neighbours[place, other] >= 0
     iterations, changed = 0, True
-    while changed and iterations < MOST_ITERATIONS:
+    while changed and iterations < MAX_ITERATIONS:
         iterations, changed = iterations + 1, False
         for node in range(nodes):
             best, most, kept[node] = -1, 0.0, 0

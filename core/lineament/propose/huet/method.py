@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.objects import find_stretches, group_objects, only
+from lineament.extract.objects import find_chains, group_objects, select_objects
 from lineament.extract.segments import polygonise
 from lineament.model.contours import frame_levels
 from lineament.propose.huet.graph import nearest_graphs
-from lineament.propose.huet.hierarchy import LEAST_SEGMENTS, Catalogue, Recognition
+from lineament.propose.huet.hierarchy import MIN_SEGMENTS, Hierarchy, Recognition
 from lineament.propose.huet.histograms import histograms, roots_of
 from lineament.refine.hypotheses import PROPOSAL
 from lineament.runtime.arrays import Flags, Table
-from lineament.verify.footprints import leftovers
-from lineament.verify.search import Search, searched
+from lineament.verify.footprints import points_outside_footprints
+from lineament.verify.search import Search, searched_models
 
-PATIENCE = 4  # failures in a row among one object's poses
+FAILURE_BUDGET = 4  # failures in a row among one object's poses
 LARGEST_OBJECT = 3.0  # times the span of the largest model
-MOST_STRETCHES = 2000  # of contour, in one round; the most marked are kept
+MAX_CHAINS = 2000  # of contour, in one round; the most marked are kept
 
 
 class Round(NamedTuple):
@@ -31,7 +31,9 @@ class Round(NamedTuple):
 
 ROUNDS = [
     Round(0, 0.02, 16, 6),  # enough for a family of look-alikes
-    *(Round(gap, 0.02, 12, 3) for gap in (4, 6, 8, 11, 15, 20, 28, 40)),  # parts that are made of several pieces
+    *(
+        Round(residual, 0.02, 12, 3) for residual in (4, 6, 8, 11, 15, 20, 28, 40)
+    ),  # parts that are made of several pieces
     Round(0, 0.03, 48, 12),
     Round(0, 0.12, 16, 3),
     Round(0, 1.5, 12, 2),  # parts that touch, or are cut by the border
@@ -39,51 +41,53 @@ ROUNDS = [
 ]
 
 
-def propose_by_hierarchy(search: Search, catalogue: Catalogue) -> None:
-    for level, among in frame_levels(search.bank.models, searched(catalogue.live, search)):
+def propose_by_hierarchy(search: Search, hierarchy: Hierarchy) -> None:
+    for level, among in frame_levels(search.bank.models, searched_models(hierarchy.live, search)):
         asked: set[tuple[object, ...]] = set()
         for plan in ROUNDS:
             if search.out_of_time():
                 return
-            _run_round(search, catalogue, level, among, plan, asked)
+            _run_round(search, hierarchy, level, among, plan, asked)
 
 
 def _run_round(
-    search: Search, catalogue: Catalogue, level: int, among: Flags, plan: Round, asked: set[tuple[object, ...]]
+    search: Search, hierarchy: Hierarchy, level: int, among: Flags, plan: Round, asked: set[tuple[object, ...]]
 ) -> None:
     contours, models = search.pattern.contours(level), search.bank.models
-    search.clock.lap("contours", 0 if asked else len(contours.points))
-    largest = LARGEST_OBJECT * 2 * float((models["radius"] * models["most_scale"])[among].max())
-    stretches = find_stretches(search.pattern, contours, leftovers(search, contours), largest, most=MOST_STRETCHES)
-    search.complete &= len(stretches) < MOST_STRETCHES
-    objects = group_objects(contours, stretches, float(plan.gap_px))
+    search.timer.lap("contours", 0 if asked else len(contours.points))
+    largest = LARGEST_OBJECT * 2 * float((models["radius"] * models["max_scale"])[among].max())
+    chains = find_chains(
+        search.pattern, contours, points_outside_footprints(search, contours), largest, most=MAX_CHAINS
+    )
+    search.complete &= len(chains) < MAX_CHAINS
+    objects = group_objects(contours, chains, float(plan.gap_px))
     outlines, fresh = objects.table["outline"], []
     for number in np.argsort(-outlines).tolist():
         if (key := (objects.table[number].tobytes(), *plan[1:])) not in asked:
             asked.add(key)
             fresh.append(number)
     graphs = nearest_graphs(
-        polygonise(contours.points, only(objects, fresh), len(fresh), catalogue.most_sizes[among].max())
+        polygonise(contours.points, select_objects(objects, fresh), len(fresh), hierarchy.most_sizes[among].max())
     )
     roots = roots_of(histograms(graphs))
-    search.clock.lap("objects", len(fresh))
-    for number in np.flatnonzero(np.diff(graphs.lines.starts) >= LEAST_SEGMENTS).tolist():
+    search.timer.lap("objects", len(fresh))
+    for number in np.flatnonzero(np.diff(graphs.lines.starts) >= MIN_SEGMENTS).tolist():
         if search.out_of_time():
             return
-        fitting = among & catalogue.of_size(graphs.lines, number, plan.slack)
-        shortlist = catalogue.rank(roots[number], fitting, plan.after_histograms)
-        search.clock.lap("histograms", len(shortlist.models))
+        fitting = among & hierarchy.of_size(graphs.lines, number, plan.slack)
+        shortlist = hierarchy.rank(roots[number], fitting, plan.after_histograms)
+        search.timer.lap("histograms", len(shortlist.models))
         if len(shortlist.models):
             query = graphs.pattern(number)
-            shortlist = catalogue.narrow(query, shortlist, plan.after_hausdorff)
-            search.clock.lap("hausdorff", len(shortlist.models))
-            proposals = proposals_of(catalogue.recognise(query, shortlist))
-            search.clock.lap("matching", len(proposals))
-            search.verify(proposals, 1, PATIENCE)
+            shortlist = hierarchy.narrow(query, shortlist, plan.after_hausdorff)
+            search.timer.lap("hausdorff", len(shortlist.models))
+            proposals = proposals_of(hierarchy.recognise(query, shortlist))
+            search.timer.lap("matching", len(proposals))
+            search.verify(proposals, 1, FAILURE_BUDGET)
 
 
 def proposals_of(recognitions: list[Recognition]) -> Table:
     rows = [(one.model, one.flipped, *pose) for one in recognitions for pose in one.poses]
     proposals = np.zeros(len(rows), PROPOSAL)
-    proposals[["model", "flipped", "at", "turn", "votes"]] = rows or 0
+    proposals[["model", "flipped", "position", "rotation", "votes"]] = rows or 0
     return proposals

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.descriptors import DIMENSIONS
+from lineament.extract.descriptors import DESCRIPTOR_LENGTH
 from lineament.runtime.arrays import Flags, Ints, Table
-from lineament.runtime.huge_pages import roomy_zeros
-from lineament.runtime.jit import inline, kernel, step
+from lineament.runtime.huge_pages import huge_page_zeros
+from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd_memory import CACHE_LINE_BYTES, prefetch
 
 LEAF_ENTRIES = 40  # on average
 BLOCK = 32  # entries whose distances are taken in one sweep of vector instructions
-TRAINING_ENTRIES_A_LEAF = 8
-MOST_BLOCKS, MOST_BLOCKS_A_LEAF = 16, 4  # for one query; many equal codes make a leaf of any size
-SLOTS = MOST_BLOCKS * BLOCK
+TRAINING_ENTRIES_PER_LEAF = 8
+MAX_BLOCKS, MAX_BLOCKS_PER_LEAF = 16, 4  # for one query; many equal codes make a leaf of any size
+SLOTS = MAX_BLOCKS * BLOCK
 FAR = 1 << 30
 
 PAYLOAD = np.dtype(
@@ -25,37 +25,37 @@ PAYLOAD = np.dtype(
 )
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     splits: Ints  # (nodes, 2): the dimension and value at which node n parts into 2n and 2n + 1; the root is 1
     leaf_starts: Ints
-    codes: Ints  # (blocks, DIMENSIONS, BLOCK) flattened, in the order of the leaves
+    descriptors: Ints  # (blocks, DIMENSIONS, BLOCK) flattened, in the order of the leaves
     payloads: Table
 
 
-def plant(codes: Ints, payloads: Table, onto: Tree | None = None, keep: Flags | None = None) -> Tree:
+def build_tree(descriptors: Ints, payloads: Table, onto: KdTree | None = None, keep: Flags | None = None) -> KdTree:
     """A tree of these entries, and of those in `onto` whose model is kept. Its splits are reused while they suit."""
     splits, leaves = None, np.zeros(0, np.int32)
     if onto is not None and keep is not None:
         kept = keep[onto.payloads["model"]]
         old_codes = (
-            onto.codes.reshape(-1, DIMENSIONS, BLOCK)
+            onto.descriptors.reshape(-1, DESCRIPTOR_LENGTH, BLOCK)
             .transpose(0, 2, 1)
             .copy()
-            .reshape(-1, DIMENSIONS)
-            .view(f"V{DIMENSIONS}")[: len(kept), 0][kept]
+            .reshape(-1, DESCRIPTOR_LENGTH)
+            .view(f"V{DESCRIPTOR_LENGTH}")[: len(kept), 0][kept]
         )
-        codes = np.concatenate([old_codes.view(np.int8).reshape(-1, DIMENSIONS), codes])
+        descriptors = np.concatenate([old_codes.view(np.int8).reshape(-1, DESCRIPTOR_LENGTH), descriptors])
         payloads = np.concatenate([onto.payloads.view(np.int64)[kept], payloads.view(np.int64)]).view(PAYLOAD)
-        if LEAF_ENTRIES / 4 < len(codes) / len(onto.splits) < 2 * LEAF_ENTRIES:
+        if LEAF_ENTRIES / 4 < len(descriptors) / len(onto.splits) < 2 * LEAF_ENTRIES:
             splits = onto.splits
             leaves = np.repeat(np.arange(len(splits), dtype=np.int32), np.diff(onto.leaf_starts))[kept]
     if splits is None:
-        leaf_count = 1 << max(round(math.log2(len(codes) / LEAF_ENTRIES + 1)), 0)
-        stride = max(len(codes) // (leaf_count * TRAINING_ENTRIES_A_LEAF), 1)
-        splits = _choose_splits(codes[::stride].copy(), leaf_count)
-    blocks = roomy_zeros(-(-len(codes) // BLOCK) * BLOCK * DIMENSIONS, np.int8)
-    tree = Tree(splits, np.zeros(len(splits) + 2, np.int32), blocks, roomy_zeros(len(codes), PAYLOAD))
-    _sort_into_leaves(tree, codes, payloads, leaves)
+        leaf_count = 1 << max(round(math.log2(len(descriptors) / LEAF_ENTRIES + 1)), 0)
+        stride = max(len(descriptors) // (leaf_count * TRAINING_ENTRIES_PER_LEAF), 1)
+        splits = _choose_splits(descriptors[::stride].copy(), leaf_count)
+    blocks = huge_page_zeros(-(-len(descriptors) // BLOCK) * BLOCK * DESCRIPTOR_LENGTH, np.int8)
+    tree = KdTree(splits, np.zeros(len(splits) + 2, np.int32), blocks, huge_page_zeros(len(descriptors), PAYLOAD))
+    _sort_into_leaves(tree, descriptors, payloads, leaves)
     return tree._replace(leaf_starts=tree.leaf_starts[:-1])
 
 
@@ -63,7 +63,7 @@ def plant(codes: Ints, payloads: Table, onto: Tree | None = None, keep: Flags | 
 def _choose_splits(sample: Ints, leaf_count: int) -> Ints:
     """Part each node at the median of its widest dimension."""
     splits, bounds = np.zeros((leaf_count, 2), np.int8), np.zeros((2 * leaf_count, 2), np.int64)
-    sums, squares = np.zeros(DIMENSIONS, np.int64), np.zeros(DIMENSIONS, np.int64)
+    sums, squares = np.zeros(DESCRIPTOR_LENGTH, np.int64), np.zeros(DESCRIPTOR_LENGTH, np.int64)
     counts = np.zeros(256, np.int32)
     bounds[1, 1] = len(sample)
     for node in range(1, leaf_count):
@@ -72,11 +72,11 @@ def _choose_splits(sample: Ints, leaf_count: int) -> Ints:
         squares.fill(0)
         counts.fill(0)
         for row in range(first, last):
-            for d in range(DIMENSIONS):
+            for d in range(DESCRIPTOR_LENGTH):
                 sums[d] += sample[row, d]
                 squares[d] += sample[row, d] * sample[row, d]
         widest = 0
-        for d in range(DIMENSIONS):
+        for d in range(DESCRIPTOR_LENGTH):
             if (last - first) * (squares[d] - squares[widest]) > sums[d] ** 2 - sums[widest] ** 2:
                 widest = d
         for row in range(first, last):
@@ -88,7 +88,7 @@ def _choose_splits(sample: Ints, leaf_count: int) -> Ints:
         middle = first
         for row in range(first, last):
             if sample[row, widest] < value:
-                for d in range(DIMENSIONS):
+                for d in range(DESCRIPTOR_LENGTH):
                     sample[row, d], sample[middle, d] = sample[middle, d], sample[row, d]
                 middle += 1
         splits[node, 0], splits[node, 1] = widest, value
@@ -98,25 +98,25 @@ def _choose_splits(sample: Ints, leaf_count: int) -> Ints:
 
 
 @kernel
-def _sort_into_leaves(tree: Tree, codes: Ints, payloads: Table, known_leaves: Ints) -> None:
+def _sort_into_leaves(tree: KdTree, descriptors: Ints, payloads: Table, known_leaves: Ints) -> None:
     splits, ends = tree.splits, tree.leaf_starts
-    leaf_count, leaves = len(splits), np.ones(len(codes), np.int32)
-    for first in range(len(known_leaves), len(codes), BLOCK):
+    leaf_count, leaves = len(splits), np.ones(len(descriptors), np.int32)
+    for first in range(len(known_leaves), len(descriptors), BLOCK):
         while leaves[first] < leaf_count:  # a block descends abreast, so that its memory reads overlap
-            for row in range(first, min(first + BLOCK, len(codes))):
+            for row in range(first, min(first + BLOCK, len(descriptors))):
                 node = leaves[row]
-                leaves[row] = 2 * node + (codes[row, splits[node, 0]] >= splits[node, 1])
-    for row in range(len(codes)):
+                leaves[row] = 2 * node + (descriptors[row, splits[node, 0]] >= splits[node, 1])
+    for row in range(len(descriptors)):
         leaves[row] = known_leaves[row] if row < len(known_leaves) else leaves[row] - leaf_count
         ends[leaves[row] + 2] += 1
     for leaf in range(leaf_count):
         ends[leaf + 2] += ends[leaf + 1]
-    for row in range(len(codes)):
+    for row in range(len(descriptors)):
         place = ends[leaves[row] + 1]
         ends[leaves[row] + 1] += 1
         tree.payloads[place] = payloads[row]
-        for d in range(DIMENSIONS):
-            tree.codes[(place // BLOCK * DIMENSIONS + d) * BLOCK + place % BLOCK] = codes[row, d]
+        for d in range(DESCRIPTOR_LENGTH):
+            tree.descriptors[(place // BLOCK * DESCRIPTOR_LENGTH + d) * BLOCK + place % BLOCK] = descriptors[row, d]
 
 
 @inline
@@ -129,8 +129,8 @@ def _insert(ranking: Ints, distance: int, item: int) -> None:
     ranking[place, 0], ranking[place, 1] = distance, item
 
 
-@step
-def choose_blocks(tree: Tree, code: Ints, bins: Ints, blocks: Ints) -> int:
+@subroutine
+def choose_blocks(tree: KdTree, descriptor: Ints, bins: Ints, blocks: Ints) -> int:
     """List the blocks of the leaves nearest to a code, as many leaves as `bins` has rows, and start to fetch them."""
     for k in range(len(bins)):
         bins[k, 0], bins[k, 1] = FAR if k else 0, 1
@@ -140,34 +140,36 @@ def choose_blocks(tree: Tree, code: Ints, bins: Ints, blocks: Ints) -> int:
         if bound == FAR:
             break
         while node < leaf_count:
-            gap = 2 * (np.int64(code[tree.splits[node, 0]]) - tree.splits[node, 1]) + 1
-            node = 2 * node + (gap > 0)
-            if len(later) and bound + gap * gap < later[-1, 0]:
-                _insert(later, bound + gap * gap, node ^ 1)
+            residual = 2 * (np.int64(descriptor[tree.splits[node, 0]]) - tree.splits[node, 1]) + 1
+            node = 2 * node + (residual > 0)
+            if len(later) and bound + residual * residual < later[-1, 0]:
+                _insert(later, bound + residual * residual, node ^ 1)
         first, last = tree.leaf_starts[node - leaf_count], tree.leaf_starts[node - leaf_count + 1]
-        for block in range(first // BLOCK, min((last + BLOCK - 1) // BLOCK, first // BLOCK + MOST_BLOCKS_A_LEAF)):
+        for block in range(first // BLOCK, min((last + BLOCK - 1) // BLOCK, first // BLOCK + MAX_BLOCKS_PER_LEAF)):
             fresh = count < len(blocks)
             for k in range(count):
                 fresh &= blocks[k] != block
             if fresh:
                 blocks[count], count = block, count + 1
-                for offset in range(0, BLOCK * DIMENSIONS, CACHE_LINE_BYTES):
-                    prefetch(tree.codes, block * BLOCK * DIMENSIONS + offset)
+                for offset in range(0, BLOCK * DESCRIPTOR_LENGTH, CACHE_LINE_BYTES):
+                    prefetch(tree.descriptors, block * BLOCK * DESCRIPTOR_LENGTH + offset)
     return count
 
 
-@step
-def measure_block(codes: Ints, block: int, code: Ints, keys: Ints, first_slot: int) -> None:
+@subroutine
+def measure_block(descriptors: Ints, block: int, descriptor: Ints, keys: Ints, first_slot: int) -> None:
     """A key is an entry's squared distance times SLOTS, plus its slot: the least key is the nearest entry."""
     for k in range(BLOCK):
         total = np.int32(0)
-        for d in range(DIMENSIONS):
-            gap = np.int32(np.int32(codes[np.uint64((block * DIMENSIONS + d) * BLOCK + k)]) - np.int32(code[d]))
-            total = np.int32(total + np.int32(gap * gap))
+        for d in range(DESCRIPTOR_LENGTH):
+            residual = np.int32(
+                np.int32(descriptors[np.uint64((block * DESCRIPTOR_LENGTH + d) * BLOCK + k)]) - np.int32(descriptor[d])
+            )
+            total = np.int32(total + np.int32(residual * residual))
         keys[np.uint64(first_slot + k)] = np.int32(total * SLOTS + first_slot + k)
 
 
-@step
+@subroutine
 def next_key(keys: Ints, last: int) -> int:
     """The least key above `last`; huge when there is none. It has no branches, so it is quicker than a heap."""
     least = np.uint32(0xFFFFFFFF)
