@@ -1,27 +1,36 @@
 """The cache of compiled kernels, on a small kernel of its own."""
 
-import importlib
-import inspect
 import os
-import pkgutil
 import subprocess
 import sys
-from pathlib import Path
+from collections import namedtuple
 
+import numba
 import numpy as np
 import pytest
-from numba.extending import is_jitted
 
-import lineament
 from lineament.runtime import jit, kernel_cache
+from lineament.runtime.fingerprint import kernel_digest
 
 CALLER = """
+import factor
 from lineament.runtime.jit import kernel
-from lineament.factor import FACTOR
+from callee import shifted
 
 @kernel
 def scaled(values):
-    return FACTOR * values[0]
+    return factor.FACTOR * shifted(values[0])
+"""
+CALLEE = """
+import numpy
+from lineament.runtime.jit import subroutine
+
+TABLE = numpy.array([0, {entry}])
+
+@subroutine
+def shifted(value):
+    "{docstring}"
+    return value + TABLE[1] + {literal}
 """
 
 
@@ -73,37 +82,55 @@ def test_the_files_used_longest_ago_go_and_strangers_stay(folder, monkeypatch):
     assert stranger.exists()
 
 
-def test_processes_compile_at_once_and_notice_a_change_in_an_imported_file(folder, tmp_path):
-    (package := tmp_path / "lineament").mkdir()
-    for module in (jit, kernel_cache):
-        (package / Path(module.__file__).name).write_text(inspect.getsource(module))
-    (package / "__init__.py").touch()
-    (package / "caller.py").write_text(CALLER)
+@pytest.fixture
+def write(folder, tmp_path):
+    def write(factor=2, entry=0, literal=0, docstring="Add two numbers."):
+        (tmp_path / "caller.py").write_text(CALLER)
+        (tmp_path / "factor.py").write_text(f"FACTOR = {factor}")
+        (tmp_path / "callee.py").write_text(CALLEE.format(entry=entry, literal=literal, docstring=docstring))
 
-    def answers(*orders):
-        code = """import sys, numpy; from lineament.caller import scaled
+    write()
+    return write
+
+
+def answers(folder, *orders, after_import="pass"):
+    """Run one process for each order of dtypes, and return each one's values followed by its cache hits."""
+    code = f"""import sys, numpy, pathlib; from caller import scaled; {after_import}
 print(*(int(scaled(numpy.array([7], kind))) for kind in sys.argv[1:]), len(scaled.stats.cache_hits))"""
-        started = [
-            subprocess.Popen([sys.executable, "-B", "-c", code, *kinds], cwd=tmp_path, stdout=subprocess.PIPE)
-            for kinds in orders
-        ]
-        return [[int(word) for word in process.communicate()[0].split()] for process in started]
-
-    (package / "factor.py").write_text("FACTOR = 2")
-    assert [answer[:2] for answer in answers("if", "fi", "df")] == [[14, 14]] * 3
-    assert answers("ifd") == [[14, 14, 14, 3]]
-    (package / "factor.py").write_text("FACTOR = 3")
-    assert answers("i") == [[21, 0]]
+    started = [
+        subprocess.Popen([sys.executable, "-B", "-c", code, *kinds], cwd=folder, stdout=subprocess.PIPE)
+        for kinds in orders
+    ]
+    return [[int(word) for word in process.communicate()[0].split()] for process in started]
 
 
-def test_every_kernel_is_keyed_by_the_files_of_its_callees():
-    checked = 0
-    for found in pkgutil.walk_packages(lineament.__path__, "lineament."):
-        names = vars(importlib.import_module(found.name))
-        for function in (each.py_func for each in names.values() if is_jitted(each)):
-            sources = kernel_cache.sources(Path(inspect.getfile(function)))
-            for used in map(function.__globals__.get, function.__code__.co_names):
-                if is_jitted(used) or (inspect.ismodule(used) and used.__name__.startswith("lineament")):
-                    assert Path(inspect.getfile(getattr(used, "py_func", used))) in sources, function
-                    checked += 1
-    assert checked > 100
+def test_processes_compile_at_once(write, tmp_path):
+    assert [answer[:2] for answer in answers(tmp_path, "if", "fi", "df")] == [[14, 14]] * 3
+    assert answers(tmp_path, "ifd") == [[14, 14, 14, 3]]
+
+
+def test_a_change_in_a_callee_or_constant_is_compiled_and_one_in_a_docstring_is_not(write, tmp_path):
+    assert answers(tmp_path, "i") == [[14, 0]]
+    for change, expected in [({"factor": 3}, [21, 0]), ({"entry": 1}, [16, 0]), ({"literal": 2}, [18, 0])]:
+        write(**change)
+        assert answers(tmp_path, "i") == [expected]
+    write(docstring="Other words.")
+    assert answers(tmp_path, "i") == [[14, 1]]
+
+
+def test_an_upgrade_under_a_running_process_stores_no_old_code_for_the_new_files(write, tmp_path):
+    upgrade = "pathlib.Path('factor.py').write_text('FACTOR = 5')"
+    assert answers(tmp_path, "i", after_import=upgrade) == [[14, 0]]
+    assert answers(tmp_path, "i") == [[35, 0]]
+
+
+def test_the_order_of_a_named_tuples_fields_counts():
+    kernel = jit.kernel(first)
+    types = [numba.typeof(namedtuple("Pair", fields)(1, 2)) for fields in ("left right", "right left")]
+    assert kernel_digest(kernel, types[:1]) != kernel_digest(kernel, types[1:])
+
+
+def test_a_kernel_that_uses_a_value_of_an_unforeseen_kind_is_refused():
+    unforeseen = object()
+    with pytest.raises(TypeError, match="cannot tell"):
+        kernel_digest(jit.kernel(lambda: unforeseen), ())

@@ -28,7 +28,7 @@ def nonallocating_kernel(function: Function) -> Function:
 
 def _outer(function: Function, *, allocates: bool) -> Function:
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, _nrt=allocates, **_ARITHMETIC)
-    compiled._cache = kernel_cache.KernelCache(function)
+    compiled._cache = kernel_cache.KernelCache(compiled)
     return cast(Function, compiled)
 
 

@@ -7,16 +7,12 @@ signature with another's code when two processes write its index at once. This o
 from __future__ import annotations
 
 import hashlib
-import inspect
 import os
 import pickle
-import re
 import sys
 import uuid
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +22,10 @@ import numpy as np
 import platformdirs
 from numba.core import caching, compiler, runtime, serialize, sigutils
 
+from lineament.runtime.fingerprint import kernel_digest
+
 MAX_BYTES = 128 << 20  # some ten releases; beyond it, the files that were used longest ago go
 
-_ROOT = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from (lineament\.[\w.]+) import", re.MULTILINE)
 _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = 4
 
@@ -44,29 +40,18 @@ def writable() -> bool:
     return os.access(folder(), os.W_OK | os.X_OK)
 
 
-@cache
-def sources(file: Path) -> dict[Path, bytes]:
-    """The digests of a module and of all that it imports from this package."""
-    text = file.read_bytes()
-    found = {file: hashlib.sha256(text).digest()}
-    for name in _IMPORT.findall(text):
-        if (other := _ROOT.joinpath(*name.decode().split(".")).with_suffix(".py")).exists():
-            found |= sources(other)
-    return found
-
-
 class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """What a Numba dispatcher asks before it compiles. A file that cannot be read or written only costs time."""
+    """The cache that a Numba dispatcher asks before it compiles. A file that cannot be used only costs time."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
 
     def _file(self, signature: Any, context: Any) -> Path:
-        function, config = self._function, numba.config
+        """Return the path for this kernel's machine code, for one signature on this processor."""
+        function, config = self._kernel.py_func, numba.config
         key = (
-            list(sources(Path(inspect.getfile(function))).values()),
-            [str(kind) for kind in sigutils.normalize_signature(signature)[0]],
-            context.codegen().magic_tuple(),  # the processor and its features
+            kernel_digest(self._kernel, sigutils.normalize_signature(signature)[0]),
+            context.codegen().magic_tuple(),  # This names the processor and its features.
             (sys.version, numba.__version__, llvmlite.__version__, np.__version__),
             (config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT),
         )

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -18,6 +19,7 @@ from numba.core import cgutils
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, lower_cast, lower_getattr, models, register_model, type_callable
 
+MODULE_CODE = sys._getframe().f_code  # The kernel cache takes a digest of this module as it was loaded.
 VECTOR_WIDTH = 16
 Vector: TypeAlias = Any
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,7 @@ from lineament.runtime.simd import (
     vector_of,
 )
 
+MODULE_CODE = sys._getframe().f_code  # The kernel cache takes a digest of this module as it was loaded.
 CACHE_LINE_BYTES = 64
 
 
