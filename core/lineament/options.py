@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal, get_args
 
 from lineament.errors import LineamentError
-from lineament.records import Box, Method, Point
+from lineament.records import Box, Detection, Method, Point
 
 Polarity = Literal["taught", "any"]
 
@@ -74,6 +76,17 @@ class SearchOptions:
         _require(0 <= self.min_score <= 1, "the least score must lie between 0 and 1")
         _require(0 <= self.min_visible <= 1, "the least visible share must lie between 0 and 1")
         _require(self.budget_ms is None or self.budget_ms > 0, "the time budget must be positive")
+
+    def limit(self, detections: Iterable[Detection]) -> tuple[Detection, ...]:
+        """Return the first `max_detections` of the detections that reach `min_score` and `min_visible`."""
+        kept = (each for each in detections if each.score >= self.min_score and each.visible >= self.min_visible)
+        return tuple(islice(kept, self.max_detections))
+
+    def unlimited(self) -> SearchOptions:
+        """Return these options without the three that `limit` applies."""
+        if self.max_detections or self.min_score or self.min_visible:
+            return replace(self, max_detections=None, min_score=0.0, min_visible=0.0)
+        return self
 
 
 Order = Literal["score", "pick"]

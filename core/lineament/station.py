@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from lineament.calibration import reporting
 from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
-from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.inspection.verdict import verdict_of
 from lineament.model.traits import Traits
 from lineament.options import Job, SearchOptions
@@ -20,10 +18,10 @@ from lineament.picking.order import for_picking
 from lineament.recogniser import Recogniser
 from lineament.records import Detection, Method, Result
 from lineament.runtime.arrays import Floats, Grey
+from lineament.warm_up import load_kernels
 
 if TYPE_CHECKING:
     from lineament.geometry.side_walls import SideWalls
-    from lineament.library.part_geometry import PartGeometries
     from lineament.picking.grips import PartGeometry
     from lineament.track.tracker import Tracker
 
@@ -35,13 +33,23 @@ class OutdatedError(LineamentError):
     """A found model's workpiece could not be read, as when its library has changed since the station was made."""
 
 
+class GeometrySource(Protocol):
+    """Supplies the geometry that inspection and picking need, one model at a time."""
+
+    def __call__(self, name: str) -> PartGeometry:
+        """Return the geometry of the named model."""
+
+    def prepare(self) -> None:
+        """Make sure that no later call needs the library's file."""
+
+
 @dataclass(frozen=True, eq=False)
 class Station:
     """A library's models as one camera sees them. It never changes, so threads may share it."""
 
     recogniser: Recogniser
     traits: Mapping[str, str]  # as JSON, of the models that have any
-    geometries: PartGeometries
+    geometries: GeometrySource
     optics: Optics = AS_TAUGHT
 
     def find(
@@ -57,19 +65,15 @@ class Station:
             return self._search(image, options, tracker, time_ns)
         self.optics.check_size(*image.shape[1::-1])
         # A part that is not to be reported still covers others, stands in a gripper's way, and is one too many.
-        limited = options.max_detections or options.min_score or options.min_visible
-        unlimited = replace(options, max_detections=None, min_score=0.0, min_visible=0.0) if limited else options
-        result = self._search(image, unlimited, tracker, time_ns)
+        result = self._search(image, options.unlimited(), tracker, time_ns)
         if result.detections:
             parts = tuple(self._described(image, result, job))
             result = Result(parts, result.unknown, result.complete, result.method, None, result.stages)
         if job.expect is not None:
             result = replace(result, verdict=verdict_of(result, job.expect))
-        if not limited and job.order == "score":
-            return result
         ordered = for_picking(result.detections) if job.order == "pick" else result.detections
-        kept = [part for part in ordered if part.score >= options.min_score and part.visible >= options.min_visible]
-        return replace(result, detections=tuple(kept[: options.max_detections]))
+        reported = options.limit(ordered)
+        return result if reported == result.detections else replace(result, detections=reported)
 
     def _search(self, image: Grey, options: SearchOptions, tracker: Tracker | None, time_ns: int | None) -> Result:
         if tracker is None:
@@ -143,17 +147,4 @@ class Station:
 
     def warm_up(self, job: Job = _NO_JOB, method: Method = "auto") -> None:
         """Compile or load the kernels that these models, that job and that method need."""
-        self.recogniser.warm_up(method)
-        reporting.in_frame(IDENTITY_PLANE, 0j, 1j)
-        if job.order == "pick" or self.traits:
-            warm_up_traits()
-
-
-def warm_up_traits() -> None:
-    """Compile or load the kernels for heights, inspection and pick points."""
-    from lineament.inspection import inspector
-    from lineament.propose.indexed import wall_erosion
-
-    wall_erosion.warm_up()
-    inspector.warm_up()
-    importlib.import_module("lineament.picking.picker")  # or the first frame would
+        load_kernels([method], inspection=job.order == "pick" or bool(self.traits))

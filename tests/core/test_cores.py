@@ -29,3 +29,12 @@ def test_work_that_waits_for_a_busy_core_holds_no_memory_once_it_is_unwanted():
     gate.set()
     assert freed
     assert all(answer() for answer in busy)
+
+
+def test_work_that_fails_on_another_core_runs_once_and_raises_for_everyone_who_asks():
+    calls = []
+    task = start_task(lambda: calls.append(1) or 1 / 0)
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            task()
+    assert calls == [1]

@@ -39,3 +39,27 @@ def test_a_layer_imports_nothing_from_above(layer, barred):
     imports = {(str(file.relative_to(ROOT)), name) for file in (ROOT / layer).rglob("*.py") for name in imported(file)}
     assert "lineament" in {name for _, name in imports}
     assert {(file, name) for file, name in imports if name in barred} - EXCUSED == set()
+
+
+# Each of the core's folders and top-level modules may import only those before it.
+CORE_ORDER = """errors records options runtime geometry extract model refine edge_network verify propose unknown learn
+    recogniser track calibration inspection picking warm_up station files library explain""".split()  # noqa: SIM905
+
+
+def core_imports(file):
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_run_one_way_between_the_cores_folders():
+    core, backwards = ROOT / "core" / "lineament", set()
+    for file in set(core.rglob("*.py")) - {core / "__init__.py"}:
+        own = CORE_ORDER.index(file.relative_to(core).parts[0].removesuffix(".py"))
+        for name in core_imports(file):
+            if name.startswith("lineament.") and name.split(".")[1] not in CORE_ORDER[: own + 1]:
+                backwards.add((str(file.relative_to(core)), name))
+    assert backwards == set()

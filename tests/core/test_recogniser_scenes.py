@@ -438,7 +438,7 @@ def test_a_large_frame_is_judged_in_bands_and_answered_the_same_each_time(librar
         at(MANY[k % 60], *place + rng.uniform(-9, 9, 2), rng.uniform(-180, 180)) for k, place in enumerate(places)
     ]
     frame = photograph(placed, (2080, 2080))
-    assert len(library.begin(frame, SearchOptions()).table.bands) > 2
+    assert len(library.start_search(frame, SearchOptions()).table.bands) > 2
     results = [library.find(frame) for _ in range(4)]
     assert_exactly(results[0], placed)
     assert all(result.detections == results[0].detections for result in results)

@@ -9,7 +9,8 @@ import pytest
 
 from lineament import LineamentError
 from lineament.runtime import processes
-from lineament.runtime.processes import map_in_processes, map_in_threads
+from lineament.runtime.parallel import map_in_threads
+from lineament.runtime.processes import map_in_processes
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,6 @@ import pytest
 
 from lineament import Library
 from lineament.options import Job, SearchOptions
-from lineament.recogniser import Recogniser
 from lineament_daemon.config import CameraConfig, Config
 from lineament_daemon.finder import Finder, LiveLibrary
 
@@ -45,7 +44,7 @@ def test_a_part_that_was_never_seen_is_picked_while_the_file_is_damaged(
 
 def test_each_configured_method_is_warmed_up(shared_library, monkeypatch):
     warmed = []
-    monkeypatch.setattr(Recogniser, "warm_up", lambda _, method: warmed.append(method))
+    monkeypatch.setattr("lineament.station.load_kernels", lambda methods, inspection: warmed.extend(methods))
     listed, others = CameraConfig(SearchOptions("grouping"), px_per_mm=2), CameraConfig(SearchOptions("huet"))
     LiveLibrary(Config(shared_library, defaults=others, cameras={"a": listed}))
     assert sorted(warmed) == ["grouping", "huet"]

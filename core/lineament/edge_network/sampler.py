@@ -10,6 +10,7 @@ from lineament.edge_network.network import Architecture, Pool
 from lineament.edge_network.prediction import EdgeProbabilities, network_inputs, predict
 from lineament.edge_network.sample_points import SamplePoints
 from lineament.edge_network.sampled_outline import SampledOutline
+from lineament.edge_network.strip import strip_of
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.similarity import Similarity
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, finite_median
@@ -40,7 +41,7 @@ class EdgeSampler(NamedTuple):
         return np.isfinite(self.intensities(samples.positions, BORDER_CELLS * abs(samples.steps[0])))
 
     def strip(self, samples: SamplePoints) -> Floats:
-        return self.image.strip(samples, self.pose)
+        return strip_of(self.image, samples, self.pose)
 
     def predict_strip(self, samples: SamplePoints, strip: Floats, pooled: Flags) -> EdgeProbabilities:
         return predict(

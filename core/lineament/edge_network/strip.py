@@ -7,9 +7,11 @@ import math
 import numpy as np
 
 from lineament.edge_network.sample_points import SAMPLE_PITCH, SamplePoints
+from lineament.extract.image_sampler import ImageSampler
 from lineament.extract.sampling import interpolate
 from lineament.geometry.plane import Plane
 from lineament.geometry.plane_maps import map_direction, plane_to_frame
+from lineament.geometry.similarity import Similarity
 from lineament.geometry.vectors import length, scaled, unit
 from lineament.runtime.arrays import ComplexArray, Floats, Grey
 from lineament.runtime.jit import inline, kernel
@@ -24,8 +26,14 @@ MIN_SPREAD = 3.0  # greys: flatter rows are not stretched further
 STEP_GAIN = 5.0  # of a step from cell to cell, beside a grey
 
 
+def strip_of(image: ImageSampler, samples: SamplePoints, pose: Similarity) -> Floats:
+    """Return the strip of a frame along sample points of a model that lies at a pose."""
+    positions, steps = pose.map_points(samples.positions), pose.map_directions(samples.steps)
+    return _unroll(image.frame, image.plane, positions, steps, pose.flipped)
+
+
 @kernel
-def unroll(frame: Grey, plane: Plane, positions: ComplexArray, strides: ComplexArray, flipped: bool) -> Floats:
+def _unroll(frame: Grey, plane: Plane, positions: ComplexArray, strides: ComplexArray, flipped: bool) -> Floats:
     """The mean grey of each cell, by reading, with one spare row at the end."""
     strip = np.zeros((len(positions) + 1, AREA), np.float32)
     for index in range(len(positions)):

@@ -1,1 +1,1 @@
-"""Why a part was found or missed: `inquiry.explain` asks, and `records` holds the answer."""
+"""Why a part was found or missed. `diagnosis.explain` asks, and `records` holds the answer."""

@@ -38,8 +38,8 @@ def candidate_models(recogniser: Recogniser, image: Grey, place: complex | None,
     pixels, flat = 0, copy.copy(recogniser)
     flat.plane = IDENTITY_PLANE  # a lens bends a crop too little to hide who it is
     for picture in _changed(crop, turned=bool((recogniser.bank.models["half_angle_range"] < math.pi).any())):
-        search = flat.begin(picture, SearchOptions())
-        recogniser.proposers.run("auto", search)
+        search = flat.start_search(picture, SearchOptions())
+        flat.run(search)
         hypotheses = search.hypotheses[search.hypotheses["status"] > Status.DUPLICATE]
         if place is not None:
             reach = recogniser.bank.models["radius"][hypotheses["model"]] * np.abs(hypotheses["rotation"])

@@ -75,12 +75,10 @@ class SearchTrace:
     ) -> None:
         """`bar` is the evidence to ask for, where a few models stand in for a whole library."""
         self.recogniser, self._rectifier = recogniser, optics.rectifier
-        self.search = search = recogniser.begin(image, options)
+        self.search = search = recogniser.start_search(image, options)
         search.evidence_threshold = threshold or search.evidence_threshold
-        unknown = recogniser.proposers.run(options.method, search)
-        winners = search.select()
-        self.result = recogniser.conclude(search, options, winners.hypotheses, unknown)
-        self.accepted = list(self._attempts(winners.hypotheses, winners.support))
+        self.result = recogniser.run(search)
+        self.accepted = list(self._attempts(*search.accepted))
 
     def raw(self, positions: ComplexArray) -> ComplexArray:
         positions = np.asarray(positions, complex)

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.edge_network.sample_points import SamplePoints
-from lineament.edge_network.strip import unroll
 from lineament.extract import edge_search
 from lineament.extract.sampling import interpolate, is_inside
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.geometry.plane_maps import frame_position, plane_to_frame
-from lineament.geometry.similarity import Similarity
 from lineament.runtime.arrays import ComplexArray, Floats, Grey, Table
 from lineament.runtime.jit import kernel
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, where
@@ -33,10 +30,6 @@ class ImageSampler:
         edges = np.empty(len(positions), edge_search.EDGE)
         edge_search.find_edges(self.frame, self.plane, positions.ravel(), normals.ravel(), search, edges)
         return edges
-
-    def strip(self, trail: SamplePoints, placing: Similarity) -> Floats:
-        positions, strides = placing.map_points(trail.positions), placing.map_directions(trail.steps)
-        return unroll(self.frame, self.plane, positions, strides, placing.flipped)
 
     def frame_position(self, place: complex) -> complex:
         return frame_position(self.plane, complex(place))

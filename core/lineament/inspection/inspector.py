@@ -22,7 +22,6 @@ from lineament.inspection.defects import find_defects
 from lineament.inspection.deviations import deviations
 from lineament.inspection.extra_holes import Surface
 from lineament.inspection.reference import Reference
-from lineament.model.criteria import Tolerance
 from lineament.records import Defect, Detection, GaugeReading, Inspection, Pose
 from lineament.runtime.arrays import ComplexArray, Floats, Grey, finite_median
 
@@ -96,15 +95,6 @@ def inspect(
     )
     passed = not defects and not unseen and all(reading.passed for reading in readings)
     return Inspection(passed, float(deviation), unseen, defects, readings, millimetres(float(deviation)))
-
-
-def warm_up() -> None:
-    """Compile or load every kernel of inspection."""
-    picture = np.pad(np.zeros((40, 40), np.uint8), 12, constant_values=255)
-    reference = Reference.from_picture(picture, Tolerance(2))
-    picture[12:18, 25:40] = picture[30:38, 28:36] = 255  # a notch and a hole
-    for x in (31.5, 36):  # a quick look is not enough from the second
-        inspect(picture, reference, Pose(x, 31.5))
 
 
 def _looked_at(

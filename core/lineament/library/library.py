@@ -21,7 +21,8 @@ from lineament.library.store import DerivedRow, SourceRow, Store
 from lineament.model.traits import Traits
 from lineament.options import FULL_TURN_DEG, Framing, Job, MatchOptions, Order, Polarity, SearchOptions
 from lineament.records import Box, Method, Point, Result
-from lineament.runtime.processes import map_in_processes, map_in_threads
+from lineament.runtime.parallel import map_in_threads
+from lineament.runtime.processes import map_in_processes
 
 if TYPE_CHECKING:
     from lineament.model.model import Model

@@ -22,7 +22,8 @@ from lineament.library.part_geometry import PartGeometries
 from lineament.library.sources import DrawingSource, Sample
 from lineament.library.store import MODELS_AT_ONCE, DerivedKey, DerivedRow, SourceRow, Store
 from lineament.model.traits import Traits
-from lineament.runtime.processes import map_in_processes, map_in_threads
+from lineament.runtime.parallel import map_in_threads
+from lineament.runtime.processes import map_in_processes
 
 if TYPE_CHECKING:
     from lineament.model.model import Model

@@ -8,7 +8,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -21,11 +21,6 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _ITEMS_PER_PARCEL = 16  # sent to a process at once
-
-
-def map_in_threads(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
-    """Like `map`, on threads. It runs only a few items ahead of its reader."""
-    return _in_order(ThreadPoolExecutor(CORES), function, items)
 
 
 def map_in_processes(function: Callable[[Item], Answer], items: Iterable[Item]) -> Generator[Answer]:

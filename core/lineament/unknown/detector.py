@@ -46,8 +46,12 @@ class UnknownObjectDetector:
         self._heap = HEAP / LARGEST * self._largest
         self._level = min((level for level, _ in frame_levels(catalogue.bank.models, catalogue.live)), default=None)
 
-    def find(self, search: Search, known: Sequence[Unknown], propose: bool) -> tuple[Unknown, ...]:
-        """With `propose`, a model that is close enough to an object is matched with it and handed to the judge."""
+    def find(self, search: Search, known: Sequence[Unknown]) -> tuple[Unknown, ...]:
+        """Return the unexplained objects. `known` are those of the last frame, whose similar models are reused.
+
+        Under the default method, a model that closely resembles an object is also proposed for it.
+        """
+        propose = search.options.method == "auto"
         if self._level is None or search.out_of_time():
             return ()
         traced = [level for level in search.pattern.traced if level >= self._level]

@@ -85,24 +85,17 @@ def refit_edges(search: Search, courses: Callable[[int], SampledOutline]) -> Non
             continue
         if heard >= MAX_APPEALS * max(pyramid.frame.size / 1e6, 1) or search.out_of_time():
             break
-        _refit_rivals(search, {number: courses(int(hypotheses[number]["model"])) for number in rivals})
+        refit_rivals(search, {number: courses(int(hypotheses[number]["model"])) for number in rivals})
         heard += len(rivals)
     search.timer.lap("edge_refit", heard)
 
 
-def warm_up(search: Search) -> None:
-    """Compile or load the kernels of an appeal. The search must have found a whole silhouette first."""
-    hypothesis, sampled = search.hypotheses[0], sampled_outline_of(search.bank, 0)
-    _sight(search, hypothesis, sampled).consensus_pose()
-    _refit_rivals(search, {0: sampled})
-
-
-def _refit_rivals(search: Search, rivals: dict[int, SampledOutline]) -> None:
+def refit_rivals(search: Search, rivals: dict[int, SampledOutline]) -> None:
     """If one of the fits at a place proves a nearly whole part, all of them stay as they were judged anew."""
     bank, pyramid, numbers = search.bank, search.pattern.pyramid, list(rivals)
     hypotheses, support = search.hypotheses[numbers], search.table.support[numbers]
     for hypothesis, borne, sampled in zip(hypotheses, support, rivals.values(), strict=True):
-        measurement = _sight(search, hypothesis, sampled).realigned()
+        measurement = measure_edges(search, hypothesis, sampled).realigned()
         hypothesis["position"], hypothesis["rotation"], _ = pose = measurement.sampler.pose
         residuals = np.where(
             measurement.unoccluded,
@@ -134,7 +127,7 @@ def _is_sound(hypothesis: Row) -> bool:
     )
 
 
-def _sight(search: Search, hypothesis: Row, sampled: SampledOutline) -> EdgeMeasurement:
+def measure_edges(search: Search, hypothesis: Row, sampled: SampledOutline) -> EdgeMeasurement:
     view = ImageSampler(search.pattern.pyramid.frame, search.pattern.pyramid.plane)
     pose = Similarity(complex(hypothesis["position"]), complex(hypothesis["rotation"]), bool(hypothesis["flipped"]))
     return EdgeMeasurement.of(EdgeSampler.at(view, pose, QUICK, sampled), sampled)

@@ -8,6 +8,8 @@ import numpy as np
 
 from lineament.extract.line_pattern import LinePattern
 from lineament.model.bank import ModelBank
+from lineament.options import SearchOptions
+from lineament.records import Unknown
 from lineament.refine.hypotheses import Status, proposals_from
 from lineament.refine.pose import refine_at_full_resolution
 from lineament.refine.probes import new_scratch
@@ -52,7 +54,7 @@ class Search:
         table: HypothesisTable,
         allowed: Flags,
         models: int,
-        budget_ms: float | None,
+        options: SearchOptions,
         timer: StageTimer,
     ) -> None:
         """`allowed` marks the models that may be proposed, or is empty for all; `models` is their number."""
@@ -65,10 +67,10 @@ class Search:
             evidence_threshold(models * pattern.edge_density()),
             SHARE_OF_THRESHOLD * evidence_threshold(models),
         )
-        self._budget_ms, self._least_information = (
-            budget_ms,
-            INFORMATION_OF_BUSY_THRESHOLD * (self.evidence_threshold - evidence_threshold(models)),
-        )
+        self._least_information = INFORMATION_OF_BUSY_THRESHOLD * (self.evidence_threshold - evidence_threshold(models))
+        self.options = options
+        self.accepted = Accepted(table.hypotheses[:0], table.support[:0])  # Non-maximum suppression fills this in.
+        self.unknown: tuple[Unknown, ...] = ()
 
     @property
     def hypotheses(self) -> Table:
@@ -77,7 +79,7 @@ class Search:
 
     def out_of_time(self) -> bool:
         """Ask before each piece of work: a yes marks the search as cut short."""
-        late = self._budget_ms is not None and self.timer.elapsed_ms > self._budget_ms
+        late = self.options.budget_ms is not None and self.timer.elapsed_ms > self.options.budget_ms
         if late:
             self.complete = False
         return late
@@ -152,25 +154,25 @@ class Search:
         """Take over the verdicts of an earlier frame that has not changed where they lie."""
         add_accepted(self.bank, self.pattern.pyramid.plane, winners.hypotheses, winners.support, self.table)
 
-    def select(self) -> Accepted:
-        """The accepted fits that keep their edges in competition, polished at full size."""
-        merits = candidate_merits(self.bank, self.pattern.pyramid.plane, self.table)
+    def suppress_non_maxima(self) -> None:
+        """Keep as `accepted` the verified hypotheses whose edges no better hypothesis explains."""
+        plane = self.pattern.pyramid.plane
+        merits = candidate_merits(self.bank, plane, self.table)
         order = (-merits).argsort(kind="stable")[: np.count_nonzero(merits)]
-        numbers = suppress_non_maxima(self.bank, self.pattern.pyramid.plane, self.table, order)
-        winners = Accepted(self.table.hypotheses.take(numbers), self.table.support[numbers])
+        numbers = suppress_non_maxima(self.bank, plane, self.table, order)
+        self.accepted = Accepted(self.table.hypotheses.take(numbers), self.table.support[numbers])
         self.timer.lap("suppression", len(numbers))
 
-        def polish_share(share: tuple[int, int]) -> None:
-            refine_at_full_resolution(
-                self.bank,
-                self.pattern.pyramid,
-                winners.hypotheses[slice(*share)],
-                new_scratch() if share[0] else self.scratch,
-            )
+    def refine_accepted(self) -> None:
+        """Refine the poses of the accepted hypotheses on the frame's own pixels."""
+        hypotheses = self.accepted.hypotheses
 
-        parallel_map(polish_share, split_range(len(numbers), min(len(numbers) // POLISHES_PER_TASK, CORES)))
-        self.timer.lap("final_refinement", len(numbers))
-        return winners
+        def refine(rows: tuple[int, int]) -> None:
+            scratch = new_scratch() if rows[0] else self.scratch
+            refine_at_full_resolution(self.bank, self.pattern.pyramid, hypotheses[slice(*rows)], scratch)
+
+        parallel_map(refine, split_range(len(hypotheses), min(len(hypotheses) // POLISHES_PER_TASK, CORES)))
+        self.timer.lap("final_refinement", len(hypotheses))
 
 
 def searched_models(live: Flags, search: Search) -> Flags:

@@ -141,7 +141,7 @@ def test_processes_learn_the_same_models(tmp_path, pictures, shared_library):
 
 KILLED_WRITER = """
 import os, signal, sys
-from lineament.files import store
+from lineament.library import store
 
 def insert(connection, name, view, derived, real=store._insert_derived):
     real(connection, name, view, derived)
@@ -331,7 +331,7 @@ def test_the_package_imports_nothing_heavy_until_it_must():
 
 
 SEARCHING_THREAD = """
-import resource, sys, numpy, lineament.threads
+import resource, sys, numpy, lineament.runtime.parallel
 from lineament import Library
 
 library, frame = Library(sys.argv[1]), numpy.full((1024, 1280), 200, numpy.uint8)
@@ -346,7 +346,7 @@ def faults(_):
         counts.append(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before)
     return sorted(counts)[4]
 
-print(*lineament.threads.mapped(faults, [0]))
+print(*lineament.runtime.parallel.map_in_threads(faults, [0]))
 """
 
 

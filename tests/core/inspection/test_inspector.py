@@ -9,7 +9,7 @@ from shapely import affinity
 from lineament.calibration.camera import projected
 from lineament.edge_network import prediction, sampler
 from lineament.errors import LineamentError
-from lineament.inspection.inspector import inspect, inspect_all, warm_up
+from lineament.inspection.inspector import inspect, inspect_all
 from lineament.inspection.reference import Reference
 from lineament.learn.learn import learn
 from lineament.model.criteria import Tolerance, parse_gauges
@@ -331,7 +331,6 @@ def test_a_picture_without_an_outline_cannot_be_inspected(shape):
 
 
 def test_a_blank_or_tiny_frame_does_not_pass():
-    warm_up()
     for shape in [(2, 2), SIZE]:
         assert not inspect(np.full(shape, 128, np.uint8), drawn(), POSE).passed
 

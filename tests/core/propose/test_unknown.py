@@ -10,7 +10,7 @@ from shapely import affinity
 from lineament.learn.learn import learn
 from lineament.options import SearchOptions
 from lineament.propose.huet import hierarchy
-from lineament.recogniser import Recogniser
+from lineament.recogniser import History, Recogniser
 from lineament.records import Pose, Unknown
 from lineament.unknown import detector
 from lineament_tools import simulation
@@ -56,8 +56,9 @@ def test_an_object_that_stays_in_view_is_not_asked_about_again(recogniser, parts
     x, y, width, height = recogniser.find(oversize.image).unknown[0].box
 
     def similar(box):
-        search = recogniser.begin(oversize.image, SearchOptions())
-        return recogniser.proposers.run("auto", search, (Unknown(box, ("remembered",)),))[0].similar[0]
+        history = History()
+        history.earlier_unknown = lambda: (Unknown(box, ("remembered",)),)
+        return recogniser.run(recogniser.start_search(oversize.image, SearchOptions()), history).unknown[0].similar[0]
 
     assert similar((x - 17, y, width, height + 1)) == "remembered"
     assert similar((x, y, width // 2, height)) == similar((x - 200, y, width, height)) == parts[4].name

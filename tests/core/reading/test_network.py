@@ -4,6 +4,7 @@ import pytest
 from lineament.edge_network.network import QUICK, THOROUGH, WEIGHTS, Layers, forward, trained_layers
 from lineament.edge_network.prediction import network_inputs, predict
 from lineament.edge_network.sample_points import DIRECTION_BINS, SamplePoints, direction_weights, neighbourhoods
+from lineament.edge_network.strip import strip_of
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.similarity import Similarity
 from tests.core.inspection.scenes import reference, trial
@@ -20,7 +21,7 @@ def plain(design):
 
 
 def inputs(trail, placing=Similarity(140 + 140j, 1j, False), image=None):  # noqa: B008
-    strip = ImageSampler(trial(3)[2] if image is None else image).strip(trail, placing)
+    strip = strip_of(ImageSampler(trial(3)[2] if image is None else image), trail, placing)
     return network_inputs(strip, trail, 200.0, 60.0, trail.zooms == 0)
 
 

@@ -151,12 +151,15 @@ def test_least_squares_keeps_the_scale_in_its_range_and_a_pose_still_without_edg
 
 
 def test_rough_proposals_of_one_part_end_as_one_exact_winner_and_wild_ones_as_none():
-    search, truth = taught(SHAPE).begin(photograph([PLACED], SIZE), SearchOptions()), fits_at(PLACED)
+    search, truth = taught(SHAPE).start_search(photograph([PLACED], SIZE), SearchOptions()), fits_at(PLACED)
     wild = proposals_from(truth.repeat(6))
     wild["position"][:3], wild["rotation"][3:] = (-1e9, np.nan, np.inf), (0, 1e6, np.nan)
     search.verify(wild, 1.0, 10)
-    assert len(search.select().hypotheses) == 0
+    search.suppress_non_maxima()
+    assert len(search.accepted.hypotheses) == 0
     search.verify(proposals_from(shaken(truth, 20, 2.0)), 1.0, 10)
-    (winner,) = search.select().hypotheses
+    search.suppress_non_maxima()
+    search.refine_accepted()
+    (winner,) = search.accepted.hypotheses
     assert rim_error(winner, truth)[0] < 0.2
     assert (winner["visible"], winner["rival"]) == (pytest.approx(1, abs=0.02), 0)

@@ -35,8 +35,8 @@ def bandwidth(recogniser: Recogniser, images: Sequence[Grey], options: SearchOpt
 
 def _least_bytes(recogniser: Recogniser, image: Grey, options: SearchOptions) -> dict[str, int]:
     """The frame is read and each level written once; the levels that are traced everywhere are read once more."""
-    search = recogniser.begin(image, options)
-    recogniser.proposers.run(options.method, search)
+    search = recogniser.start_search(image, options)
+    recogniser.run(search)
     levels, sharp, _ = search.pattern.pyramid
     pyramid = sharp.size + sum(level.size for level in levels if level is not sharp)
     traced = [] if options.region else [level for level in search.pattern.traced if level >= WHOLE_FRAME_LEVEL]

@@ -17,9 +17,9 @@ import numpy as np
 
 from lineament import Library, LineamentError, Recogniser, Result, Station, read_picture
 from lineament.runtime.arrays import Grey
-from lineament.runtime.parallel import CORES
-from lineament.runtime.processes import map_in_threads
+from lineament.runtime.parallel import CORES, map_in_threads
 from lineament.track.tracker import Tracker
+from lineament.warm_up import load_kernels
 from lineament_tools import console
 from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth
 from lineament_tools.bench.comparison import compare
@@ -38,7 +38,7 @@ class Lap(NamedTuple):
 
 def measure(workload: Workload, *, with_peers: bool, sweeps: bool, least_s: float) -> Findings:
     """For each figure, the frames are searched again and again for `least_s`."""
-    Recogniser([]).warm_up(workload.options.method)
+    load_kernels([workload.options.method])
     empty_mb, start = _memory_mb("VmRSS"), time.perf_counter()
     station = Library(workload.library).station(workload.optics)
     load_s, loaded_mb = time.perf_counter() - start, _memory_mb("VmRSS")

@@ -71,9 +71,10 @@ def command(
     if not all(SIDES_PX[0] <= side <= SIDES_PX[1] for side in given.get("size", ())):
         raise LineamentError("each side of --size must lie between {} and {} px".format(*SIDES_PX))
 
-    from lineament import Library, Optics, Recogniser
+    from lineament import Library, Optics
     from lineament.files.pictures import SUFFIXES
     from lineament.runtime.processes import run_in_fresh_process
+    from lineament.warm_up import load_kernels
     from lineament_tools.bench.timing import measure
     from lineament_tools.bench.workload import Workload, built_in
     from lineament_tools.findings import show, write
@@ -94,7 +95,7 @@ def command(
                 del station
             else:
                 workload = built_in(Path(folder), options, frames=frames, **BUILT_IN | given)
-                Recogniser([]).warm_up(options.method)
+                load_kernels([options.method])
         findings = run_in_fresh_process(partial(measure, workload, with_peers=peers, sweeps=bool(out), least_s=seconds))
     if as_json:
         for table in findings.tables:

@@ -78,7 +78,7 @@ def from_board(board: Board, paths: tuple[Path, ...], plane: Path, thickness: fl
     """
     from lineament.calibration.board import fit_board
     from lineament.files.pictures import SUFFIXES, read_picture
-    from lineament.runtime.processes import map_in_threads
+    from lineament.runtime.parallel import map_in_threads
 
     files = list({file.resolve(): file for file in [plane, *files_in(paths, SUFFIXES)]}.values())
     _refuse_overwriting(out)

@@ -21,18 +21,12 @@ def command() -> None:
     """
     start = time.monotonic()
 
-    from lineament import Recogniser
-    from lineament.calibration.reporting import in_frame
-    from lineament.geometry.plane import IDENTITY_PLANE
     from lineament.runtime import kernel_cache
-    from lineament.station import warm_up_traits
+    from lineament.warm_up import load_kernels
 
     folder = kernel_cache.folder()
     if not kernel_cache.writable():
         raise LineamentError(f"cannot write to {folder}: set NUMBA_CACHE_DIR to a folder that you may write to")
     with console.compiling():
-        for method in get_args(Method):
-            Recogniser([]).warm_up(method)
-        warm_up_traits()
-        in_frame(IDENTITY_PLANE, 0j, 1j)
+        load_kernels(get_args(Method), inspection=True)
     click.echo(f"Ready after {time.monotonic() - start:.0f} s. The compiled code is in {folder}", err=True)

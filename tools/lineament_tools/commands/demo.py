@@ -35,6 +35,7 @@ ANSWER_WAIT_S = 60.0
 def command(frames: int, page: bool) -> None:
     """Teach built-in parts, and watch the daemon find them on a simulated belt."""
     from lineament import Lesson, Library, PictureSource
+    from lineament.warm_up import load_kernels
     from lineament_daemon.client import Camera, subscribe
     from lineament_tools import simulation
     from lineament_tools.launch import LaunchedDaemon, free_port
@@ -47,7 +48,7 @@ def command(frames: int, page: bool) -> None:
             library.teach_all(
                 Lesson(part.name, PictureSource.framed(simulation.teach_picture(part))) for part in parts[:MODELS]
             )
-            library.recogniser().warm_up()  # here, where its progress shows; the daemon then finds it cached
+            load_kernels()  # here, where its progress shows; the daemon then finds it cached
         click.echo("Starting the daemon and a simulated camera.", err=True)
         with (
             LaunchedDaemon(library.path, Path(folder), *(["--http", address] if address else [])) as daemon,

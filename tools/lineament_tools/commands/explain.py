@@ -15,6 +15,7 @@ from lineament_tools.arguments import PATH, POINT, calibration_option, library_o
 
 if TYPE_CHECKING:
     from lineament.explain.records import Finding
+    from lineament.warm_up import load_kernels
 
 
 @click.command("explain")
@@ -53,7 +54,7 @@ def command(
     if model is None and options.models and len(options.models) == 1:
         (model,) = options.models
     with Library(library, processes=True) as models, console.compiling():
-        models.station(optics).recogniser.warm_up()  # loading kernels is no stage's time
+        load_kernels()  # loading kernels is no stage's time
         explanation = explain(models, image, model=model, at=at, options=options, optics=optics)
     out = out or Path(f"{picture.stem}.explained.png")
     write_picture(out, draw_stages(image, explanation, at))

@@ -65,7 +65,7 @@ def command(
     """
     from lineament import Library, Optics
     from lineament.files.pictures import SUFFIXES, read_picture
-    from lineament.runtime.processes import map_in_threads
+    from lineament.runtime.parallel import map_in_threads
 
     # `file` echoes a path exactly as it was typed.
     files = [str(f) if Path(path).is_dir() else path for path in paths for f in files_in([Path(path)], SUFFIXES)]

@@ -45,7 +45,7 @@ def huet(library: Path | None, out: Path, seed: int, models: int | None, queries
     from lineament.model.bank import pack_models
     from lineament.propose.huet.hierarchy import Hierarchy
     from lineament.runtime.arrays import Grey
-    from lineament.runtime.processes import map_in_threads
+    from lineament.runtime.parallel import map_in_threads
     from lineament_tools import simulation
     from lineament_tools.studies.huet import study
 

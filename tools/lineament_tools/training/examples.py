@@ -11,7 +11,7 @@ from lineament.edge_network.network import QUICK, THOROUGH, Inputs
 from lineament.edge_network.prediction import OFFSETS, REACH, EdgeProbabilities, network_inputs
 from lineament.edge_network.sample_points import MAX_DEPTH_CELLS, SAMPLE_PITCH, SamplePoints
 from lineament.edge_network.sampler import EdgeSampler
-from lineament.edge_network.strip import AREA
+from lineament.edge_network.strip import AREA, strip_of
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.similarity import Similarity
 from lineament.inspection import spots
@@ -74,7 +74,7 @@ def _example(rng: np.random.Generator, part: Specimen) -> Example:
 
     def readings(trail: SamplePoints) -> Table:
         rows, places = np.empty(len(trail.positions), READING), placing.map_points(trail.positions)
-        rows["greys"] = np.rint(view.strip(trail, placing)[:-1])
+        rows["greys"] = np.rint(strip_of(view, trail, placing)[:-1])
         rows["stride"], rows["pixel_size"] = trail.steps, trail.zooms
         rows["before"], rows["after"], rows["rooms"] = (
             trail.previous,

@@ -16,7 +16,7 @@ from lineament.propose.huet.histograms import BINS, coefficients, histograms, mi
 from lineament.propose.huet.matching import match
 from lineament.runtime.arrays import Flags, Floats, Grey, Ints
 from lineament.runtime.jit import kernel
-from lineament.runtime.processes import map_in_threads
+from lineament.runtime.parallel import map_in_threads
 
 MIN_SEGMENTS = 2  # a pattern with fewer has no pair
 MODELS_AT_ONCE = 128
@@ -73,16 +73,9 @@ class Hierarchy:
         self.flips: Flags = bank.models["flip"].copy()
         self.least_sizes, self.most_sizes = (self.sizes * bank.models[end] for end in ("min_scale", "max_scale"))
         self._flipping = bool((self.flips & self.live).any())
-        self._modes: _Modes = earlier._modes if earlier else _blank_modes()
+        self._modes: _Modes = earlier._modes if earlier else blank_modes()
         if count >= MIN_SIFTED:
             self._modes = _modes_of(self.roots, self._modes)
-
-    def warm_up(self) -> None:
-        """Compile or load the kernels of all three levels. It needs one live model."""
-        twice = Shortlist(np.repeat(self.live.argmax(), 2), np.zeros(2, np.bool_), np.ones(2))
-        query, modes = nearest_graphs(model_lines(self.bank, twice.models)).pattern(0), self._modes
-        _sift(self.roots[0], modes.axes, modes.offsets, modes.weights, self.live[:0], 1)
-        self.recognise(query, self.narrow(query, twice, 1))
 
     def _enter(self, numbers: Ints) -> None:
         lines = model_lines(self.bank, numbers)
@@ -112,7 +105,7 @@ class Hierarchy:
 
     def _compare(self, roots: Grey, among: Flags, pool: int | None) -> tuple[Ints, Floats]:
         if pool and self._modes.trained_on:
-            models = _sift(roots, self._modes.axes, self._modes.offsets, self._modes.weights, among, pool)
+            models = nearest_in_modes(roots, self._modes.axes, self._modes.offsets, self._modes.weights, among, pool)
         else:
             models = among.nonzero()[0]
         return models, coefficients(roots[None], self.roots, models)[0]
@@ -147,7 +140,7 @@ class _Modes(NamedTuple):
     trained_on: int  # models
 
 
-def _blank_modes() -> _Modes:
+def blank_modes() -> _Modes:
     return _Modes(np.zeros((MODES, BINS), np.float32), np.zeros(MODES, np.float32), np.zeros((MODES, 0), np.int8), 0)
 
 
@@ -158,7 +151,7 @@ def _modes_of(roots: Grey, earlier: _Modes) -> _Modes:
         mean = sample.mean(0)
         sample -= mean
         axes = np.ascontiguousarray(np.linalg.eigh(sample.T @ sample)[1][:, -MODES:].T * MODE_STEPS, np.float32)
-        earlier = _blank_modes()._replace(axes=axes, offsets=axes @ mean, trained_on=len(roots))
+        earlier = blank_modes()._replace(axes=axes, offsets=axes @ mean, trained_on=len(roots))
     firsts = range(earlier.weights.shape[1], len(roots), MODELS_AT_ONCE)
     added = (earlier.axes @ roots[first : first + MODELS_AT_ONCE].T - earlier.offsets[:, None] for first in firsts)
     return earlier._replace(
@@ -167,7 +160,7 @@ def _modes_of(roots: Grey, earlier: _Modes) -> _Modes:
 
 
 @kernel
-def _sift(roots: Grey, axes: Floats, offsets: Floats, weights: Ints, among: Flags, count: int) -> Ints:
+def nearest_in_modes(roots: Grey, axes: Floats, offsets: Floats, weights: Ints, among: Flags, count: int) -> Ints:
     """The `count` models that are nearest in the eigenmodes."""
     distances = np.zeros(len(among), np.float32)
     for mode in range(len(axes)):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +35,7 @@ from lineament.propose.indexed.kd_tree import (
 from lineament.refine.hypotheses import PROPOSAL
 from lineament.runtime.arrays import Flags, Ints, Table
 from lineament.runtime.jit import kernel, subroutine
+from lineament.runtime.parallel import map_in_threads
 from lineament.runtime.simd_memory import prefetch
 
 Index = Mapping[int, KdTree]  # by level · KINDS + kind
@@ -91,10 +91,8 @@ class IndexBuilder:
             return build_tree(descriptors, payloads, onto.get(tree), keep)
 
         trees = sorted({*onto, *self._entries})
-        with ThreadPoolExecutor(PLANTING_THREADS) as pool:
-            return {
-                tree: grown for tree, grown in zip(trees, pool.map(grow, trees), strict=True) if len(grown.payloads)
-            }
+        built = map_in_threads(grow, trees, ahead=PLANTING_THREADS)
+        return {tree: grown for tree, grown in zip(trees, built, strict=True) if len(grown.payloads)}
 
 
 def renumbered(index: Index, kept: Flags) -> Index:

@@ -33,11 +33,6 @@ def erode_walls(pattern: LinePattern, tiles: Grey, height_mm: float) -> LinePatt
     )
 
 
-def warm_up() -> None:
-    pyramid = build_pyramid(np.zeros((32, 32), np.uint8))
-    erode_walls(LinePattern(pyramid, 1.0), np.ones((1, 1), np.uint8), 1.0)
-
-
 @nonallocating_kernel
 def _wear(picture: Grey, plane: Plane, tiles: Grey, share: float, dark: bool, worn: Grey) -> None:
     """Each pixel takes the tone most like the ground's of all that lie below it, down to the work plane."""
