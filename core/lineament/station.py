@@ -11,6 +11,7 @@ import numpy as np
 from lineament.calibration import reporting
 from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
+from lineament.geometry.side_walls import SideWalls
 from lineament.inspection.verdict import verdict_of
 from lineament.model.traits import Traits
 from lineament.options import Job, SearchOptions
@@ -21,7 +22,6 @@ from lineament.runtime.arrays import Floats, Grey
 from lineament.warm_up import load_kernels
 
 if TYPE_CHECKING:
-    from lineament.geometry.side_walls import SideWalls
     from lineament.picking.grips import PartGeometry
     from lineament.track.tracker import Tracker
 
@@ -115,13 +115,12 @@ class Station:
 
     def _sides(self, part: Detection) -> SideWalls | None:
         """Of a part whose walls are wide enough to show."""
-        from lineament.geometry.side_walls import SideWalls
-
         if not (rectifier := self.optics.rectifier) or not self._traits(part.model).height_mm:
             return None
         reference, _, magnification = self._workpiece(part.model)
-        farthest = abs(reference.centre_at(part.pose) - rectifier.foot) + reference.radius * part.scale
-        return SideWalls(rectifier.foot, magnification) if farthest * (magnification - 1) > MIN_WALL_PX else None
+        walls = SideWalls(rectifier.foot, magnification)
+        widest = walls.max_width(reference.centre_at(part.pose), reference.radius * part.scale)
+        return walls if widest > MIN_WALL_PX else None
 
     def _centre(self, part: Detection) -> complex:
         """The point that a symmetric part turns about."""

@@ -18,6 +18,7 @@ from scipy.special import ndtr
 from lineament.extract.border import border_pixels
 from lineament.geometry.outline import resample_ring
 from lineament.geometry.shape import coverage
+from lineament.geometry.side_walls import SideWalls, wall_offset, wall_width
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey
 
 MIN_WALL_PX = 0.7  # a picture whose walls can be no wider is left alone
@@ -49,13 +50,14 @@ class WallsRemoved(NamedTuple):
 def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification: float) -> WallsRemoved:
     """`foot` lies straight below the camera. A picture whose ground is not plain is left as it is."""
     border = border_pixels(picture)
-    ground, share = float(np.median(border)), 1 - 1 / magnification
+    walls = SideWalls(foot, magnification)
+    ground, share = float(np.median(border)), walls.relative_height
     rises = picture.astype(np.float32) - ground
     smooth = cv2.GaussianBlur(rises, (0, 0), 0.6)
     least = DISTINCT * float(np.percentile(np.abs(smooth), 98))
     solid = np.abs(smooth) > least
     core = _eroded(_unswept(solid, foot, share) > 0.5, 2)
-    drop_px = share * np.abs(np.argwhere(core) @ (1j, 1) - foot).max(initial=0)
+    drop_px = np.abs(walls.offsets(np.argwhere(core) @ (1j, 1))).max(initial=0)
     if core.sum() < MIN_PIXELS or drop_px < MIN_WALL_PX or np.quantile(np.abs(border - ground), PLAIN) > least:
         return WallsRemoved(picture, mask)
     face = float(np.median(smooth[core])) or 1.0
@@ -119,7 +121,7 @@ def _has_faint_walls(relief: Floats, foot: complex, share: float) -> bool:
 def _unswept_relief(relief: Floats | Flags, foot: complex, share: float) -> float:
     """The most of a silhouette that lies on no stretch of it as long as a wall is high."""
     relief = np.asarray(cv2.GaussianBlur(relief.astype(np.float32), (0, 0), 0.8), np.float32)
-    drop_px = share * abs(complex(*relief.shape[::-1]) / 2 - foot)
+    drop_px = abs(wall_offset(foot, complex(*relief.shape[::-1]) / 2, share))
     share *= max(1 - SIDE_PX / max(drop_px, SIDE_PX), 0)
     swept = _swept(_unswept(relief, foot, share), foot, share)
     left = np.minimum(relief, 0.6) - swept.clip(0.3)  # around the middle of an edge
@@ -129,7 +131,7 @@ def _unswept_relief(relief: Floats | Flags, foot: complex, share: float) -> floa
 class _Outline:
     def __init__(self, relief: Floats, top: Flags, foot: complex, share: float, veiled: bool) -> None:
         self.veiled = veiled
-        self.relief, self.top, self.foot, self.share = relief, top.astype(np.float32), foot, share
+        self.relief, self.top, self.walls = relief, top.astype(np.float32), SideWalls(foot, 1 / (1 - share))
         contours = cv2.findContours(top.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
         self.rings = [_smoothed(each[::-1, 0] @ (1, 1j), 1.0) for each in contours if len(each) >= MIN_CONTOUR_PX]
 
@@ -151,14 +153,13 @@ class _Outline:
         return self.rings, unknown
 
     def _offsets(self, places: ComplexArray, normals: ComplexArray) -> tuple[Floats, Flags]:
-        drops = (self.foot - places) * self.share
-        widths = (drops * normals.conj()).real.clip(0)
+        drops = self.walls.offsets(places)
+        widths = wall_width(drops, normals).clip(0)
         wide, bottoms = _smoothed(widths, 3.0) > WIDE_WALL_PX, places + drops * (widths > 0)
-        rises = np.linspace(1, 1 / (1 - self.share), _STEPS)[:, None]
         beside = bottoms + normals * (SIDE_PX + 0.5) * np.array([[[1]], [[1 + 1j]], [[1 - 1j]]])
-        screens = _at(self.top, self.foot + (beside - self.foot) * rises).max(axis=1) > 0.5
+        screens = _at(self.top, self.walls.above(beside, _STEPS)).max(axis=1) > 0.5
         # Where a wall runs out in a hole, a far edge meets its bottom in a cusp.
-        cusped = screens.any(axis=0) & (np.abs((drops * normals.conj()).real) < WIDE_WALL_PX / 2)
+        cusped = screens.any(axis=0) & (np.abs(wall_width(drops, normals)) < WIDE_WALL_PX / 2)
         clear = ~screens[0]
         walls = self._wall_tones(places + drops / 2, np.angle(normals * drops.conj()), widths, clear)
         # The wall's upper edge, its lower one, or both in one, which lie farther out the more it looks like the top.

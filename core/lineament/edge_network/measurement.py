@@ -67,7 +67,7 @@ class EdgeMeasurement(NamedTuple):
         some = slice(None, None, 1 + len(offsets) // FIT_POINTS)
         cutoffs = WIDEST_CELLS, min(NARROWEST_SPREADS * finite_median(spreads), NARROWEST_CELLS)
         sound = offsets - strays * ~plain
-        motion = fit_robustly(sampled.jacobian[some].copy(), sound[some].copy(), weights[some].copy(), *cutoffs)
+        motion = fit_robustly(sampled.jacobian[some], sound[some], weights[some], *cutoffs)
         return cls(
             sampler, sampled, motion, shown, probabilities, offsets, strays, spreads, plain, sampled.jacobian @ motion
         )

@@ -1,192 +1,141 @@
-"""Reading greys, measuring edges finely, and fitting. Places are complex numbers in the plane."""
+"""Finding an edge along a normal: a search for the best gradient peak, and a sub-pixel refinement of that peak.
+
+Pose refinement, flat regions, the reference outline and gauges all find their edges with these two functions.
+"""
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from lineament.extract.sampling import interpolate
-from lineament.geometry.plane import Plane
-from lineament.geometry.plane_maps import map_direction, plane_to_frame
 from lineament.geometry.vectors import scaled
-from lineament.runtime.arrays import ComplexArray, Floats, Grey, Table
-from lineament.runtime.jit import inline, kernel
+from lineament.runtime.arrays import Floats, Grey
+from lineament.runtime.jit import inline
 from lineament.runtime.simd import Vector, broadcast, where
 from lineament.runtime.simd_memory import gather
 
-EDGE = np.dtype(
-    [
-        ("offset", "f8"),  # px along the normal
-        ("strength", "f8"),  # grey levels a pixel; 0 when there is no edge
-        ("spread", "f8"),  # px²: the variance of the edge's blur
-    ]
-)
-FILTER_SPREAD = 1.0  # px²: what the gradient's own filter adds to a blur, as judged by the curve of its peak
-STRAY_WEIGHT = 0.65  # of an edge that is not near
-SWAPPED_WEIGHT = 0.5  # of an edge whose light and dark are swapped, as over a changing ground
-HALVING_PX = 60.0  # an edge this far off counts half, so that the nearer of two equals wins
-SHADOW_SLOPE = 0.3  # of an edge's gradient: anything steeper 3 px away is another edge
-SHADOW_GAIN = 1.5  # the fitted Gaussian has itself absorbed about a third of such a slope
-
-
-class EdgeChoice(NamedTuple):
-    """How to choose among the edges along a normal."""
-
-    reach: float  # px to each side
-    near: float  # px: an edge beyond this has to be clearly stronger than one within
-    sign: float  # 1 when the ground is brighter than the material, else -1
-
-
-@inline
-def _shadow_pull(slope: Floats, peak: int, fraction: float, spread: float) -> float:
-    """How far a slope of grey on one side of an edge, such as a shadow's, has drawn the peak towards itself."""
-    outer = slope[peak + 3] / slope[peak] - math.exp((6 * fraction - 9) / (2 * spread))
-    inner = slope[peak - 3] / slope[peak] - math.exp((-6 * fraction - 9) / (2 * spread))
-    if max(abs(outer), abs(inner)) > SHADOW_SLOPE:
-        return 0.0
-    return float(SHADOW_GAIN * (outer - inner) * math.sqrt(spread / math.tau))
-
-
-@kernel
-def find_edges(
-    frame: Grey, plane: Plane, positions: ComplexArray, normals: ComplexArray, search: EdgeChoice, edges: Table
-) -> None:
-    """Fill in the most believable edge along each normal, as the peak of a Gaussian through its gradients."""
-    first = -int(search.reach + 0.5) - 5
-    count = 1 - 2 * first
-    profile, slope = np.empty(count), np.empty(count)
-    for index in range(len(positions)):
-        position, right, down = plane_to_frame(plane, positions[index])
-        along = map_direction(normals[index], right, down)
-        for k in range(count):
-            profile[k] = interpolate(frame, position + scaled(along, first + k))
-        for k in range(2, count - 2):
-            slope[k] = (2 * (profile[k + 1] - profile[k - 1]) + profile[k + 2] - profile[k - 2]) * search.sign / 8
-        edge, best, peak = edges[index], 0.0, 0
-        edge.offset = edge.strength = edge.spread = 0.0
-        for k in range(5, count - 5):
-            strength = abs(slope[k])
-            if strength <= best:
-                continue
-            side = 1.0 if slope[k] > 0 else -1.0
-            before, after = side * slope[k - 1], side * slope[k + 1]
-            if before >= strength or after > strength:
-                continue
-            rise, fall = math.log(max(before / strength, 0.02)), math.log(max(after / strength, 0.02))
-            spread = -1 / (rise + fall)
-            offset = first + k + (fall - rise) * spread / 2
-            if abs(offset) <= search.near:
-                score = strength if side > 0 else strength * SWAPPED_WEIGHT
-            else:
-                score = strength * STRAY_WEIGHT if side > 0 else 0.0
-            score /= 1 + abs(offset) / HALVING_PX
-            if score > best:
-                best, peak = score, k
-                edge.offset, edge.strength, edge.spread = offset, strength, spread - FILTER_SPREAD
-        if best > 0:
-            edge.offset -= _shadow_pull(slope, peak, edge.offset - first - peak, edge.spread + FILTER_SPREAD)
-
-
-DIRECTION_TAN = 0.62  # an edge counts when it runs within 32° of the model's
-DISTANCE_DISCOUNT = 0.25  # for each squared step, when two edges are in reach
+DIRECTION_TAN = 0.62  # A model's edge counts when it runs within 32° of the expected direction.
+DISTANCE_DISCOUNT = 0.25  # Of two peaks, one that is two steps from a model's edge must be twice as strong.
+OPPOSITE_WEIGHT = 0.5  # A silhouette's edge of the opposite sign counts this much.
+SHADOW_PULL = 0.4  # This share of the slopes beside an edge has leaked into its gradient peak.
+MIN_CURVATURE_SHARE = 0.7  # At least this share of a peak's curvature is left when its flanks are taken off.
+MIN_CURVATURE = 1e-3  # A peak with less curvature, in grey levels, is only rounding.
+PROFILE_SAMPLES = 11  # The sub-pixel refinement reads this many samples across an edge.
 
 
 class EdgeCriteria(NamedTuple):
-    """The edges to look for."""
+    """Which edges a search accepts, and how it chooses between them."""
 
-    sign: float  # of their gradient along the normal
-    material_side: (
-        int  # a silhouette's side of them, along that gradient; then the other sign counts too. 0 for neither.
-    )
-    min_gradient: float  # grey levels a pixel
+    sign: float  # This is the expected sign of the gradient along the normal.
+    material_side: int  # A silhouette's material lies on this side along that gradient. It is 0 for other models.
+    min_gradient: float  # This is in grey levels per pixel.
+    opposite_weight: float  # An edge of the other sign counts this much, from 0 to 1.
+    distance_discount: float  # A peak's strength is divided by 1 plus this for each squared step of distance.
+    direction_tan: float  # This is the tangent of the largest angle between the edge and the expected one.
+
+
+@inline
+def model_edge_criteria(sign: float, material_side: int, min_gradient: float) -> EdgeCriteria:
+    """Return the criteria for a model's edges. Only a silhouette's may also have the opposite sign."""
+    opposite_weight = OPPOSITE_WEIGHT * abs(material_side)
+    return EdgeCriteria(sign, material_side, min_gradient, opposite_weight, DISTANCE_DISCOUNT, DIRECTION_TAN)
 
 
 class NearbyEdges(NamedTuple):
-    """Lanes of the columns of the same names."""
+    """The edge that was found for each lane."""
 
-    residual: Vector
-    strength: Vector
-    inner_intensity: Vector
+    residual: Vector  # This is the distance to the edge, in lengths of the search direction.
+    strength: Vector  # This is the gradient. It is negative for the opposite sign, and 0 when there is no edge.
+    inner_intensity: Vector  # This is the grey level on the material's side of the edge.
     outer_intensity: Vector
+
+
+class SubpixelEdges(NamedTuple):
+    """The refined edge of each lane."""
+
+    residual: Vector  # This is the distance to the edge, in lengths of the search direction.
+    strength: Vector  # This is the curvature of the gradient peak, and 0 when there is no peak.
+    slope: Vector  # This is the gradient at the middle of the profile, in the same unit.
 
 
 @inline
 def find_edges_along_normals(
-    picture: Grey, position: Vector, across: Vector, reach: int, wanted: EdgeCriteria
+    picture: Grey, position: Vector, direction: Vector, reach: int, criteria: EdgeCriteria
 ) -> NearbyEdges:
-    """The best gradient peak within `reach` steps of each place.
+    """Return the best gradient peak within `reach` steps of each position. A step is 1 to 1.4 pixels long.
 
-    A profile is read where `across` crosses whole columns or rows, so that two pixels make a sample.
+    The profile is read where `direction` crosses whole columns or rows, so that two pixels make a sample. Below, u is
+    the axis along which the direction mostly runs, and v is the other.
     """
-    width, sideways = picture.shape[1], abs(across.real) >= abs(across.imag)
-    position, across = (
-        where(sideways, position, complex(position.imag, position.real)),
-        where(sideways, across, complex(across.imag, across.real)),
-    )
-    u_step, v_step, major = where(sideways, 1, width), where(sideways, width, 1), abs(across.real)
-    whole, rise, way = int(position.real + 0.5), across.imag / major, where(across.real > 0, u_step, -u_step)
-    middle = (whole - position.real) / across.real
-    gap = strength = grey = beside = worth = a = b = c = d = slope_b = slope_c = slope_d = broadcast(0.0)
+    width, horizontal = picture.shape[1], abs(direction.real) >= abs(direction.imag)
+    position = where(horizontal, position, complex(position.imag, position.real))
+    direction = where(horizontal, direction, complex(direction.imag, direction.real))
+    u_stride, v_stride, major = where(horizontal, 1, width), where(horizontal, width, 1), abs(direction.real)
+    u, v_per_step = int(position.real + 0.5), direction.imag / major
+    step_stride = where(direction.real > 0, u_stride, -u_stride)
+    middle = (u - position.real) / direction.real
+    residual = strength = inner_intensity = outer_intensity = best = broadcast(0.0)
+    a = b = c = d = slope_b = slope_c = slope_d = broadcast(0.0)  # The samples a to e slide along the profile.
     for steps in range(-reach - 2, reach + 3):
-        v = position.imag + across.imag * middle + steps * rise
-        # Past a border these are wrong pixels, but safe ones.
-        first = min(max(whole * u_step + steps * way + int(v) * v_step, 0), picture.size - 4 - width)
-        near = gather(picture, first, np.int32) & 255
-        slope_e = float((gather(picture, first + v_step, np.int32) & 255) - near)
-        e = near + (v - int(v)) * slope_e
+        v = position.imag + direction.imag * middle + steps * v_per_step
+        # Past a border these are the wrong pixels, but they lie within the picture.
+        index = min(max(u * u_stride + steps * step_stride + int(v) * v_stride, 0), picture.size - 4 - width)
+        pixel = gather(picture, index, np.int32) & 255
+        slope_e = float((gather(picture, index + v_stride, np.int32) & 255) - pixel)
+        e = pixel + (v - int(v)) * slope_e
         if steps >= 2 - reach:
             before, here, after = c - a, d - b, e - c
-            steepness = 0.5 * here * major
-            aligned = abs(0.5 * slope_c + 0.25 * (slope_b + slope_d) - steepness * across.imag)
-            peak = where((here > before) & (here >= after) & (here > 0), steepness, 0.0)
-            peak = where(
-                (here < before) & (here <= after) & (here < 0), -0.5 * abs(wanted.material_side) * steepness, peak
-            )
-            peak *= 1 / (1 + DISTANCE_DISCOUNT * (steps - 2) ** 2)
-            better = (peak > worth) & (abs(steepness) > wanted.min_gradient)
-            deep, shallow, outer = (
-                (e, d, a) if wanted.material_side > 0 else (a, b, e)
-            )  # a thin stroke ends before `deep`
-            inner = where((deep - shallow) * here * wanted.material_side > 0, deep, shallow)
+            gradient = 0.5 * here * major
+            skew = abs(0.5 * slope_c + 0.25 * (slope_b + slope_d) - gradient * direction.imag)
+            aligned = skew < criteria.direction_tan * abs(gradient) * major
+            peak = where((here > before) & (here >= after) & (here > 0), gradient, 0.0)
+            peak = where((here < before) & (here <= after) & (here < 0), -criteria.opposite_weight * gradient, peak)
+            peak *= 1 / (1 + criteria.distance_discount * (steps - 2) ** 2)
+            better = (peak > best) & (abs(gradient) > criteria.min_gradient)
+            deep, shallow, outer = (e, d, a) if criteria.material_side > 0 else (a, b, e)
+            # A thin stroke ends before the deeper sample.
+            inner = where((deep - shallow) * here * criteria.material_side > 0, deep, shallow)
             shift = steps - 2 + 0.5 * (after - before) / (here + here - before - after)
-            worth, gap = where(better, peak, worth), where(better, middle + shift / major, gap)
-            strength = where(better, where(aligned < DIRECTION_TAN * abs(steepness) * major, steepness, 0.0), strength)
-            grey, beside = where(better, inner, grey), where(better, outer, beside)
-        a, b, c, d, slope_b, slope_c, slope_d = b, c, d, e, slope_c, slope_d, slope_e
-    return NearbyEdges(gap, strength, grey, beside)
+            best = where(better, peak, best)
+            residual = where(better, middle + shift / major, residual)
+            strength = where(better, where(aligned, gradient, 0.0), strength)
+            inner_intensity = where(better, inner, inner_intensity)
+            outer_intensity = where(better, outer, outer_intensity)
+        a, b, c, d = b, c, d, e
+        slope_b, slope_c, slope_d = slope_c, slope_d, slope_e
+    return NearbyEdges(residual, strength, inner_intensity, outer_intensity)
 
 
-FINE_STEP_PX, SHADOW_PULL = 1.4, 0.4
-MIN_BEND = 0.7  # of a profile's bend is left, at least, when its flanks are taken off
-FLAT_BEND = 1e-3  # grey levels: less is rounding
-
-
-def _edge_filters() -> Floats:
-    """What `place_edge` wants of a profile of 11 samples: its slope, tilt, bend and flanks."""
-    smooth = sum(weight * np.eye(9, 11, k) for k, weight in enumerate((0.25, 0.5, 0.25)))
-    far_before, near_before, before, here, after, near_after, far_after = (
-        np.asarray(smooth)[2:] - np.asarray(smooth)[:-2]
-    )
+def _profile_filters() -> Floats:
+    """Return the filters that give a profile's slope, and the tilt, curvature and flanks of its gradient peak."""
+    smooth = np.asarray(sum(weight * np.eye(9, PROFILE_SAMPLES, k) for k, weight in enumerate((0.25, 0.5, 0.25))))
+    far_before, near_before, before, here, after, near_after, far_after = smooth[2:] - smooth[:-2]
     tilt = after - before - SHADOW_PULL * (far_after - far_before)
-    return np.array([here, tilt, 2 * here - before - after, SHADOW_PULL * 0.5 * (near_after + near_before)], np.float32)
+    flanks = SHADOW_PULL * 0.5 * (near_after + near_before)
+    return np.array([here, tilt, 2 * here - before - after, flanks], np.float32)
 
 
-_EDGE_FILTERS = _edge_filters()
+_PROFILE_FILTERS = _profile_filters()
 
 
 @inline
-def locate_edge_subpixel(picture: Grey, position: Vector, across: Vector) -> tuple[Vector, Vector]:
-    """The exact distance and strength of an edge that is known to be near; strength 0 for none.
+def locate_edge_subpixel(picture: Grey, position: Vector, direction: Vector, step_px: float) -> SubpixelEdges:
+    """Locate a rising edge that is known to lie within about one step, by a parabola through its gradient peak.
 
     A shadow is a slope beside the edge, and pulls the gradient's peak towards itself. The slopes farther out on the
-    two sides measure that pull, and it is taken off. A soft edge reaches out there too, with its flanks.
+    two sides measure that pull, which is then taken off. A soft edge reaches out there too, with its flanks.
     """
-    slope = tilt = bend = flanks = broadcast(0.0)
-    for k in range(11):
-        grey = interpolate(picture, position + scaled(across, (k - 5) * FINE_STEP_PX))
-        slope, tilt = slope + _EDGE_FILTERS[0, k] * grey, tilt + _EDGE_FILTERS[1, k] * grey
-        bend, flanks = bend + _EDGE_FILTERS[2, k] * grey, flanks + _EDGE_FILTERS[3, k] * grey
-    found, gap = (bend > FLAT_BEND) & (slope > 0), FINE_STEP_PX * 0.5 * tilt / max(bend - flanks, MIN_BEND * bend)
-    return where(found, gap, 0.0), where(found, bend / (2 * FINE_STEP_PX), 0.0)
+    slope = tilt = curvature = flanks = broadcast(0.0)
+    for k in range(PROFILE_SAMPLES):
+        intensity = interpolate(picture, position + scaled(direction, (k - PROFILE_SAMPLES // 2) * step_px))
+        slope += _PROFILE_FILTERS[0, k] * intensity
+        tilt += _PROFILE_FILTERS[1, k] * intensity
+        curvature += _PROFILE_FILTERS[2, k] * intensity
+        flanks += _PROFILE_FILTERS[3, k] * intensity
+    found = (curvature > MIN_CURVATURE) & (slope > 0)
+    residual = step_px * 0.5 * tilt / max(curvature - flanks, MIN_CURVATURE_SHARE * curvature)
+    return SubpixelEdges(
+        where(found, residual, 0.0), where(found, curvature / (2 * step_px), 0.0), slope / (2 * step_px)
+    )

@@ -6,24 +6,25 @@ boundary of a flat region does neither, so it follows a plain part that lies on 
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from lineament.extract.contours import CONTOUR_POINT, Contours
+from lineament.extract.edge_search import EdgeCriteria, find_edges_along_normals
 from lineament.extract.edges import SCHARR_GAIN, TILE_PX, fill_energy
-from lineament.extract.sampling import interpolate
 from lineament.geometry.plane import Plane
 from lineament.geometry.plane_maps import frame_to_plane
-from lineament.geometry.vectors import clamp, length, scaled, unit
+from lineament.geometry.vectors import length, scaled, unit
 from lineament.runtime.arrays import ComplexArray, Flags, Grey, Ints, Table
 from lineament.runtime.jit import inline, kernel, nonallocating_kernel, subroutine
-from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum, where
+from lineament.runtime.simd import VECTOR_WIDTH, vector_sum, where
 from lineament.runtime.simd_memory import load, store
 
 MIN_BOUNDARY_PX = 36  # of the level
 STEP_PX = 2  # of a boundary between the points that are moved to its edge
-EDGE_SAMPLES = 7  # outwards from one pixel inside the boundary
+NEAREST_EDGE_DISCOUNT = 0.25  # An edge counts less by this for each squared step from where it is expected.
 USUAL_INSET_PX = 1.5  # of a flat region from its edge, where none is found
 # To pass for a dark part's, an outline must be lighter outside at this share of the points this near; and vice versa.
 MIN_SIGN_SHARE, SIGN_POINTS = 0.15, 24
@@ -127,19 +128,14 @@ def _move_to_edges(picture: Grey, pixels: Ints, threshold: float, faces: FlatReg
             ahead, behind = first + _around(k + 1, count), first + _around(k - 1, count)
             normals[first + k] = complex(pixels[behind, 1] - pixels[ahead, 1], pixels[ahead, 0] - pixels[behind, 0])
             faces.positions[first + k] = complex(pixels[first + k, 0], pixels[first + k, 1])
+    # The nearest edge of either sign counts. The normals of a pixel chain are too rough to test its direction.
+    criteria = EdgeCriteria(1.0, 0, threshold, 1.0, NEAREST_EDGE_DISCOUNT, math.inf)
     for k in range(0, len(pixels), VECTOR_WIDTH):
-        position, outwards, inset, sign = load(faces.positions, k), unit(load(normals, k)), USUAL_INSET_PX, 0
-        last = second_last = before = here = broadcast(0.0)
-        for j in range(-1, EDGE_SAMPLES - 1):
-            grey = interpolate(picture, position + scaled(outwards, j))
-            after, bend = grey - second_last, 2 * here - before - (grey - second_last)
-            if j > 2:  # the first peak on the way out
-                peak = (sign == 0) & (abs(here) > 2 * threshold) & (after * here <= here * here)
-                shift = where(bend * here > 0, clamp(0.5 * (after - before) / bend, -1.0, 0.5), 0.0)
-                inset, sign = where(peak, j - 2 + shift, inset), where(peak, where(here > 0, 1, -1), sign)
-            second_last, last, before, here = last, grey, here, after
-        store(faces.positions, k, position + scaled(outwards, inset))
-        store(faces.signs, k, sign)
+        outwards = unit(load(normals, k))
+        expected = load(faces.positions, k) + scaled(outwards, USUAL_INSET_PX)
+        edges = find_edges_along_normals(picture, expected, outwards, 1, criteria)
+        store(faces.positions, k, expected + scaled(outwards, edges.residual))
+        store(faces.signs, k, where(edges.strength > 0, 1, where(edges.strength < 0, -1, 0)))
 
 
 @subroutine

@@ -148,7 +148,7 @@ def _behind_walls(
         return reference.solid(pose.unmap_points(positions))
 
     normals = pose.map_directions(sampled.outline.normals) / abs(pose.rotation)
-    widths = sides.shown_widths(is_top, pose.map_points(samples.positions), normals)
+    widths = sides.visible_widths(is_top, pose.map_points(samples.positions), normals)
     lifts, wide = widths / sampled.cell, widths > WIDE_WALL_PX
     sampler, middles = measurement.sampler, (samples.positions + samples.steps * lifts / 2)[wide]
     if not wide.any() or abs(finite_median(sampler.intensities(middles)) - sampler.material) > LIKE_TOP * abs(

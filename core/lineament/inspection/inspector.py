@@ -11,7 +11,6 @@ from lineament.edge_network.distributions import OUT_OF_RANGE_CELLS
 from lineament.edge_network.measurement import EdgeMeasurement
 from lineament.edge_network.network import QUICK, THOROUGH
 from lineament.edge_network.sampler import EdgeSampler
-from lineament.extract.edge_search import EdgeChoice
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.nearest import nearest_points
 from lineament.geometry.plane import Plane
@@ -138,8 +137,8 @@ def _readings(seen: Comparison) -> tuple[GaugeReading, ...]:
     normals = sampler.pose.map_directions(outline.normals) / scale
     lifts = ((sampled.samples.positions - sampled.outline.positions) / sampled.samples.steps).real + measurement.offsets
     offsets, reach = lifts[readings] * (sampled.cell * scale), GAUGE_CELLS * sampled.cell
-    search = EdgeChoice(reach, reach, 1.0 if sampler.background > sampler.material else -1.0)
-    edges = sampler.image.edges(sampler.pose.map_points(outline.positions) + normals * offsets, normals, search)
+    sign = 1.0 if sampler.background > sampler.material else -1.0
+    edges = sampler.image.edges(sampler.pose.map_points(outline.positions) + normals * offsets, normals, reach, sign)
     edges["offset"] += offsets
     clear = (seen.clear & (np.abs(measurement.offsets) < OUT_OF_RANGE_CELLS))[readings]
     clear &= edges["strength"] > CLEAR_SHARE * finite_median(edges["strength"][clear])

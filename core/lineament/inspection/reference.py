@@ -13,7 +13,6 @@ import numpy as np
 from lineament.edge_network.sample_points import SAMPLE_PITCH
 from lineament.edge_network.sampled_outline import SampledOutline
 from lineament.errors import LineamentError
-from lineament.extract.edge_search import EdgeChoice
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.outline import Outline, Ring, resample_ring
 from lineament.inspection.gauges import BoundGauge, bind
@@ -39,6 +38,7 @@ SURROUND, MATERIAL = 100, 200  # the greys of `Reference.body`
 MIN_POINTS = 24
 TAUGHT_EDGE_SHARE = 0.45  # of a taught picture's typical gradient: a weaker edge is not held against a part
 SHORTEST_EDGE_PX = 12  # of a contour in a taught picture
+TRACING_REACH_PX = 3.0  # A thresholded contour is moved up to this far onto its edge.
 TRACED_PX = 0.5  # a taught edge is traced to within this,
 RIVAL_PX = 10.0  # and has no stronger one within this
 WHOLE_RING_SHARE = 0.7  # of a hole's edge in a taught picture
@@ -234,13 +234,15 @@ def _traced(
     view: ImageSampler, allowed: ImageSampler, positions: ComplexArray, sign: float
 ) -> tuple[ComplexArray, ComplexArray, Floats]:
     """A contour's places and normals on the true edge, and that edge's strength: 0 where it cannot be relied on."""
-    positions, near = _smoothed(positions, 1.0), EdgeChoice(3.0, 3.0, sign)
+    positions = _smoothed(positions, 1.0)
     for _ in range(2):
         positions, tangents = resample_ring(np.r_[positions, positions[:1]])
         tangents = _smoothed(tangents, 1.5)
         normals = -1j * tangents / np.maximum(np.abs(tangents), 1e-9)
-        positions = positions + normals * _smoothed(view.edges(positions, normals, near)["offset"], 1.0).real
-    edges = view.edges(positions, normals, near._replace(reach=RIVAL_PX))
+        positions = (
+            positions + normals * _smoothed(view.edges(positions, normals, TRACING_REACH_PX, sign)["offset"], 1.0).real
+        )
+    edges = view.edges(positions, normals, RIVAL_PX, sign)
     bent = np.abs(np.angle(np.roll(normals, 1) * np.roll(normals, -1).conj(), deg=True))
     usable = (allowed.intensities(positions, 3.0) > 0.5) & (bent < max(CORNER_DEG, 1.5 * finite_median(bent)))
     return positions, normals, edges["strength"] * (usable & (np.abs(edges["offset"]) < TRACED_PX))

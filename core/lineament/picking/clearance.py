@@ -40,13 +40,13 @@ class Clearance:
         beside = footprint[~(own.body(footprint) > SURROUND)]
         middle = complex(footprint.sum()) / len(footprint)
         reach = float(np.abs(footprint - middle).max())
-        for other in self._crowd.near(middle, reach + abs(middle - own.foot) * (own.magnification - 1), own):
+        for other in self._crowd.near(middle, reach + own.walls.max_width(middle, reach), own):
             positions = footprint if other in self.above else beside
             if len(positions):
-                met = other.body(own.zoomed(positions, other.magnification / own.magnification))
+                met = other.body(own.walls.zoomed(positions, other.walls.magnification / own.walls.magnification))
                 if (met > SURROUND).any():
                     return False
-        floor = own.zoomed(beside, 1 / own.magnification)
+        floor = beside + own.walls.offsets(beside)
         if not len(floor):
             return True
         background, slack = own.background

@@ -11,6 +11,7 @@ from lineament.calibration.optics import Optics
 from lineament.calibration.reporting import angle_of, heading_of, in_frame, in_world
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.plane import Plane
+from lineament.geometry.side_walls import SideWalls
 from lineament.options import Job
 from lineament.picking.clearance import Clearance, PlacedParts
 from lineament.picking.grips import Grip, PartGeometry
@@ -39,7 +40,7 @@ class Picker:
         foot = self._rectifier.foot if self._rectifier else 0j
         pieces = [workpiece_of(part.model) for part in parts]
         lying = [
-            PlacedPart(self._view, part, piece.reference, foot, piece.magnification)
+            PlacedPart(self._view, part, piece.reference, SideWalls(foot, piece.magnification))
             for part, piece in zip(parts, pieces, strict=True)
         ]
         crowd = PlacedParts(lying)
@@ -61,7 +62,7 @@ class Picker:
         free = next((k for k, each in enumerate(footprints) if room.is_free(each) and self._clear(each)), None)
         (place, heading), world = choices[free or 0], None
         if self._rectifier:
-            world = in_world(self._rectifier, place, heading, own.magnification)
+            world = in_world(self._rectifier, place, heading, own.walls.magnification)
             place, heading = in_frame(self._rectifier.plane, place, heading)
         return Pick(grip.name, place.real, place.imag, angle_of(heading), free is not None, world)
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from lineament.extract.image_sampler import ImageSampler
+from lineament.geometry.side_walls import SideWalls
 from lineament.geometry.similarity import Similarity
 from lineament.inspection.reference import SURROUND, Reference
 from lineament.records import Detection
@@ -22,16 +23,14 @@ OBSTACLE_SHARE = 0.4  # of the part's contrast: ground that differs more holds s
 
 
 class PlacedPart:
-    """A found part in its frame. `foot` is straight below the camera, and the part's top is magnified about it."""
+    """A found part in its frame."""
 
-    def __init__(
-        self, view: ImageSampler, part: Detection, reference: Reference, foot: complex, magnification: float
-    ) -> None:
+    def __init__(self, view: ImageSampler, part: Detection, reference: Reference, walls: SideWalls) -> None:
         self.image, self.part, self.reference, self.pose = view, part, reference, Similarity.of(part.pose)
-        self.foot, self.magnification = foot, magnification
+        self.walls = walls
         self.centre = reference.centre_at(part.pose)
         self.radius = reference.radius * part.scale
-        self.extent = self.radius + (abs(self.centre - foot) + self.radius) * (magnification - 1)  # with its walls
+        self.extent = self.radius + walls.max_width(self.centre, self.radius)  # with its walls
 
     @cached_property
     def outline(self) -> tuple[ComplexArray, ComplexArray]:
@@ -42,9 +41,6 @@ class PlacedPart:
 
     def body(self, positions: ComplexArray) -> Floats:
         return self.reference.body(self.pose.unmap_points(positions))
-
-    def zoomed(self, positions: ComplexArray, factor: float) -> ComplexArray:
-        return positions if factor == 1 else self.foot + (positions - self.foot) * factor
 
     def shown_on(self, other: PlacedPart) -> float | None:
         """The share that shows of its outline within another part; None when none lies within."""
@@ -63,10 +59,7 @@ class PlacedPart:
 
     def covers(self, positions: ComplexArray) -> Flags:
         """Where its top or its side walls are seen, or their blur."""
-        if self.magnification == 1:
-            return self.body(positions) >= SURROUND
-        zooms = np.array([[1.0], [(1 + self.magnification) / 2], [self.magnification]])
-        return np.asarray((self.body(self.foot + (positions - self.foot) * zooms) >= SURROUND).any(axis=0))
+        return self.walls.covers(lambda top: self.body(top) >= SURROUND, positions)
 
     @cached_property
     def background(self) -> tuple[float, float]:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from lineament.extract.edge_search import FINE_STEP_PX, EdgeCriteria, find_edges_along_normals, locate_edge_subpixel
+from lineament.extract.edge_search import (
+    find_edges_along_normals,
+    locate_edge_subpixel,
+    model_edge_criteria,
+)
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import is_inside
+from lineament.geometry.least_squares import Loss, Prior, robust_step
 from lineament.geometry.plane_maps import map_direction, plane_to_frame
 from lineament.geometry.vectors import clamp, cross, dot, length, scaled, unit
 from lineament.model.bank import ModelBank, level_points
 from lineament.model.model import MAX_POINTS
 from lineament.refine.probes import Scratch, edge_criteria, frame_level_for, measure_probes, place_probes
 from lineament.refine.thick_parts import measure_wall_probes, place_wall_probes, shows_walls
-from lineament.runtime.arrays import Floats, Grey, Row, Table
-from lineament.runtime.jit import inline, nonallocating_kernel, subroutine
-from lineament.runtime.simd import VECTOR_WIDTH, Vector, broadcast, lane_indices, vector_sum, where
+from lineament.runtime.arrays import Grey, Row, Table
+from lineament.runtime.jit import nonallocating_kernel, subroutine
+from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum, where
 from lineament.runtime.simd_memory import load, store
 
 SCALE_PRIOR = 16.0  # two points' weight, which holds a partly seen fit to the middle of its sizes
@@ -25,90 +30,47 @@ FAINT_CONTRAST = 70  # grey levels; a silhouette with more owes its spread to it
 FINE_CUTOFFS_PX = 2.0, 0.8
 FULL_WEIGHT_GRADIENT = 8.0  # grey levels a pixel; a fainter edge is placed less surely, and weighs less
 DAMPING = 0.5  # of one point's weight: it holds a pose still in a direction that the edges leave free
+FINE_STEP_PX = 1.4  # The final refinement samples the profile across an edge at this spacing.
 COARSE_POINTS = 48
-
-
-@inline
-def _eliminate(system: Floats) -> None:
-    """Make the 4×5 system upper triangular, with ones on the diagonal."""
-    for i in range(4):
-        pivot = 1 / system[i, i]
-        for j in range(i + 1, 4):
-            for k in range(j, 5):
-                system[j, k] -= system[i, j] * system[i, k] * pivot
-        for k in range(i, 5):
-            system[i, k] *= pivot
-
-
-@inline
-def _terms(probes: Row, first: int, lever: float, shift: complex, change: complex) -> tuple[Vector, Vector, Vector]:
-    """How lanes of probes pull on the shift, and on growth and twist; and the gaps that a move of those leaves."""
-    normal = load(probes.normal, first)
-    offset = scaled(load(probes.offset, first), lever)
-    leverage = complex(dot(offset, normal), cross(offset, normal))
-    return normal, leverage, load(probes.residual, first) - dot(shift, normal) - dot(change, leverage)
-
-
-@inline
-def _fill_system(
-    probes: Row, count: int, lever: float, shift: complex, change: complex, cutoff: float, system: Floats
-) -> None:
-    """The normal equations for shift, twist and growth, with Tukey's weights."""
-    xx = xy = xt = xs = xg = yy = yt = ys = yg = tt = ts = tg = ss = sg = broadcast(0.0)
-    for k in range(0, count, VECTOR_WIDTH):
-        normal, leverage, g = _terms(probes, k, lever, shift, change)
-        x, y, t, s, inlier = normal.real, normal.imag, leverage.imag, leverage.real, max(1 - g * g * cutoff, 0.0)
-        weight = inlier * inlier * min(abs(load(probes.strength, k)), FULL_WEIGHT_GRADIENT)
-        wx, wy, wt, ws = weight * x, weight * y, weight * t, weight * s
-        xx, xy, xt, xs, xg = xx + wx * x, xy + wx * y, xt + wx * t, xs + wx * s, xg + wx * g
-        yy, yt, ys, yg = yy + wy * y, yt + wy * t, ys + wy * s, yg + wy * g
-        tt, ts, tg, ss, sg = tt + wt * t, ts + wt * s, tg + wt * g, ss + ws * s, sg + ws * g
-    still = DAMPING * FULL_WEIGHT_GRADIENT
-    system[0, 0], system[0, 1], system[0, 2] = vector_sum(xx) + still, vector_sum(xy), vector_sum(xt)
-    system[0, 3], system[0, 4], system[1, 1] = vector_sum(xs), vector_sum(xg), vector_sum(yy) + still
-    system[1, 2], system[1, 3], system[1, 4] = vector_sum(yt), vector_sum(ys), vector_sum(yg)
-    system[2, 2], system[2, 3], system[2, 4] = vector_sum(tt) + still, vector_sum(ts), vector_sum(tg)
-    system[3, 3], system[3, 4] = vector_sum(ss) + still, vector_sum(sg)
+POSE_ROUNDS = 3  # The weights of the robust fit are renewed this many times.
 
 
 @subroutine
 def solve_pose(
-    count: int, zoom: float, model: Row, widest: float, narrowest: float, hypothesis: Row, scratch: Scratch
+    count: int, pixel_size: float, model: Row, widest: float, narrowest: float, hypothesis: Row, scratch: Scratch
 ) -> float:
-    """Move the fit, and leave the gaps that remain in the probes. Returns the share of them within `narrowest`.
+    """Move a hypothesis onto the edges that its probes found, and return the share that end within `narrowest`.
 
-    Tukey's cut-off narrows from `widest` to `narrowest`, in pixels of the level. The last lanes' probes past `count`
-    must be finite, and of strength 0.
+    The probes keep the residuals that remain. Tukey's cut-off narrows from `widest` to `narrowest`, in pixels of the
+    level. Probes past `count` in the last SIMD vector must be finite and have strength 0.
     """
-    probes, system, scale = scratch.probes, scratch.system, length(hypothesis.rotation)
-    lever = 1 / (model.radius * scale)
-    to_ratio, shift, twist, growth = lever * zoom, 0j, 0.0, 0.0
-    usual, leeway = (
-        (model.min_scale + model.max_scale) / 2,
-        (model.max_scale - model.min_scale) / to_ratio / scale,
-    )
-    usual, prior = (usual / scale - 1) / to_ratio, SCALE_PRIOR * min((2 / (leeway + 1e-3)) ** 2, 1.0)
-    for round_ in range(3):
-        cutoff = (widest + (narrowest - widest) * round_ / 2) ** -2
-        _fill_system(probes, count, lever, shift, complex(growth, twist), cutoff, system)
-        system[3, 3] += prior
-        system[3, 4] += prior * (usual - growth)
-        _eliminate(system)
-        wanted = scale * (1 + (growth + system[3, 4]) * to_ratio)
-        ds = (clamp(wanted, model.min_scale, model.max_scale) / scale - 1) / to_ratio - growth
-        dt = system[2, 4] - system[2, 3] * ds
-        dy = system[1, 4] - system[1, 3] * ds - system[1, 2] * dt
-        dx = system[0, 4] - system[0, 3] * ds - system[0, 2] * dt - system[0, 1] * dy
-        shift, twist, growth = shift + complex(dx, dy), twist + dt, growth + ds
-    change, close = scaled(unit(complex(1, twist * to_ratio)), 1 + growth * to_ratio), broadcast(0)
-    hypothesis.position += scaled(shift, zoom)
-    hypothesis.rotation *= change
+    probes, problem, scale = scratch.probes, scratch.problem, length(hypothesis.rotation)
+    # The parameters are a shift in x and y, a rotation and a growth. All count in level pixels at the model's radius.
+    per_radius = 1 / (model.radius * scale)
     for k in range(0, count, VECTOR_WIDTH):
-        residual = _terms(probes, k, lever, shift, complex(growth, twist))[2]
-        store(probes.residual, k, residual)
+        normal, offset = load(probes.normal, k), scaled(load(probes.offset, k), per_radius)
+        store(problem.jacobian[0], k, normal.real)
+        store(problem.jacobian[1], k, normal.imag)
+        store(problem.jacobian[2], k, cross(offset, normal))
+        store(problem.jacobian[3], k, dot(offset, normal))
+        store(problem.weights, k, min(abs(load(probes.strength, k)), FULL_WEIGHT_GRADIENT))
+    to_ratio = per_radius * pixel_size
+    low, high = (model.min_scale / scale - 1) / to_ratio, (model.max_scale / scale - 1) / to_ratio
+    prior = Prior(SCALE_PRIOR * min((2 / (high - low + 1e-3)) ** 2, 1.0), (low + high) / 2, low, high)
+    problem.solution.fill(0)
+    for number in range(POSE_ROUNDS):
+        cutoff = widest + (narrowest - widest) * number / (POSE_ROUNDS - 1)
+        robust_step(problem, probes.residual, count, Loss.TUKEY.value, cutoff, DAMPING * FULL_WEIGHT_GRADIENT, prior)
+
+    solution = problem.solution
+    change = scaled(unit(complex(1, solution[2] * to_ratio)), 1 + solution[3] * to_ratio)
+    hypothesis.position += scaled(complex(solution[0], solution[1]), pixel_size)
+    hypothesis.rotation *= change
+    inliers = broadcast(0)
+    for k in range(0, count, VECTOR_WIDTH):
         store(probes.offset, k, load(probes.offset, k) * change)
-        close += (abs(load(probes.strength, k)) > 0) & (abs(residual) < narrowest)
-    return float(vector_sum(close)) / max(count, 1)
+        inliers += (abs(load(probes.strength, k)) > 0) & (abs(load(probes.residual, k)) < narrowest)
+    return float(vector_sum(inliers)) / max(count, 1)
 
 
 @subroutine
@@ -157,8 +119,8 @@ def _refine_subpixel(bank: ModelBank, pyramid: Pyramid, most: int, hypothesis: R
         count = place_wall_probes(pyramid, model, bank.thumbnails[model.thumbnail_start :], hypothesis, count, probes)
     for k in range(0, count, VECTOR_WIDTH):
         position, right, down = plane_to_frame(pyramid.plane, hypothesis.position + load(probes.offset, k))
-        residual, strength = locate_edge_subpixel(
-            pyramid.frame, position, map_direction(scaled(load(probes.normal, k), sign), right, down)
+        residual, strength, _ = locate_edge_subpixel(
+            pyramid.frame, position, map_direction(scaled(load(probes.normal, k), sign), right, down), FINE_STEP_PX
         )
         inside = is_inside(pyramid.frame, position, 2 * FINE_STEP_PX) & (k + lane_indices() < count)
         store(probes.residual, k, residual * sign)
@@ -179,11 +141,11 @@ def centre_on_edges(picture: Grey, points: Table, exactly: bool, scratch: Scratc
     for k in range(0, len(points), VECTOR_WIDTH):
         position, normal = load(probes.offset, k), load(probes.normal, k)
         for _ in range(2 if exactly else 0):
-            residual, strength = locate_edge_subpixel(picture, position, normal)
+            residual, strength, _ = locate_edge_subpixel(picture, position, normal, FINE_STEP_PX)
             position += scaled(normal, clamp(residual, -1.0, 1.0))
             store(probes.strength, k, where(abs(residual) < CENTRED_PX, strength, 0.0))
         if not exactly:
-            edges = find_edges_along_normals(picture, position, normal, 0, EdgeCriteria(1.0, 0, 0.0))
+            edges = find_edges_along_normals(picture, position, normal, 0, model_edge_criteria(1.0, 0, 0.0))
             position += scaled(normal, where(is_inside(picture, position, 1.5), edges.residual, 0.0))
         store(probes.offset, k, position)
     for k in range(len(points)):

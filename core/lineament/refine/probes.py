@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.edge_search import EdgeCriteria, find_edges_along_normals
+from lineament.extract.edge_search import EdgeCriteria, find_edges_along_normals, model_edge_criteria
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import is_inside
+from lineament.geometry.least_squares import LinearProblem, new_problem
 from lineament.geometry.plane import Plane
 from lineament.geometry.plane_maps import map_direction, plane_to_frame
 from lineament.geometry.vectors import scaled, unit
@@ -60,14 +61,14 @@ def frame_level_for(pyramid: Pyramid, model_level: int, hypothesis: Row) -> Fram
 
 @inline
 def edge_criteria(model: Row, hypothesis: Row) -> EdgeCriteria:
-    return EdgeCriteria(float(hypothesis.sign), int(model.material * hypothesis.sign), 0.5 * model.threshold)
+    return model_edge_criteria(float(hypothesis.sign), int(model.material * hypothesis.sign), 0.5 * model.threshold)
 
 
 class Scratch(NamedTuple):
     """Scratch space, so that no step allocates."""
 
     probes: Row
-    system: Floats
+    problem: LinearProblem
     grid: Floats
     counts: Ints
     points: Table
@@ -77,7 +78,12 @@ class Scratch(NamedTuple):
 def new_scratch() -> Scratch:
     grid, counts = np.empty((GRID_CELLS, GRID_CELLS), np.float32), np.empty(GRID_CELLS**2, np.int32)
     return Scratch(
-        np.empty(1, PROBES)[0], np.empty((4, 5)), grid, counts, np.empty(64, MODEL_POINT), np.zeros(16, HYPOTHESIS)
+        np.empty(1, PROBES)[0],
+        new_problem(4, MAX_PROBES),
+        grid,
+        counts,
+        np.empty(64, MODEL_POINT),
+        np.zeros(16, HYPOTHESIS),
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import intensity_at
+from lineament.geometry import side_walls
 from lineament.geometry.plane import Plane
 from lineament.geometry.vectors import clamp, dot, length, scaled
 from lineament.model.bank import thumbnail_grid
@@ -37,6 +38,10 @@ WEIGHTLESS = 1e-3  # times the strength of an edge that lines up, but does not s
 MATERIAL_THUMBNAIL = 128
 _BOTTOMS = 2 * MAX_POINTS  # each probe has another this much further on, at the bottom of its wall
 
+offset_to_floor = inline(side_walls.wall_offset)
+_wall_width = inline(side_walls.wall_width)
+_max_wall_width = inline(side_walls.max_wall_width)
+
 
 @inline
 def _slant(plane: Plane, model: Row) -> float:
@@ -44,14 +49,14 @@ def _slant(plane: Plane, model: Row) -> float:
 
 
 @inline
-def wall_offset(plane: Plane, model: Row, top: complex) -> complex:
+def model_wall_offset(plane: Plane, model: Row, top: Vector) -> Vector:
     """From a point of a silhouette's top to where the point below it on the work plane is seen."""
-    return scaled(plane.foot - top, _slant(plane, model))
+    return offset_to_floor(plane.foot, top, _slant(plane, model))
 
 
 @inline
 def shows_walls(plane: Plane, model: Row, hypothesis: Row) -> bool:
-    return bool(_slant(plane, model) * (length(plane.foot - hypothesis.position) + model.radius) > MIN_WALL_PX)
+    return _max_wall_width(plane.foot, hypothesis.position, model.radius, _slant(plane, model)) > MIN_WALL_PX
 
 
 @inline
@@ -60,8 +65,8 @@ def _wall_at(
 ) -> tuple[Vector, Vector, Vector, Vector]:
     """For lanes of probes: the top's edge, its outward normal, its drop, and the wall's width, negative if unseen."""
     top, outward = hypothesis.position + load(probes.offset, first), scaled(load(probes.normal, first), -model.material)
-    drop = wall_offset(plane, model, top)
-    return top, outward, drop, dot(drop, outward)
+    drop = model_wall_offset(plane, model, top)
+    return top, outward, drop, _wall_width(drop, outward)
 
 
 @inline
@@ -75,8 +80,8 @@ def _is_screened(plane: Plane, model: Row, thumbnail: Grey, hypothesis: Row, pos
     """Whether the part's top or a wall is seen at each place."""
     first, right, down = thumbnail_grid(model, hypothesis)
     rows, columns, per_cell = model.thumbnail_shape[0], model.thumbnail_shape[1], 1 / dot(right, right)
-    rise, most = scaled(wall_offset(plane, model, position), 1 / (_slant(plane, model) - 1)), broadcast(0.0)
-    steps = int(length(wall_offset(plane, model, hypothesis.position)) / SCREEN_STEP_PX) + 2
+    rise, most = scaled(model_wall_offset(plane, model, position), 1 / (_slant(plane, model) - 1)), broadcast(0.0)
+    steps = int(length(model_wall_offset(plane, model, hypothesis.position)) / SCREEN_STEP_PX) + 2
     for k in range(steps + 1):
         offset = position + scaled(rise, k / steps) - first
         x = clamp(dot(offset, right) * per_cell, 0.0, columns - 1.01)

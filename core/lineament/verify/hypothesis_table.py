@@ -13,7 +13,7 @@ from lineament.geometry.vectors import clamp, length, scaled
 from lineament.model.bank import ModelBank, level_points, point_offset
 from lineament.model.model import MAX_POINTS
 from lineament.refine.hypotheses import HYPOTHESIS
-from lineament.refine.thick_parts import wall_offset
+from lineament.refine.thick_parts import model_wall_offset
 from lineament.runtime.arrays import Grey, Ints, Row, Table
 from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import Vector, where
@@ -70,12 +70,12 @@ def take_ownership(bank: ModelBank, plane: Plane, table: HypothesisTable, number
         max(HOLD_OF_SPACING * model.spacing, HOLD_PX * (1 << model.work_level)) * length(hypothesis.rotation) / CELL_PX
     )
     steps = math.ceil(
-        length(wall_offset(plane, model, hypothesis.position)) / (2 * reach * CELL_PX)
+        length(model_wall_offset(plane, model, hypothesis.position)) / (2 * reach * CELL_PX)
     )  # down a thick part's walls
     for k in range(len(points)):
         position = hypothesis.position + point_offset(points[k], model, hypothesis.rotation, hypothesis.flipped)
         for below in range(steps + 1 if support[k] else 0):
-            place = position + scaled(wall_offset(plane, model, position), below / steps) if below else position
+            place = position + scaled(model_wall_offset(plane, model, position), below / steps) if below else position
             cell = scaled(plane_to_frame(plane, place)[0], 1 / CELL_PX)
             left, right = max(int(cell.real - reach), 0), min(int(cell.real + reach) + 1, owners.shape[1])
             for row in range(max(int(cell.imag - reach), 0), min(int(cell.imag + reach) + 1, owners.shape[0])):

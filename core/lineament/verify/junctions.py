@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from lineament.extract.edge_search import EdgeCriteria
+from lineament.extract.edge_search import model_edge_criteria
 from lineament.geometry.vectors import cross, dot, length, scaled, unit
 from lineament.model.model import STARTS_CONTOUR
 from lineament.refine.probes import FrameLevel, measure_probes
@@ -68,7 +68,7 @@ def _runs_on(
         return False
     for j, ahead in enumerate(OVERRUN_AHEAD_PX):
         probes.offset[spare + j], probes.normal[spare + j] = edge + scaled(along, ahead * frame.pixel_size), normal
-    wanted = EdgeCriteria(float(hypothesis.sign), 0, OVERRUN_STRENGTH * abs(probes.strength[last]))
+    wanted = model_edge_criteria(float(hypothesis.sign), 0, OVERRUN_STRENGTH * abs(probes.strength[last]))
     measure_probes(frame, hypothesis.position, 1, wanted, probes, spare, spare + len(OVERRUN_AHEAD_PX))
     for j in range(spare, spare + len(OVERRUN_AHEAD_PX)):
         runs_on &= probes.strength[j] > 0 and abs(probes.residual[j]) < OVERRUN_GAP_PX

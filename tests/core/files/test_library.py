@@ -150,8 +150,8 @@ def insert(connection, name, view, derived, real=store._insert_derived):
 
 store._insert_derived = insert
 names = ["cam-3", *map(str, range(50))]
-big = store.Derived(1, 1, 1, 1, True, b"", bytes(200_000))
-store.Store(sys.argv[1]).add([(store.Taught(n, "", "", "", "", "", b"", None), big) for n in names], replace=True)
+big = store.DerivedRow(1, 1, 1, 1, True, b"", bytes(200_000))
+store.Store(sys.argv[1]).add([(store.SourceRow(n, "", "", "", "", "", b"", None), big) for n in names], replace=True)
 """
 
 

@@ -15,7 +15,6 @@ from lineament_tools.arguments import PATH, POINT, calibration_option, library_o
 
 if TYPE_CHECKING:
     from lineament.explain.records import Finding
-    from lineament.warm_up import load_kernels
 
 
 @click.command("explain")
@@ -48,6 +47,7 @@ def command(
     from lineament.explain.diagnosis import explain
     from lineament.files.pictures import read_picture, write_picture
     from lineament.library.library import Library
+    from lineament.warm_up import load_kernels
     from lineament_tools.stages import draw_stages
 
     options, optics, image = SearchOptions(**search), Optics.of(calibration, px_per_mm), read_picture(picture)

@@ -12,6 +12,7 @@ from lineament.extract.sampling import interpolate
 from lineament.geometry.plane import Plane
 from lineament.geometry.plane_maps import frame_to_plane, map_direction, plane_to_frame
 from lineament.geometry.vectors import scaled
+from lineament.refine.thick_parts import offset_to_floor
 from lineament.runtime.arrays import Grey
 from lineament.runtime.jit import nonallocating_kernel
 from lineament.runtime.simd import lane_indices
@@ -43,7 +44,7 @@ def _wear(picture: Grey, plane: Plane, tiles: Grey, share: float, dark: bool, wo
                 continue
             position = frame_to_plane(plane, scaled(complex(column + 0.5, row + 0.5), TILE_PX * zoom))[0]
             _, right, down = plane_to_frame(plane, position)
-            stride = map_direction(scaled(plane.foot - position, share / (zoom * _STEPS)), right, down)
+            stride = map_direction(offset_to_floor(plane.foot, position, share / (zoom * _STEPS)), right, down)
             for y in range(row * TILE_PX, min((row + 1) * TILE_PX, picture.shape[0])):
                 x = column * TILE_PX
                 intensity = interpolate(picture, complex(float(x + lane_indices()), y))
