@@ -68,7 +68,7 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def run(monkeypatch, capfd):
     """Run `lineament ARGUMENTS...` in this process, which saves a second of imports."""
-    monkeypatch.setattr("lineament_tools.console.QUIET_S", 600)
+    monkeypatch.setattr("lineament_tools.terminal.console.QUIET_S", 600)
     monkeypatch.setattr("faulthandler.enable", lambda: None)
 
     def run(*arguments):

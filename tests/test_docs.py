@@ -10,7 +10,7 @@ from typing import get_args, get_origin, get_type_hints
 import click
 import pytest
 
-from lineament_daemon.config import Config
+from lineament_daemon.config.settings import Config
 from lineament_tools.cli import lineament
 
 ROOT = Path(__file__).parents[1]

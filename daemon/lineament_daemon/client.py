@@ -19,7 +19,7 @@ from lineament.errors import LineamentError
 from lineament_daemon import protocol
 from lineament_daemon.protocol import Map
 from lineament_daemon.reports import Report
-from lineament_daemon.sockets import Context, Socket, bind, connect, open_socket
+from lineament_daemon.transport.sockets import Context, Socket, bind, connect, open_socket
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -10,7 +10,7 @@ import zmq
 from zmq.auth.certs import create_certificates, load_certificate
 
 from lineament.errors import LineamentError
-from lineament_daemon.config import Config
+from lineament_daemon.config.settings import Config
 
 
 @dataclass(frozen=True)

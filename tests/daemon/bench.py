@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from lineament_daemon.client import Camera, subscribe
-from lineament_tools.launch import free_port as free_port
+from lineament_tools.driver.daemon_process import free_port as free_port
 
 PATIENCE_S = 20
 BLANK = np.full((48, 64), 190, np.uint8)

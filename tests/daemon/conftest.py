@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from lineament_tools.launch import LaunchedDaemon
+from lineament_tools.driver.daemon_process import LaunchedDaemon
 from tests.daemon.bench import Bench, free_port
 
 CONFIG = """

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from lineament_daemon.finder import Finder
+from lineament_daemon.pipeline.recognition import Finder
 from lineament_tools.cli import main
 
 folder, true_ns, find = Path(os.environ["MEDDLE"]), time.time_ns, Finder.find

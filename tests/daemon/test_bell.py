@@ -4,7 +4,7 @@ import threading
 
 import zmq
 
-from lineament_daemon.bell import Bell
+from lineament_daemon.transport.wake_up import Bell
 from tests.daemon.bench import PATIENCE_S
 
 

@@ -9,9 +9,9 @@ import shapely
 from lineament import Library, LineamentError
 from lineament.calibration.file import write_calibration
 from lineament.calibration.points import fit_points
-from lineament_daemon.config_file import load_config
-from lineament_tools.launch import LaunchedDaemon
-from tests.cell import Cell, laid, write_dxf
+from lineament_daemon.config.file import load_config
+from lineament_tools.driver.daemon_process import LaunchedDaemon
+from lineament_tools.simulation.robot_cell import Cell, laid, write_dxf
 from tests.daemon.bench import PATIENCE_S, Bench, eventually
 
 CELLS = {"near": Cell(size=(800, 640)), "far": Cell(size=(640, 480), tilt=-10)}

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from lineament.errors import LineamentError
-from lineament_daemon.cameras import Cameras
-from lineament_daemon.config import CameraConfig, Config, LimitsConfig
-from lineament_daemon.frames import Frame
+from lineament_daemon.config.settings import CameraConfig, Config, LimitsConfig
+from lineament_daemon.pipeline.cameras import Cameras
+from lineament_daemon.transport.frames import Frame
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -5,8 +5,8 @@ import pytest
 
 from lineament.errors import LineamentError
 from lineament.options import SearchOptions
-from lineament_daemon.addresses import is_local
-from lineament_daemon.config_file import load_config
+from lineament_daemon.config.addresses import is_local
+from lineament_daemon.config.file import load_config
 
 SAMPLE = Path(__file__).parents[2] / "systemd" / "station.toml"
 

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from lineament import Library
 from lineament.errors import LineamentError
 from lineament_daemon.client import Camera, trigger
-from lineament_daemon.operations import MAX_UNDER_WAY
+from lineament_daemon.control.operations import MAX_UNDER_WAY
 from lineament_tools import simulation
 from tests.daemon.bench import BLANK, PATIENCE_S, assert_truth, eventually, names
 

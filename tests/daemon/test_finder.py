@@ -6,8 +6,8 @@ import pytest
 
 from lineament import Library
 from lineament.options import Job, SearchOptions
-from lineament_daemon.config import CameraConfig, Config
-from lineament_daemon.finder import Finder, LiveLibrary
+from lineament_daemon.config.settings import CameraConfig, Config
+from lineament_daemon.pipeline.recognition import Finder, LiveLibrary
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lineament.errors import LineamentError
-from lineament_daemon.frames import read_frame
+from lineament_daemon.transport.frames import read_frame
 
 GREY = np.add.outer(np.arange(12) * 7, np.arange(10) * 11).astype(np.uint8)
 HEADER = {"seq": 5, "encoding": "mono8", "width": 10, "height": 12}

@@ -18,7 +18,7 @@ import zmq
 from lineament import Library
 from lineament.errors import LineamentError
 from lineament_daemon.client import Camera, subscribe, trigger
-from lineament_tools.launch import LaunchedDaemon
+from lineament_tools.driver.daemon_process import LaunchedDaemon
 from tests.daemon.bench import BLANK, PATIENCE_S, Bench, assert_truth, eventually
 
 SYSTEMD = Path(__file__).parents[2] / "systemd"

@@ -2,7 +2,7 @@ from contextlib import suppress
 
 import structlog
 
-from lineament_daemon.logs import RepeatLimiter
+from lineament_daemon.monitoring.logs import RepeatLimiter
 
 
 def test_repeats_are_counted_and_hide_no_other_camera(monkeypatch):

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from lineament import Library, Pose
 from lineament.files.pictures import encode_picture
 from lineament_tools import simulation
-from lineament_tools.launch import LaunchedDaemon
+from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.simulation import Placed
 from tests.daemon.bench import PATIENCE_S, Bench, free_port
 from tests.daemon.test_viewing import PLATE_SVG, over_websocket

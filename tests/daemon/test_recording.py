@@ -11,15 +11,15 @@ from mcap.writer import Writer
 
 from lineament import Detection, LineamentError, Result, Unknown
 from lineament.records import Inspection, Verdict
-from lineament_daemon.answers import Answer, result_message
-from lineament_daemon.frames import Frame
+from lineament_daemon.config.recorder import RecorderConfig
+from lineament_daemon.pipeline.answers import Answer, result_message
 from lineament_daemon.recording import file
 from lineament_daemon.recording.causes import Causes
 from lineament_daemon.recording.file import Entry, Recording, RecordingWriter
 from lineament_daemon.recording.folder import Folder
 from lineament_daemon.recording.recorder import Recorder
-from lineament_daemon.recording.ring import Ring
-from lineament_daemon.recording.settings import RecorderConfig
+from lineament_daemon.recording.ring_buffer import RingBuffer
+from lineament_daemon.transport.frames import Frame
 
 NOTHING, STRANGER = Result(), Result(unknown=(Unknown((1, 2, 30, 40)),))
 
@@ -124,12 +124,12 @@ def test_other_files_and_later_formats_are_refused(tmp_path, monkeypatch):
 
 
 def test_the_ring_keeps_each_cameras_last_seconds_within_its_memory():
-    ring = Ring(0.25, 1 << 20)
+    ring = RingBuffer(0.25, 1 << 20)
     ring.add("gate", entry(0, "gate"))
     for seq in range(1, 30):
         ring.add("a", entry(seq))
     assert seqs(ring.entries()) == [0, 27, 28, 29]
-    ring = Ring(100, 3 * entry(0).size)
+    ring = RingBuffer(100, 3 * entry(0).size)
     ring.add("gate", entry(0, "gate"))
     for seq in range(1, 30):
         ring.add("a", entry(seq))

@@ -15,8 +15,8 @@ from lineament.errors import LineamentError
 from lineament_daemon.client import NoAnswer, request, subscribe
 from lineament_daemon.keys import ClientKeys, make_keys, read_pair
 from lineament_daemon.protocol import HEARTBEAT_TOPIC
-from lineament_daemon.sockets import bind, connect, open_socket
-from lineament_tools.launch import LaunchedDaemon
+from lineament_daemon.transport.sockets import bind, connect, open_socket
+from lineament_tools.driver.daemon_process import LaunchedDaemon
 from tests.daemon.bench import PATIENCE_S, assert_truth, eventually, free_port
 
 TOKEN = "0123456789abcdef"

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from lineament import Library, LineamentError
 from lineament.files.pictures import decode_picture, encode_picture
-from lineament_daemon import stills
-from lineament_daemon.web_control import pack, unpack
+from lineament_daemon.control import stills
+from lineament_daemon.web.control_socket import pack, unpack
 from lineament_tools import simulation
 from tests.daemon.bench import BLANK, PATIENCE_S, assert_truth, names
 

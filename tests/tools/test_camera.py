@@ -20,7 +20,7 @@ import zmq
 from lineament import LineamentError
 from lineament.files.pictures import encode_picture, write_picture
 from lineament_daemon.client import Camera
-from lineament_daemon.frames import read_frame
+from lineament_daemon.transport.frames import read_frame
 from lineament_tools.sources import live
 from lineament_tools.sources.clocks import StreamClock, driver_age
 from lineament_tools.sources.stored import stored_shots

@@ -13,7 +13,7 @@ from lineament.calibration.board import Board, fit_board
 from lineament.calibration.file import read_calibration, write_calibration
 from lineament.track.tracker import Tracker
 from lineament_tools import simulation
-from tests.cell import Cell, laid, write_dxf, write_points
+from lineament_tools.simulation.robot_cell import Cell, laid, write_dxf, write_points
 
 CELL, HEIGHT_MM = Cell(size=(800, 640)), 10
 SHAPES = [affinity.scale(part.shape, 1, -1, origin=(0, 0)) for part in simulation.parts(4, size=90)]

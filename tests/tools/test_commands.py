@@ -15,7 +15,8 @@ import pytest
 
 from lineament import Library, MatchOptions, Pose
 from lineament.files.pictures import read_picture, write_picture
-from lineament_tools import overlay, simulation
+from lineament_tools import simulation
+from lineament_tools.output import overlay
 from lineament_tools.simulation import Placed
 from tests.daemon.bench import eventually
 

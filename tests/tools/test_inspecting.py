@@ -11,7 +11,7 @@ import shapely
 from lineament import Pose
 from lineament_tools import simulation
 from lineament_tools.simulation import Part, Placed
-from tests.cell import write_dxf
+from lineament_tools.simulation.robot_cell import write_dxf
 
 BODY = shapely.box(-35, -20, 35, 20) - shapely.box(20, 8, 35, 20)
 DRAWN = BODY - shapely.Point(-20, 0).buffer(6, 32) - shapely.Point(10, -8).buffer(4, 32)

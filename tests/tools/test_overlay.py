@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lineament.records import Defect, Detection, GaugeReading, Inspection, Result
-from lineament_tools.overlay import AMBER, GREEN, RED, draw_result
+from lineament_tools.output.overlay import AMBER, GREEN, RED, draw_result
 
 
 @pytest.mark.parametrize(

@@ -20,11 +20,11 @@ import zmq
 from lineament import Detection, Library, LineamentError, read_picture
 from lineament.records import Inspection, Pick, Unknown, Verdict, WorldPose
 from lineament_daemon.client import Camera, Report
-from lineament_daemon.frames import Frame
 from lineament_daemon.recording.file import Recording, RecordingWriter
+from lineament_daemon.transport.frames import Frame
 from lineament_tools import simulation
-from lineament_tools.launch import LaunchedDaemon
-from lineament_tools.player import JOIN_S
+from lineament_tools.driver.daemon_process import LaunchedDaemon
+from lineament_tools.driver.frame_player import JOIN_S
 from lineament_tools.recordings import pairing
 from lineament_tools.recordings.differences import Tolerances, differences
 from tests.daemon.bench import BLANK, PATIENCE_S, Bench, assert_truth, eventually

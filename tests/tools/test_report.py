@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from lineament.records import Defect, Detection, GaugeReading, Inspection, Result, Verdict
-from lineament_tools.defects import draw_inspections
-from lineament_tools.overlay import RED
-from lineament_tools.report import write_report
+from lineament_tools.output.csv_report import write_report
+from lineament_tools.output.defect_overlay import draw_inspections
+from lineament_tools.output.overlay import RED
 
 INSPECTION = Inspection(
     False, 4, 0, (Defect("missing_hole", 60, 70, 8, 10, 2),), (GaugeReading("@bore", 7.5, "mm", False),)

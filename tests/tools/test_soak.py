@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from lineament_tools.soak.findings import Findings
+from lineament_tools.soak.summary import SoakSummary
 
 
 def test_a_short_soak(run):
@@ -13,7 +13,7 @@ def test_a_short_soak(run):
 
 
 def test_each_kind_of_failure_is_noticed():
-    sound = Findings(
+    sound = SoakSummary(
         sent=9, searched=9, parts_shown=5, parts_found=5, memory_mb=[200, 201], handles=[9, 9], exit_code=0
     )
     assert sound.failures() == []

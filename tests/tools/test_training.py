@@ -29,7 +29,7 @@ def test_the_stored_weights_fit_todays_features(design, least, unseen):
 
 def test_descent_learns_and_what_it_saves_reads_the_same(unseen, tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    from lineament_tools.training.descent import Descent
+    from lineament_tools.training.optimiser import Descent
 
     design = QUICK._replace(name="trial")
     descent = Descent(design, 300, 1e-2)

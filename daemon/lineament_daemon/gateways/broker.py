@@ -18,9 +18,9 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from lineament.errors import LineamentError
-from lineament_daemon.addresses import host_and_port
-from lineament_daemon.gateways.config import MqttConfig
-from lineament_daemon.gateways.desk import PACE_S
+from lineament_daemon.config.addresses import host_and_port
+from lineament_daemon.config.gateways import MqttConfig
+from lineament_daemon.gateways.api import PACE_S
 
 KEEPALIVE_S = 5  # the broker publishes the will after one and a half of these
 MAX_UNSENT = 256  # messages that wait for a slow broker

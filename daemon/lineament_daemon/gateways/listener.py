@@ -12,9 +12,9 @@ from contextlib import asynccontextmanager, suppress
 import structlog
 
 from lineament.errors import LineamentError
-from lineament_daemon.addresses import host_and_port
-from lineament_daemon.gateways.config import ListenerConfig
-from lineament_daemon.gateways.desk import PACE_S
+from lineament_daemon.config.addresses import host_and_port
+from lineament_daemon.config.gateways import ListenerConfig
+from lineament_daemon.gateways.api import PACE_S
 
 log = structlog.get_logger()
 

@@ -14,8 +14,8 @@ from pymodbus.framer.base import FramerSocket
 from pymodbus.pdu import ModbusPdu, PDUexception
 
 from lineament.errors import LineamentError
-from lineament_daemon.gateways.config import ModbusConfig
-from lineament_daemon.gateways.desk import Desk
+from lineament_daemon.config.gateways import ModbusConfig
+from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.listener import listening
 from lineament_daemon.gateways.registers import COMMAND, END, STATE, WRITABLE, Registers
 
@@ -53,7 +53,7 @@ async def _set(
 
 
 class _Server:
-    def __init__(self, desk: Desk, config: ModbusConfig) -> None:
+    def __init__(self, desk: GatewayApi, config: ModbusConfig) -> None:
         self.units = [Registers(desk, config, camera) for camera in config.cameras or [None]]
         self._framer = FramerSocket(True, None)
 
@@ -90,7 +90,7 @@ class _Server:
 
 
 @asynccontextmanager
-async def modbus_gateway(desk: Desk, config: ModbusConfig) -> AsyncIterator[None]:
+async def modbus_gateway(desk: GatewayApi, config: ModbusConfig) -> AsyncIterator[None]:
     server = _Server(desk, config)
     try:
         async with listening(config, server.dialogue):

@@ -13,21 +13,21 @@ from urllib.parse import quote
 import msgpack
 
 from lineament.errors import LineamentError
-from lineament_daemon.answers import Answer, error_message
+from lineament_daemon.config.gateways import MqttConfig
+from lineament_daemon.control.requests import Request
+from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.broker import Broker
-from lineament_daemon.gateways.config import MqttConfig
-from lineament_daemon.gateways.desk import Desk
 from lineament_daemon.gateways.offers import offered_message
+from lineament_daemon.pipeline.answers import Answer, error_message
 from lineament_daemon.protocol import HEARTBEAT_S, VERSION, Map
 from lineament_daemon.reports import Report
-from lineament_daemon.requests import Request
 
 MAX_REQUEST_BYTES = 1 << 20
 MAX_UNDER_WAY = 64  # leaves most of the daemon's own limit to its other clients
 
 
 class _Gateway:
-    def __init__(self, desk: Desk, config: MqttConfig) -> None:
+    def __init__(self, desk: GatewayApi, config: MqttConfig) -> None:
         self._desk, self._config = desk, config
         self._status_topic, self._status = f"{config.prefix}/status", Map()
         self._missed: Counter[str] = Counter()  # by camera: frames that the next result must count as dropped
@@ -112,7 +112,7 @@ class _Gateway:
 
 
 @asynccontextmanager
-async def mqtt_gateway(desk: Desk, config: MqttConfig) -> AsyncIterator[None]:
+async def mqtt_gateway(desk: GatewayApi, config: MqttConfig) -> AsyncIterator[None]:
     """The daemon starts, and searches, whether or not the broker is there."""
     gateway, loop = _Gateway(desk, config), asyncio.get_running_loop()
 

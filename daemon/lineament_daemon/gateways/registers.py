@@ -7,8 +7,8 @@ import time
 from collections.abc import Sequence
 from enum import IntFlag
 
-from lineament_daemon.gateways.config import ModbusConfig
-from lineament_daemon.gateways.desk import Desk
+from lineament_daemon.config.gateways import ModbusConfig
+from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.offers import MAX_PARTS, Grade, Offer, Outcome
 from lineament_daemon.gateways.session import Choice, Session
 
@@ -36,7 +36,7 @@ class State(IntFlag):
 
 
 class Registers:
-    def __init__(self, desk: Desk, config: ModbusConfig, camera: str | None) -> None:
+    def __init__(self, desk: GatewayApi, config: ModbusConfig, camera: str | None) -> None:
         self._desk, self._config, self._session = desk, config, Session(desk, config, camera)
         self._written = [0] * WRITABLE
         self._cycle: asyncio.Task[None] | None = None  # from a trigger until its acknowledgement

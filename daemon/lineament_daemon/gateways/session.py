@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import structlog
 
-from lineament_daemon.gateways.config import ListenerConfig
-from lineament_daemon.gateways.desk import Desk
+from lineament_daemon.config.gateways import ListenerConfig
+from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.numbers import model_of
 from lineament_daemon.gateways.offers import Outcome, Status, outcome_of
 from lineament_daemon.reports import Report
@@ -27,7 +27,7 @@ class Choice:
 
 
 class Session:
-    def __init__(self, desk: Desk, config: ListenerConfig, camera: str | None) -> None:
+    def __init__(self, desk: GatewayApi, config: ListenerConfig, camera: str | None) -> None:
         self._desk, self._config, self._camera = desk, config, camera
         self.choice = Choice()
         self._outcome, self._expiry = _NOT_CURRENT, 0.0

@@ -12,8 +12,8 @@ from dataclasses import replace
 import structlog
 
 from lineament.errors import LineamentError
-from lineament_daemon.gateways.config import TextConfig
-from lineament_daemon.gateways.desk import PACE_S, Desk
+from lineament_daemon.config.gateways import TextConfig
+from lineament_daemon.gateways.api import PACE_S, GatewayApi
 from lineament_daemon.gateways.listener import listening
 from lineament_daemon.gateways.numbers import number_in
 from lineament_daemon.gateways.offers import Offer, Outcome, Status
@@ -49,7 +49,7 @@ def _words(line: bytes) -> list[str]:
 class _Conversation:
     """One connection. Its results end with it."""
 
-    def __init__(self, desk: Desk, config: TextConfig) -> None:
+    def __init__(self, desk: GatewayApi, config: TextConfig) -> None:
         self._desk, self._config = desk, config
         self._sessions = {camera: Session(desk, config, camera) for camera in config.cameras}
         self._session = next(iter(self._sessions.values()), None) or Session(desk, config, None)
@@ -122,7 +122,7 @@ async def _lines(reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
             await asyncio.sleep(PACE_S)
 
 
-def text_gateway(desk: Desk, config: TextConfig) -> AbstractAsyncContextManager[None]:
+def text_gateway(desk: GatewayApi, config: TextConfig) -> AbstractAsyncContextManager[None]:
     async def dialogue(reader: asyncio.StreamReader, peer: str) -> AsyncIterator[bytes]:
         conversation = _Conversation(desk, config)
         async for line in _lines(reader):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lineament.records import Result
-from lineament_daemon.recording.settings import Cause
+from lineament_daemon.config.recorder import Cause
 
 FORGET_S = 1.0  # what was out of sight for this long is news again
 

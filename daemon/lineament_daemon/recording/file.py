@@ -17,8 +17,8 @@ from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import CompressionType, Writer
 
 from lineament.errors import LineamentError
-from lineament_daemon.frames import Frame, read_frame
 from lineament_daemon.protocol import Map, result_topic
+from lineament_daemon.transport.frames import Frame, read_frame
 
 FORMAT = 1
 MAX_CHUNK_BYTES = (1024 + 64) << 20  # above the largest frame that a daemon can be set to take

@@ -13,7 +13,7 @@ import structlog
 from lineament.errors import LineamentError
 from lineament_daemon.protocol import Map
 from lineament_daemon.recording.file import Entry, RecordingWriter
-from lineament_daemon.recording.ring import newest_within
+from lineament_daemon.recording.ring_buffer import newest_within
 
 log = structlog.get_logger()
 

@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING
 import structlog
 
 from lineament.errors import LineamentError
-from lineament_daemon.answers import Answer
+from lineament_daemon.config.recorder import RecorderConfig
+from lineament_daemon.control.requests import Request
+from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.protocol import Map
 from lineament_daemon.recording.causes import Causes
 from lineament_daemon.recording.file import Entry
 from lineament_daemon.recording.folder import REQUEST, Folder
-from lineament_daemon.recording.ring import Ring, newest_within
-from lineament_daemon.recording.settings import RecorderConfig
-from lineament_daemon.requests import Request
+from lineament_daemon.recording.ring_buffer import RingBuffer, newest_within
 
 if TYPE_CHECKING:
-    from lineament_daemon.operations import Operations
+    from lineament_daemon.control.operations import Operations
 
 log = structlog.get_logger()
 
@@ -39,7 +39,7 @@ class Recorder:
         """A save that fails stands in `faults` until one succeeds."""
         self._faults = {} if faults is None else faults
         self._memory_bytes = config.memory_mb << 20
-        self._ring, self._causes = Ring(config.seconds, self._memory_bytes), Causes(config.save_on)
+        self._ring, self._causes = RingBuffer(config.seconds, self._memory_bytes), Causes(config.save_on)
         self._folder = Folder(config.folder, config.quota_mb << 20)
         self._writer = ThreadPoolExecutor(1, "recorder")
         self._lock = threading.Lock()

@@ -9,7 +9,7 @@ from lineament import LineamentError, read_picture
 from lineament.calibration.board import Board, fit_board
 from lineament.calibration.points import fit_points
 from lineament.calibration.rectifier import Rectifier
-from tests.cell import Cell
+from lineament_tools.simulation.robot_cell import Cell
 
 CELL, BOARD = Cell(size=(640, 512)), Board()
 

@@ -8,7 +8,7 @@ from lineament.calibration.file import read_calibration, write_calibration
 from lineament.calibration.points import fit_points
 from lineament.calibration.rectifier import Rectifier
 from lineament.files.point_table import read_points
-from tests.cell import Cell, write_points
+from lineament_tools.simulation.robot_cell import Cell, write_points
 
 SIZE = (1280, 1024)
 

@@ -17,7 +17,7 @@ from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose
 from lineament_tools.simulation import CLEAN, Look, Part, Placed, photograph, teach_picture
-from tests.core.inspection.scenes import KINDS, SIZE, front_lit, shape_of, trial
+from lineament_tools.studies.inspection_plain import KINDS, SIZE, front_lit, shape_of, trial
 from tests.core.truth import tilted_plane
 
 BODY = shapely.Polygon([(-80, -50), (80, -50), (80, 20), (50, 50), (-80, 50)])

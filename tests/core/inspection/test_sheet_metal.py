@@ -12,9 +12,9 @@ from lineament.inspection.reference import Reference
 from lineament.model.criteria import Tolerance
 from lineament.records import Pose
 from lineament_tools.simulation.camera import coverage
-from tests.core.inspection.photos import LOOKS
-from tests.core.inspection.scenes import shape_of
-from tests.core.inspection.study import KINDS, case, part
+from lineament_tools.simulation.sheet_metal import LOOKS
+from lineament_tools.studies.inspection_plain import shape_of
+from lineament_tools.studies.inspection_sheet_metal import KINDS, case, part
 
 
 def inspected(one, slip=0j):

@@ -5,7 +5,7 @@ from lineament import Library, LineamentError, Pose, pickable
 from lineament.model.pick_points import PickPoint
 from lineament_tools import simulation
 from lineament_tools.simulation import Part, Placed
-from tests.cell import write_dxf
+from lineament_tools.simulation.robot_cell import write_dxf
 
 PLATE = Part("plate", shapely.box(-70, -40, 70, 40) - shapely.box(40, -40, 70, -15) - shapely.Point(-40, 10).buffer(12))
 NUT, STRANGER = simulation.nut(90), Part("stranger", shapely.box(-7, -5, 7, 5))

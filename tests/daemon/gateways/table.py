@@ -9,8 +9,8 @@ import shapely
 from lineament import Library
 from lineament.calibration.file import write_calibration
 from lineament.calibration.points import fit_points
-from lineament_tools.launch import LaunchedDaemon
-from tests.cell import Cell, laid, write_dxf
+from lineament_tools.driver.daemon_process import LaunchedDaemon
+from lineament_tools.simulation.robot_cell import Cell, laid, write_dxf
 from tests.daemon.bench import Bench
 
 CELL = Cell(size=(640, 512), tilt=0, barrel=0)

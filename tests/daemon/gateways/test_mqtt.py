@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from lineament_daemon.config.gateways import MqttConfig
 from lineament_daemon.gateways.broker import Broker
-from lineament_daemon.gateways.config import MqttConfig
 from tests.daemon.bench import BLANK, eventually, names
 from tests.daemon.gateways.peers import Mosquitto, Subscriber, needs_mosquitto
 from tests.daemon.gateways.table import picture

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from lineament.errors import LineamentError
 from lineament.records import Detection, Inspection, Pick, Result, Unknown
-from lineament_daemon.config_file import load_config
-from lineament_daemon.gateways.config import TextConfig
+from lineament_daemon.config.file import load_config
+from lineament_daemon.config.gateways import TextConfig
 from lineament_daemon.gateways.listener import listening
 from lineament_daemon.gateways.numbers import model_of, number_of
 from lineament_daemon.gateways.offers import MAX_PARTS, Grade, Offer, Outcome, Status, outcome_of
@@ -72,7 +72,7 @@ def test_a_missing_extra_is_named(load, monkeypatch, extra, module):
 
 
 def test_an_extra_is_imported_only_by_its_gateway():
-    code = "import sys, lineament_daemon.gateways.opening, lineament_daemon.gateways.text; print(*sys.modules)"
+    code = "import sys, lineament_daemon.gateways.startup, lineament_daemon.gateways.text; print(*sys.modules)"
     assert not {"pymodbus", "paho"}.intersection(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )

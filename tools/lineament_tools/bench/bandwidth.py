@@ -10,7 +10,7 @@ import numpy as np
 from lineament import Recogniser, SearchOptions
 from lineament.propose.indexed.lookup import WHOLE_FRAME_LEVEL
 from lineament.runtime.arrays import Grey
-from lineament_tools.findings import Cell, Table
+from lineament_tools.output.study_report import Cell, Table
 
 COPIED_BYTES, COPIES = 128_000_000, 5  # more than a processor's cache holds; the quickest copy counts
 WHOLE_SEARCH = "whole search"

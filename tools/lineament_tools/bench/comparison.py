@@ -14,10 +14,10 @@ import cv2
 from lineament import Library, Optics, Station
 from lineament.records import wrap_degrees
 from lineament.runtime.arrays import Grey
-from lineament_tools import console
 from lineament_tools.bench import peers
 from lineament_tools.bench.workload import MODELS_IN_VIEW, Sighting, Workload
-from lineament_tools.findings import Cell, Table
+from lineament_tools.output.study_report import Cell, Table
+from lineament_tools.terminal import console
 
 FRAMES = 4  # some matchers take seconds for each
 NEAR_PX, NEAR_DEG = 8.0, 8.0  # a report this near the truth is right

@@ -20,11 +20,11 @@ from lineament.runtime.arrays import Grey
 from lineament.runtime.parallel import CORES, map_in_threads
 from lineament.track.tracker import Tracker
 from lineament.warm_up import load_kernels
-from lineament_tools import console
 from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth
 from lineament_tools.bench.comparison import compare
 from lineament_tools.bench.workload import Workload
-from lineament_tools.findings import Cell, Findings, Plot, Table
+from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
+from lineament_tools.terminal import console
 
 FRAME_SIZES = ((320, 240), (640, 480), (1280, 1024), (2448, 2048), (5472, 3648))
 FRAMES_OF_PER_SIZE = 3
@@ -36,7 +36,7 @@ class Lap(NamedTuple):
     result: Result
 
 
-def measure(workload: Workload, *, with_peers: bool, sweeps: bool, least_s: float) -> Findings:
+def measure(workload: Workload, *, with_peers: bool, sweeps: bool, least_s: float) -> StudyReport:
     """For each figure, the frames are searched again and again for `least_s`."""
     load_kernels([workload.options.method])
     empty_mb, start = _memory_mb("VmRSS"), time.perf_counter()
@@ -61,11 +61,11 @@ def measure(workload: Workload, *, with_peers: bool, sweeps: bool, least_s: floa
         compare(workload, station, images, with_peers=with_peers),
     ]
     if not sweeps:
-        return Findings(tables, [])
+        return StudyReport(tables, [])
     swept = [_by_library_size(workload, station, images, laps, least_s)]
     if not workload.optics.rectifier:  # a calibration holds for one size of frame
         swept.append(_by_frame_size(find, images, least_s))
-    return Findings([*tables, *swept], [_plot(table) for table in swept])
+    return StudyReport([*tables, *swept], [_plot(table) for table in swept])
 
 
 def _memory_mb(kind: str) -> float:

@@ -12,7 +12,8 @@ from lineament import Lesson, Library, Optics, PictureSource, Pose, SearchOption
 from lineament.files.pictures import write_picture
 from lineament.library.loading import MODELS_WORTH_PROCESSES
 from lineament.runtime.arrays import Grey
-from lineament_tools import console, simulation
+from lineament_tools import simulation
+from lineament_tools.terminal import console
 
 MODELS_IN_VIEW = 10  # built-in frames show only these, so that small libraries and slow matchers can search them too
 STEP_PX = 2.0  # of the parts in a built-in sequence, from frame to frame

@@ -12,8 +12,8 @@ import click
 
 from lineament.errors import LineamentError
 from lineament.options import SearchOptions
-from lineament_tools import console
-from lineament_tools.arguments import (
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import (
     PATH,
     Between,
     Numbers,
@@ -77,7 +77,7 @@ def command(
     from lineament.warm_up import load_kernels
     from lineament_tools.bench.timing import measure
     from lineament_tools.bench.workload import Workload, built_in
-    from lineament_tools.findings import show, write
+    from lineament_tools.output.study_report import show, write
 
     options = SearchOptions(**search)
     if out:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lineament.errors import LineamentError
-from lineament_tools import console
-from lineament_tools.arguments import PATH, Numbers, files_in, with_options
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import PATH, Numbers, files_in, with_options
 
 if TYPE_CHECKING:
     from lineament.calibration.board import Board

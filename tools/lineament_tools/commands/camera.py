@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import click
 
 from lineament_daemon import protocol
-from lineament_tools import console
-from lineament_tools.arguments import Between, Numbers
-from lineament_tools.daemon_arguments import key_options, playing_options
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import Between, Numbers
+from lineament_tools.terminal.daemon_arguments import key_options, playing_options
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
@@ -51,10 +51,10 @@ def command(
     folder of pictures. It may also be given as $LINEAMENT_SOURCE, which hides a password from other users.
     """
     from lineament_daemon.client import Camera
-    from lineament_tools.player import playing
+    from lineament_tools.driver.frame_player import playing
     from lineament_tools.sources.live import Device, Stream, reconnecting
     from lineament_tools.sources.stored import stored_shots
-    from lineament_tools.stopping import until_stopped
+    from lineament_tools.terminal.stopping import until_stopped
 
     if not protocol.is_camera_name(name):
         raise click.UsageError(f"--name must be 1 to {protocol.MAX_CAMERA_NAME_BYTES} bytes of printable text")

@@ -9,7 +9,7 @@ import click
 
 from lineament.errors import LineamentError
 from lineament.records import Method
-from lineament_tools import console
+from lineament_tools.terminal import console
 
 
 @click.command("compile")

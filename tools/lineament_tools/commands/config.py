@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from lineament.errors import LineamentError
-from lineament_tools.arguments import PATH
+from lineament_tools.terminal.arguments import PATH
 
 SAMPLES = ("station.toml", "lineament@.service", "lineament.sysusers", "lineament-camera@.service", "camera.env")
 
@@ -35,7 +35,7 @@ def sample(name: str) -> None:
 def check(file: Path, library: Path | None) -> None:
     """Check FILE, and the library, models, calibrations and keys that it names. A running daemon is not disturbed."""
     from lineament.library.library import Library
-    from lineament_daemon.config_file import load_config
+    from lineament_daemon.config.file import load_config
     from lineament_daemon.keys import Keyring
 
     config = load_config(file, {"library": library.absolute()} if library else {})

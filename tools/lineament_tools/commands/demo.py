@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 import click
 
 from lineament.errors import LineamentError
-from lineament_tools import console
 from lineament_tools.commands.watch import report_line
+from lineament_tools.terminal import console
 
 if TYPE_CHECKING:
     from lineament_daemon.client import Camera
-    from lineament_tools.launch import LaunchedDaemon
+    from lineament_tools.driver.daemon_process import LaunchedDaemon
     from lineament_tools.simulation import Scene
 
 MODELS, STRANGERS = 30, 6  # the page's belt also carries parts that are left for the user to teach
@@ -38,7 +38,7 @@ def command(frames: int, page: bool) -> None:
     from lineament.warm_up import load_kernels
     from lineament_daemon.client import Camera, subscribe
     from lineament_tools import simulation
-    from lineament_tools.launch import LaunchedDaemon, free_port
+    from lineament_tools.driver.daemon_process import LaunchedDaemon, free_port
 
     parts = simulation.parts(MODELS + STRANGERS * page, size=PART_SIZE_PX)
     address = f"127.0.0.1:{free_port()}" if page else None

@@ -10,8 +10,15 @@ import click
 
 from lineament.options import SearchOptions
 from lineament.records import Point
-from lineament_tools import console
-from lineament_tools.arguments import PATH, POINT, calibration_option, library_option, scale_option, search_options
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import (
+    PATH,
+    POINT,
+    calibration_option,
+    library_option,
+    scale_option,
+    search_options,
+)
 
 if TYPE_CHECKING:
     from lineament.explain.records import Finding
@@ -48,7 +55,7 @@ def command(
     from lineament.files.pictures import read_picture, write_picture
     from lineament.library.library import Library
     from lineament.warm_up import load_kernels
-    from lineament_tools.stages import draw_stages
+    from lineament_tools.output.stage_panels import draw_stages
 
     options, optics, image = SearchOptions(**search), Optics.of(calibration, px_per_mm), read_picture(picture)
     if model is None and options.models and len(options.models) == 1:

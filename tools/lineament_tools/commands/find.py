@@ -11,8 +11,9 @@ import click
 from lineament.errors import LineamentError
 from lineament.options import Job, SearchOptions
 from lineament.records import Result, Verdict
-from lineament_tools import console
-from lineament_tools.arguments import (
+from lineament_tools.output.csv_report import ENCODING, write_report
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import (
     PATH,
     calibration_option,
     files_in,
@@ -22,8 +23,7 @@ from lineament_tools.arguments import (
     scale_option,
     search_options,
 )
-from lineament_tools.report import ENCODING, write_report
-from lineament_tools.table import print_results
+from lineament_tools.terminal.result_table import print_results
 
 if TYPE_CHECKING:
     from lineament.runtime.arrays import Grey
@@ -121,8 +121,8 @@ class _FailedVerdict(click.ClickException):
 
 def _draw(path: Path, image: Grey, result: Result, station: Station) -> None:
     from lineament.files.pictures import write_picture
-    from lineament_tools.defects import draw_inspections
-    from lineament_tools.overlay import draw_result
+    from lineament_tools.output.defect_overlay import draw_inspections
+    from lineament_tools.output.overlay import draw_result
 
     canvas = draw_result(image, result, station.outline)
     draw_inspections(canvas, result)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from lineament_tools.arguments import PATH
+from lineament_tools.terminal.arguments import PATH
 
 
 @click.command()

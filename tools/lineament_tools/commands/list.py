@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from lineament.options import MatchOptions
-from lineament_tools import console
-from lineament_tools.arguments import json_option, library_option
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import json_option, library_option
 
 
 @click.command("list")

@@ -10,10 +10,10 @@ import click
 
 from lineament.errors import LineamentError
 from lineament_daemon import protocol
-from lineament_daemon.addresses import check_endpoint
-from lineament_tools import console
-from lineament_tools.arguments import PATH, Between
-from lineament_tools.daemon_arguments import cameras_option, key_options, results_option
+from lineament_daemon.config.addresses import check_endpoint
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import PATH, Between
+from lineament_tools.terminal.daemon_arguments import cameras_option, key_options, results_option
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
@@ -54,7 +54,7 @@ def command(
 
     from lineament_daemon.recording.file import RecordingWriter
     from lineament_tools.recordings.listening import Listener
-    from lineament_tools.stopping import until_stopped
+    from lineament_tools.terminal.stopping import until_stopped
 
     for endpoint in frames:
         check_endpoint(endpoint)

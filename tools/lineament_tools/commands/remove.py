@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from lineament_tools.arguments import library_option
-from lineament_tools.console import counted
+from lineament_tools.terminal.arguments import library_option
+from lineament_tools.terminal.console import counted
 
 
 @click.command("remove")

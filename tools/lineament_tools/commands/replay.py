@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lineament_tools import console
-from lineament_tools.arguments import PATH, Between, json_option
-from lineament_tools.daemon_arguments import camera_defaults, cameras_option, key_options, playing_options
 from lineament_tools.recordings.differences import Tolerances
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import PATH, Between, json_option
+from lineament_tools.terminal.daemon_arguments import camera_defaults, cameras_option, key_options, playing_options
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
@@ -60,10 +60,10 @@ def command(
     options of `serve`; otherwise it asks the running daemon.
     """
     from lineament_daemon.recording.file import Recording
-    from lineament_tools.player import playing
+    from lineament_tools.driver.frame_player import playing
     from lineament_tools.recordings import replaying
     from lineament_tools.recordings.reading import entries_of
-    from lineament_tools.stopping import until_stopped
+    from lineament_tools.terminal.stopping import until_stopped
 
     if check and (loop or restamp or speed != 1):
         raise click.UsageError("--check takes no --loop, --restamp or --speed")
@@ -76,7 +76,7 @@ def command(
     rest = itertools.chain.from_iterable(rounds)
     entries = itertools.chain([next(rest)], rest)  # an empty recording is refused before the wait for a daemon
     if library or config:
-        from lineament_daemon.config_file import load_config
+        from lineament_daemon.config.file import load_config
         from lineament_tools.recordings.own_search import OwnSearch
 
         flags = {"defaults": defaults} | ({"library": library.absolute()} if library else {})

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lineament_tools.daemon_arguments import control_option, key_options
+from lineament_tools.terminal.daemon_arguments import control_option, key_options
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys

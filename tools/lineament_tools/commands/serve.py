@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from lineament_daemon import protocol
-from lineament_tools.arguments import PATH
-from lineament_tools.daemon_arguments import camera_defaults
+from lineament_tools.terminal.arguments import PATH
+from lineament_tools.terminal.daemon_arguments import camera_defaults
 
 
 @click.command()
@@ -35,8 +35,8 @@ def command(
 
     SIGHUP reloads the configuration and calibrations, and SIGTERM stops it. A change to the library needs no reload.
     """
-    from lineament_daemon.config_file import load_config
-    from lineament_daemon.process import run_daemon
+    from lineament_daemon.config.file import load_config
+    from lineament_daemon.service.process import run_daemon
 
     flags = {
         "library": library and library.absolute(),

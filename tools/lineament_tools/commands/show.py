@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from lineament_tools import console
-from lineament_tools.arguments import PATH, calibration_option, library_option, scale_option
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import PATH, calibration_option, library_option, scale_option
 
 
 @click.command("show")
@@ -22,7 +22,7 @@ def command(library: Path, name: str, out: Path | None, calibration: Path | None
     from lineament.calibration.optics import Optics
     from lineament.files.pictures import write_picture
     from lineament.library.library import Library
-    from lineament_tools.overlay import draw_model
+    from lineament_tools.output.overlay import draw_model
 
     models, optics = Library(library), Optics.of(calibration, px_per_mm)
     lesson = models.lesson(name)

@@ -10,8 +10,8 @@ import click
 
 from lineament.errors import LineamentError
 from lineament.records import Box
-from lineament_tools import console
-from lineament_tools.arguments import BOX, PATH, json_option, library_option
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import BOX, PATH, json_option, library_option
 
 if TYPE_CHECKING:
     from lineament.propose.huet.hierarchy import Hierarchy
@@ -48,20 +48,20 @@ def command(
     from lineament.files.pictures import write_picture
     from lineament.library.library import Library
     from lineament.propose.huet.similar import resemblances
-    from lineament_tools import likeness
+    from lineament_tools.output import similarity_sheet
 
     if roi and not file:
         raise LineamentError("--roi needs a picture")
     if sheet and any(sheet.resolve() == given.resolve() for given in (library, file) if given):
         raise LineamentError(f"--sheet would overwrite {sheet}")
-    models, picture = Library(library, processes=True), likeness.query_picture(file, roi) if file else None
+    models, picture = Library(library, processes=True), similarity_sheet.query_picture(file, roi) if file else None
     with console.compiling():
         recogniser = models.recogniser()
         catalogue, names = recogniser.proposers.hierarchy, {number: name for name, number in recogniser.numbers.items()}
         if picture is None:
             rows = _pairs(catalogue, names, CONFUSABLE if min_likeness is None else min_likeness)[:top]
         else:
-            found = resemblances(catalogue, likeness.looks_of(str(file), picture), top or LISTED)
+            found = resemblances(catalogue, similarity_sheet.looks_of(str(file), picture), top or LISTED)
             rows = [_row(one, names) for one in found if one.likeness >= (min_likeness or 0)]
     if as_json:
         for row in rows:
@@ -74,7 +74,7 @@ def command(
             tiles.append((f"{row['likeness']:.2f} {row['model']}", models.lesson(row["model"]).sample().picture))
             if picture is None:
                 tiles.append((row["resembles"], models.lesson(row["resembles"]).sample().picture))
-        write_picture(sheet, likeness.contact_sheet(tiles, paired=picture is None))
+        write_picture(sheet, similarity_sheet.contact_sheet(tiles, paired=picture is None))
 
 
 def _row(one: Resemblance, names: dict[int, str]) -> dict[str, Any]:

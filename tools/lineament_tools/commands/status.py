@@ -10,8 +10,8 @@ import click
 
 from lineament.errors import LineamentError
 from lineament_daemon.protocol import Map
-from lineament_tools.arguments import json_option
-from lineament_tools.daemon_arguments import control_option, key_options
+from lineament_tools.terminal.arguments import json_option
+from lineament_tools.terminal.daemon_arguments import control_option, key_options
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lineament.errors import LineamentError
-from lineament_tools import console
-from lineament_tools.arguments import PATH
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import PATH
 
 if TYPE_CHECKING:
-    from lineament_tools.findings import Findings
+    from lineament_tools.output.study_report import StudyReport
 
 HUET_MODELS = 2500
 
@@ -101,8 +101,8 @@ def clemens(library: Path | None, out: Path, seed: int, piles: int) -> None:
         _report(findings_of(run_trials(parts, piles, seed)), out)
 
 
-def _report(findings: Findings, out: Path) -> None:
-    from lineament_tools.findings import show, write
+def _report(findings: StudyReport, out: Path) -> None:
+    from lineament_tools.output.study_report import show, write
 
     show(findings)
     write(findings, out)

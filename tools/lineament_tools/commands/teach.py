@@ -11,8 +11,8 @@ import click
 
 from lineament.errors import LineamentError
 from lineament.options import Framing, MatchOptions, Polarity
-from lineament_tools import console
-from lineament_tools.arguments import (
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import (
     BOX,
     PATH,
     POINT,

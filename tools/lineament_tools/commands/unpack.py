@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from lineament.errors import LineamentError
-from lineament_tools import console
-from lineament_tools.arguments import PATH, json_option
 from lineament_tools.commands.watch import report_line
-from lineament_tools.daemon_arguments import cameras_option
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import PATH, json_option
+from lineament_tools.terminal.daemon_arguments import cameras_option
 
 
 @click.command("unpack")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lineament_tools.daemon_arguments import key_options, results_option
+from lineament_tools.terminal.daemon_arguments import key_options, results_option
 
 if TYPE_CHECKING:
     from lineament_daemon.client import Report

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Self
 import zmq
 
 from lineament_daemon.client import subscribe
-from lineament_daemon.frames import read_frame
 from lineament_daemon.recording.file import Entry
-from lineament_daemon.sockets import connect, open_socket
+from lineament_daemon.transport.frames import read_frame
+from lineament_daemon.transport.sockets import connect, open_socket
 from lineament_tools.recordings.pairing import WAIT_S, Pairing
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ import time
 from dataclasses import replace
 
 from lineament.errors import LineamentError
-from lineament_daemon.answers import error_message, result_message
-from lineament_daemon.cameras import Camera
-from lineament_daemon.config import Config
-from lineament_daemon.finder import LiveLibrary
-from lineament_daemon.frames import Frame
+from lineament_daemon.config.settings import Config
+from lineament_daemon.pipeline.answers import error_message, result_message
+from lineament_daemon.pipeline.cameras import CameraState
+from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_daemon.protocol import Map
-from lineament_tools import console
+from lineament_daemon.transport.frames import Frame
+from lineament_tools.terminal import console
 
 
 class OwnSearch:
@@ -20,7 +20,7 @@ class OwnSearch:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._cameras: dict[str, tuple[Camera, LiveLibrary]] = {}
+        self._cameras: dict[str, tuple[CameraState, LiveLibrary]] = {}
         self._last: LiveLibrary | None = None
 
     def __call__(self, frame: Frame) -> Map:
@@ -33,9 +33,9 @@ class OwnSearch:
             return error_message(frame, str(error), camera.options.method, 0)
         return result_message(frame, result, 0)
 
-    def _admit(self, name: str) -> tuple[Camera, LiveLibrary]:
+    def _admit(self, name: str) -> tuple[CameraState, LiveLibrary]:
         settings = self._config.camera(name)
         with console.compiling():
             self._last = LiveLibrary(replace(self._config, cameras={name: settings}), self._last)
-        self._cameras[name] = Camera(name, settings), self._last
+        self._cameras[name] = CameraState(name, settings), self._last
         return self._cameras[name]

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lineament_daemon.frames import Frame
 from lineament_daemon.protocol import Map
 from lineament_daemon.recording.file import Entry
+from lineament_daemon.transport.frames import Frame
 
 WAIT_S = 5.0  # for a frame's result, counted from the last sign that the daemon is working towards it
 MAX_WAITING_BYTES = 512 << 20

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from lineament.errors import LineamentError
-from lineament_daemon.frames import Frame
 from lineament_daemon.recording.file import Entry, Recording
-from lineament_tools import console
+from lineament_daemon.transport.frames import Frame
+from lineament_tools.terminal import console
 
 
 def entries_of(recording: Recording, cameras: Sequence[str]) -> Iterator[tuple[int, Entry]]:

@@ -10,14 +10,14 @@ import click
 import msgpack
 
 from lineament.errors import LineamentError
-from lineament_daemon.frames import Frame
 from lineament_daemon.protocol import Map
 from lineament_daemon.recording.file import Entry, header_of
 from lineament_daemon.reports import Report
-from lineament_tools import console
-from lineament_tools.player import Player
+from lineament_daemon.transport.frames import Frame
+from lineament_tools.driver.frame_player import Player
 from lineament_tools.recordings.differences import Tolerances, differences
 from lineament_tools.recordings.reading import arrival
+from lineament_tools.terminal import console
 
 _RESTART_S = 0.1  # between the last frame and the first, in a loop
 

@@ -11,9 +11,9 @@ from lineament.errors import LineamentError
 from lineament.records import wrap_degrees
 from lineament_daemon.client import Camera, subscribe
 from lineament_daemon.protocol import Map
-from lineament_tools.launch import LaunchedDaemon
+from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.simulation import Placed, Scene
-from lineament_tools.soak.findings import Findings
+from lineament_tools.soak.summary import SoakSummary
 
 PART_PX = 72.0  # across
 POSE_LIMIT_PX = 3.0  # a report that puts any of the outline further off than this is wrong
@@ -39,7 +39,7 @@ class Feed:
 
 class Rig:
     def __init__(self, daemon: LaunchedDaemon, feeds: list[Feed], taught: frozenset[str]) -> None:
-        self.daemon, self.findings = daemon, Findings()
+        self.daemon, self.findings = daemon, SoakSummary()
         self.feeds = {feed.name: feed for feed in feeds}
         self._taught = taught
         for feed in feeds:

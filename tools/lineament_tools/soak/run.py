@@ -14,10 +14,10 @@ from tqdm import tqdm
 
 from lineament.library.library import Library
 from lineament_tools import simulation
-from lineament_tools.launch import LaunchedDaemon
+from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.soak.faults import CONFIG, NEWEST, QUEUED, Faults
-from lineament_tools.soak.findings import Findings
 from lineament_tools.soak.rig import PART_PX, Feed, Rig
+from lineament_tools.soak.summary import SoakSummary
 
 FRAME_SIZE = (128, 96)  # small, since it is the count of frames that wears a daemon
 _TAUGHT, _STRANGERS = 8, 2
@@ -27,7 +27,7 @@ _MIN_ROUNDS = 2
 _DEPTH = {NEWEST: 1, QUEUED: 8}  # frames under way: none is then dropped, except in a flood
 
 
-def soak(frames: int, seed: int, flood_share: float) -> Findings:
+def soak(frames: int, seed: int, flood_share: float) -> SoakSummary:
     rounds = max(frames // _FRAMES_PER_ROUND, _MIN_ROUNDS)
     parts = simulation.parts(_TAUGHT + _STRANGERS, seed, PART_PX)
     moving = list(itertools.islice(simulation.belt(parts, FRAME_SIZE, seed=seed, step_px=6), _SCENES))

@@ -14,9 +14,9 @@ import cv2
 
 from lineament.errors import LineamentError
 from lineament.runtime.arrays import Grey
-from lineament_tools import console
 from lineament_tools.sources.clocks import StreamClock, driver_age
 from lineament_tools.sources.opencv import opened, pictures_of
+from lineament_tools.terminal import console
 
 RETRY_S = 1.0
 STREAM_TIMEOUT_MS = 5000

@@ -11,9 +11,9 @@ import cv2
 from lineament.errors import LineamentError
 from lineament.files.pictures import SUFFIXES, GreyStream, read_pixels
 from lineament.runtime.arrays import Grey
-from lineament_tools import console
-from lineament_tools.arguments import files_in
 from lineament_tools.sources.opencv import opened, pictures_of
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import files_in
 
 DEFAULT_FPS = 10.0  # for what has no pace of its own
 

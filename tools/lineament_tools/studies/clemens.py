@@ -26,7 +26,8 @@ from lineament.propose.clemens.method import ALGORITHMS, MAX_SEEDS, AlgorithmRes
 from lineament.propose.clemens.variants import Variant, frame_features, variants_of
 from lineament.runtime.arrays import Flags, Grey, Ints
 from lineament.runtime.stage_timer import StageTimer
-from lineament_tools import console, simulation
+from lineament_tools import simulation
+from lineament_tools.terminal import console
 
 MODELS, OTHERS = 4, 3  # in each pile; one of the others is a decoy
 DECOY_STRETCH = 1.15  # of the first model, along its x axis

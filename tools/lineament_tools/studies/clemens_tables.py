@@ -9,7 +9,7 @@ import numpy as np
 from lineament.propose.clemens.features import Kind
 from lineament.propose.clemens.method import ALGORITHMS
 from lineament.runtime.arrays import Ints
-from lineament_tools.findings import Cell, Findings, Plot, Table
+from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
 from lineament_tools.studies.clemens import Trial
 
 LISTED_FAILURES = 7
@@ -24,9 +24,9 @@ TYPES = {
 }
 
 
-def findings_of(trials: Sequence[Trial]) -> Findings:
+def findings_of(trials: Sequence[Trial]) -> StudyReport:
     tables = [_features_table(trials), _outcomes_table(trials), _times_table(trials)]
-    return Findings(tables, [_visibility_plot(trials)])
+    return StudyReport(tables, [_visibility_plot(trials)])
 
 
 def _ratio(above: float, below: float) -> float | None:

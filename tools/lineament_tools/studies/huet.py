@@ -20,9 +20,9 @@ from lineament.propose.huet.hierarchy import MIN_SEGMENTS, model_lines
 from lineament.propose.huet.histograms import DISTANCES, histograms
 from lineament.propose.huet.matching import match
 from lineament.runtime.arrays import Floats, Grey, Ints
-from lineament_tools import console
-from lineament_tools.findings import Cell, Findings, Plot, Table
+from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
 from lineament_tools.studies.errors import ERRORS
+from lineament_tools.terminal import console
 
 AFTER_HISTOGRAMS, AFTER_HAUSDORFF = 100, 20  # models that levels 1 and 2 pass on
 SHARES = (0.2, 0.4, 0.6, 0.8)  # of the lines that an error affects
@@ -84,7 +84,7 @@ class Retriever:
                 yield f"{attributes}s{'' if persistent else ', initialisation only'}", -np.array(scores)
 
 
-def study(bank: ModelBank, live: Ints, picture_of: Callable[[int], Grey], queries: int, seed: int) -> Findings:
+def study(bank: ModelBank, live: Ints, picture_of: Callable[[int], Grey], queries: int, seed: int) -> StudyReport:
     """`live` are the numbers of the models to rank, and `picture_of` gives the picture that one was taught from."""
     if len(live) < 2:
         raise LineamentError("the study needs two or more models that can be found")
@@ -119,7 +119,7 @@ def accuracy(ranks: Sequence[int]) -> float:
     return float(np.mean(1 / np.array(ranks)))
 
 
-def _findings(ranks: dict[tuple[str, float], list[dict[Variant, int]]], models: int) -> Findings:
+def _findings(ranks: dict[tuple[str, float], list[dict[Variant, int]]], models: int) -> StudyReport:
     variants = list(ranks["exact", 0][0])
     places = {(variant, *trial): [one[variant] for one in ranks[trial]] for variant in variants for trial in ranks}
     tabled = [("exact", 0), ("new picture", 0), *((name, TABLED_SHARE) for name in ERRORS)]
@@ -148,7 +148,7 @@ def _findings(ranks: dict[tuple[str, float], list[dict[Variant, int]]], models: 
         }
         return Plot(name, "share of the lines affected", "retrieval accuracy", (0, *SHARES), panels)
 
-    return Findings(
+    return StudyReport(
         [
             Table("huet-accuracy", title, ["level and variant", *(name for name, _ in tabled)], summary),
             Table(

@@ -8,8 +8,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from lineament.edge_network.network import QUICK, THOROUGH, WEIGHTS
-from lineament_tools.training.descent import Descent
 from lineament_tools.training.examples import examples
+from lineament_tools.training.optimiser import Descent
 
 PARTS = 104_000
 COURSES = (QUICK, 30_000, 2.5e-3), (THOROUGH, 40_000, 1.8e-3)  # the steps, and the highest rate of learning

@@ -16,8 +16,8 @@ from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.similarity import Similarity
 from lineament.inspection import spots
 from lineament.runtime.arrays import ComplexArray, Floats, Table
-from lineament_tools.training.looks import Shot, pictured
 from lineament_tools.training.parts import MIDDLE, Specimen, specimen
+from lineament_tools.training.rendering import Shot, pictured
 
 LOOKS = 5  # of each part
 PLAIN_SPOTS, OPEN_SPOTS = 10, 3  # are kept of each picture

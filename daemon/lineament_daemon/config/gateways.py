@@ -1,0 +1,129 @@
+"""The `[gateways]` tables of the configuration. A gateway is on when its table is there."""
+
+from __future__ import annotations
+
+import ipaddress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from lineament.errors import LineamentError
+from lineament_daemon import protocol
+from lineament_daemon.config.addresses import host_and_port, is_loopback
+from lineament_daemon.gateways.numbers import MAX_NUMBER
+
+MAX_UNITS = 247  # the unit ids of Modbus
+_MAX_PREFIX_BYTES = 255
+
+
+def _require(holds: object, message: str) -> None:
+    if not holds:
+        raise LineamentError(message)
+
+
+def _require_extra(extra: str, module: str, package: str) -> None:
+    _require(find_spec(module), f"gateways.{extra} needs {package}: install Lineament with its extra, '.[{extra}]'")
+
+
+@dataclass(frozen=True)
+class ListenerConfig:
+    """What the gateways that a controller connects to have in common."""
+
+    listen: str
+    allow: tuple[str, ...] = ()  # addresses or networks; with none, this machine alone
+    cameras: tuple[str, ...] = ()  # with none, the daemon's only camera
+    unit: Literal["mm", "px"] = "mm"
+    timeout_ms: float = protocol.TRIGGER_TIMEOUT_MS
+    hold_s: float = 60.0  # how long a trigger's parts may be fetched
+
+    def __post_init__(self) -> None:
+        _require(
+            is_loopback(host_and_port(self.listen)[0]) or self.allow,
+            f"a gateway at {self.listen} reaches beyond this machine: list the controllers' addresses in its `allow`",
+        )
+        self.networks()
+        _require(len(self.cameras) <= MAX_UNITS, f"a gateway serves at most {MAX_UNITS} cameras")
+        for name in self.cameras:
+            _require(protocol.is_camera_name(name), f"{name!r} cannot name a camera")
+        limit_ms = protocol.MAX_TRIGGER_TIMEOUT_MS
+        _require(0 < self.timeout_ms <= limit_ms, f"a gateway's timeout_ms must lie above 0, and up to {limit_ms}")
+        _require(self.hold_s > 0, "a gateway's hold_s must be positive")
+
+    def networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+        try:
+            return [ipaddress.ip_network(entry.strip()) for entry in self.allow or ("127.0.0.0/8", "::1")]
+        except ValueError as error:
+            raise LineamentError(f"`allow` takes such as 192.168.0.20 and 192.168.0.0/24: {error}") from None
+
+
+@dataclass(frozen=True)
+class TextConfig(ListenerConfig):
+    listen: str = "127.0.0.1:5560"
+    line_end: Literal["lf", "cr", "crlf"] = "lf"
+
+
+@dataclass(frozen=True)
+class ModbusConfig(ListenerConfig):
+    listen: str = "127.0.0.1:5020"  # 502 would need a privilege
+    word_order: Literal["high-first", "low-first"] = "high-first"
+    keep_on_reconnect: bool = False  # for a client that opens a connection for each request
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_extra("modbus", "pymodbus", "pymodbus")
+
+
+@dataclass(frozen=True)
+class MqttConfig:
+    broker: str = "127.0.0.1:1883"
+    prefix: str = "lineament"
+    format: Literal["json", "msgpack"] = "json"
+    results: bool = True
+    requests: bool = True
+    all_parts: bool = False
+    client_id: str | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    tls: bool = False
+    ca: Path | None = None  # with none, the system's authorities
+    certificate: Path | None = None  # this client's own, with its key
+
+    def __post_init__(self) -> None:
+        host_and_port(self.broker)
+        _require(
+            self.prefix.isprintable()
+            and len(self.prefix.encode()) <= _MAX_PREFIX_BYTES
+            and all(self.prefix.split("/"))
+            and not set("+#$").intersection(self.prefix),
+            f"gateways.mqtt.prefix must be a topic such as plant/cell1, without +, # or $, not {self.prefix!r:.60}",
+        )
+        _require(self.username or self.password is None, "gateways.mqtt.password needs a username")
+        _require(self.tls or not (self.ca or self.certificate), "gateways.mqtt.ca and .certificate need tls = true")
+        _require_extra("mqtt", "paho", "paho-mqtt")
+
+
+@dataclass(frozen=True)
+class GatewaysConfig:
+    numbers: dict[str, int] = field(default_factory=dict)  # by model: controllers deal in numbers
+    text: TextConfig | None = None
+    modbus: ModbusConfig | None = None
+    mqtt: MqttConfig | None = None
+
+    def __post_init__(self) -> None:
+        owners: dict[int, str] = {}
+        for name, number in self.numbers.items():
+            _require(0 < number <= MAX_NUMBER, f"gateways.numbers: that of {name!r} must lie from 1 to {MAX_NUMBER}")
+            other = owners.setdefault(number, name)
+            _require(other == name, f"gateways.numbers gives {number} to both {other!r} and {name!r}")
+
+    def check_units(self, calibrated: dict[str, bool], others_calibrated: bool) -> None:
+        """A robot must never take pixels for millimetres. `calibrated` has the listed cameras."""
+        for kind, gateway in (("text", self.text), ("modbus", self.modbus)):
+            if gateway and gateway.unit == "mm":
+                own = [calibrated.get(name, others_calibrated) for name in gateway.cameras]
+                _require(
+                    any(own or [others_calibrated, *calibrated.values()]),
+                    f"gateways.{kind} gives millimetres, and none of its cameras has a calibration: "
+                    'set one, or set unit = "px" there',
+                )

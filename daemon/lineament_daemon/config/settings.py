@@ -1,0 +1,179 @@
+"""The daemon's settings. Each record is one table of the TOML file, and checks its own values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from lineament.errors import LineamentError
+from lineament.options import Job, SearchOptions
+from lineament_daemon import protocol
+from lineament_daemon.config.addresses import check_endpoint, host_and_port, is_local, is_loopback
+from lineament_daemon.config.gateways import GatewaysConfig
+from lineament_daemon.config.recorder import RecorderConfig
+
+if TYPE_CHECKING:
+    from lineament.calibration.optics import Optics
+
+MIN_TOKEN_CHARACTERS = 16
+
+
+def _within(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise LineamentError(f"{name} must lie between {low} and {high}, not {value}")
+
+
+@dataclass(frozen=True)
+class CameraConfig:
+    search: SearchOptions = field(default_factory=SearchOptions)
+    job: Job = field(default_factory=Job)
+    calibration: Path | None = None
+    px_per_mm: float | None = None  # the scale of drawings, when no calibration gives it
+    queue: int = 0  # frames that may wait; with 0 only the newest does
+    latency_ms: float = 100.0  # the longest from the start of an exposure to the frame's arrival here
+    silent_after_s: float = 3.0  # 0 for a camera that may rest for any time
+    frozen_after: int = 5  # repeats of the same bytes; 0 for a source that may repeat
+
+    def __post_init__(self) -> None:
+        _within("queue", self.queue, 0, 1000)
+        _within("latency_ms", self.latency_ms, 0, 60_000)
+        _within("silent_after_s", self.silent_after_s, 0, 86_400)
+        _within("frozen_after", self.frozen_after, 0, 1_000_000)
+
+
+@dataclass(frozen=True)
+class FramesConfig:
+    connect: tuple[str, ...] = (protocol.FRAMES,)
+    keys: dict[str, Path] = field(default_factory=dict)  # the public key of each endpoint that speaks CURVE
+    imagezmq: str | None = None  # bound for imagezmq's REQ/REP senders
+
+    def __post_init__(self) -> None:
+        for endpoint in (*self.connect, *filter(None, [self.imagezmq])):
+            check_endpoint(endpoint)
+
+
+@dataclass(frozen=True)
+class ResultsConfig:
+    bind: str = protocol.RESULTS
+    curve: bool = False
+
+    def __post_init__(self) -> None:
+        check_endpoint(self.bind)
+
+
+@dataclass(frozen=True)
+class ControlConfig:
+    bind: str = protocol.CONTROL
+    curve: bool = False
+
+    def __post_init__(self) -> None:
+        check_endpoint(self.bind)
+        if not self.curve and not is_local(self.bind):
+            raise LineamentError(
+                f"control at {self.bind} reaches beyond this machine, which needs CURVE: "
+                "set control.curve, keys.secret and keys.clients in the configuration"
+            )
+
+
+@dataclass(frozen=True)
+class KeysConfig:
+    secret: Path | None = None  # the daemon's own .key_secret file
+    clients: tuple[Path, ...] = ()  # the .key file of each client that is let in
+
+
+@dataclass(frozen=True)
+class HttpConfig:
+    listen: str | None = None
+    token: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.token is not None and len(self.token) < MIN_TOKEN_CHARACTERS:
+            raise LineamentError(f"the token needs at least {MIN_TOKEN_CHARACTERS} characters")
+        if self.listen is not None and not is_loopback(host_and_port(self.listen)[0]) and not self.token:
+            raise LineamentError(
+                f"HTTP at {self.listen} reaches beyond this machine: set http.token in the configuration"
+            )
+
+
+@dataclass(frozen=True)
+class LimitsConfig:
+    cameras: int = 32
+    message_mb: int = 128  # of one part of a frame's message
+    workers: int = 0  # frames searched at once; 0 for one a core
+    stall_s: float = 30.0  # a search that takes longer counts as hung
+
+    def __post_init__(self) -> None:
+        _within("cameras", self.cameras, 1, 256)
+        _within("message_mb", self.message_mb, 1, 1024)
+        _within("workers", self.workers, 0, 256)
+        _within("stall_s", self.stall_s, 0.001, 3600)
+
+
+@dataclass(frozen=True)
+class Config:
+    library: Path
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    frames: FramesConfig = field(default_factory=FramesConfig)
+    results: ResultsConfig = field(default_factory=ResultsConfig)
+    control: ControlConfig = field(default_factory=ControlConfig)
+    keys: KeysConfig = field(default_factory=KeysConfig)
+    http: HttpConfig = field(default_factory=HttpConfig)
+    gateways: GatewaysConfig = field(default_factory=GatewaysConfig)
+    limits: LimitsConfig = field(default_factory=LimitsConfig)
+    recorder: RecorderConfig | None = None
+    defaults: CameraConfig = field(default_factory=CameraConfig)
+    cameras: dict[str, CameraConfig] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        serves_curve = self.results.curve or self.control.curve
+        if (serves_curve or self.frames.keys) and not self.keys.secret:
+            raise LineamentError("CURVE needs keys.secret: make it with `lineament keys`")
+        if serves_curve and not self.keys.clients:
+            raise LineamentError("CURVE needs keys.clients, the public keys of those who are let in")
+        if strays := self.frames.keys.keys() - set(self.frames.connect):
+            raise LineamentError(f"frames.keys names {min(strays)}, which is not in frames.connect")
+        if len(self.cameras) > self.limits.cameras:
+            raise LineamentError(f"{len(self.cameras)} cameras are listed, and limits.cameras is {self.limits.cameras}")
+        for name in self.cameras:
+            if not protocol.is_camera_name(name):
+                raise LineamentError(f"{name!r} cannot name a camera")
+        calibrated = {name: bool(camera.calibration) for name, camera in self.cameras.items()}
+        self.gateways.check_units(calibrated, bool(self.defaults.calibration))
+
+    def camera(self, name: str) -> CameraConfig:
+        return self.cameras.get(name, self.defaults)
+
+    def optics(self) -> dict[str | None, Optics]:
+        """Of each listed camera, and under None of all others. The calibration files are read now."""
+        from lineament.calibration.optics import Optics
+
+        read = cache(Optics.of)
+        return {
+            name: read(each.calibration, each.px_per_mm)
+            for name, each in [(None, self.defaults), *self.cameras.items()]
+        }
+
+    def check_models(self, known: Collection[str]) -> None:
+        tables = {"defaults": self.defaults} | {f"cameras.{name}": camera for name, camera in self.cameras.items()}
+        for table, camera in tables.items():
+            for key, names in (("search.models", camera.search.models), ("job.expect", camera.job.expect)):
+                if lacking := set(names or ()).difference(known):
+                    raise LineamentError(f"{table}.{key} names {min(lacking)!r}, which {self.library} lacks")
+        if lacking := set(self.gateways.numbers).difference(known):
+            raise LineamentError(f"gateways.numbers names {min(lacking)!r}, which {self.library} lacks")
+
+    def fixed_at_start(self) -> dict[str, object]:
+        """The settings that a reload cannot change."""
+        return {
+            "results": self.results,
+            "control": self.control,
+            "frames.imagezmq": self.frames.imagezmq,
+            "keys.secret": self.keys.secret,
+            "http": self.http,
+            "gateways": (self.gateways.text, self.gateways.modbus, self.gateways.mqtt),
+            "limits": self.limits,
+            "recorder": self.recorder,
+        }

@@ -1,0 +1,1 @@
+"""The control operations, and the socket that they come by."""

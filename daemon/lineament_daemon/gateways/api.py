@@ -1,0 +1,37 @@
+"""All that a gateway may ask of the daemon."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from lineament.errors import LineamentError
+from lineament_daemon.control.operations import Operations
+from lineament_daemon.protocol import Map
+
+ALLOWED = frozenset({"status", "models", "select", "trigger"})
+PACE_S = 0.001  # the pause after each of a peer's requests: a flood must leave the interpreter to the searches
+
+
+class GatewayApi:
+    def __init__(self, operations: Operations) -> None:
+        self._operations = operations
+        self.pipeline, self.health = operations.pipeline, operations.health
+
+    @property
+    def numbers(self) -> Mapping[str, int]:
+        return self.pipeline.config.gateways.numbers
+
+    async def ask(self, request: object) -> Map:
+        """As `Operations.handle`, but a frozen camera fails a trigger, with `frozen`: its picture is an old one."""
+        reply = await self._operations.handle(request, ALLOWED)
+        if reply["ok"] and "result" in reply and (error := self.frozen(reply["result"]["camera"])):
+            del reply["result"]
+            reply |= {"ok": False, "frozen": True, "error": error}
+        return reply
+
+    def frozen(self, camera: str) -> str | None:
+        with suppress(LineamentError):  # a reload may just have forgotten it
+            if self.pipeline.cameras.named(camera).state == "frozen":
+                return f"camera {camera} repeats the same frame; for a source that may, set frozen_after = 0"
+        return None

@@ -1,0 +1,25 @@
+"""Starts the gateways that the configuration switches on. Only those are imported."""
+
+from __future__ import annotations
+
+from contextlib import AsyncExitStack
+
+from lineament_daemon.config.gateways import GatewaysConfig
+from lineament_daemon.control.operations import Operations
+from lineament_daemon.gateways.api import GatewayApi
+
+
+async def open_gateways(stack: AsyncExitStack, operations: Operations, config: GatewaysConfig) -> None:
+    desk = GatewayApi(operations)
+    if config.text:
+        from lineament_daemon.gateways.text import text_gateway
+
+        await stack.enter_async_context(text_gateway(desk, config.text))
+    if config.modbus:
+        from lineament_daemon.gateways.modbus import modbus_gateway
+
+        await stack.enter_async_context(modbus_gateway(desk, config.modbus))
+    if config.mqtt:
+        from lineament_daemon.gateways.mqtt import mqtt_gateway
+
+        await stack.enter_async_context(mqtt_gateway(desk, config.mqtt))

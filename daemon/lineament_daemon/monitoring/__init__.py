@@ -1,0 +1,1 @@
+"""What the daemon tells of itself: health, metrics, logs and systemd notifications."""

@@ -1,0 +1,67 @@
+"""Prometheus metrics. They are read from the cameras' own counts when scraped, and so cost a frame nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    InfoMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from lineament_daemon.monitoring.health import Health
+from lineament_daemon.pipeline.camera_statistics import LATENCY_BUCKETS_S, State
+from lineament_daemon.pipeline.pipeline import Pipeline
+
+_COUNTERS = {
+    "received": ("lineament_frames_received", "Frames that arrived."),
+    "answered": ("lineament_results", "Results published, errors included."),
+    "dropped": ("lineament_frames_dropped", "Frames skipped for a newer one."),
+    "errors": ("lineament_errors", "Frames answered with an error."),
+    "detections": ("lineament_detections", "Parts reported."),
+}
+
+
+class _PipelineCollector(Collector):
+    def __init__(self, pipeline: Pipeline, health: Health) -> None:
+        self._pipeline, self._health = pipeline, health
+
+    def collect(self) -> Iterator[Metric]:
+        pipeline, cameras = self._pipeline, self._pipeline.cameras.all()
+        yield InfoMetricFamily("lineament", "The running release.", {"version": self._health.version})
+        yield GaugeMetricFamily("lineament_healthy", "1 when status lists no problem.", not self._health.problems())
+        yield GaugeMetricFamily("lineament_models", "Models in memory.", len(pipeline.library.catalogue.names))
+        yield CounterMetricFamily("lineament_messages_refused", "Messages that belong to no camera.", pipeline.refused)
+        for count, (name, meaning) in _COUNTERS.items():
+            counter = CounterMetricFamily(name, meaning, labels=["camera"])
+            for camera in cameras:
+                counter.add_metric([camera.name], getattr(camera.vitals, count))
+            yield counter
+
+        states = GaugeMetricFamily("lineament_camera_state", "1 for the present state.", labels=["camera", "state"])
+        stages = CounterMetricFamily("lineament_stage_seconds", "Time in each stage.", labels=["camera", "stage"])
+        latency = HistogramMetricFamily("lineament_latency_seconds", "From arrival to result.", labels=["camera"])
+        bounds = [*map(str, LATENCY_BUCKETS_S), "+Inf"]
+        for camera in cameras:
+            vitals, present = camera.vitals, camera.state
+            for state in get_args(State):
+                states.add_metric([camera.name, state], state == present)
+            for stage, seconds in vitals.stage_sums_s.copy().items():
+                stages.add_metric([camera.name, stage], seconds)
+            buckets = list(zip(bounds, accumulate(vitals.latency_counts), strict=True))
+            latency.add_metric([camera.name], buckets, vitals.latency_sum_s)
+        yield from (states, stages, latency)
+
+
+def metrics_registry(pipeline: Pipeline, health: Health) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_PipelineCollector(pipeline, health))
+    ProcessCollector(registry=registry)
+    return registry

@@ -1,0 +1,1 @@
+"""The way of a frame through the daemon: queueing, recognition and answering triggers."""

@@ -1,0 +1,32 @@
+"""What became of a frame."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from lineament.records import Method, Result
+from lineament.runtime.arrays import Grey
+from lineament_daemon.protocol import Map
+from lineament_daemon.transport.frames import Frame
+
+
+@dataclass(slots=True)
+class Answer:
+    """A published result together with its frame. It is shared, and so must not be changed."""
+
+    frame: Frame
+    image: Grey | None  # None when the frame could not be decoded
+    result: Result | None  # None after an error
+    message: Map  # as it was published
+
+
+def result_message(frame: Frame, result: Result, dropped: int) -> Map:
+    message = result.as_map()
+    latency_ms = (time.monotonic() - frame.arrived) * 1000
+    message.update(camera=frame.camera, seq=frame.seq, time_ns=frame.time_ns, dropped=dropped, latency_ms=latency_ms)
+    return message
+
+
+def error_message(frame: Frame, error: str, method: Method, dropped: int) -> Map:
+    return result_message(frame, Result(complete=False, method=method), dropped) | {"status": "error", "error": error}

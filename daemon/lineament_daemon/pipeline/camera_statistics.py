@@ -1,0 +1,108 @@
+"""One camera's counts, times and health. Recording is cheap; sums are made only when somebody asks."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from typing import Literal
+
+from lineament.records import Stage
+from lineament_daemon.config.settings import CameraConfig
+from lineament_daemon.pipeline.answers import Answer
+from lineament_daemon.protocol import Map
+from lineament_daemon.transport.frames import Frame
+
+State = Literal["waiting", "live", "silent", "frozen", "failing"]
+
+LATENCY_BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 5.0)
+FAILING_AFTER = 3  # errors in a row
+_RECENT = 128  # frames that rates and percentiles are taken from
+_RATE_WINDOW_S = 5.0
+
+
+class Vitals:
+    def __init__(self) -> None:
+        self.received = self.answered = self.dropped = self.errors = self.detections = 0
+        self.latency_counts = [0] * (len(LATENCY_BUCKETS_S) + 1)
+        self.latency_sum_s = 0.0
+        self.stage_sums_s: dict[str, float] = {}
+        self.last_error: str | None = None
+        self._born = time.monotonic()
+        self._errors_in_a_row = self._repeats = 0
+        self._last_frame: Frame | None = None
+        self._arrivals: deque[float] = deque(maxlen=_RECENT)
+        self._answers: deque[float] = deque(maxlen=_RECENT)
+        self._timings: deque[tuple[float, Mapping[str, Stage]]] = deque(maxlen=_RECENT)
+
+    def note_arrival(self, frame: Frame) -> None:
+        self.received += 1
+        self._arrivals.append(frame.arrived)
+
+    def note_answer(self, answer: Answer) -> None:
+        now = time.monotonic()
+        self.answered += 1
+        self.dropped += answer.message["dropped"]
+        self._answers.append(now)
+        if answer.result is None:
+            self.errors += 1
+            self._errors_in_a_row += 1
+            self.last_error = answer.message["error"]
+            return
+        latency = now - answer.frame.arrived
+        self._errors_in_a_row = 0
+        self.detections += len(answer.result.detections)
+        self.latency_counts[bisect_left(LATENCY_BUCKETS_S, latency)] += 1
+        self.latency_sum_s += latency
+        self._timings.append((latency, answer.result.stages))
+        for name, stage in answer.result.stages.items():
+            self.stage_sums_s[name] = self.stage_sums_s.get(name, 0.0) + stage.seconds
+        repeated = self._last_frame is not None and answer.frame.repeats(self._last_frame)
+        self._repeats = self._repeats + 1 if repeated else 0
+        self._last_frame = answer.frame
+
+    def quiet_s(self) -> float:
+        """How long ago the last frame came."""
+        return time.monotonic() - (self._arrivals[-1] if self._arrivals else self._born)
+
+    def state(self, config: CameraConfig) -> State:
+        if 0 < config.silent_after_s < self.quiet_s():
+            return "silent"
+        if self._errors_in_a_row >= FAILING_AFTER:
+            return "failing"
+        if 0 < config.frozen_after <= self._repeats:
+            return "frozen"
+        return "live" if self.received else "waiting"
+
+    def report(self) -> Map:
+        timings = self._timings.copy()
+        stages: dict[str, list[float]] = defaultdict(list)
+        for _, frame_stages in timings:
+            for name, stage in frame_stages.items():
+                stages[name].append(stage.seconds)
+        return {
+            "received": self.received,
+            "answered": self.answered,
+            "dropped": self.dropped,
+            "errors": self.errors,
+            "last_error": self.last_error,
+            "quiet_s": self.quiet_s(),
+            "frames_per_s": _rate(self._arrivals.copy()),
+            "results_per_s": _rate(self._answers.copy()),
+            "latency_ms": _spread_ms([latency for latency, _ in timings]) if timings else None,
+            "stages_ms": {name: _spread_ms(seconds) for name, seconds in stages.items()},
+        }
+
+
+def _rate(times: deque[float]) -> float:
+    now = time.monotonic()
+    recent = [moment for moment in times if now - moment < _RATE_WINDOW_S]
+    if len(recent) < 2:
+        return len(recent) / _RATE_WINDOW_S
+    return len(recent) / max(now - recent[0], (recent[-1] - recent[0]) * len(recent) / (len(recent) - 1))
+
+
+def _spread_ms(seconds: list[float]) -> dict[str, float]:
+    seconds.sort()
+    return {f"p{percent}": 1000 * seconds[len(seconds) * percent // 100] for percent in (50, 95)}

@@ -1,0 +1,90 @@
+"""The HTTP server of `serve --http`: the page's files, its way to the control operations, and metrics."""
+
+from __future__ import annotations
+
+import hmac
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from pathlib import PurePath
+
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler, Middleware
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from lineament.errors import LineamentError
+from lineament_daemon.config.addresses import host_and_port, is_loopback
+from lineament_daemon.control.operations import Operations
+from lineament_daemon.monitoring.metrics import metrics_registry
+from lineament_daemon.web.control_socket import WebControl
+
+_SHUTDOWN_S = 0.2
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+def _page_files() -> dict[str, tuple[bytes, str]]:
+    """By their paths. They are read once, so that an upgrade cannot give this daemon another release's page."""
+    folder = files("lineament_daemon.web") / "page"
+    kinds = ((file, _TYPES.get(PurePath(file.name).suffix)) for file in folder.iterdir())
+    return {"/" + file.name.removesuffix("index.html"): (file.read_bytes(), kind) for file, kind in kinds if kind}
+
+
+def _has_token(request: web.Request, token: str) -> bool:
+    """A browser cannot give a WebSocket a header of its own, so there the token comes as a subprotocol."""
+    offered = request.headers.get(hdrs.SEC_WEBSOCKET_PROTOCOL, "").rpartition(",")[2].strip()
+    pairs = (request.headers.get(hdrs.AUTHORIZATION, ""), f"Bearer {token}"), (offered, f"token.{token.encode().hex()}")
+    return any(hmac.compare_digest(given.encode(errors="replace"), wanted.encode()) for given, wanted in pairs)
+
+
+def _guard(token: str | None, public: frozenset[str]) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            local = is_loopback(request.url.host or "")
+        except ValueError:
+            raise web.HTTPBadRequest(text="the Host header is malformed") from None
+        if not token and not local:  # another site's name, pointed at this machine
+            raise web.HTTPForbidden(text="without a token, only localhost is served")
+        origin = request.headers.get(hdrs.ORIGIN)
+        if origin is not None and origin.partition("://")[2].lower() != request.host.lower():
+            raise web.HTTPForbidden(text="another site's page is not served")
+        if token and request.path not in public and not _has_token(request, token):
+            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
+        return await handler(request)
+
+    return guard
+
+
+@asynccontextmanager
+async def web_server(operations: Operations, address: str, token: str | None) -> AsyncIterator[None]:
+    registry, page = metrics_registry(operations.pipeline, operations.health), _page_files()
+    control = WebControl(operations)
+
+    async def metrics(request: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def page_file(request: web.Request) -> web.Response:
+        body, kind = page[request.path]
+        return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
+
+    # The page's files hold nothing of the station, and must load in order to ask for the token.
+    application = web.Application(middlewares=[_guard(token, frozenset(page))])
+    application.add_routes([web.get("/metrics", metrics), web.get("/control", control.serve)])
+    application.add_routes([web.get(path, page_file) for path in page])
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=_SHUTDOWN_S)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, *host_and_port(address)).start()
+        except OSError as error:
+            raise LineamentError(f"cannot listen at {address}: {error.strerror}") from None
+        yield
+    finally:
+        control.hang_up()
+        await runner.cleanup()

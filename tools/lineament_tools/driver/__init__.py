@@ -1,0 +1,1 @@
+"""Starting a daemon and feeding it frames, for the demo, benchmarks and replays."""

@@ -1,0 +1,1 @@
+"""The pictures and reports that commands write."""
