@@ -1,148 +1,195 @@
-"""A simulated robot cell. It has a camera model of its own, and shares no geometry with the product."""
+"""A simulated robot cell: a table seen by a tilted camera with barrel distortion.
 
+It has a camera model of its own and shares no geometry with the product, so it can test calibration.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 from shapely import affinity
+from shapely.geometry.base import BaseGeometry
 
+from lineament.runtime.arrays import Floats, Grey
 from lineament_tools.simulation.camera import coverage
+
+FIELD_WIDTH_MM = 400  # The camera sees this width at its target.
+PRINCIPAL_POINT = (0.505, 0.492)  # The optical axis meets the frame at these shares of its width and height.
+BOARD_CENTRE_MM = (125, 87.5)  # The chessboard's centre lies this far from its lower left corner.
+
+# One grey level for all side walls, or those of the walls that face +x and -x.
+WallIntensity: TypeAlias = float | tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Cell:
-    """The world's z points up from the table. The camera looks at `target`, and sees 400 mm across there."""
+    """A camera above a table. World coordinates are in millimetres, and z points up from the table."""
 
-    size: tuple = (1280, 1024)
-    tilt: float = 20.0
-    barrel: float = -0.18
-    target: tuple = (450.0, -120.0)
-    distance: float = 600.0
-    roll: float = 7.0
-
-    @property
-    def focal(self):
-        return self.size[0] * self.distance / 400
+    size: tuple[int, int] = (1280, 1024)  # The frame's width and height in pixels.
+    tilt: float = 20.0  # The angle between the optical axis and the vertical, in degrees.
+    barrel: float = -0.18  # The first radial distortion coefficient. The second is its square.
+    target: tuple[float, float] = (450.0, -120.0)  # The point of the table that the camera looks at.
+    distance: float = 600.0  # The distance from the camera to the target.
+    roll: float = 7.0  # The camera's rotation about the vertical, in degrees.
 
     @property
-    def axes(self):
-        """The camera's right, down and forward, as columns."""
-        return Rotation.from_euler("xz", [180 + self.tilt, self.roll], degrees=True).as_matrix()
+    def focal_length_px(self) -> float:
+        return self.size[0] * self.distance / FIELD_WIDTH_MM
 
     @property
-    def eye(self):
-        return np.array([*self.target, 0]) - self.distance * self.axes[:, 2]
+    def axes(self) -> Floats:
+        """Return the camera's right, down and forward directions as the columns of a matrix."""
+        return np.asarray(Rotation.from_euler("xz", [180 + self.tilt, self.roll], degrees=True).as_matrix())
 
-    def project(self, points, z=0.0):
-        points = np.asarray(points, float)
-        points = np.column_stack([points, np.full(len(points), z)]) if points.shape[1] == 2 else points
-        seen = (points - self.eye) @ self.axes
-        rays = seen[:, :2] / seen[:, 2:]
+    @property
+    def eye(self) -> Floats:
+        """Return the camera's position in the world."""
+        return np.asarray(np.array([*self.target, 0]) - self.distance * self.axes[:, 2])
+
+    def project(self, points: ArrayLike, z: float = 0.0) -> NDArray[np.float64]:
+        """Return the pixels that show world points. Points with two coordinates lie at height `z`."""
+        world = np.asarray(points, float)
+        if world.shape[1] == 2:
+            world = np.column_stack([world, np.full(len(world), z)])
+        in_camera = (world - self.eye) @ self.axes
+        rays = in_camera[:, :2] / in_camera[:, 2:]
         squared = (rays**2).sum(axis=1, keepdims=True)
         rays *= 1 + self.barrel * squared + self.barrel**2 * squared**2
-        return rays * self.focal + np.array(self.size) * (0.505, 0.492)
+        return np.asarray(rays * self.focal_length_px + np.array(self.size) * PRINCIPAL_POINT)
 
-    def _paint(self, image, shape, tone, over=None):
-        """Where two edges fall on one pixel, it is exact only if the tone that is painted `over` is given."""
-        left, top = (int(edge) - 3 for edge in shape.bounds[:2])
-        right, bottom = (int(edge) + 4 for edge in shape.bounds[2:])
-        window = np.s_[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
-        share = coverage(shape, (left, top), (right - left, bottom - top))[max(-top, 0) :, max(-left, 0) :]
-        tone, over = (np.broadcast_to(each, image.shape)[window] for each in (tone, image if over is None else over))
-        image[window] += share[: tone.shape[0], : tone.shape[1]] * (tone - over)
-
-    def _faces(self, shape, height):
-        """The side walls that face the camera, the farthest first: their corners in the frame, and how they face x."""
-        rings = shapely.get_rings(shapely.orient_polygons(shapely.segmentize(shape, 2)))
-        starts, ends = np.concatenate([np.stack([ring.coords[:-1], ring.coords[1:]]) for ring in rings], axis=1)
-        outwards, sights = (ends - starts) @ (-1j, 1), (self.eye[:2] - starts) @ (1, 1j)
-        shown = [k for k in np.argsort(-abs(sights)) if (outwards[k].conj() * sights[k]).real > 1e-6]
-        corners = [self.project(at, z) for at, z in ((starts, 0), (ends, 0), (ends, height), (starts, height))]
-        return np.stack(corners, axis=1)[shown], np.cos(np.angle(outwards[shown]))
-
-    def _silhouette(self, shape, height):
-        walls = shapely.convex_hull(shapely.multipoints(self._faces(shape, height)[0]))
-        return shapely.union_all([self.seen(shape, height), *shapely.buffer(walls, 1e-4, quad_segs=1)])
-
-    def _shades(self, shape, height, wall):
-        """The tone of the wall that each pixel shows, if it shows one."""
-        if not np.ndim(wall):
-            return wall
-        shades, (faces, facings) = np.full(self.size[::-1], np.mean(wall), np.float32), self._faces(shape, height)
-        for width in (3, 1):  # first with a margin, for the pixels that a wall only touches
-            for face, tone in zip(
-                np.rint(faces * 16).astype(np.int32), np.interp(-facings, (-1, 1), wall), strict=True
-            ):
-                cv2.fillConvexPoly(cv2.polylines(shades, [face], True, tone, width, shift=4), face, tone, shift=4)
-        return shades
-
-    def _exposed(self, image, seed):
-        noise = np.random.default_rng(seed).standard_normal(image.shape, np.float32)
-        return np.rint(cv2.GaussianBlur(image, (0, 0), 0.8) + 2 * noise).clip(0, 255).astype(np.uint8)
-
-    def seen(self, shape, z):
+    def seen(self, shape: BaseGeometry, z: float) -> BaseGeometry:
+        """Return a flat shape at height `z`, projected into the frame."""
         return shapely.transform(shapely.segmentize(shape, 2), lambda points: self.project(points, z))
 
-    def picture(self, shapes, height=0.0, seed=0, ground=200, top=70, wall=110):
-        """Upright prisms, given by their outlines in the world. Two `wall` tones are those that face +x and -x."""
-        image = np.full(self.size[::-1], ground, np.float32)
+    def picture(
+        self,
+        shapes: Iterable[BaseGeometry],
+        height: float = 0.0,
+        seed: int = 0,
+        background: float = 200,
+        top: float = 70,
+        wall: WallIntensity = 110,
+    ) -> Grey:
+        """Render upright prisms from their outlines in the world. The last three arguments are grey levels."""
+        image: Floats = np.full(self.size[::-1], background, np.float32)
         for shape in shapes:
-            shades = self._shades(shape, height, wall) if height else None
+            walls = None
             if height:
-                self._paint(image, self._silhouette(shape, height), shades)
-            self._paint(image, self.seen(shape, height), top, shades)
-        return self._exposed(image, seed)
+                walls = self._wall_intensities(shape, height, wall)
+                _paint(image, self._silhouette(shape, height), walls)
+            _paint(image, self.seen(shape, height), top, walls)
+        return _expose(image, seed)
 
-    def board(self, shift=(0, 0, 0), turn=(0, 0, 0), seed=0, bend=0.0):
-        """A chessboard of 10×7 squares of 25 mm, whose centre is shifted from the target."""
-        rotation = Rotation.from_euler("xyz", turn, degrees=True)
+    def board(self, shift: ArrayLike = (0, 0, 0), turn: ArrayLike = (0, 0, 0), seed: int = 0, bend: float = 0) -> Grey:
+        """Render a chessboard of 10×7 squares of 25 mm.
 
-        def seen(points):
-            x, y = (points - (125, 87.5)).T
-            return self.project(rotation.apply(np.c_[x, y, bend * (x / 125) ** 2]) + shift + (*self.target, 0))
+        Its centre lies `shift` from the target, it is rotated by the Euler angles `turn` in degrees, and its left and
+        right ends are raised by `bend`.
+        """
+        rotation = Rotation.from_euler("xyz", np.asarray(turn, float), degrees=True)
+
+        def project_board_points(points: Floats) -> NDArray[np.float64]:
+            x, y = (points - BOARD_CENTRE_MM).T
+            bent = np.c_[x, y, bend * (x / BOARD_CENTRE_MM[0]) ** 2]
+            return self.project(rotation.apply(bent) + np.asarray(shift) + (*self.target, 0))
 
         dark = [shapely.box(x, y, x + 1, y + 1) for x in range(10) for y in range(7) if (x + y) % 2 == 0]
         squares = shapely.segmentize(affinity.scale(shapely.MultiPolygon(dark), 25, 25, origin=(0, 0)), 5)
         image = np.full(self.size[::-1], 215, np.float32)
-        self._paint(image, shapely.transform(squares, seen), 35)
-        return self._exposed(image, seed)
+        _paint(image, shapely.transform(squares, project_board_points), 35)
+        return _expose(image, seed)
 
-    def boards(self, count=10):
-        """The first lies on the table, with its lower left corner at `board_origin`."""
+    def boards(self, count: int = 10) -> list[Grey]:
+        """Render the chessboard in several poses. In the first, it lies flat on the table at `board_origin`."""
         pictures = [self.board()]
         for k in range(1, count):
             x, y = np.cos(2.4 * k), np.sin(2.4 * k)
-            turn = (self.tilt + 25 * np.cos(1.7 * k), 25 * np.sin(1.7 * k), self.roll + 8 * x)
-            pictures.append(self.board((55 * x, 55 * y, 10), turn, seed=k))
+            angles = (self.tilt + 25 * np.cos(1.7 * k), 25 * np.sin(1.7 * k), self.roll + 8 * x)
+            pictures.append(self.board((55 * x, 55 * y, 10), angles, seed=k))
         return pictures
 
     @property
-    def board_origin(self):
-        return np.subtract(self.target, (125, 87.5))
+    def board_origin(self) -> Floats:
+        """Return the world position of the lower left corner of the chessboard that lies on the table."""
+        return np.subtract(self.target, BOARD_CENTRE_MM)
 
-    def marks(self, across=3, down=3):
-        """Pixels and millimetres of points all over the table."""
-        grid = np.stack(np.meshgrid(np.linspace(-155, 155, across), np.linspace(-115, 125, down)), -1).reshape(-1, 2)
-        return self.project(grid + self.target), grid + self.target
+    def marks(self, columns: int = 3, rows: int = 3) -> tuple[Floats, Floats]:
+        """Return the pixels and the world positions of a grid of calibration points that spans the table."""
+        grid = np.stack(np.meshgrid(np.linspace(-155, 155, columns), np.linspace(-115, 125, rows)), -1).reshape(-1, 2)
+        world = grid + self.target
+        return self.project(world), world
+
+    def _visible_walls(self, shape: BaseGeometry, height: float) -> tuple[Floats, Floats]:
+        """Return the corner pixels and the normal's x of each side wall that faces the camera, the farthest first."""
+        rings = shapely.get_rings(shapely.orient_polygons(shapely.segmentize(shape, 2)))
+        starts, ends = np.concatenate([np.stack([ring.coords[:-1], ring.coords[1:]]) for ring in rings], axis=1)
+        normals = (ends - starts) @ (-1j, 1)
+        to_camera = (self.eye[:2] - starts) @ (1, 1j)
+        visible = [k for k in np.argsort(-abs(to_camera)) if (normals[k].conj() * to_camera[k]).real > 1e-6]
+        corners = [self.project(xy, z) for xy, z in ((starts, 0), (ends, 0), (ends, height), (starts, height))]
+        return np.stack(corners, axis=1)[visible], np.cos(np.angle(normals[visible]))
+
+    def _silhouette(self, shape: BaseGeometry, height: float) -> BaseGeometry:
+        """Return the region of the frame that a prism's top face and side walls fill."""
+        walls = shapely.convex_hull(shapely.multipoints(self._visible_walls(shape, height)[0]))
+        return shapely.union_all([self.seen(shape, height), *np.asarray(shapely.buffer(walls, 1e-4, quad_segs=1))])
+
+    def _wall_intensities(self, shape: BaseGeometry, height: float, wall: WallIntensity) -> Floats | float:
+        """Return the intensity of the side wall at each pixel that shows one."""
+        if not isinstance(wall, tuple):
+            return wall
+        image = np.full(self.size[::-1], np.mean(wall), np.float32)
+        corners, normal_x = self._visible_walls(shape, height)
+        quads = np.rint(corners * 16).astype(np.int32)
+        intensities = np.interp(-normal_x, (-1, 1), wall)
+        for width in (3, 1):  # The wide pass adds a margin for the pixels that a wall only touches.
+            for quad, intensity in zip(quads, intensities, strict=True):
+                cv2.polylines(image, [quad], True, intensity, width, shift=4)
+                cv2.fillConvexPoly(image, quad, intensity, shift=4)
+        return image
 
 
-def laid(shape, x, y, angle):
-    """A shape with y up, as CAD draws it, turned counter-clockwise and moved to its place in the world."""
+def _paint(image: Floats, shape: BaseGeometry, intensity: Floats | float, below: Floats | float | None = None) -> None:
+    """Paint a shape with antialiasing. A pixel with two edges is exact only if the intensity `below` is given."""
+    left, top = (int(edge) - 3 for edge in shape.bounds[:2])
+    right, bottom = (int(edge) + 4 for edge in shape.bounds[2:])
+    window = np.s_[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
+    share = coverage(shape, (left, top), (right - left, bottom - top))[max(-top, 0) :, max(-left, 0) :]
+    new = np.broadcast_to(intensity, image.shape)[window]
+    old = np.broadcast_to(image if below is None else below, image.shape)[window]
+    image[window] += share[: new.shape[0], : new.shape[1]] * (new - old)
+
+
+def _expose(image: Floats, seed: int) -> Grey:
+    """Return the image with lens blur and sensor noise, in 8 bits."""
+    noise = np.random.default_rng(seed).standard_normal(image.shape, np.float32)
+    return np.asarray(np.rint(cv2.GaussianBlur(image, (0, 0), 0.8) + 2 * noise).clip(0, 255), np.uint8)
+
+
+def laid(shape: BaseGeometry, x: float, y: float, angle: float) -> BaseGeometry:
+    """Return a shape with y up, as CAD draws it, rotated counter-clockwise and moved to a position in the world."""
     return affinity.translate(affinity.rotate(shape, angle, origin=(0, 0)), x, y)
 
 
-def write_dxf(path, shape):
-    import ezdxf
+def write_dxf(path: Path, shape: BaseGeometry) -> Path:
+    """Write a polygon as a DXF drawing in millimetres, and return the path."""
+    from ezdxf.filemanagement import new
+    from ezdxf.units import MM
 
-    drawing = ezdxf.new(units=4)
+    drawing = new(units=MM)
     for ring in shapely.get_rings(shape):
         drawing.modelspace().add_lwpolyline(ring.coords[:-1], close=True)
     drawing.saveas(path)
     return path
 
 
-def write_points(path, pixels, world):
+def write_points(path: Path, pixels: Floats, world: Floats) -> Path:
+    """Write calibration points as the CSV file that `lineament calibrate` reads, and return the path."""
     np.savetxt(path, np.c_[pixels, world], "%.4f", ",", header="x_px,y_px,x_mm,y_mm", comments="")
     return path

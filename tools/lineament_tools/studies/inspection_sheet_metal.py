@@ -1,139 +1,135 @@
-"""Good and defective sheet-metal parts in every look, taught from a DXF, found and inspected.
+"""Count the good sheet-metal parts that fail inspection and the defective ones that pass.
 
-`python -m tests.core.inspection.study 2000` counts the good parts that fail and the defects that pass.
+Each part is taught from a DXF drawing, photographed in one of the simulated finishes, found and inspected.
 """
 
 import argparse
 import tempfile
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import shapely
 from shapely import affinity
+from shapely.geometry.base import BaseGeometry
 
 from lineament import Library
+from lineament.station import Station
 from lineament_tools import simulation
+from lineament_tools.simulation.defects import add_defect
 from lineament_tools.simulation.robot_cell import write_dxf
-from lineament_tools.simulation.sheet_metal import LOOKS, Photo, photo
+from lineament_tools.simulation.sheet_metal import LOOKS, Photo, photograph_sheet_metal
 
 KINDS = ("missing_material", "extra_material", "missing_hole", "extra_hole", "shifted_hole", "hole_size")
-ACROSS_MM = 80
-PARTS = 24
+PART_SIZE_MM = 80  # Every part is about this far across.
+PARTS = 24  # The study has this many different parts.
+TOLERANCE_MM = 1.0  # Parts are inspected to this tolerance.
+TIGHT_TOLERANCE_PX = 3  # This tolerance applies instead in a tight case.
+DEFECT_DEPTH_TOLERANCES = 1.5  # A defect is this many tolerances deep.
+BURR_TOLERANCES = 0.3  # A burr, which is no defect, is at most this many tolerances high.
 
 
 @cache
-def part(index):
-    """In millimetres with y down, about the middle of its box. Every other one is a blank with screw holes."""
+def part(index: int) -> BaseGeometry:
+    """Return a part's shape in millimetres with y down, centred on its box. Even ones are blanks with screw holes."""
     if index % 2:
-        return simulation.part(index // 2, size=ACROSS_MM).shape
+        return simulation.part(index // 2, size=PART_SIZE_MM).shape
     rng = np.random.default_rng(index)
-    width, height, arm = 64, rng.uniform(36, 48), rng.uniform(14, 20)
-    cut = [(arm, arm, 99, 99), (arm, arm, width - 1.2 * arm, 99), (2 * arm, 1.4 * arm, 99, 99)][index // 2 % 3]
+    width = 64
+    height = rng.uniform(36, 48)
+    leg = rng.uniform(14, 20)
+    cut = [(leg, leg, 99, 99), (leg, leg, width - 1.2 * leg, 99), (2 * leg, 1.4 * leg, 99, 99)][index // 2 % 3]
     radius = rng.uniform(0.2, 4)
-    body = (shapely.box(0, 0, width, height) - shapely.box(*cut)).buffer(-radius).buffer(radius)
-    for x, y, length in [(arm / 2, arm / 2, 0), (arm / 2, height - arm / 2, 0), (width - arm / 2 - 9, arm / 2, 9)]:
+    body: BaseGeometry = (shapely.box(0, 0, width, height) - shapely.box(*cut)).buffer(-radius).buffer(radius)
+    for x, y, length in [(leg / 2, leg / 2, 0), (leg / 2, height - leg / 2, 0), (width - leg / 2 - 9, leg / 2, 9)]:
         body -= shapely.LineString([(x, y), (x + length, y)]).buffer(rng.uniform(1.6, 3.5))
     return affinity.translate(body, -width / 2, -height / 2)
 
 
-def spoilt(polygon, kind, depth, rng, unit=1.0):
-    """The polygon with a defect of the given depth, and the defect's place; None where the part has no room.
+@dataclass(frozen=True)
+class Case:
+    """A photograph of one good or defective part, with its ground truth."""
 
-    `unit` is a two-hundredth of the part's size.
-    """
-    holes = [shapely.Polygon(ring) for ring in polygon.interiors]
-    for _ in range(40):
-        if kind.endswith("material"):  # a half ellipse or a box on a smooth stretch, 8 to 20 units wide
-            along, half = rng.uniform(0, polygon.exterior.length), max(depth, unit * rng.uniform(4, 10))
-            first, place, last = (polygon.exterior.interpolate(along + k * (half + 3 * unit)) for k in (-1, 0, 1))
-            turn = np.degrees(np.arctan2(last.y - first.y, last.x - first.x))
-            patch = place.buffer(1, cap_style=rng.choice(["round", "square"]))
-            patch = affinity.rotate(affinity.scale(patch, half, depth), turn)
-            near = polygon.boundary & patch.buffer(4 * unit)
-            if place.distance(shapely.LineString([first, last])) < 0.7 * unit and near.length < 2 * half + 10 * unit:
-                return polygon - patch if kind == "missing_material" else polygon | patch, place
-        elif kind == "extra_hole":
-            place, radius = shapely.Point(unit * rng.uniform(-70, 70, 2)), max(depth / 2, unit * rng.uniform(3, 8))
-            slot = shapely.LineString([affinity.translate(place, side * radius) for side in (-1, 1)]).buffer(radius)
-            hole = (slot, place.buffer(radius, cap_style="square"), place.buffer(radius))[min(rng.integers(5), 2)]
-            if polygon.contains(hole.buffer(depth + unit)):
-                return polygon - hole, place
-        elif holes:
-            hole, turn = holes[rng.integers(len(holes))], rng.uniform(0, 7)
-            new = {
-                "missing_hole": shapely.Polygon(),
-                "shifted_hole": affinity.translate(hole, depth * np.cos(turn), depth * np.sin(turn)),
-                "hole_size": hole.buffer(rng.choice([-1, 1]) * depth),
-            }[kind]
-            filled = polygon | hole.buffer(0.01)
-            if kind == "missing_hole" or (new.area > 30 * unit**2 and filled.contains(new.buffer(3 * unit))):
-                return filled - new, hole.centroid
-    return None
-
-
-class Case(NamedTuple):
-    index: int  # of the part
-    look: tuple
+    index: int  # The part's number.
+    look: tuple[str, str]  # The finish and the background.
     px_per_mm: float
-    tolerance: float  # mm
+    tolerance_mm: float
     photo: Photo
-    defect: tuple  # its place in the frame; a good part's middle
+    defect: tuple[float, float]  # The defect's position in the frame, or the centre of a good part.
 
 
-def case(seed, kind=None, across=200, tight=False, look=None, size=None):
-    """The tolerance is 1 mm. A `tight` case has an exact scale, a camera that is square on, and one of 3 px."""
-    rng = np.random.default_rng([seed, KINDS.index(kind) + 1 if kind else 0, across])
-    look, scale, made = look or LOOKS[seed % len(LOOKS)], across / ACROSS_MM, None
-    tolerance = 3 / scale if tight else 1.0
+def case(
+    seed: int, kind: str | None = None, across_px: int = 200, tight: bool = False, look: tuple[str, str] | None = None
+) -> Case:
+    """Simulate a part with a defect of the given kind, or a good part.
+
+    A `tight` case has an exact scale, a camera that looks straight down, and the tight tolerance.
+    """
+    rng = np.random.default_rng([seed, KINDS.index(kind) + 1 if kind else 0, across_px])
+    look = look or LOOKS[seed % len(LOOKS)]
+    px_per_mm = across_px / PART_SIZE_MM
+    tolerance_mm = TIGHT_TOLERANCE_PX / px_per_mm if tight else TOLERANCE_MM
+    made = None
     while made is None:
-        shape = part(index := int(rng.integers(PARTS)))
-        made = spoilt(shape, kind, 1.5 * tolerance, rng, ACROSS_MM / 200) if kind else (shape, shapely.Point(0, 0))
-    taken = photo(made[0], scale, look, rng, size or (int(1.4 * across),) * 2, not tight, 0.3 * tolerance)
-    return Case(index, look, scale, tolerance, taken, taken.place(made[1].x, made[1].y))
+        index = int(rng.integers(PARTS))
+        made = add_defect(part(index), kind, DEFECT_DEPTH_TOLERANCES * tolerance_mm, rng, PART_SIZE_MM / 200)
+    shape, defect = made
+    side = int(1.4 * across_px)
+    photo = photograph_sheet_metal(shape, px_per_mm, look, rng, (side, side), not tight, BURR_TOLERANCES * tolerance_mm)
+    return Case(index, look, px_per_mm, tolerance_mm, photo, photo.place(defect.x, defect.y))
 
 
-def drawing(path, index):
+def drawing(path: Path, index: int) -> Path:
+    """Write a part's DXF drawing, in which y points up, and return the path."""
     return write_dxf(path, affinity.scale(part(index), 1, -1, origin=(0, 0)))
 
 
 @cache
-def station(folder, indices, px_per_mm, tolerance):
-    library = Library(folder / f"{hash((indices, px_per_mm, tolerance))}.db", create=True)
+def _taught_station(folder: Path, indices: tuple[int, ...], px_per_mm: float, tolerance_mm: float) -> Station:
+    """Return a station that has been taught the given parts from their drawings."""
+    library = Library(folder / f"{hash((indices, px_per_mm, tolerance_mm))}.db", create=True)
     for index in indices:
-        library.teach(str(index), drawing(folder / "part.dxf", index), px_per_mm=px_per_mm, tolerance=f"{tolerance}mm")
+        path = drawing(folder / "part.dxf", index)
+        library.teach(str(index), path, px_per_mm=px_per_mm, tolerance=f"{tolerance_mm}mm")
     return library.station()
 
 
-def outcome(folder, one, among):
-    indices = tuple(range(PARTS)) if among else (one.index,)
-    found = station(folder, indices, one.px_per_mm, one.tolerance).find(one.photo.image).detections
-    if not found:
+def _outcome(folder: Path, sample: Case, teach_all_parts: bool) -> str:
+    """Find and inspect the part, and return the heading under which the outcome is counted."""
+    indices = tuple(range(PARTS)) if teach_all_parts else (sample.index,)
+    station = _taught_station(folder, indices, sample.px_per_mm, sample.tolerance_mm)
+    detections = station.find(sample.photo.image).detections
+    if not detections:
         return "not found"
-    if [each.model for each in found] != [str(one.index)]:
-        return "misnamed or doubled" + ", as ambiguous" * all(each.ambiguous for each in found)
-    inspection = found[0].inspection
-    return "passed" if inspection.passed else "defective" if inspection.defects else "unseen"
+    if [detection.model for detection in detections] != [str(sample.index)]:
+        ambiguous = all(detection.ambiguous for detection in detections)
+        return "misnamed or doubled, as ambiguous" if ambiguous else "misnamed or doubled"
+    inspection = detections[0].inspection
+    assert inspection is not None
+    if inspection.passed:
+        return "passed"
+    return "defective" if inspection.defects else "unseen"
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("count", type=int, help="of good parts, and of defective ones")
-    parser.add_argument("--first", type=int, default=0, help="seed")
-    parser.add_argument("--across", type=int, default=200, help="px")
-    parser.add_argument("--tight", action="store_true")
-    parser.add_argument("--among", action="store_true", help="teach all parts, of which half are close siblings")
-    given, tally = parser.parse_args(), defaultdict(Counter)
+    parser.add_argument("count", type=int, help="the number of good parts, and also of defective ones")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--across", type=int, default=200, help="a part's size in pixels")
+    parser.add_argument("--tight", action="store_true", help="use an exact camera and a tolerance of 3 px")
+    parser.add_argument("--among", action="store_true", help="teach all parts, half of which are very similar")
+    arguments = parser.parse_args()
+    outcomes: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(given.first, given.first + given.count):
+        for seed in range(arguments.first, arguments.first + arguments.count):
             for kind in (None, KINDS[seed // len(LOOKS) % len(KINDS)]):
-                one = case(seed, kind, given.across, given.tight)
-                result = outcome(Path(folder), one, given.among)
-                for group in ("all", one.look[1], *([kind] if kind else [])):
-                    tally["defective" if kind else "good", group][result] += 1
-    for (truth, group), counts in sorted(tally.items()):
+                sample = case(seed, kind, arguments.across, arguments.tight)
+                outcome = _outcome(Path(folder), sample, arguments.among)
+                for group in ("all", sample.look[1], *([kind] if kind else [])):
+                    outcomes["defective" if kind else "good", group][outcome] += 1
+    for (truth, group), counts in sorted(outcomes.items()):
         print(f"{truth}, {group}: {dict(counts.most_common())}")
 
 
