@@ -10,7 +10,7 @@ import shapely
 
 from lineament import Lesson, Library, LineamentError, MatchOptions, Optics, PictureSource, Pose, SearchOptions
 from lineament.explain.diagnosis import explain
-from lineament.explain.reasons import is_mere_rim, unverified_reason
+from lineament.explain.reasons import scale_error_is_within_rim, unverified_reason
 from lineament.explain.rejections import rejection_reason
 from lineament.explain.search_trace import SearchTrace
 from lineament.files.pictures import read_picture, write_picture
@@ -29,7 +29,7 @@ def many():
 
 @pytest.fixture(scope="module")
 def part(many, library):
-    """One with no symmetry, whose mirror image is another shape."""
+    """Return a part with no symmetry, whose mirror image is another shape."""
     return next(
         one
         for one in many
@@ -99,7 +99,7 @@ def test_a_broken_part_lacks_material_where_it_is_broken(library, part):
     assert np.median(finding.outline[~finding.seen].real) < AT[0] + cut
 
 
-def test_a_look_alike_is_outdone_by_the_part(part, tmp_path):
+def test_a_look_alike_is_suppressed_by_the_part(part, tmp_path):
     library = Library(tmp_path / "two.db", create=True)
     notch = shapely.Point(part.shape.exterior.coords[0]).buffer(9)
     for name, one in (("whole", part), ("notched", replace(part, shape=part.shape - notch))):
@@ -127,7 +127,7 @@ def test_a_model_that_was_not_searched_for(library, many, part):
     assert (finding.model, causes(finding)) == (part.name, ["not_searched"])
 
 
-def test_strangers_and_bare_ground_get_no_made_up_cause(library):
+def test_unknown_objects_and_empty_background_get_no_made_up_cause(library):
     for number in range(100, 104):
         (finding,) = explain(library, shot(simulation.part(number, size=120)), at=AT).findings
         look_alike = causes(finding) in (["lacks_material"], ["extra_material"]) and finding.visible >= 0.7
@@ -135,7 +135,7 @@ def test_strangers_and_bare_ground_get_no_made_up_cause(library):
     assert causes(explain(library, np.full((200, 200), 180, np.uint8)).findings[0]) == ["no_edges"]
 
 
-def test_a_turned_part_is_told_from_its_neighbours(many, tmp_path):
+def test_a_rotated_part_is_told_from_its_neighbours(many, tmp_path):
     library = Library(tmp_path / "upright.db", create=True)
     upright = MatchOptions(angle=(-15, 15))
     library.teach_all(
@@ -147,12 +147,12 @@ def test_a_turned_part_is_told_from_its_neighbours(many, tmp_path):
     assert (finding.reasons[0].measured, finding.reasons[0].limit) == pytest.approx((90, 15), abs=1)
 
 
-def test_a_covered_part_has_too_little_evidence(library, part):
-    """Somewhere between whole and hidden, the judge must give up on it."""
+def test_an_occluded_part_has_too_little_evidence(library, part):
+    """Somewhere between whole and hidden, the verifier must reject the part."""
     left, _, right, _ = part.shape.bounds
-    cover = simulation.Part("cover", shapely.box(0, -120, 180, 120))
+    occluder = simulation.Part("occluder", shapely.box(0, -120, 180, 120))
     for share in np.arange(0.5, 0.1, -0.04):
-        over = Placed(cover, Pose(AT[0] + left + share * (right - left), AT[1]), tone=20)
+        over = Placed(occluder, Pose(AT[0] + left + share * (right - left), AT[1]), tone=20)
         image = simulation.photograph([Placed(part, Pose(*AT)), over], SIZE)
         (finding,) = explain(library, image, model=part.name).findings
         if not finding.found:
@@ -178,13 +178,13 @@ def test_the_command_tells_and_draws(library, part, run, tmp_path, monkeypatch):
     assert answer["findings"][0]["reasons"][0]["limit"] == 1.02
 
 
-def heap(many, seed):
+def pile(many, seed):
     return simulation.pile(many[seed : seed + 10], (440, 360), seed=seed, least_visible=0.35)
 
 
-def test_a_part_lost_in_a_heap_is_not_called_defective_on_a_poor_fit(library, many):
+def test_a_part_lost_in_a_pile_is_not_called_defective_on_a_poor_match(library, many):
     lost = []
-    for scene in (heap(many, seed) for seed in range(6)):
+    for scene in (pile(many, seed) for seed in range(6)):
         found = {one.model for one in library.find(scene.image).detections}
         for one in (one for one in scene.truth if one.part.name not in found):
             lost += explain(library, scene.image, model=one.part.name).findings
@@ -194,26 +194,26 @@ def test_a_part_lost_in_a_heap_is_not_called_defective_on_a_poor_fit(library, ma
 
 
 @pytest.fixture(scope="module")
-def judged(library, part):
-    """A whole part's winning fit, in which a test sets what the judge would have noted."""
-    hearing = SearchTrace(library.recogniser(), Optics(), shot(part), SearchOptions())
+def verified(library, part):
+    """Return a function that copies a whole part's accepted hypothesis and sets the verifier's measurements in it."""
+    trace = SearchTrace(library.recogniser(), Optics(), shot(part), SearchOptions())
 
-    def noting(visible=1.0, material=1, **noted):
-        (attempt,) = hearing.accepted
-        fit, header = attempt.hypothesis.copy(), attempt.header.copy()
+    def with_measurements(visible=1.0, material=1, **measurements):
+        (traced,) = trace.accepted
+        hypothesis, header = traced.hypothesis.copy(), traced.header.copy()
         header["material"] *= material
-        for key, value in noted.items():
-            fit[key] = value
-        return replace(attempt, hypothesis=fit, header=header, part=replace(attempt.part, visible=visible))
+        for key, value in measurements.items():
+            hypothesis[key] = value
+        return replace(traced, hypothesis=hypothesis, header=header, part=replace(traced.part, visible=visible))
 
-    return noting
+    return with_measurements
 
 
 WEAK = {"status": Status.TOO_LITTLE_EVIDENCE, "visible": 0.6, "evidence": 20, "threshold": 40}
 
 
 @pytest.mark.parametrize(
-    ("noted", "cause", "words"),
+    ("measurements", "cause", "words"),
     [
         (WEAK | {"overruns": 2}, "too_little_seen", "because an edge runs straight on"),
         (WEAK | {"misplaced": 0.2}, "too_little_seen", "because another 20% is near an edge"),
@@ -221,21 +221,21 @@ WEAK = {"status": Status.TOO_LITTLE_EVIDENCE, "visible": 0.6, "evidence": 20, "t
         (WEAK | {"end_support": 0.1, "evidence": 50}, "too_little_seen", "only 10% of its ends"),
         (WEAK | {"evidence": 50}, "too_little_seen", "among so many edges"),
         (WEAK | {"evidence": 50, "material": 0, "correlation": 0.3}, "unlike", "correlate by 0.30"),
-        (WEAK | {"status": Status.LACKS_MATERIAL, "absent": 50}, "too_little_seen", "40.0 is needed."),
+        (WEAK | {"status": Status.LACKS_MATERIAL, "absent": 50}, "too_little_seen", "sure of the part."),
         ({"status": Status.LACKS_MATERIAL, "absent": 9, "visible": 0.6}, "lacks_material", "glare"),
-        ({"status": Status.LACKS_MATERIAL, "absent": 9, "background_variation": 0.8}, "lacks_material", "In a heap"),
+        ({"status": Status.LACKS_MATERIAL, "absent": 9, "background_variation": 0.8}, "lacks_material", "In a pile"),
         ({"status": Status.EXTRA_MATERIAL, "end_support": 0.5}, "too_little_seen", "only 50% of its ends"),
         ({"status": Status.WRONG_POLARITY, "plain": True}, "polarity", "like a hole"),
         ({"status": Status.WRONG_POLARITY, "taught_polarity": 0.1}, "polarity", "lies on other parts"),
     ],
 )
-def test_each_of_the_judges_refusals_has_its_own_words(judged, noted, cause, words):
-    reason = rejection_reason(judged(**noted), [])
+def test_each_rejection_by_the_verifier_has_its_own_text(verified, measurements, cause, words):
+    reason = rejection_reason(verified(**measurements), [])
     assert reason.cause == cause and words in f"{reason.text} {reason.advice}"
 
 
 @pytest.mark.parametrize(
-    ("fates", "off", "cause"),
+    ("statuses", "offset", "cause"),
     [
         ([Status.PROPOSED], 0, "not_tried"),
         ([Status.PROPOSED, Status.FAILED_REFINEMENT], 0, "failed_check"),
@@ -243,15 +243,19 @@ def test_each_of_the_judges_refusals_has_its_own_words(judged, noted, cause, wor
         ([Status.PROPOSED], 50, "not_proposed"),
     ],
 )
-def test_what_became_of_a_parts_own_proposal_is_told(judged, fates, off, cause):
-    proposals = np.zeros(len(fates), PROPOSAL)
-    proposals["position"], proposals["check"], proposals["status"] = judged().hypothesis["position"] + off, 0.4, fates
-    assert unverified_reason(judged(), proposals).cause == cause
+def test_what_became_of_a_parts_own_proposal_is_told(verified, statuses, offset, cause):
+    proposals = np.zeros(len(statuses), PROPOSAL)
+    proposals["position"], proposals["check"], proposals["status"] = (
+        verified().hypothesis["position"] + offset,
+        0.4,
+        statuses,
+    )
+    assert unverified_reason(verified(), proposals).cause == cause
 
 
-def test_a_rim_accounts_for_a_little_size_but_not_for_much(judged):
+def test_a_rim_accounts_for_a_little_size_but_not_for_much(verified):
     def larger(scale, rimmed):
-        attempt = judged(rimmed=rimmed)
-        return is_mere_rim(replace(attempt, part=replace(attempt.part, scale=scale)), MatchOptions())
+        traced = verified(rimmed=rimmed)
+        return scale_error_is_within_rim(replace(traced, part=replace(traced.part, scale=scale)), MatchOptions())
 
     assert [larger(1.04, True), larger(1.04, False), larger(1.4, True)] == [True, False, False]

@@ -1,1 +1,1 @@
-"""Why a part was found or missed. `diagnosis.explain` asks, and `records` holds the answer."""
+"""Explains why a part was found or missed. `diagnosis.explain` is the entry point, and `records` holds its result."""

@@ -1,4 +1,8 @@
-"""Follows a search to where a part was lost. If it left no trace, its model is tried again with every limit lifted."""
+"""Follows a search to the stage where a part was lost.
+
+If the search holds no hypothesis for the part, its model is learnt again with relaxed limits (any angle, either face,
+either polarity and a wider scale range) and is searched for alone.
+"""
 
 from __future__ import annotations
 
@@ -26,15 +30,18 @@ from lineament.refine.hypotheses import Status
 from lineament.runtime.arrays import ComplexArray, Grey
 from lineament.verify.suppression import MAX_CLAIMED
 
-WIDEST_SCALE = 2.1  # times the taught range, each way
-MIN_VISIBLE = 0.25  # a fit with less says nothing about what lies there
-TELLING_VISIBLE, ACCEPTED_VISIBLE = 0.7, 0.55  # with every limit lifted, chance fits are better too
-FAINT = 0.5  # of the strength of the taught edges
-NEAR_MISS = 0.7  # of the evidence that was needed
-CLEAR_LEAD = 0.05  # of score, that a fit outside the limits needs over one within them
-MAX_MISSED = 8  # places that are looked into when none is named
-MAX_DRAWN = 30  # refused fits
-BARE_PX = 40  # a place with no contour this near has no edges
+SCALE_RANGE_FACTOR = 2.1  # A relaxed model's scale range is wider by this factor at each end.
+MIN_VISIBLE = 0.25  # A hypothesis with a smaller visible share says nothing about what lies there.
+CONVINCING_VISIBLE = 0.7  # A rejected hypothesis with this visible share identifies the object.
+# An accepted hypothesis outside the taught limits needs this visible share, because relaxed limits also improve chance
+# matches.
+ACCEPTED_VISIBLE = 0.55
+FAINT_SHARE = 0.5  # Edges with less than this share of the taught gradient are too faint.
+NEAR_MISS_SHARE = 0.7  # A hypothesis with this share of the evidence that it needed identifies the object.
+SCORE_MARGIN = 0.05  # A hypothesis outside the limits must score this much more than one within them.
+MAX_MISSED = 8  # When no point is given, at most this many missed objects are diagnosed.
+MAX_DRAWN = 30  # At most this many rejected hypotheses are returned for drawing.
+EDGE_RADIUS_PX = 40  # A point has no edges if no contour is this near, nor within the largest model's radius.
 _NO_LIMITS = SearchOptions()
 
 
@@ -47,209 +54,247 @@ def explain(
     options: SearchOptions = _NO_LIMITS,
     optics: Optics = AS_TAUGHT,
 ) -> Explanation:
-    """What became of `model`, of the part `at` a place, of both, or with neither of every object in the picture."""
+    """Explain what became of `model`, of the part `at` a point, of both, or with neither of every object in view."""
     height, width = image.shape
     optics.check_size(width, height)
-    place = None if at is None else complex(*at)
-    if place is not None and not box_contains((0, 0, width, height), place):
-        raise LineamentError(f"the place {place.real:g},{place.imag:g} lies outside the {width}×{height} picture")
-    inquiry = _Diagnosis(library, image, options, optics)
-    real = inquiry.real
-    proposals, refused = real.proposals(model), real.rejected(model)[:MAX_DRAWN]
+    point = None if at is None else complex(*at)
+    if point is not None and not box_contains((0, 0, width, height), point):
+        raise LineamentError(f"the place {point.real:g},{point.imag:g} lies outside the {width}×{height} picture")
+    diagnosis = _Diagnosis(library, image, options, optics)
+    trace = diagnosis.trace
+    proposals = trace.proposals(model)
+    rejected = trace.rejected(model)[:MAX_DRAWN]
     passed = (proposals["status"] != Status.FAILED_CHECK) & (proposals["check"] > 0)
     return Explanation(
-        tuple(inquiry.findings(model, place)),
-        real.contours,
-        real.raw(proposals["position"]),
-        real.raw(proposals["position"][passed]),
-        tuple(attempt.outline for attempt in refused),
-        tuple(attempt.outline for attempt in real.accepted if model in (None, attempt.part.model)),
-        real.result.stages,
+        tuple(diagnosis.findings(model, point)),
+        trace.contours,
+        trace.to_frame(proposals["position"]),
+        trace.to_frame(proposals["position"][passed]),
+        tuple(traced.outline for traced in rejected),
+        tuple(traced.outline for traced in trace.accepted if model in (None, traced.part.model)),
+        trace.result.stages,
     )
 
 
 class _Diagnosis:
+    """Runs the user's search on one picture, and then further searches to find out why parts were missed."""
+
     def __init__(self, library: Library, image: Grey, options: SearchOptions, optics: Optics) -> None:
         self._library, self._image, self._options, self._optics = library, image, options, optics
-        self.real = SearchTrace(library.station(optics).recogniser, optics, image, options)
-        self._lessons: dict[str, tuple[Lesson, Model]] = {}
+        self.trace = SearchTrace(library.station(optics).recogniser, optics, image, options)
+        self._relaxed_models: dict[str, tuple[Lesson, Model]] = {}
 
-    def findings(self, model: str | None, place: complex | None) -> list[Finding]:
-        won = [
+    def findings(self, model: str | None, point: complex | None) -> list[Finding]:
+        """Return a finding for each found or missed part that matches the model and the point. None means any."""
+        found = [
             finding
-            for attempt, finding in self._winners()
-            if model in (None, attempt.part.model) and attempt.contains(place)
+            for traced, finding in self._accepted_findings()
+            if model in (None, traced.part.model) and traced.contains(point)
         ]
-        if won and place is not None:  # a part that lies under it may be the one that is meant
-            under = [] if model else [*filter(_is_telling, self._notable(None, place))][:1]
-            return won + [_finding(each, rejection_reason(each, self.real.accepted)) for each in under]
-        if place is not None or (model and not won):
-            return [self._missed(model, place)]
+        if found and point is not None:  # The user may mean a part that lies under the one that was found.
+            under = [] if model else [*filter(_is_convincing, self._notable_rejections(None, point))][:1]
+            return found + [_finding(each, rejection_reason(each, self.trace.accepted)) for each in under]
+        if point is not None or (model and not found):
+            return [self._diagnose_miss(model, point)]
         missed: list[Finding] = []
-        for spot in self._open_places(model):
-            if len(missed) < MAX_MISSED and not any(_spans(earlier.outline, spot) for earlier in missed):
-                missed.append(self._missed(model, spot))
-        if model:  # other objects are no news
+        for position in self._unexplained_positions(model):
+            if len(missed) < MAX_MISSED and not any(_bounds_contain(earlier.outline, position) for earlier in missed):
+                missed.append(self._diagnose_miss(model, position))
+        if model:  # Objects that do not resemble the named model are of no interest.
             missed = [each for each in missed if (each.visible or 0) >= NOTABLE_VISIBLE]
-        return won + missed or [self._missed(None, None)]
+        return found + missed or [self._diagnose_miss(None, None)]
 
-    def _winners(self) -> Iterator[tuple[TracedHypothesis, Finding]]:
+    def _accepted_findings(self) -> Iterator[tuple[TracedHypothesis, Finding]]:
+        """Yield each accepted hypothesis, best first, with a finding that says whether a search option hid it."""
         rank = 0
-        for attempt in sorted(self.real.accepted, key=lambda each: -each.part.score):
-            held = tuple(reasons.withheld(attempt, rank, self._options))
-            rank += all(reason.cause == "max_detections" for reason in held)
-            yield attempt, _finding(attempt, *held)
+        for traced in sorted(self.trace.accepted, key=lambda each: -each.part.score):
+            filtered_by = tuple(reasons.filter_reasons(traced, rank, self._options))
+            rank += all(reason.cause == "max_detections" for reason in filtered_by)
+            yield traced, _finding(traced, *filtered_by)
 
-    def _is_free(self, attempt: TracedHypothesis, model: str | None) -> bool:
-        """Whether no better winner has its edges. A named model may share them with other models."""
-        better = (each for each in self.real.accepted if each.part.score > attempt.part.score - CLEAR_LEAD)
+    def _has_own_edges(self, traced: TracedHypothesis, model: str | None) -> bool:
+        """Return whether no better accepted part owns the edges. A named model may share them with other models."""
+        better = (each for each in self.trace.accepted if each.part.score > traced.part.score - SCORE_MARGIN)
         others = (each for each in better if model in (None, each.part.model))
-        return sum(map(attempt.share_on, others)) < MAX_CLAIMED
+        return sum(map(traced.edge_overlap, others)) < MAX_CLAIMED
 
-    def _notable(self, model: str | None, place: complex | None) -> list[TracedHypothesis]:
-        refused = self.real.rejected(model, place)
-        return [each for each in refused if each.part.visible >= NOTABLE_VISIBLE and self._is_free(each, None)]
+    def _notable_rejections(self, model: str | None, point: complex | None) -> list[TracedHypothesis]:
+        """Return the rejected hypotheses that are largely visible and whose edges no accepted part owns."""
+        rejected = self.trace.rejected(model, point)
+        return [each for each in rejected if each.part.visible >= NOTABLE_VISIBLE and self._has_own_edges(each, None)]
 
-    def _open_places(self, model: str | None) -> list[complex]:
-        unknown = [box_centre(each.box) for each in self.real.result.unknown]
-        return [*unknown, *(each.centre for each in self._notable(model, None))]
+    def _unexplained_positions(self, model: str | None) -> list[complex]:
+        """Return the centres of the unknown objects and of the notable rejected hypotheses."""
+        unknown = [box_centre(each.box) for each in self.trace.result.unknown]
+        return [*unknown, *(each.centre for each in self._notable_rejections(model, None))]
 
-    def _missed(self, model: str | None, place: complex | None) -> Finding:
-        if model and not self._loosened(model)[1].findable:
-            return Finding(model, place, (reasons.UNFINDABLE,))
-        refused = (each for each in self.real.rejected(model, place) if each.part.visible >= MIN_VISIBLE)
-        real = next((each for each in refused if self._is_free(each, model)), None)
-        names = [model] if model else candidate_models(self.real.recogniser, self._image, place, self._room(place))
-        names = list(dict.fromkeys(names + ([real.part.model] if real else [])))
-        for loose, faint in self._second_searches(names, model, place):
-            if loose and (real is None or loose.part.score > real.part.score + CLEAR_LEAD):
-                return _finding(loose, *self._kept_out(loose, faint))
-        if real and (model or _is_telling(real)):
-            return _finding(real, rejection_reason(real, self.real.accepted))
-        if real:
-            return replace(_finding(real, nearest_model_reason(real, self.real.accepted)), model=None)
-        contours = self.real.contours
-        if not (len(contours) if place is None else (np.abs(contours - place) < self._reach()).any()):
-            return Finding(model, place, (reasons.NO_EDGES,))
-        return Finding(model, place, (reasons.NOT_THERE if model else reasons.UNTAUGHT,))
+    def _diagnose_miss(self, model: str | None, point: complex | None) -> Finding:
+        """Return the finding that says why no part was reported for this model and point."""
+        if model and not self._relaxed_model(model)[1].findable:
+            return Finding(model, point, (reasons.UNFINDABLE,))
+        rejected = (each for each in self.trace.rejected(model, point) if each.part.visible >= MIN_VISIBLE)
+        best_rejected = next((each for each in rejected if self._has_own_edges(each, model)), None)
+        names = (
+            [model] if model else candidate_models(self.trace.recogniser, self._image, point, self._crop_radius(point))
+        )
+        names = list(dict.fromkeys(names + ([best_rejected.part.model] if best_rejected else [])))
+        for relaxed, faint in self._further_searches(names, model, point):
+            if relaxed and (best_rejected is None or relaxed.part.score > best_rejected.part.score + SCORE_MARGIN):
+                return _finding(relaxed, *self._reasons_for_miss(relaxed, faint))
+        if best_rejected and (model or _is_convincing(best_rejected)):
+            return _finding(best_rejected, rejection_reason(best_rejected, self.trace.accepted))
+        if best_rejected:
+            return replace(
+                _finding(best_rejected, nearest_model_reason(best_rejected, self.trace.accepted)), model=None
+            )
+        contours = self.trace.contours
+        if not (len(contours) if point is None else (np.abs(contours - point) < self._edge_radius()).any()):
+            return Finding(model, point, (reasons.NO_EDGES,))
+        return Finding(model, point, (reasons.NOT_THERE if model else reasons.UNTAUGHT,))
 
-    def _kept_out(self, loose: TracedHypothesis, faint: bool) -> list[Reason]:
-        """Why the real search did not come to a fit that the loosened one did."""
-        name, options = loose.part.model, self._options
-        found = [reasons.NOT_SEARCHED] if options.models and name not in options.models else []
-        taught = self._loosened(name)[0].options
-        for reason in reasons.outside_options(loose, taught):
-            found.append(reasons.RIM if reason.cause == "scale" and reasons.is_mere_rim(loose, taught) else reason)
+    def _reasons_for_miss(self, relaxed: TracedHypothesis, faint: bool) -> list[Reason]:
+        """Return why the user's search did not accept a hypothesis that a relaxed search found."""
+        name, options = relaxed.part.model, self._options
+        why = [reasons.NOT_SEARCHED] if options.models and name not in options.models else []
+        taught = self._relaxed_model(name)[0].options
+        for reason in reasons.outside_options(relaxed, taught):
+            why.append(
+                reasons.RIM
+                if reason.cause == "scale" and reasons.scale_error_is_within_rim(relaxed, taught)
+                else reason
+            )
         if faint:
-            found += self._faintness(loose)
-        found += reasons.withheld(loose, 0, SearchOptions(region=options.region))
-        if found:
-            return found
-        if sum(map(loose.share_on, self.real.accepted)) >= MAX_CLAIMED:
-            return [suppression_reason(loose, self.real.accepted)]
-        if loose.status != Status.ACCEPTED:
-            return [rejection_reason(loose, self.real.accepted)]
-        if not self.real.result.complete:
+            why += self._faintness(relaxed)
+        why += reasons.filter_reasons(relaxed, 0, SearchOptions(region=options.region))
+        if why:
+            return why
+        if sum(map(relaxed.edge_overlap, self.trace.accepted)) >= MAX_CLAIMED:
+            return [suppression_reason(relaxed, self.trace.accepted)]
+        if relaxed.status != Status.ACCEPTED:
+            return [rejection_reason(relaxed, self.trace.accepted)]
+        if not self.trace.result.complete:
             return [reasons.CUT_SHORT]
-        return [reasons.unverified_reason(loose, self.real.proposals(name))]
+        return [reasons.unverified_reason(relaxed, self.trace.proposals(name))]
 
-    def _second_searches(
-        self, names: Sequence[str], model: str | None, place: complex | None
+    def _further_searches(
+        self, names: Sequence[str], model: str | None, point: complex | None
     ) -> Iterator[tuple[TracedHypothesis | None, bool]]:
-        """The best fit of each, and whether it needed fainter edges."""
+        """Yield the best hypothesis of each further search, and whether that search used a lower edge threshold."""
         for faint in (False, True):
-            yield self._best_loosened(names, model, place, faint), faint
-        for name in names:  # in a heap, lifted limits bring so many more proposals that they can hide the part
+            yield self._best_relaxed(names, model, point, faint), faint
+        # In a pile, relaxed limits bring so many proposals that they can hide the part, so it is tried as taught too.
+        for name in names:
             alone = SearchOptions(models=frozenset([name]))
-            won = SearchTrace(
-                self.real.recogniser, self._optics, self._image, alone, self.real.search.evidence_threshold
+            accepted = SearchTrace(
+                self.trace.recogniser, self._optics, self._image, alone, self.trace.search.evidence_threshold
             ).accepted
-            yield next((each for each in won if each.contains(place) and self._is_free(each, model)), None), False
+            yield (
+                next((each for each in accepted if each.contains(point) and self._has_own_edges(each, model)), None),
+                False,
+            )
 
-    def _best_loosened(
-        self, names: Sequence[str], model: str | None, place: complex | None, faint: bool
+    def _best_relaxed(
+        self, names: Sequence[str], model: str | None, point: complex | None, faint: bool
     ) -> TracedHypothesis | None:
-        models = [self._loosened(name)[1] for name in names]
+        """Search with the named models' limits relaxed, and return the best hypothesis that is not chance."""
+        models = [self._relaxed_model(name)[1] for name in names]
         if faint:
             models = [replace(each, header=each.header.copy()) for each in models]
             for each in models:
                 each.header["threshold"] /= FAINT_GAIN
-        recogniser = Recogniser(models, self.real.recogniser.plane)
-        region = None if place is None else _around(place, max(recogniser.largest_radius, 1))
-        hearing = SearchTrace(
-            recogniser, self._optics, self._image, SearchOptions(region=region), self.real.search.evidence_threshold
+        recogniser = Recogniser(models, self.trace.recogniser.plane)
+        region = None if point is None else _box_around(point, max(recogniser.largest_radius, 1))
+        trace = SearchTrace(
+            recogniser, self._optics, self._image, SearchOptions(region=region), self.trace.search.evidence_threshold
         )
 
-        def merit(attempt: TracedHypothesis) -> float:
-            """0 for a fit that could be chance. Each limit that it breaks gives chance more room, and so costs."""
-            broken = reasons.outside_options(attempt, self._loosened(attempt.part.model)[0].options)
-            causes, part = [reason.cause for reason in broken], attempt.part
-            least = TELLING_VISIBLE
-            if attempt.status == Status.ACCEPTED and "scale" not in causes:
-                least = ACCEPTED_VISIBLE if causes or faint else 0.0
-            telling = max(part.visible, part.score) >= least + CLEAR_LEAD * max(len(causes) + faint - 1, 0)
-            if not telling or (attempt.status == Status.SUPPRESSED and not causes) or not self._is_free(attempt, model):
+        def merit(traced: TracedHypothesis) -> float:
+            """Return the score less a penalty for each broken limit, or 0 for a hypothesis that could be chance."""
+            broken = reasons.outside_options(traced, self._relaxed_model(traced.part.model)[0].options)
+            causes = [reason.cause for reason in broken]
+            part = traced.part
+            min_visible = CONVINCING_VISIBLE
+            if traced.status == Status.ACCEPTED and "scale" not in causes:
+                min_visible = ACCEPTED_VISIBLE if causes or faint else 0.0
+            convincing = max(part.visible, part.score) >= min_visible + SCORE_MARGIN * max(len(causes) + faint - 1, 0)
+            if (
+                not convincing
+                or (traced.status == Status.SUPPRESSED and not causes)
+                or not self._has_own_edges(traced, model)
+            ):
                 return 0.0
-            return part.score - CLEAR_LEAD * len(causes)
+            return part.score - SCORE_MARGIN * len(causes)
 
-        attempts = [*(each for each in hearing.accepted if each.contains(place)), *hearing.rejected(None, place)]
-        best = max(attempts, key=merit, default=None)
+        candidates = [*(each for each in trace.accepted if each.contains(point)), *trace.rejected(None, point)]
+        best = max(candidates, key=merit, default=None)
         return best if best and merit(best) > 0 else None
 
-    def _loosened(self, name: str) -> tuple[Lesson, Model]:
-        if name not in self._lessons:
+    def _relaxed_model(self, name: str) -> tuple[Lesson, Model]:
+        """Return a model's lesson, and the model learnt again with relaxed limits. Both are cached."""
+        if name not in self._relaxed_models:
             lesson = self._library.lesson(name)
-            (least, most), sample = lesson.options.scale, lesson.sample(self._optics)
-            scale = max(least / WIDEST_SCALE, SCALE_LIMITS[0]), min(most * WIDEST_SCALE, SCALE_LIMITS[1])
-            lifted = replace(lesson.options, angle=FULL_TURN_DEG, scale=scale, polarity="any", flip=True)
-            model = learn(name, sample.picture, origin=sample.origin, mask=sample.mask, options=lifted)
-            self._lessons[name] = lesson, model
-        return self._lessons[name]
+            min_scale, max_scale = lesson.options.scale
+            sample = lesson.sample(self._optics)
+            scale = (
+                max(min_scale / SCALE_RANGE_FACTOR, SCALE_LIMITS[0]),
+                min(max_scale * SCALE_RANGE_FACTOR, SCALE_LIMITS[1]),
+            )
+            relaxed = replace(lesson.options, angle=FULL_TURN_DEG, scale=scale, polarity="any", flip=True)
+            model = learn(name, sample.picture, origin=sample.origin, mask=sample.mask, options=relaxed)
+            self._relaxed_models[name] = lesson, model
+        return self._relaxed_models[name]
 
-    def _faintness(self, attempt: TracedHypothesis) -> list[Reason]:
-        lesson, model = self._loosened(attempt.part.model)
-        level, taught = attempt.header["work_level"], model.outline()[:, :2] @ (1, 1j) + complex(*model.origin)
-        here = _edge_strength(self._image, attempt.outline[attempt.seen], level)
-        then = _edge_strength(lesson.sample(self._optics).picture, taught, level)
-        return [reasons.too_faint(here, then)] if here < FAINT * then else []
+    def _faintness(self, traced: TracedHypothesis) -> list[Reason]:
+        """Return the reason "faint" if the matched edges are much weaker than the taught ones, or else nothing."""
+        lesson, model = self._relaxed_model(traced.part.model)
+        level = traced.header["work_level"]
+        taught_points = model.outline()[:, :2] @ (1, 1j) + complex(*model.origin)
+        strength = _edge_strength(self._image, traced.outline[traced.seen], level)
+        taught_strength = _edge_strength(lesson.sample(self._optics).picture, taught_points, level)
+        return [reasons.too_faint(strength, taught_strength)] if strength < FAINT_SHARE * taught_strength else []
 
-    def _reach(self) -> float:
-        return max(self.real.recogniser.largest_radius, BARE_PX)
+    def _edge_radius(self) -> float:
+        """Return how far from a point the edges of a part there could lie, in pixels."""
+        return max(self.trace.recogniser.largest_radius, EDGE_RADIUS_PX)
 
-    def _room(self, place: complex | None) -> float:
-        """How far from a place the unknown object there reaches, or failing that the largest model could."""
-        for box in (each.box for each in self.real.result.unknown):
-            if place is not None and box_contains(box, place):
-                off = place - box_centre(box)
-                return max(abs(off.real) + box[2] / 2, abs(off.imag) + box[3] / 2) + BARE_PX / 2
-        return 2 * self._reach()
-
-
-def _finding(attempt: TracedHypothesis, *why: Reason) -> Finding:
-    part = attempt.part
-    return Finding(part.model, attempt.centre, why, part.score, part.visible, attempt.outline, attempt.seen)
+    def _crop_radius(self, point: complex | None) -> float:
+        """Return how far the unknown object at a point extends from it, or else how far the largest model could."""
+        for box in (each.box for each in self.trace.result.unknown):
+            if point is not None and box_contains(box, point):
+                offset = point - box_centre(box)
+                return max(abs(offset.real) + box[2] / 2, abs(offset.imag) + box[3] / 2) + EDGE_RADIUS_PX / 2
+        return 2 * self._edge_radius()
 
 
-def _is_telling(attempt: TracedHypothesis) -> bool:
-    """Whether a refused fit is good enough to put a name to the object."""
-    hypothesis = attempt.hypothesis
+def _finding(traced: TracedHypothesis, *why: Reason) -> Finding:
+    """Return the finding for a hypothesis with these reasons."""
+    part = traced.part
+    return Finding(part.model, traced.centre, why, part.score, part.visible, traced.outline, traced.seen)
+
+
+def _is_convincing(traced: TracedHypothesis) -> bool:
+    """Return whether a rejected hypothesis is good enough to identify the object."""
+    hypothesis = traced.hypothesis
     near_miss = (
-        attempt.status == Status.TOO_LITTLE_EVIDENCE and hypothesis["evidence"] > NEAR_MISS * hypothesis["threshold"]
+        traced.status == Status.TOO_LITTLE_EVIDENCE
+        and hypothesis["evidence"] > NEAR_MISS_SHARE * hypothesis["threshold"]
     )
-    return bool(near_miss or attempt.part.visible >= TELLING_VISIBLE)
+    return bool(near_miss or traced.part.visible >= CONVINCING_VISIBLE)
 
 
-def _around(place: complex, reach: float) -> Box:
-    return round(place.real - reach), round(place.imag - reach), round(2 * reach), round(2 * reach)
+def _box_around(point: complex, radius: float) -> Box:
+    """Return the square box that extends a radius from a point."""
+    return round(point.real - radius), round(point.imag - radius), round(2 * radius), round(2 * radius)
 
 
-def _spans(outline: ComplexArray, place: complex) -> bool:
+def _bounds_contain(outline: ComplexArray, point: complex) -> bool:
+    """Return whether an outline's bounding box contains a point."""
     xs, ys = outline.real, outline.imag
-    return len(outline) > 0 and bool(xs.min() <= place.real <= xs.max() and ys.min() <= place.imag <= ys.max())
+    return len(outline) > 0 and bool(xs.min() <= point.real <= xs.max() and ys.min() <= point.imag <= ys.max())
 
 
 def _edge_strength(picture: Grey, positions: ComplexArray, level: int) -> float:
-    """The median gradient at the places, in grey levels a pixel of that pyramid level."""
+    """Return the median gradient at the positions, in grey levels per pixel of that pyramid level."""
     greys = picture.astype(np.float32)
     for _ in range(level):
         greys = np.asarray(cv2.pyrDown(greys), np.float32)

@@ -1,4 +1,4 @@
-"""One finished search, with every fit that it tried laid out in the raw frame."""
+"""The trace of one finished search: every hypothesis that it tried, with its outline in the raw frame."""
 
 from __future__ import annotations
 
@@ -19,44 +19,44 @@ from lineament.runtime.arrays import ComplexArray, Flags, Grey, Row, Table
 from lineament.verify.detections import detections_of
 from lineament.verify.edge_ownership import SAME_EDGE_PX, SAME_RIM_PX
 
-BESIDE_PX = 6.0  # a place this near to a part's hull still means that part
-MAX_HYPOTHESES = 200  # the best of a search's refused fits that are looked at
+HULL_MARGIN_PX = 6.0  # A point this near to a part's convex hull still refers to that part.
+MAX_HYPOTHESES = 200  # Only this many of a search's best rejected hypotheses are examined.
 
 
 @dataclass(frozen=True, eq=False)
 class TracedHypothesis:
-    """A judged fit."""
+    """A verified hypothesis, with its centre and outline in the raw frame."""
 
     hypothesis: Row
     header: Row
-    part: Detection  # in the plane
+    part: Detection  # Its pose is in the rectified plane.
     centre: complex
     outline: ComplexArray
-    seen: Flags
+    seen: Flags  # These flags mark the outline's points that matched an edge.
 
     @property
     def status(self) -> Status:
         return Status(self.hypothesis["status"])
 
-    def contains(self, place: complex | None) -> bool:
-        """None stands for anywhere."""
-        if place is None:
+    def contains(self, point: complex | None) -> bool:
+        """Return whether a point lies within or near the outline's convex hull. None stands for anywhere."""
+        if point is None:
             return True
         hull = cv2.convexHull(self.outline.astype(np.complex64).view(np.float32).reshape(-1, 2))
-        return cv2.pointPolygonTest(hull, (place.real, place.imag), True) > -BESIDE_PX
+        return cv2.pointPolygonTest(hull, (point.real, point.imag), True) > -HULL_MARGIN_PX
 
-    def share_on(self, other: TracedHypothesis) -> float:
-        """The share of its seen points that lie on edges which the other has seen."""
+    def edge_overlap(self, other: TracedHypothesis) -> float:
+        """Return the share of the matched points that lie on edges which the other hypothesis also matched."""
         mine, theirs = self.outline[self.seen], other.outline[other.seen]
         apart = abs(self.centre - other.centre) > self.radius + other.radius
         if apart or not len(mine) or not len(theirs):
             return 0.0
-        reach = other.header["spacing"] * other.part.scale / 2 + max(self.same_edge_px, other.same_edge_px)
-        return float((np.abs(mine[:, None] - theirs).min(axis=1) < reach).mean())
+        tolerance = other.header["spacing"] * other.part.scale / 2 + max(self.same_edge_px, other.same_edge_px)
+        return float((np.abs(mine[:, None] - theirs).min(axis=1) < tolerance).mean())
 
     @property
     def same_edge_px(self) -> float:
-        """How far from its outline an edge is still its own."""
+        """The distance from the outline within which an edge still belongs to this hypothesis."""
         return (SAME_RIM_PX if self.hypothesis["rimmed"] else SAME_EDGE_PX) * 2.0 ** int(self.header["work_level"])
 
     @property
@@ -65,6 +65,8 @@ class TracedHypothesis:
 
 
 class SearchTrace:
+    """Runs one search and keeps its contours, proposals and hypotheses for inspection."""
+
     def __init__(
         self,
         recogniser: Recogniser,
@@ -73,31 +75,31 @@ class SearchTrace:
         options: SearchOptions,
         threshold: float | None = None,
     ) -> None:
-        """`bar` is the evidence to ask for, where a few models stand in for a whole library."""
+        """Run the search. `threshold` sets the evidence needed, where a few models stand in for a whole library."""
         self.recogniser, self._rectifier = recogniser, optics.rectifier
         self.search = search = recogniser.start_search(image, options)
         search.evidence_threshold = threshold or search.evidence_threshold
         self.result = recogniser.run(search)
-        self.accepted = list(self._attempts(*search.accepted))
+        self.accepted = list(self._traced(*search.accepted))
 
-    def raw(self, positions: ComplexArray) -> ComplexArray:
+    def to_frame(self, positions: ComplexArray) -> ComplexArray:
+        """Map positions from the rectified plane to the raw frame."""
         positions = np.asarray(positions, complex)
         return self._rectifier.to_frame(positions) if self._rectifier and len(positions) else positions
 
-    def rejected(self, model: str | None = None, place: complex | None = None) -> list[TracedHypothesis]:
-        """The best fits that were judged and did not win, best first."""
+    def rejected(self, model: str | None = None, point: complex | None = None) -> list[TracedHypothesis]:
+        """Return the best hypotheses that were verified and rejected, best first."""
         hypotheses = self.search.hypotheses
-        judged = (hypotheses["status"] > Status.DUPLICATE) & (hypotheses["status"] < Status.ACCEPTED)
-        numbers = np.flatnonzero(judged & self._near(hypotheses, model, place))
-        numbers = numbers[np.argsort(-hypotheses["score"][numbers], kind="stable")[:MAX_HYPOTHESES]]
+        rejected = (hypotheses["status"] > Status.DUPLICATE) & (hypotheses["status"] < Status.ACCEPTED)
+        rows = np.flatnonzero(rejected & self._select(hypotheses, model, point))
+        rows = rows[np.argsort(-hypotheses["score"][rows], kind="stable")[:MAX_HYPOTHESES]]
         return [
-            each
-            for each in self._attempts(hypotheses[numbers], self.search.table.support[numbers])
-            if each.contains(place)
+            each for each in self._traced(hypotheses[rows], self.search.table.support[rows]) if each.contains(point)
         ]
 
     def proposals(self, model: str | None = None) -> Table:
-        return self._proposals[self._near(self._proposals, model, None)]
+        """Return the proposals of one model, or of all."""
+        return self._proposals[self._select(self._proposals, model, None)]
 
     @cached_property
     def _proposals(self) -> Table:
@@ -106,32 +108,32 @@ class SearchTrace:
 
     @cached_property
     def contours(self) -> ComplexArray:
-        """Of every level that was traced."""
+        """The contour points of every pyramid level that was traced."""
         traced = (each.points["position"] * 2**level for level, each in self.search.pattern.traced.items())
-        return self.raw(np.concatenate([np.zeros(0, complex), *traced]))
+        return self.to_frame(np.concatenate([np.zeros(0, complex), *traced]))
 
-    def _near(self, hypotheses: Table, model: str | None, place: complex | None) -> Flags:
-        chosen = (
-            np.ones(len(hypotheses), bool) if model is None else hypotheses["model"] == self.recogniser.number_of(model)
-        )
-        if place is not None:
-            reach = (
-                self.recogniser.bank.models["radius"][hypotheses["model"]] * np.abs(hypotheses["rotation"]) + BESIDE_PX
-            )
-            chosen &= np.abs(self.raw(hypotheses["position"]) - place) < reach
+    def _select(self, hypotheses: Table, model: str | None, point: complex | None) -> Flags:
+        """Return which hypotheses belong to the model and could cover the point. None means any."""
+        chosen = np.ones(len(hypotheses), bool)
+        if model is not None:
+            chosen &= hypotheses["model"] == self.recogniser.number_of(model)
+        if point is not None:
+            radii = self.recogniser.bank.models["radius"][hypotheses["model"]] * np.abs(hypotheses["rotation"])
+            chosen &= np.abs(self.to_frame(hypotheses["position"]) - point) < radii + HULL_MARGIN_PX
         return chosen
 
-    def _attempts(self, hypotheses: Table, support: Grey) -> Iterator[TracedHypothesis]:
+    def _traced(self, hypotheses: Table, support: Grey) -> Iterator[TracedHypothesis]:
+        """Yield each hypothesis with its outline in the raw frame and the points of it that matched."""
         bank = self.recogniser.bank
-        for hypothesis, borne, part in zip(
+        for hypothesis, point_support, part in zip(
             hypotheses, support, detections_of(bank.models, self.recogniser.labels, hypotheses), strict=True
         ):
             header = bank.models[hypothesis["model"]]
             offsets = outline_of(header, bank.points)[:, :2] @ (1, 1j) + header["origin"]
-            positions = self.raw(
+            positions = self.to_frame(
                 hypothesis["position"]
                 + hypothesis["rotation"] * np.append(-offsets.conj() if part.flipped else offsets, 0)
             )
             yield TracedHypothesis(
-                hypothesis, header, part, complex(positions[-1]), positions[:-1], borne[: len(offsets)] > 0
+                hypothesis, header, part, complex(positions[-1]), positions[:-1], point_support[: len(offsets)] > 0
             )
