@@ -1,4 +1,4 @@
-"""From a camera's pixels to millimetres on the work plane.
+"""Calibration maps a camera's pixels to millimetres on the work plane.
 
-`board` and `points` fit a `Calibration`, `file` keeps it, and `rectifier` is the plane in which parts are then matched.
+`board` and `points` fit a `Calibration`, `file` stores it, and `rectifier` defines the plane where parts are matched.
 """

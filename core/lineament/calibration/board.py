@@ -1,4 +1,7 @@
-"""A chessboard or ChArUco board: its print, its corners in a picture, and the lens and work plane that they show."""
+"""Calibration from a chessboard or ChArUco board: printing it, finding its corners, and fitting the lens and plane.
+
+The lens is fitted by OpenCV's `calibrateCamera`, which is based on Zhang's method (2000).
+"""
 
 from __future__ import annotations
 
@@ -12,28 +15,30 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from lineament.calibration.camera import Calibration, posed
+from lineament.calibration.camera import Calibration, calibration_from_pose
 from lineament.calibration.fit import MAX_RMS_PX, CalibrationFit, Residual, as_xy, coverage_warnings, rms
 from lineament.calibration.lens import Lens
 from lineament.calibration.points import fit_points
 from lineament.errors import LineamentError
 from lineament.runtime.arrays import ComplexArray, Grey
 
-SQUARES_RANGE = (4, 40)  # along a side
-MIN_CORNERS = 12
-MIN_PICTURES = 3
-MIN_TILT_DEG = 10.0  # between two of the boards; parallel ones leave the focal length open
-MAX_FOCAL_DOUBT = 0.02  # its standard deviation, as a share of it
-STRAY_FACTOR, STRAY_PX = 3.0, 0.3  # a picture disagrees when it fits this much worse than the median, and than this
-MARGIN_MM = 10.0
-MARKER_SHARE = 0.75  # of a square
+SQUARES_RANGE = (4, 40)  # A board has this many squares along each side.
+MIN_CORNERS = 12  # A picture of a ChArUco board must show this many corners.
+MIN_PICTURES = 3  # A lens is fitted from at least this many pictures.
+MIN_TILT_DEG = 10.0  # Two of the boards must differ by this tilt. Parallel ones do not determine the focal length.
+MAX_FOCAL_UNCERTAINTY = 0.02  # The focal length's standard deviation may be at most this share of it.
+OUTLIER_FACTOR = 3.0  # A picture whose RMS residual is this many times the median is an outlier.
+MIN_OUTLIER_PX = 0.3  # A picture with a smaller RMS residual is never an outlier.
+MARGIN_MM = 10.0  # A printed board has about this much white margin.
+MARKER_SHARE = 0.75  # By default, a marker's side is this share of a square's.
 _PRINTED_SQUARE_PX = 280
-_SEARCH_SIDE_PX = 1600  # a larger picture is searched at a reduced size
-_PLAINER_LENSES = (0, cv2.CALIB_FIX_K3, cv2.CALIB_FIX_K3 | cv2.CALIB_FIX_K2)
+_SEARCH_SIDE_PX = 1600  # A larger picture is searched at a reduced size.
+# These lens models have three, two and one radial terms, and are tried in turn.
+_LENS_MODEL_FLAGS = (0, cv2.CALIB_FIX_K3, cv2.CALIB_FIX_K3 | cv2.CALIB_FIX_K2)
 
 
 class Corners(NamedTuple):
-    """Of one picture. Millimetres run right and up from the board's lower left corner."""
+    """The board's corners in one picture. Millimetres run right and up from the board's lower left corner."""
 
     pixels: ComplexArray
     world: ComplexArray
@@ -42,9 +47,11 @@ class Corners(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Board:
-    squares: tuple[int, int] = (10, 7)  # across and down
+    """A chessboard or ChArUco calibration board."""
+
+    squares: tuple[int, int] = (10, 7)  # The squares are counted across and down.
     square_mm: float = 25.0
-    dictionary: str | None = None  # of a ChArUco board's markers, such as 5x5_1000; None for a chessboard
+    dictionary: str | None = None  # This names a ChArUco board's markers, such as 5x5_1000. None is a chessboard.
     marker_mm: float | None = None
 
     def __post_init__(self) -> None:
@@ -60,6 +67,7 @@ class Board:
         return MARKER_SHARE if self.marker_mm is None else self.marker_mm / self.square_mm
 
     def _charuco(self) -> cv2.aruco.CharucoBoard:
+        """Return OpenCV's ChArUco board, and refuse a dictionary that is unknown or too small."""
         code = getattr(cv2.aruco, "DICT_" + str(self.dictionary).upper().removeprefix("DICT_"), None)
         if code is None:
             raise LineamentError(f"{self.dictionary!r} is no ArUco dictionary, as 4x4_50 and 5x5_1000 are")
@@ -74,44 +82,47 @@ class Board:
         )
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """As a PDF or PNG that prints at true size."""
+        """Write the board as a PDF or PNG that prints at true size."""
         if Path(path).suffix.lower() not in (".pdf", ".png"):
             raise LineamentError(f"a board is written as .pdf or .png, not as {path}")
-        (across, down), side = self.squares, _PRINTED_SQUARE_PX
+        across, down = self.squares
+        side = _PRINTED_SQUARE_PX
         if self.dictionary:
-            face = self._charuco().generateImage((across * side, down * side)) > 127
+            pattern = self._charuco().generateImage((across * side, down * side)) > 127
         else:
-            face = (np.indices((down, across)).sum(axis=0) % 2 > 0).repeat(side, 0).repeat(side, 1)
+            pattern = (np.indices((down, across)).sum(axis=0) % 2 > 0).repeat(side, 0).repeat(side, 1)
         margin = round(np.clip(MARGIN_MM / self.square_mm, 0.4, 2) * side)
-        page = Image.fromarray(np.pad(face, margin, constant_values=True))
+        page = Image.fromarray(np.pad(pattern, margin, constant_values=True))
         caption = f"{self}, squares of {self.square_mm:g} mm. Print at 100%: {across * self.square_mm:g} mm wide."
         ImageDraw.Draw(page).text((margin, page.height - margin * 0.4), caption, fill=0, font_size=side // 10)
         page.save(path, dpi=(25.4 * side / self.square_mm,) * 2)
 
     def corners(self, picture: Grey) -> Corners | None:
-        """None when the picture shows too little of the board. A chessboard must be whole."""
-        found = self._marked_corners(picture) if self.dictionary else self._chess_corners(picture)
+        """Return the subpixel corners, or None if too little of the board shows. A chessboard must be whole."""
+        found = self._charuco_corners(picture) if self.dictionary else self._chess_corners(picture)
         if found is None:
             return None
         pixels, squares = found
-        gaps = np.abs(pixels[:, None] - pixels)
+        distances = np.abs(pixels[:, None] - pixels)
         # The window must stay clear of the next corner, and of a ChArUco board's markers.
         share = (1 - self._marker_share) / 2 if self.dictionary else 0.3
-        reach = int(np.clip(gaps[gaps > 0].min() * share, 2, 15))
+        half_window = int(np.clip(distances[distances > 0].min() * share, 2, 15))
         stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-3)
-        smooth = cv2.GaussianBlur(picture.astype(np.float32), (0, 0), min(reach / 5, 1.5))
-        exact = cv2.cornerSubPix(smooth, as_xy(pixels).astype(np.float32), (reach, reach), (-1, -1), stop)
-        return Corners(_places(exact), squares * self.square_mm, (picture.shape[1], picture.shape[0]))
+        smooth = cv2.GaussianBlur(picture.astype(np.float32), (0, 0), min(half_window / 5, 1.5))
+        refined = cv2.cornerSubPix(smooth, as_xy(pixels).astype(np.float32), (half_window, half_window), (-1, -1), stop)
+        return Corners(_as_complex(refined), squares * self.square_mm, (picture.shape[1], picture.shape[0]))
 
-    def _marked_corners(self, picture: Grey) -> tuple[ComplexArray, ComplexArray] | None:
+    def _charuco_corners(self, picture: Grey) -> tuple[ComplexArray, ComplexArray] | None:
+        """Return a ChArUco board's corners in pixels and in squares, or None."""
         board = self._charuco()
         corners, numbers, *_ = cv2.aruco.CharucoDetector(board).detectBoard(picture)
         if numbers is None or len(numbers) < MIN_CORNERS or board.checkCharucoCornersCollinear(numbers):
             return None
         row, column = np.divmod(numbers.ravel(), self.squares[0] - 1)
-        return _places(corners), column + 1 + 1j * (self.squares[1] - 1 - row)
+        return _as_complex(corners), column + 1 + 1j * (self.squares[1] - 1 - row)
 
     def _chess_corners(self, picture: Grey) -> tuple[ComplexArray, ComplexArray] | None:
+        """Return a chessboard's corners in pixels and in squares, or None."""
         zoom = min(_SEARCH_SIDE_PX / max(picture.shape), 1)
         if min(picture.shape) * zoom < 32:
             return None
@@ -121,7 +132,7 @@ class Board:
         for across, down in (np.subtract(self.squares, 1).tolist(), self.squares):
             whole, corners = cv2.findChessboardCorners(small, (across, down), flags=flags)
             if whole:
-                grid = ((_places(corners) + 0.5 + 0.5j) / zoom - 0.5 - 0.5j).reshape(down, across)
+                grid = ((_as_complex(corners) + 0.5 + 0.5j) / zoom - 0.5 - 0.5j).reshape(down, across)
                 # A chessboard has no up: x is made to run rightwards in the picture, and y to its left.
                 grid = grid if (grid[0, -1] - grid[0, 0]).real > 0 else grid[:, ::-1]
                 grid = grid if ((grid[-1, 0] - grid[0, 0]) / (grid[0, -1] - grid[0, 0])).imag < 0 else grid[::-1]
@@ -129,76 +140,89 @@ class Board:
         return None
 
 
-def _places(corners: cv2.typing.MatLike) -> ComplexArray:
+def _as_complex(corners: cv2.typing.MatLike) -> ComplexArray:
+    """Convert OpenCV's corners to x + iy."""
     return np.asarray(corners.reshape(-1, 2).astype(float) @ (1, 1j))
 
 
 def fit_board(board: Board, pictures: Mapping[str, Corners | None], thickness_mm: float = 0.0) -> CalibrationFit:
-    """The first picture shows the board lying on the work plane. The others, tilted, measure the lens.
+    """Fit a calibration to pictures of a board, and leave out those that disagree with the rest.
 
-    From the first alone comes a calibration of that plane which cannot place the camera.
+    The first picture shows the board lying on the work plane. The others show it tilted, and measure the lens.
+    The first picture alone gives a calibration of the plane without the camera's position.
     """
-    plane, flat = next(iter(pictures.items()))
-    if flat is None:
-        raise LineamentError(f"{plane} shows no {'' if board.dictionary else 'whole '}{board}: check --squares")
+    plane_name, plane_corners = next(iter(pictures.items()))
+    if plane_corners is None:
+        raise LineamentError(f"{plane_name} shows no {'' if board.dictionary else 'whole '}{board}: check --squares")
     seen = {name: corners for name, corners in pictures.items() if corners}
     for name, corners in seen.items():
-        if corners.size != flat.size:
-            raise LineamentError("{} is {}×{}, and {} is {}×{}".format(name, *corners.size, plane, *flat.size))
+        if corners.size != plane_corners.size:
+            raise LineamentError(
+                "{} is {}×{}, and {} is {}×{}".format(name, *corners.size, plane_name, *plane_corners.size)
+            )
     if len(pictures) == 1:
-        fit = fit_points(flat.pixels, flat.world, flat.size, height_mm=thickness_mm)
-        return replace(fit, residuals=(Residual(plane, fit.rms_mm, True),))
+        fit = fit_points(plane_corners.pixels, plane_corners.world, plane_corners.size, height_mm=thickness_mm)
+        return replace(fit, residuals=(Residual(plane_name, fit.rms_mm, True),))
 
     warnings = [f"{name} shows no {board} and was left out" for name in pictures if name not in seen]
-    used, residuals = dict(seen), {name: Residual(name, None, False) for name in pictures}
+    used = dict(seen)
+    residuals = {name: Residual(name, None, False) for name in pictures}
     while True:
-        views, doubt = _calibrated(used)
+        views, focal_uncertainty = _calibrate_lens(used)
         errors = {name: rms(views[name].to_pixels(each.world) - each.pixels) for name, each in used.items()}
         for name, each in used.items():
             residuals[name] = Residual(name, rms(views[name].to_world(each.pixels) - each.world), True)
         worst = max(errors, key=errors.__getitem__)
-        if errors[worst] < min(max(STRAY_FACTOR * float(np.median([*errors.values()])), STRAY_PX), MAX_RMS_PX):
+        if errors[worst] < min(max(OUTLIER_FACTOR * float(np.median([*errors.values()])), MIN_OUTLIER_PX), MAX_RMS_PX):
             break
-        said = f"{worst} disagrees with the other pictures by {residuals[worst].mm:.2f} mm"
-        if worst == plane or len(used) == MIN_PICTURES:
-            raise LineamentError(f"{said}: is the board flat, still and sharp?")
-        warnings.append(f"{said} and was left out")
+        message = f"{worst} disagrees with the other pictures by {residuals[worst].mm:.2f} mm"
+        if worst == plane_name or len(used) == MIN_PICTURES:
+            raise LineamentError(f"{message}: is the board flat, still and sharp?")
+        warnings.append(f"{message} and was left out")
         residuals[worst] = residuals[worst]._replace(used=False)
         del used[worst]
 
     normals = np.array([np.cross(*view.homography.T[:2]) for view in views.values()])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    if np.abs(normals @ normals.T).min() > np.cos(np.radians(MIN_TILT_DEG)) or not doubt < MAX_FOCAL_DOUBT:
+    if (
+        np.abs(normals @ normals.T).min() > np.cos(np.radians(MIN_TILT_DEG))
+        or not focal_uncertainty < MAX_FOCAL_UNCERTAINTY
+    ):
         raise LineamentError(
             "the pictures cannot determine the lens: tilt the board by 20° to 40°, in several directions"
         )
-    warnings += coverage_warnings(np.concatenate([each.pixels for each in used.values()]), flat.size, "the boards")
-    calibration = views[plane].lowered(thickness_mm).checked()
+    warnings += coverage_warnings(
+        np.concatenate([each.pixels for each in used.values()]), plane_corners.size, "the boards"
+    )
+    calibration = views[plane_name].lowered(thickness_mm).checked()
     return CalibrationFit(calibration, "the lens and the work plane", tuple(residuals.values()), tuple(warnings))
 
 
-def _calibrated(pictures: Mapping[str, Corners]) -> tuple[dict[str, Calibration], float]:
-    """The calibration of each picture's board, and the doubt about the focal length that they share."""
+def _calibrate_lens(pictures: Mapping[str, Corners]) -> tuple[dict[str, Calibration], float]:
+    """Return the calibration of each picture's board, and the relative uncertainty of their common focal length."""
     if len(pictures) < MIN_PICTURES:
         raise LineamentError(
             f"a lens needs {MIN_PICTURES} pictures that show the board, better 10, not {len(pictures)}"
         )
     size = next(iter(pictures.values())).size
-    marks = [np.pad(as_xy(each.world), ((0, 0), (0, 1))).astype(np.float32) for each in pictures.values()]
+    object_points = [np.pad(as_xy(each.world), ((0, 0), (0, 1))).astype(np.float32) for each in pictures.values()]
     pixels = [as_xy(each.pixels).astype(np.float32) for each in pictures.values()]
-    for flags in _PLAINER_LENSES:  # boards that miss the frame's corners let high terms run wild there
+    for flags in _LENS_MODEL_FLAGS:  # High-order terms diverge in corners of the frame that no board covers.
         try:
-            _, matrix, bends, turns, shifts, doubts, *_ = cv2.calibrateCameraExtended(
-                marks, pixels, size, np.eye(3), np.zeros(5), flags=flags
+            _, matrix, distortion, rotation_vectors, translations, deviations, *_ = cv2.calibrateCameraExtended(
+                object_points, pixels, size, np.eye(3), np.zeros(5), flags=flags
             )
         except cv2.error as error:
             raise LineamentError(
                 "the pictures cannot determine the lens: tilt the board in several directions"
             ) from error
         (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
-        lens = Lens(size, (fx, fy), (cx, cy), tuple(bends.ravel().tolist()))
+        lens = Lens(size, (fx, fy), (cx, cy), tuple(distortion.ravel().tolist()))
         if not lens.folds:
             break
-    rotations = (np.asarray(cv2.Rodrigues(turn)[0], float) for turn in turns)
-    views = (posed(lens, rotation, np.asarray(shift, float)) for rotation, shift in zip(rotations, shifts, strict=True))
-    return dict(zip(pictures, views, strict=True)), float(doubts.ravel()[0] / fx)
+    rotations = (np.asarray(cv2.Rodrigues(vector)[0], float) for vector in rotation_vectors)
+    views = (
+        calibration_from_pose(lens, rotation, np.asarray(translation, float))
+        for rotation, translation in zip(rotations, translations, strict=True)
+    )
+    return dict(zip(pictures, views, strict=True)), float(deviations.ravel()[0] / fx)

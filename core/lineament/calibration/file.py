@@ -1,4 +1,4 @@
-"""The calibration file: JSON with a format version."""
+"""Reads and writes the calibration file, which is JSON with a format version."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from typing import Any
 from lineament.calibration.camera import Calibration
 from lineament.errors import LineamentError
 
-FORMAT, FORMAT_VERSION = "lineament-calibration", 1
+FORMAT = "lineament-calibration"
+FORMAT_VERSION = 1
 MAX_FILE_KB = 1024
 MAX_SIDE_PX = 32768
 
 
 def read_calibration(path: str | os.PathLike[str]) -> Calibration:
+    """Read a calibration file, and refuse one that is damaged or describes no real camera."""
     try:
         with Path(path).open("rb") as file:
             fields = json.loads(file.read(MAX_FILE_KB << 10))
@@ -36,7 +38,7 @@ def read_calibration(path: str | os.PathLike[str]) -> Calibration:
 
 
 def write_calibration(path: str | os.PathLike[str], calibration: Calibration, **notes: Any) -> None:
-    """`notes` say how it was fitted, and are not read again. A reader sees the old file or the new, never half."""
+    """Write a calibration file atomically. `notes` say how it was fitted, and are not read again."""
     fields = {"format": FORMAT, "version": FORMAT_VERSION, **calibration.as_map(), **notes}
     text = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
     draft = Path(f"{path}.{os.getpid()}.part")

@@ -14,17 +14,19 @@ from lineament.errors import LineamentError
 
 CalibrationOrPath: TypeAlias = Calibration | str | os.PathLike[str]
 
-UNDISTORTED = "unbent"  # the key of every camera that shows a picture as it is
+UNDISTORTED = "unbent"  # This stored key stands for every camera that needs no rectification.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Optics:
+    """One camera's calibration or scale. With neither, parts are expected to look as they were taught."""
+
     rectifier: Rectifier | None = None
-    px_per_mm: float | None = None  # on the work plane
+    px_per_mm: float | None = None  # This is the scale on the work plane.
 
     @classmethod
     def of(cls, calibration: CalibrationOrPath | None = None, px_per_mm: float | None = None) -> Optics:
-        """The scale counts only when no calibration gives one."""
+        """Return the optics for a calibration or a scale. The scale counts only when there is no calibration."""
         if px_per_mm is not None and not 0 < px_per_mm < math.inf:
             raise LineamentError(f"the pixels for each millimetre must be a positive number, not {px_per_mm}")
         if calibration is None:
@@ -34,21 +36,24 @@ class Optics:
 
     @property
     def key(self) -> str:
-        """Equal for optics that give equal models, and empty for models as they were taught."""
+        """A text that is equal for optics that give equal models, and empty for models as they were taught."""
         return self.rectifier.key if self.rectifier else f"{self.px_per_mm!r} px/mm" if self.px_per_mm else ""
 
     @property
     def distorts(self) -> bool:
+        """Whether frames differ from the rectified plane, through perspective or lens distortion."""
         return self.rectifier is not None and not self.rectifier.square
 
     def magnification(self, height_mm: float) -> float:
+        """Return how much larger a top face at that height looks. Without a calibration, this is 1."""
         return self.rectifier.calibration.magnification(height_mm) if self.rectifier else 1.0
 
     def scale(self, height_mm: float) -> float | None:
-        """Pixels for each millimetre of a face at that height."""
+        """Return the pixels per millimetre of a top face at that height, or None if no scale is known."""
         return self.px_per_mm and self.px_per_mm * self.magnification(height_mm)
 
     def check_size(self, width: int, height: int) -> None:
+        """Refuse a picture whose size is not the calibrated one."""
         if self.rectifier and (size := self.rectifier.calibration.size) != (width, height):
             raise LineamentError(f"the picture is {width}×{height}, and the calibration is for {size[0]}×{size[1]}")
 

@@ -1,4 +1,4 @@
-"""Poses in the plane, as they are reported: in the raw frame and in millimetres. Points are x + iy."""
+"""Converts poses from the rectified plane to the raw frame and to millimetres, for reporting. Points are x + iy."""
 
 from __future__ import annotations
 
@@ -17,63 +17,72 @@ from lineament.geometry.vectors import scaled
 from lineament.records import Detection, Pose, WorldPose, wrap_degrees
 from lineament.runtime.jit import kernel
 
-_NUDGE = 1e-3  # of a step
-# `replace` would take as long as all the rest of reporting.
+_DIFFERENCE_SHARE = 1e-3  # A step is mapped by a finite difference over this share of its length.
+# Detections are rebuilt from their fields, because `replace` would take as long as all the rest of reporting.
 _FIELDS = [field.name for field in fields(Detection)]
 _AFTER_POSE = attrgetter(*_FIELDS[_FIELDS.index("scale") : _FIELDS.index("velocity")])
 _AFTER_WORLD = attrgetter(*_FIELDS[_FIELDS.index("world") + 1 :])
 
 
 def heading_of(angle: float) -> complex:
+    """Return the unit vector, in a picture, of an anticlockwise angle in degrees."""
     return cmath.rect(1, -math.radians(angle))
 
 
-def angle_of(heading: complex) -> float:
-    return wrap_degrees(-math.degrees(cmath.phase(heading)))
+def angle_of(direction: complex) -> float:
+    """Return the anticlockwise angle in degrees of a vector in a picture."""
+    return wrap_degrees(-math.degrees(cmath.phase(direction)))
 
 
 @kernel
-def in_frame(plane: Plane, place: complex, step: complex) -> tuple[complex, complex]:
-    """The raw place, and what a small step from it becomes."""
-    raw = plane_to_frame(plane, place)[0]
-    return raw, scaled(plane_to_frame(plane, place + scaled(step, _NUDGE))[0] - raw, 1 / _NUDGE)
+def in_frame(plane: Plane, position: complex, step: complex) -> tuple[complex, complex]:
+    """Map a position in the plane, and a small step from it, to the raw frame."""
+    raw = plane_to_frame(plane, position)[0]
+    return raw, scaled(
+        plane_to_frame(plane, position + scaled(step, _DIFFERENCE_SHARE))[0] - raw, 1 / _DIFFERENCE_SHARE
+    )
 
 
-def in_world(rectifier: Rectifier, place: complex, heading: complex, magnification: float) -> WorldPose:
-    world, ahead = rectifier.to_world(place, magnification), rectifier.world_step(heading)
+def in_world(rectifier: Rectifier, position: complex, direction: complex, magnification: float) -> WorldPose:
+    """Return the pose in millimetres of a position and direction in the plane."""
+    world, ahead = rectifier.to_world(position, magnification), rectifier.world_step(direction)
     return WorldPose(world.real, world.imag, wrap_degrees(math.degrees(cmath.phase(ahead))))
 
 
 def plane_pose(rectifier: Rectifier, part: Detection) -> Pose:
-    """The pose in the plane of a detection that is reported in the raw frame."""
-    place, ahead = rectifier.from_frame(complex(part.x, part.y) + np.array([0, heading_of(part.angle) * 0.1])).tolist()
-    return Pose(place.real, place.imag, angle_of(ahead - place), part.scale, part.flipped)
+    """Return the pose in the plane of a detection that is reported in the raw frame."""
+    position, ahead = rectifier.from_frame(
+        complex(part.x, part.y) + np.array([0, heading_of(part.angle) * 0.1])
+    ).tolist()
+    return Pose(position.real, position.imag, angle_of(ahead - position), part.scale, part.flipped)
 
 
 def upright(plane: Plane, part: Detection, centre: complex) -> Detection:
-    """The equal pose of a symmetric part, turned about `centre`, whose angle in the raw frame is nearest to 0."""
-    place, heading = complex(part.x, part.y), heading_of(part.angle)
+    """Return the equivalent pose of a symmetric part, rotated about `centre`, whose raw-frame angle is nearest 0."""
+    position, direction = complex(part.x, part.y), heading_of(part.angle)
     if part.symmetry:
-        turns = (cmath.rect(1, math.tau * k / part.symmetry) for k in range(part.symmetry))
-        turn = min(
-            turns, key=lambda one: abs(cmath.phase(in_frame(plane, centre + (place - centre) * one, heading * one)[1]))
+        rotations = (cmath.rect(1, math.tau * k / part.symmetry) for k in range(part.symmetry))
+        rotation = min(
+            rotations,
+            key=lambda one: abs(cmath.phase(in_frame(plane, centre + (position - centre) * one, direction * one)[1])),
         )
     else:
-        turn = 1 + 0j
-        for _ in range(1 if abs(place - centre) < 1 else 3):  # an origin off the centre moves as the part turns
-            right, down = (in_frame(plane, centre + (place - centre) * turn, step)[1] for step in (1 + 0j, 1j))
-            turn = cmath.rect(1, math.atan2(-right.imag, down.imag)) / heading
-    place = centre + (place - centre) * turn
-    return replace(part, x=place.real, y=place.imag, angle=angle_of(heading * turn))
+        rotation = 1 + 0j
+        for _ in range(1 if abs(position - centre) < 1 else 3):  # An off-centre origin moves as the part rotates.
+            right, down = (in_frame(plane, centre + (position - centre) * rotation, step)[1] for step in (1 + 0j, 1j))
+            rotation = cmath.rect(1, math.atan2(-right.imag, down.imag)) / direction
+    position = centre + (position - centre) * rotation
+    return replace(part, x=position.real, y=position.imag, angle=angle_of(direction * rotation))
 
 
 def reported(rectifier: Rectifier, part: Detection, magnification: float) -> Detection:
-    """A detection of the plane, in the raw frame and with `world`."""
-    place, heading, velocity = complex(part.x, part.y), heading_of(part.angle), part.velocity
-    raw, ahead = in_frame(rectifier.plane, place, heading)
+    """Convert a detection from the plane to the raw frame, and add its `world` pose."""
+    position, direction, velocity = complex(part.x, part.y), heading_of(part.angle), part.velocity
+    raw, ahead = in_frame(rectifier.plane, position, direction)
     if velocity:
-        moved = in_frame(rectifier.plane, place, complex(*velocity))[1]
+        moved = in_frame(rectifier.plane, position, complex(*velocity))[1]
         velocity = moved.real, moved.imag
-    angle, world = angle_of(ahead) if part.symmetry else 0.0, in_world(rectifier, place, heading, magnification)
+    angle = angle_of(ahead) if part.symmetry else 0.0
+    world = in_world(rectifier, position, direction, magnification)
     values: Any = part.model, raw.real, raw.imag, angle, *_AFTER_POSE(part), velocity, world, *_AFTER_WORLD(part)
     return Detection(*values)

@@ -1,7 +1,8 @@
-"""A rectified picture of a thick part without its side walls, which would not turn with the part.
+"""Removes the side walls from a rectified picture of a thick part, because they would not rotate with the part.
 
-Tones give a rough top. Each point of its outline is then measured at the edge of its wall that shows best, and the top
-is drawn anew. Points are x + iy, and a *relief* is 0 on the ground and 1 on the top.
+Intensities give a rough mask of the top face. Each point of its outline is then measured at whichever edge of its wall
+shows best, and the top face is drawn again. Points are x + iy. *Levels* are intensities that are scaled to be 0 on the
+background and 1 on the top face. `geometry.side_walls` defines the foot and the relative height.
 """
 
 from __future__ import annotations
@@ -21,237 +22,297 @@ from lineament.geometry.shape import coverage
 from lineament.geometry.side_walls import SideWalls, wall_offset, wall_width
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey
 
-MIN_WALL_PX = 0.7  # a picture whose walls can be no wider is left alone
-WIDE_WALL_PX = 5.5  # a narrower wall's two edges blur into one
-SIDE_PX = 2.3  # from an edge to where its blur has ended
-UNKNOWN_PX = 4  # masked around an edge that the part itself screens
-UNSURE_PX = 8.0  # a narrower notch may be misdrawn, whatever its walls look like
-SPOILT_POINTS, LONGEST_BRIDGE_PX = 3, 28  # on each side of a stretch that cannot be measured; of it and those
-FARTHEST_BRIDGE_PX = 3.0  # from the rough outline
-MIN_PIXELS, MIN_CONTOUR_PX = 100, 10
-# Reliefs.
-DISTINCT = 0.14  # by which two tones must differ to be told apart
-FAINT_WALL = 0.35  # where some walls have less, others may be lost in the ground
-STRONG_WALL = 0.6  # a wall with more is measured at its lower edge
-UNSWEPT, UNSWEPT_SOLID = 0.078, 0.28  # a silhouette with more left over is no top swept down its walls
-UNSWEPT_SHADED = 0.2  # beside shadows, and so for a dark part, whose walls hardly ever are as bright as the ground
-# Shares.
-PLAIN, NOTABLE = 0.8, 0.06
-GUESS_WEIGHT = 1e-3  # against a profile's mean squared misfit
-_STEPS = 8  # down a wall
+MIN_WALL_PX = 0.7  # A picture whose walls can be no wider than this is left alone.
+WIDE_WALL_PX = 5.5  # The two edges of a narrower wall blur into one.
+BLUR_RADIUS_PX = 2.3  # An edge's blur ends at this distance from it.
+MASK_RADIUS_PX = 4  # This radius is masked around an edge that the part itself hides.
+MIN_RELIABLE_NOTCH_PX = 8.0  # A narrower notch may be drawn wrongly, whatever its walls look like.
+UNRELIABLE_POINTS = 3  # This many points on each side of an unmeasured chain are unreliable too.
+MAX_BRIDGE_PX = 28  # An unmeasured chain is interpolated if, with those points, it is at most this long.
+MAX_BRIDGE_OFFSET_PX = 3.0  # An interpolated chain may lie at most this far from the rough outline.
+MIN_PIXELS = 100  # A region with fewer pixels is too small to measure.
+MIN_CONTOUR_PX = 10  # A shorter contour of the top face is ignored.
+DISTINCT_LEVEL = 0.14  # Two levels must differ by this much to be told apart.
+FAINT_WALL_LEVEL = 0.35  # Where some walls have a lower level, others may be invisible against the background.
+STRONG_WALL_LEVEL = 0.6  # A wall with a higher level is measured at its lower edge.
+MAX_LEFTOVER = 0.078  # A silhouette with a larger leftover level is not a top face together with its walls.
+MAX_LEFTOVER_BINARY = 0.28  # This is the limit on the leftover level of a binary silhouette.
+# This is the limit beside shadows, and for a dark part, whose walls are hardly ever as bright as the background.
+MAX_LEFTOVER_SHADED = 0.2
+PLAIN_SHARE = 0.8  # A region is plain when this share of its pixels have the same level.
+NOTABLE_SHARE = 0.06  # A smaller share of the walls' pixels is treated as noise.
+PRIOR_WEIGHT = 1e-3  # A wall's expected level has this weight against a profile's mean squared residual.
+REFINEMENT_PASSES = 4  # The outline is measured and moved this many times.
+MAX_MOVE_PX = 1.5  # One pass moves a point by at most this distance.
+_HEIGHT_SLICES = 8  # A wall is sampled at this many heights.
 
 
 class WallsRemoved(NamedTuple):
+    """A picture of a part's top face alone."""
+
     picture: Grey
-    mask: Grey | None  # also leaves out the edges that walls hide
-    unseen_hole_px: float = 0.0  # a narrower hole or notch may have been taken for a wall
+    mask: Grey | None  # The mask also leaves out the edges that walls hide.
+    unseen_hole_px: float = 0.0  # A narrower hole or notch may have been taken for a wall.
 
 
 def without_walls(picture: Grey, mask: Grey | None, foot: complex, magnification: float) -> WallsRemoved:
-    """`foot` lies straight below the camera. A picture whose ground is not plain is left as it is."""
+    """Return the picture with its side walls removed. One whose background is not plain is left as it is."""
     border = border_pixels(picture)
     walls = SideWalls(foot, magnification)
-    ground, share = float(np.median(border)), walls.relative_height
-    rises = picture.astype(np.float32) - ground
-    smooth = cv2.GaussianBlur(rises, (0, 0), 0.6)
-    least = DISTINCT * float(np.percentile(np.abs(smooth), 98))
-    solid = np.abs(smooth) > least
-    core = _eroded(_unswept(solid, foot, share) > 0.5, 2)
-    drop_px = np.abs(walls.offsets(np.argwhere(core) @ (1j, 1))).max(initial=0)
-    if core.sum() < MIN_PIXELS or drop_px < MIN_WALL_PX or np.quantile(np.abs(border - ground), PLAIN) > least:
+    background = float(np.median(border))
+    relative_height = walls.relative_height
+    contrast = picture.astype(np.float32) - background
+    smooth = cv2.GaussianBlur(contrast, (0, 0), 0.6)
+    min_contrast = DISTINCT_LEVEL * float(np.percentile(np.abs(smooth), 98))
+    solid = np.abs(smooth) > min_contrast
+    core = _eroded(_erode_along_walls(solid, foot, relative_height) > 0.5, 2)
+    max_wall_px = np.abs(walls.offsets(np.argwhere(core) @ (1j, 1))).max(initial=0)
+    if (
+        core.sum() < MIN_PIXELS
+        or max_wall_px < MIN_WALL_PX
+        or np.quantile(np.abs(border - background), PLAIN_SHARE) > min_contrast
+    ):
         return WallsRemoved(picture, mask)
-    face = float(np.median(smooth[core])) or 1.0
-    relief = rises / face
-    top, veiled = _rough_top(np.asarray(smooth / face), solid, core, face < 0, foot, share)
-    rings, unknown = _Outline(relief, top, foot, share, veiled).measured()
+    top_contrast = float(np.median(smooth[core])) or 1.0
+    levels = contrast / top_contrast
+    top, walls_like_top = _rough_top(
+        np.asarray(smooth / top_contrast), solid, core, top_contrast < 0, foot, relative_height
+    )
+    rings, unmeasured = _OutlineRefiner(levels, top, foot, relative_height, walls_like_top).refine()
     if not rings:
         return WallsRemoved(picture, mask)
     inner = _eroded(top, 2).astype(np.float32)
-    nearby = (cv2.blur(relief * inner, (11, 11)) + 1e-3) / (cv2.blur(inner, (11, 11)) + 1e-3)
-    drawn = ground + face * _coverage(rings, picture.shape) * np.where(inner > 0, relief, nearby)
-    if len(unknown):
+    nearby = (cv2.blur(levels * inner, (11, 11)) + 1e-3) / (cv2.blur(inner, (11, 11)) + 1e-3)
+    drawn = background + top_contrast * _coverage(rings, picture.shape) * np.where(inner > 0, levels, nearby)
+    if len(unmeasured):
         mask = np.full_like(picture, 255) if mask is None else mask.copy()
-        for place in unknown:
-            cv2.circle(mask, (round(place.real), round(place.imag)), UNKNOWN_PX, (0,), cv2.FILLED)
-    unseen_px = max(drop_px * veiled, UNSURE_PX)
+        for position in unmeasured:
+            cv2.circle(mask, (round(position.real), round(position.imag)), MASK_RADIUS_PX, (0,), cv2.FILLED)
+    unseen_px = max(max_wall_px * walls_like_top, MIN_RELIABLE_NOTCH_PX)
     return WallsRemoved(np.asarray(np.rint(drawn).clip(0, 255), np.uint8), mask, float(unseen_px))
 
 
 def _rough_top(
-    relief: Floats, solid: Flags, core: Flags, dark: bool, foot: complex, share: float
+    levels: Floats, solid: Flags, core: Flags, dark: bool, foot: complex, relative_height: float
 ) -> tuple[Flags, bool]:
-    """And whether some walls look like it. `core` is surely no outer wall."""
-    if not _has_faint_walls(relief, foot, share):  # then what is faint is a shadow
-        solid = np.abs(relief) > 0.5
-    like_top, unswept = np.abs(relief - 1) < DISTINCT, _unswept(solid, foot, share) > 0.5
-    flat = cv2.morphologyEx(relief, cv2.MORPH_GRADIENT, _disc(1)) < DISTINCT
-    band = relief[_eroded(solid, 2) & flat & ~_dilated(unswept, 1)]  # walls, but for those that look like the ground
-    walls, plain = band[np.abs(band - 1) > DISTINCT], like_top[core].mean() > PLAIN
-    if len(walls) <= NOTABLE * len(band):  # then walls look just like the top, or else like the ground
-        shaded = len(band) > MIN_PIXELS and np.median(np.abs(band - 1)) > DISTINCT / 4
-        if shaded or _unswept_relief(relief, foot, share) < (UNSWEPT_SHADED if dark else UNSWEPT):
-            return _unswept(relief.clip(0, 1), foot, share) > 0.5, True
-        return (relief > 0.5) & plain, False
-    faint = np.mean(np.abs(walls) < FAINT_WALL) > NOTABLE
-    faint |= np.mean(np.abs(walls) < 0.5) > NOTABLE and _unswept_relief(solid, foot, share) > UNSWEPT_SOLID
-    veiled = not faint and (
-        len(walls) < (1 - NOTABLE) * len(band) or np.ptp(np.quantile(band, (0.05, 0.95))) > DISTINCT
+    """Return a rough mask of the top face, and whether some walls have the same level as the top face.
+
+    `solid` marks what differs from the background, and `core` marks what is surely not an outer wall.
+    """
+    if not _has_faint_walls(levels, foot, relative_height):  # Whatever is faint must then be a shadow.
+        solid = np.abs(levels) > 0.5
+    like_top = np.abs(levels - 1) < DISTINCT_LEVEL
+    possible_top = _erode_along_walls(solid, foot, relative_height) > 0.5
+    flat = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, _disc(1)) < DISTINCT_LEVEL
+    # These are the levels of the walls, except for walls that look like the background.
+    band = levels[_eroded(solid, 2) & flat & ~_dilated(possible_top, 1)]
+    walls = band[np.abs(band - 1) > DISTINCT_LEVEL]
+    plain = like_top[core].mean() > PLAIN_SHARE
+    if len(walls) <= NOTABLE_SHARE * len(band):  # The walls look like the top face or like the background.
+        shaded = len(band) > MIN_PIXELS and np.median(np.abs(band - 1)) > DISTINCT_LEVEL / 4
+        if shaded or _leftover_level(levels, foot, relative_height) < (MAX_LEFTOVER_SHADED if dark else MAX_LEFTOVER):
+            return _erode_along_walls(levels.clip(0, 1), foot, relative_height) > 0.5, True
+        return (levels > 0.5) & plain, False
+    faint = np.mean(np.abs(walls) < FAINT_WALL_LEVEL) > NOTABLE_SHARE
+    faint |= (
+        np.mean(np.abs(walls) < 0.5) > NOTABLE_SHARE
+        and _leftover_level(solid, foot, relative_height) > MAX_LEFTOVER_BINARY
     )
-    if not veiled:  # a print in the ground's tone is no gap to see through
-        unswept |= _dilated(_eroded(like_top, 1), 2) & (_unswept(binary_fill_holes(solid), foot, share) > 0.5)
-    # On a plain top, whatever has the walls' tones is the wall of a hole too narrow to see through.
-    low, high = np.quantile(walls, (0.02, 0.98)) + np.array([-DISTINCT, DISTINCT])
-    walled = (~like_top & plain & (low < relief) & (relief < high)) | (~unswept & (np.abs(relief - 1) > DISTINCT / 2))
-    outer = _dilated(_eroded(walled | ~solid, 1), 1)  # not the thin seam of blur between two other tones
-    top = (solid if faint else _eroded(unswept, 1)) & ~outer
-    return _dilated(_eroded(top, 1) if (walls > 1).any() else top, 1), bool(veiled)
+    walls_like_top = not faint and (
+        len(walls) < (1 - NOTABLE_SHARE) * len(band) or np.ptp(np.quantile(band, (0.05, 0.95))) > DISTINCT_LEVEL
+    )
+    if not walls_like_top:  # Print that has the background's intensity is not a hole.
+        possible_top |= _dilated(_eroded(like_top, 1), 2) & (
+            _erode_along_walls(binary_fill_holes(solid), foot, relative_height) > 0.5
+        )
+    # On a plain top, whatever has the walls' levels is the wall of a hole too narrow to see through.
+    low, high = np.quantile(walls, (0.02, 0.98)) + np.array([-DISTINCT_LEVEL, DISTINCT_LEVEL])
+    walled = (~like_top & plain & (low < levels) & (levels < high)) | (
+        ~possible_top & (np.abs(levels - 1) > DISTINCT_LEVEL / 2)
+    )
+    # The opening removes the thin seam of blur between two other levels.
+    outer = _dilated(_eroded(walled | ~solid, 1), 1)
+    top = (solid if faint else _eroded(possible_top, 1)) & ~outer
+    return _dilated(_eroded(top, 1) if (walls > 1).any() else top, 1), bool(walls_like_top)
 
 
-def _has_faint_walls(relief: Floats, foot: complex, share: float) -> bool:
-    """Whether a step shows where the walls of the strong tones would end."""
-    strong = np.abs(relief) > 0.5
-    walls = (_swept(strong, foot, share) > 0.5) & ~_dilated(strong, 3)
+def _has_faint_walls(levels: Floats, foot: complex, relative_height: float) -> bool:
+    """Return whether an intensity step shows where the walls of the high-contrast regions would end."""
+    strong = np.abs(levels) > 0.5
+    walls = (_dilate_along_walls(strong, foot, relative_height) > 0.5) & ~_dilated(strong, 3)
     within = walls & _eroded(walls | _dilated(strong, 3), 2)
-    beyond = _zoomed(relief, foot, 1 - share)  # a wall's height further down
-    steps = np.abs(relief - beyond)[within] if within.any() else np.zeros(1)
-    most, some = np.quantile(steps, (0.25, 0.75)) > DISTINCT
-    return bool(most or (some and _unswept_relief(relief, foot, share) > UNSWEPT_SHADED))
+    beyond = _zoomed(levels, foot, 1 - relative_height)  # These are the levels one wall's height further down.
+    steps = np.abs(levels - beyond)[within] if within.any() else np.zeros(1)
+    most, some = np.quantile(steps, (0.25, 0.75)) > DISTINCT_LEVEL
+    return bool(most or (some and _leftover_level(levels, foot, relative_height) > MAX_LEFTOVER_SHADED))
 
 
-def _unswept_relief(relief: Floats | Flags, foot: complex, share: float) -> float:
-    """The most of a silhouette that lies on no stretch of it as long as a wall is high."""
-    relief = np.asarray(cv2.GaussianBlur(relief.astype(np.float32), (0, 0), 0.8), np.float32)
-    drop_px = abs(wall_offset(foot, complex(*relief.shape[::-1]) / 2, share))
-    share *= max(1 - SIDE_PX / max(drop_px, SIDE_PX), 0)
-    swept = _swept(_unswept(relief, foot, share), foot, share)
-    left = np.minimum(relief, 0.6) - swept.clip(0.3)  # around the middle of an edge
-    return float(left.max())
+def _leftover_level(levels: Floats | Flags, foot: complex, relative_height: float) -> float:
+    """Return the highest level that is left after an opening along the walls.
+
+    It is high where the silhouette is thinner than a wall, so that it cannot be a top face together with its walls.
+    """
+    levels = np.asarray(cv2.GaussianBlur(levels.astype(np.float32), (0, 0), 0.8), np.float32)
+    wall_px = abs(wall_offset(foot, complex(*levels.shape[::-1]) / 2, relative_height))
+    relative_height *= max(1 - BLUR_RADIUS_PX / max(wall_px, BLUR_RADIUS_PX), 0)
+    opened = _dilate_along_walls(_erode_along_walls(levels, foot, relative_height), foot, relative_height)
+    leftover = np.minimum(levels, 0.6) - opened.clip(0.3)  # Only levels around the middle of an edge count.
+    return float(leftover.max())
 
 
-class _Outline:
-    def __init__(self, relief: Floats, top: Flags, foot: complex, share: float, veiled: bool) -> None:
-        self.veiled = veiled
-        self.relief, self.top, self.walls = relief, top.astype(np.float32), SideWalls(foot, 1 / (1 - share))
+class _OutlineRefiner:
+    """Refines the rough outline of the top face to subpixel accuracy."""
+
+    def __init__(self, levels: Floats, top: Flags, foot: complex, relative_height: float, walls_like_top: bool) -> None:
+        self.walls_like_top = walls_like_top
+        self.levels = levels
+        self.top = top.astype(np.float32)
+        self.walls = SideWalls(foot, 1 / (1 - relative_height))
         contours = cv2.findContours(top.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
         self.rings = [_smoothed(each[::-1, 0] @ (1, 1j), 1.0) for each in contours if len(each) >= MIN_CONTOUR_PX]
 
-    def measured(self) -> tuple[list[ComplexArray], ComplexArray]:
-        """The top's rings, and the places on them where no edge shows."""
-        unknown = np.zeros(0, complex)
-        for _ in range(4 if self.rings else 0):
+    def refine(self) -> tuple[list[ComplexArray], ComplexArray]:
+        """Return the refined rings of the top face, and the points on them where no edge shows."""
+        unmeasured = np.zeros(0, complex)
+        if not self.rings:
+            return self.rings, unmeasured
+        for _ in range(REFINEMENT_PASSES):
             rings = [resample_ring(np.r_[ring, ring[:1]]) for ring in self.rings]
-            places = np.concatenate([places for places, _ in rings])
+            positions = np.concatenate([points for points, _ in rings])
             normals = -1j * np.concatenate([_smoothed(tangents, 1.5) for _, tangents in rings])
             normals /= np.maximum(np.abs(normals), 1e-9)
-            offsets, sure = self._offsets(places, normals)
-            ends = np.cumsum([len(places) for places, _ in rings])[:-1]
-            moves = zip(*(np.split(values, ends) for values in (places, normals, offsets, sure)), strict=True)
+            offsets, measured = self._offsets(positions, normals)
+            ends = np.cumsum([len(points) for points, _ in rings])[:-1]
+            by_ring = zip(*(np.split(values, ends) for values in (positions, normals, offsets, measured)), strict=True)
             self.rings = [
-                _bridged(_smoothed(at, 0.5) + way * _smoothed(far, 1.0).real, known) for at, way, far, known in moves
+                _interpolate_gaps(_smoothed(points, 0.5) + ring_normals * _smoothed(ring_offsets, 1.0).real, known)
+                for points, ring_normals, ring_offsets, known in by_ring
             ]
-            self.top, unknown = _coverage(self.rings, self.relief.shape), np.concatenate(self.rings)[~sure]
-        return self.rings, unknown
+            self.top = _coverage(self.rings, self.levels.shape)
+            unmeasured = np.concatenate(self.rings)[~measured]
+        return self.rings, unmeasured
 
-    def _offsets(self, places: ComplexArray, normals: ComplexArray) -> tuple[Floats, Flags]:
-        drops = self.walls.offsets(places)
-        widths = wall_width(drops, normals).clip(0)
-        wide, bottoms = _smoothed(widths, 3.0) > WIDE_WALL_PX, places + drops * (widths > 0)
-        beside = bottoms + normals * (SIDE_PX + 0.5) * np.array([[[1]], [[1 + 1j]], [[1 - 1j]]])
-        screens = _at(self.top, self.walls.above(beside, _STEPS)).max(axis=1) > 0.5
+    def _offsets(self, positions: ComplexArray, normals: ComplexArray) -> tuple[Floats, Flags]:
+        """Return how far each point must move along its normal to reach the edge, and whether it was measured."""
+        wall_offsets = self.walls.offsets(positions)
+        widths = wall_width(wall_offsets, normals).clip(0)
+        wide = _smoothed(widths, 3.0) > WIDE_WALL_PX
+        bottoms = positions + wall_offsets * (widths > 0)
+        beside = bottoms + normals * (BLUR_RADIUS_PX + 0.5) * np.array([[[1]], [[1 + 1j]], [[1 - 1j]]])
+        occluded = _sample(self.top, self.walls.above(beside, _HEIGHT_SLICES)).max(axis=1) > 0.5
         # Where a wall runs out in a hole, a far edge meets its bottom in a cusp.
-        cusped = screens.any(axis=0) & (np.abs(wall_width(drops, normals)) < WIDE_WALL_PX / 2)
-        clear = ~screens[0]
-        walls = self._wall_tones(places + drops / 2, np.angle(normals * drops.conj()), widths, clear)
-        # The wall's upper edge, its lower one, or both in one, which lie farther out the more it looks like the top.
-        shares = np.where(wide, walls > STRONG_WALL, walls.clip(0, 1)) * (clear & (widths > 0))
-        middles = places + shares * drops
-        blurred = widths * (clear & ~wide)
-        reach = SIDE_PX + blurred * np.maximum(shares, 1 - shares).clip(0.75)
-        along = reach * np.linspace(-1, 1, 17)[:, None]
-        profiles = _at(self.relief, middles + normals * along)
+        cusped = occluded.any(axis=0) & (np.abs(wall_width(wall_offsets, normals)) < WIDE_WALL_PX / 2)
+        clear = ~occluded[0]
+        wall_levels = self._wall_levels(
+            positions + wall_offsets / 2, np.angle(normals * wall_offsets.conj()), widths, clear
+        )
+        # The visible edge is the wall's upper one, its lower one, or a blend of both.
+        # A blend lies farther out the more the wall looks like the top face.
+        depth_shares = np.where(wide, wall_levels > STRONG_WALL_LEVEL, wall_levels.clip(0, 1)) * (clear & (widths > 0))
+        middles = positions + depth_shares * wall_offsets
+        narrow_widths = widths * (clear & ~wide)
+        half_length = BLUR_RADIUS_PX + narrow_widths * np.maximum(depth_shares, 1 - depth_shares).clip(0.75)
+        along = half_length * np.linspace(-1, 1, 17)[:, None]
+        profiles = _sample(self.levels, middles + normals * along)
         steps = profiles[0] - profiles[-1]
-        seen = (np.abs(steps) > DISTINCT) & (clear | (not self.veiled))
-        moved = seen & ~cusped & (clear | (np.abs(profiles[-1]) > DISTINCT))  # else a wall lies between
+        seen = (np.abs(steps) > DISTINCT_LEVEL) & (clear | (not self.walls_like_top))
+        measured = seen & ~cusped & (clear | (np.abs(profiles[-1]) > DISTINCT_LEVEL))  # Otherwise a wall is in the way.
         profiles = (profiles - profiles[-1]) / np.where(seen, steps, 1)
-        offsets = np.trapezoid(profiles, along, axis=0) - reach
+        offsets = np.trapezoid(profiles, along, axis=0) - half_length
         if (sharp := seen & clear & (widths == 0)).any():
             blur = np.median(np.trapezoid(profiles * (1 - profiles), along, axis=0)[sharp]) * np.sqrt(np.pi)
-            offsets += blurred * (shares - _blurred_tones(profiles, along - offsets, blurred, walls, max(blur, 0.3)))
-        return offsets.clip(-1.5, 1.5) * moved, moved
+            offsets += narrow_widths * (
+                depth_shares
+                - _narrow_wall_levels(profiles, along - offsets, narrow_widths, wall_levels, max(blur, 0.3))
+            )
+        return offsets.clip(-MAX_MOVE_PX, MAX_MOVE_PX) * measured, measured
 
-    def _wall_tones(self, middles: ComplexArray, facings: Floats, widths: Floats, clear: Flags) -> Floats:
-        """Each wall's relief. A narrow one takes that of the wider ones that face most nearly its way."""
-        tones = _at(self.relief, middles)
+    def _wall_levels(self, middles: ComplexArray, facings: Floats, widths: Floats, clear: Flags) -> Floats:
+        """Return each wall's level. A narrow wall takes that of the wider walls that face most nearly its way."""
+        wall_levels = _sample(self.levels, middles)
         known = np.flatnonzero(clear & (widths > min(WIDE_WALL_PX, 0.8 * widths.max())))
         if not len(known):
-            return tones
+            return wall_levels
         known = known[facings[known].argsort()]
-        steady = cv2.medianBlur(tones[known].astype(np.float32), 5).ravel()
-        return np.asarray(np.where(widths > WIDE_WALL_PX, tones, np.interp(facings, facings[known], steady)))
+        filtered = cv2.medianBlur(wall_levels[known].astype(np.float32), 5).ravel()
+        return np.asarray(np.where(widths > WIDE_WALL_PX, wall_levels, np.interp(facings, facings[known], filtered)))
 
 
-def _bridged(ring: ComplexArray, known: Flags) -> ComplexArray:
-    """With a smooth curve across each short stretch that could not be measured, and its spoilt ends."""
-    stretches = label(binary_dilation(np.tile(~known, 3), iterations=SPOILT_POINTS))[0]
-    short = (stretches > 0) & (np.bincount(stretches)[stretches] <= LONGEST_BRIDGE_PX)
+def _interpolate_gaps(ring: ComplexArray, known: Flags) -> ComplexArray:
+    """Replace each short unmeasured chain of a ring, and its unreliable ends, with a cubic spline."""
+    chains = label(binary_dilation(np.tile(~known, 3), iterations=UNRELIABLE_POINTS))[0]
+    short = (chains > 0) & (np.bincount(chains)[chains] <= MAX_BRIDGE_PX)
     if not short.any() or np.count_nonzero(~short) < 3 * MIN_CONTOUR_PX:
         return ring
-    places, knots = np.tile(ring, 3), np.flatnonzero(~short)[::SPOILT_POINTS]
-    curve = CubicSpline(knots, places[knots])(np.arange(len(places)))
-    cuts_corner = np.isin(stretches, stretches[np.abs(curve - places) > FARTHEST_BRIDGE_PX])
-    return np.asarray(np.where(short & ~cuts_corner, curve, places).reshape(3, -1)[1])
+    positions = np.tile(ring, 3)
+    knots = np.flatnonzero(~short)[::UNRELIABLE_POINTS]
+    curve = CubicSpline(knots, positions[knots])(np.arange(len(positions)))
+    cuts_corner = np.isin(chains, chains[np.abs(curve - positions) > MAX_BRIDGE_OFFSET_PX])
+    return np.asarray(np.where(short & ~cuts_corner, curve, positions).reshape(3, -1)[1])
 
 
-def _blurred_tones(profiles: Floats, along: Floats, widths: Floats, guesses: Floats, blur: float) -> Floats:
-    """The reliefs of narrow walls, from the shape of the one edge that each makes. `along` is 0 at its centroid."""
-    at, tones = np.flatnonzero(widths), np.linspace(0, 1.5, 31)[:, None, None]
-    tops = -tones * widths[at] - along[:, at]
-    expected = (1 - tones) * ndtr(tops / blur) + tones * ndtr((tops + widths[at]) / blur)
-    misfits = gaussian_filter1d(((expected - profiles[:, at]) ** 2).mean(axis=1), 4.0) if len(at) else 0.0
-    found = guesses.copy()
-    found[at] = tones.ravel()[(misfits + GUESS_WEIGHT * (tones[:, 0] - guesses[at]) ** 2).argmin(axis=0)]
+def _narrow_wall_levels(profiles: Floats, along: Floats, widths: Floats, priors: Floats, blur: float) -> Floats:
+    """Estimate narrow walls' levels from the profile of their one blurred edge. `along` is 0 at its centroid."""
+    narrow = np.flatnonzero(widths)
+    candidates = np.linspace(0, 1.5, 31)[:, None, None]
+    tops = -candidates * widths[narrow] - along[:, narrow]
+    expected = (1 - candidates) * ndtr(tops / blur) + candidates * ndtr((tops + widths[narrow]) / blur)
+    residuals = gaussian_filter1d(((expected - profiles[:, narrow]) ** 2).mean(axis=1), 4.0) if len(narrow) else 0.0
+    found = priors.copy()
+    found[narrow] = candidates.ravel()[
+        (residuals + PRIOR_WEIGHT * (candidates[:, 0] - priors[narrow]) ** 2).argmin(axis=0)
+    ]
     return found
 
 
 def _coverage(rings: list[ComplexArray], shape: tuple[int, int]) -> Floats:
+    """Return the share of each pixel that the rings enclose."""
     corner = np.array(shape[::-1]) - 1
     return coverage([np.r_[ring, ring[:1]].view(float).reshape(-1, 2).clip(0, corner - 1) for ring in rings], shape)
 
 
-def _at(values: Floats, places: ComplexArray) -> Floats:
-    return np.asarray(map_coordinates(values, [places.imag, places.real], order=1, mode="nearest"))
+def _sample(values: Floats, positions: ComplexArray) -> Floats:
+    """Sample an image at positions by bilinear interpolation."""
+    return np.asarray(map_coordinates(values, [positions.imag, positions.real], order=1, mode="nearest"))
 
 
 def _smoothed(ring: ComplexArray, sigma: float) -> ComplexArray:
+    """Smooth values along a closed ring with a Gaussian."""
     return np.asarray(gaussian_filter1d(ring, sigma, mode="wrap"))
 
 
-def _unswept(values: Floats | Flags, foot: complex, share: float) -> Floats:
-    """The least of each pixel and all that lie below it, down to the work plane."""
+def _erode_along_walls(values: Floats | Flags, foot: complex, relative_height: float) -> Floats:
+    """Erode the walls away: return the minimum of each pixel and all that lie below it, down to the work plane."""
     values = values.astype(np.float32)
-    return reduce(np.minimum, (_zoomed(values, foot, zoom) for zoom in np.linspace(1, 1 - share, _STEPS)))
+    return reduce(
+        np.minimum, (_zoomed(values, foot, zoom) for zoom in np.linspace(1, 1 - relative_height, _HEIGHT_SLICES))
+    )
 
 
-def _swept(values: Floats | Flags, foot: complex, share: float) -> Floats:
-    """The most of each pixel and all that lie above it, up to the top."""
+def _dilate_along_walls(values: Floats | Flags, foot: complex, relative_height: float) -> Floats:
+    """Add walls: return the maximum of each pixel and all that lie above it, up to the top face."""
     values = values.astype(np.float32)
-    return reduce(np.maximum, (_zoomed(values, foot, 1 / zoom) for zoom in np.linspace(1, 1 - share, 2 * _STEPS)))
+    return reduce(
+        np.maximum,
+        (_zoomed(values, foot, 1 / zoom) for zoom in np.linspace(1, 1 - relative_height, 2 * _HEIGHT_SLICES)),
+    )
 
 
 def _zoomed(values: Floats, about: complex, zoom: float) -> Floats:
-    """Each pixel takes the value that lies `zoom` times as far from a point."""
+    """Return an image in which each pixel has the value that lies `zoom` times as far from a point."""
     shift = about * (1 - zoom)
-    move, flags = np.array([[zoom, 0, shift.real], [0, zoom, shift.imag]]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    move = np.array([[zoom, 0, shift.real], [0, zoom, shift.imag]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return np.asarray(cv2.warpAffine(values, move, values.shape[::-1], flags=flags), np.float32)
 
 
-def _eroded(flags: Flags, px: int) -> Flags:
-    return np.asarray(cv2.erode(flags.astype(np.uint8), _disc(px)) > 0)
+def _eroded(flags: Flags, radius_px: int) -> Flags:
+    return np.asarray(cv2.erode(flags.astype(np.uint8), _disc(radius_px)) > 0)
 
 
-def _dilated(flags: Flags, px: int) -> Flags:
-    return np.asarray(cv2.dilate(flags.astype(np.uint8), _disc(px)) > 0)
+def _dilated(flags: Flags, radius_px: int) -> Flags:
+    return np.asarray(cv2.dilate(flags.astype(np.uint8), _disc(radius_px)) > 0)
 
 
-def _disc(px: int) -> Grey:
-    return np.asarray(cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * px + 1,) * 2))
+def _disc(radius_px: int) -> Grey:
+    return np.asarray(cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2))

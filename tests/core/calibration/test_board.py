@@ -45,10 +45,10 @@ def test_agrees_with_opencv_on_the_same_pictures(boards, fit):
     stop = (cv2.TERM_CRITERIA_COUNT, 40, 0)
     found = [cv2.cornerSubPix(p, cv2.findChessboardCorners(p, (9, 6))[1], (7, 7), (-1, -1), stop) for p in boards]
     grid = np.float32([(x, y, 0) for y in range(6) for x in range(9)]) * 25
-    _, matrix, bends, *_ = cv2.calibrateCamera([grid] * len(found), found, CELL.size, None, None)
+    _, matrix, distortion, *_ = cv2.calibrateCamera([grid] * len(found), found, CELL.size, None, None)
     lens = fit.calibration.lens
     assert lens.matrix == pytest.approx(matrix, abs=2)
-    assert lens.distortion[0] == pytest.approx(bends.ravel()[0], abs=0.01)
+    assert lens.distortion[0] == pytest.approx(distortion.ravel()[0], abs=0.01)
     rays = np.random.default_rng(0).uniform(-0.25, 0.25, (50, 2))
     theirs = cv2.projectPoints(
         np.c_[rays, np.ones(50)], np.zeros(3), np.zeros(3), lens.matrix, np.array(lens.distortion)

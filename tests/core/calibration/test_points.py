@@ -33,7 +33,7 @@ def worst_mm(fit, cell, change=lambda world: world):
         (Cell(), (4, 4), "perspective and distortion"),
     ],
 )
-def test_fits_the_plainest_camera_that_explains_the_points(cell, grid, kind, hand):
+def test_fits_the_simplest_camera_that_explains_the_points(cell, grid, kind, hand):
     pixels, world = marks(cell, *grid)
     fit = fit_points(pixels, hand(world), SIZE)
     assert fit.kind == kind
@@ -42,7 +42,7 @@ def test_fits_the_plainest_camera_that_explains_the_points(cell, grid, kind, han
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_noise_accuses_no_point(seed):
+def test_noise_makes_no_point_an_outlier(seed):
     fit = fit_points(*marks(Cell(), 3, 3, 0.3, seed), SIZE)
     assert not fit.warnings
     assert worst_mm(fit, Cell()) < 0.6
@@ -75,7 +75,7 @@ def test_names_two_swapped_rows():
         ([0, 1, 2, 7], "fit no camera"),
     ],
 )
-def test_refuses_points_that_leave_the_fit_open(rows, cause):
+def test_refuses_points_that_do_not_determine_the_fit(rows, cause):
     pixels, world = marks(Cell(barrel=0))
     with pytest.raises(LineamentError, match=cause):
         fit_points(pixels[rows], world[rows], SIZE)
