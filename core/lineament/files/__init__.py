@@ -1,1 +1,1 @@
-"""The edge of the core: readers of users' files, and the library store."""
+"""Readers of users' files: pictures, CAD drawings and tables of calibration points."""

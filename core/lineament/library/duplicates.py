@@ -1,7 +1,7 @@
-"""Which models the recogniser cannot tell apart.
+"""Detection of duplicate models, which the recogniser cannot tell apart.
 
-A search for each new model would take longer than teaching it. So a signature that does not change when a part is
-moved, turned or mirrored picks the suspects, and a search of a suspect's picture among its nearest models decides.
+A search for each new model would take longer than teaching it. So a shape signature that is invariant to translation,
+rotation and mirroring picks the candidates, and a search of a candidate's picture among its nearest models decides.
 """
 
 from __future__ import annotations
@@ -17,78 +17,88 @@ from lineament.runtime.arrays import Floats, Grey
 if TYPE_CHECKING:
     from lineament.model.model import Model
 
-SEARCHES = 200  # for the likeliest models of a batch
-FURTHER_SEARCHES_SHARE = 0.1  # of a batch, for those within LIKELY_DISTANCE,
-VAIN_SEARCHES = 200  # until so many in a row have found no duplicate
-LIKELY_DISTANCE = 0.1  # between signatures; clean pictures of one part differ by up to 0.06
-NEIGHBOURS = 500  # shared out among a batch's searches
-MIN_NEIGHBOURS = 4
-SAME_VISIBLE = 0.97  # of each outline in the other's picture; one small hole is more than the rest
+SEARCHES = 200  # This many of a batch's models, those with the nearest signatures, are always searched.
+FURTHER_SEARCHES_SHARE = 0.1  # Up to this share of a batch is searched as well, if within LIKELY_DISTANCE.
+MAX_FRUITLESS_SEARCHES = 200  # The searches end when this many in a row have found no duplicate.
+LIKELY_DISTANCE = 0.1  # Signatures this close are a likely duplicate. Clean pictures of one part differ by up to 0.06.
+NEIGHBOURS_PER_BATCH = 500  # This many neighbouring models are shared out among a batch's searches.
+MIN_NEIGHBOURS = 4  # Each search is among at least this many models.
+# Two models are duplicates when this share of each outline matches in the other's picture. One small hole takes more
+# than the remainder.
+SAME_VISIBLE_SHARE = 0.97
 
-_RINGS = np.linspace(0.2, 1.6, 6)  # in RMS radii
-_RING_WIDTH = 0.28
-_TURNS = 5  # harmonics around the centre
-_LENGTH = 1 + len(_RINGS) * (_TURNS + 1)
-_BLOCK = 384
-_BORDER_PX = 8
+_RING_RADII = np.linspace(0.2, 1.6, 6)  # The signature's rings have these radii, in RMS radii of the outline.
+_RING_WIDTH = 0.28  # Each ring's Gaussian weight has this width, in RMS radii.
+_HARMONICS = 5  # Each ring gives this many circular harmonics.
+_SIGNATURE_LENGTH = 1 + len(_RING_RADII) * (_HARMONICS + 1)  # A signature holds this many float32 values.
+_BLOCK_ROWS = 384  # Signatures are compared this many at a time, so that the distances stay in the cache.
+_BORDER_PX = 8  # A picture is padded by this much before it is searched.
 
 
 def signature(outline: Floats) -> bytes:
-    """The size of an outline, and for rings around its centre the strength of each harmonic and of radial edges."""
+    """Return an outline's shape signature: its size, and each ring's circular harmonics and radial edge strength."""
     if len(outline) < 3:
         return b""
     points = outline[:, 0] + 1j * outline[:, 1]
     points -= points.mean()
     radii = np.abs(points) + 1e-6
     size = np.sqrt(np.mean(radii**2))
-    rays = points / radii
-    slant = (rays.conj() * (outline[:, 2] + 1j * outline[:, 3])) ** 2
-    rings = np.exp(-(((radii / size - _RINGS[:, None]) / _RING_WIDTH) ** 2)) / len(points)
-    harmonics = np.abs(rings @ np.vander(rays, _TURNS, increasing=True))
-    return np.concatenate([[np.log(size)], harmonics.ravel(), rings @ slant.real]).astype("<f4").tobytes()
+    directions = points / radii
+    radial_alignment = (directions.conj() * (outline[:, 2] + 1j * outline[:, 3])) ** 2
+    rings = np.exp(-(((radii / size - _RING_RADII[:, None]) / _RING_WIDTH) ** 2)) / len(points)
+    harmonics = np.abs(rings @ np.vander(directions, _HARMONICS, increasing=True))
+    return np.concatenate([[np.log(size)], harmonics.ravel(), rings @ radial_alignment.real]).astype("<f4").tobytes()
 
 
 def duplicate_candidates(signatures: Mapping[str, bytes], new: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
-    """The new models that are worth a search, likeliest first, each with the nearest models taught before it."""
-    fresh = set(new)
-    names = [name for name in signatures if name not in fresh] + list(new)
-    names = [name for name in names if len(signatures.get(name, b"")) == 4 * _LENGTH]
-    table = np.frombuffer(b"".join(signatures[name] for name in names), "<f4").reshape(-1, _LENGTH)
-    # A row of the first times one of the second is the squared distance of two signatures.
-    squares, ones = np.einsum("ij,ij->i", table, table)[:, None], np.ones((len(table), 1), np.float32)
-    askers, others = np.hstack([-2 * table, squares, ones]), np.hstack([table, ones, squares])
-    first, least = len(names) - len(fresh.intersection(names)), np.full(len(names), np.inf, np.float32)
-    for start in range(first, len(names), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        within = askers[rows] @ others[rows].T
-        least[rows] = within.min(axis=1, where=np.tri(len(within), k=-1, dtype=bool), initial=np.inf)
-        for earlier in range(0, start, _BLOCK):  # a block's distances stay in the cache
-            before = others[earlier : min(earlier + _BLOCK, start)]
-            np.minimum(least[rows], (before @ askers[rows].T).min(axis=0), out=least[rows])
-    for rank, index in enumerate(np.argsort(least, kind="stable")[: np.isfinite(least).sum()].tolist()):
-        if rank >= SEARCHES + FURTHER_SEARCHES_SHARE * len(new) or (
-            rank >= SEARCHES and least[index] > LIKELY_DISTANCE**2
-        ):
+    """Yield the new models that are worth a search, likeliest first, each with the nearest models taught before it."""
+    new_names = set(new)
+    names = [name for name in signatures if name not in new_names] + list(new)
+    names = [name for name in names if len(signatures.get(name, b"")) == 4 * _SIGNATURE_LENGTH]
+    table = np.frombuffer(b"".join(signatures[name] for name in names), "<f4").reshape(-1, _SIGNATURE_LENGTH)
+    squares = np.einsum("ij,ij->i", table, table)[:, None]
+    ones = np.ones((len(table), 1), np.float32)
+    # The dot product of a row of `queries` and a row of `others` is the squared distance of two signatures.
+    queries = np.hstack([-2 * table, squares, ones])
+    others = np.hstack([table, ones, squares])
+    first_new = len(names) - len(new_names.intersection(names))
+    min_squared = np.full(len(names), np.inf, np.float32)
+    for start in range(first_new, len(names), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        within = queries[rows] @ others[rows].T
+        min_squared[rows] = within.min(axis=1, where=np.tri(len(within), k=-1, dtype=bool), initial=np.inf)
+        for earlier in range(0, start, _BLOCK_ROWS):
+            before = others[earlier : min(earlier + _BLOCK_ROWS, start)]
+            np.minimum(min_squared[rows], (before @ queries[rows].T).min(axis=0), out=min_squared[rows])
+    for rank, index in enumerate(np.argsort(min_squared, kind="stable")[: np.isfinite(min_squared).sum()].tolist()):
+        if rank >= SEARCHES + FURTHER_SEARCHES_SHARE * len(new):
             return
-        distances, count = others[:index] @ askers[index], min(max(NEIGHBOURS // len(new), MIN_NEIGHBOURS), index)
+        if rank >= SEARCHES and min_squared[index] > LIKELY_DISTANCE**2:
+            return
+        distances = others[:index] @ queries[index]
+        count = min(max(NEIGHBOURS_PER_BATCH // len(new), MIN_NEIGHBOURS), index)
         nearest = np.argpartition(distances, count - 1)[:count]
         yield names[index], [names[other] for other in nearest[distances[nearest].argsort()]]
 
 
-def confused_with(model: Model, others: Iterable[Model], picture_of: Callable[[str], Grey]) -> str | None:
-    """Another model that fits this one's picture about as well, or where each of the two shows whole in the other's."""
+def find_duplicate(model: Model, others: Iterable[Model], picture_of: Callable[[str], Grey]) -> str | None:
+    """Return the name of another model that cannot be told from this one, or None.
+
+    Either it matches this model's picture about as well, or each of the two is found whole in the other's picture.
+    """
     by_name = {other.name: other for other in others}
     picture = picture_of(model.name)
-    if (seen := _best(by_name.values(), picture)) is None:
+    if (rival := _best_detection(by_name.values(), picture)) is None:
         return None
-    winner = _best([by_name[seen.model], model], picture)
-    if winner and seen.model in (winner.model, winner.runner_up):
-        return seen.model
-    converse = _best([model], picture_of(seen.model))
-    return seen.model if converse and min(seen.visible, converse.visible) >= SAME_VISIBLE else None
+    best = _best_detection([by_name[rival.model], model], picture)
+    if best and rival.model in (best.model, best.runner_up):
+        return rival.model
+    converse = _best_detection([model], picture_of(rival.model))
+    return rival.model if converse and min(rival.visible, converse.visible) >= SAME_VISIBLE_SHARE else None
 
 
-def _best(models: Iterable[Model], picture: Grey) -> Detection | None:
+def _best_detection(models: Iterable[Model], picture: Grey) -> Detection | None:
+    """Search a picture for the models, and return the detection with the highest score."""
     from lineament.recogniser import Recogniser
 
     return next(iter(Recogniser(models).find(np.pad(picture, _BORDER_PX, mode="edge")).detections), None)

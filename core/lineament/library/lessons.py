@@ -1,4 +1,4 @@
-"""What a model is learnt from, and how that is written into a library."""
+"""A lesson is what one model is learnt from. This module makes lessons and converts them to and from library rows."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ MAX_NAME_CHARACTERS = 255
 
 @contextmanager
 def naming_model(name: str) -> Iterator[None]:
+    """Put the model's name in front of any `LineamentError` that is raised within the block."""
     try:
         yield
     except LineamentError as error:
@@ -35,7 +36,7 @@ def naming_model(name: str) -> Iterator[None]:
 
 @dataclass(frozen=True, slots=True)
 class Lesson:
-    """One model as the user describes it."""
+    """One model as the user describes it: its name, its picture or drawing, and its options."""
 
     name: str
     source: Source
@@ -52,9 +53,11 @@ class Lesson:
         )
 
     def sample(self, optics: Optics = AS_TAUGHT) -> Sample:
+        """Return the part's picture as a camera with these optics would see it."""
         return self.source.sample(optics, self.traits.height_mm)
 
     def geometry(self, optics: Optics = AS_TAUGHT) -> PartGeometry:
+        """Build the inspection reference and the pick points of the part under these optics."""
         from lineament.inspection.reference import Reference
         from lineament.picking.grips import Grip, PartGeometry
 
@@ -70,20 +73,22 @@ class Lesson:
         return PartGeometry(reference, grips, optics.magnification(self.traits.height_mm))
 
     def packed(self) -> SourceRow:
+        """Return the lesson as the row that the library stores."""
         placing, data, mask = self.source.packed()
         placing_text, options = (json.dumps(part, sort_keys=True) for part in (placing, asdict(self.options)))
-        # Any calibration changes a thick part's picture, by taking its walls out.
+        # Any calibration changes a thick part's picture, because its side walls are removed.
         serves = "" if self.traits.height_mm and self.source.serves == UNDISTORTED else self.source.serves
         return SourceRow(self.name, self.source.kind, placing_text, options, self.traits.to_json(), serves, data, mask)
 
     @classmethod
-    def unpacked(cls, taught: SourceRow) -> Lesson:
-        if taught.kind not in SOURCES:
-            raise LineamentError(f"the model {taught.name!r} was taught from a {taught.kind} by a later release")
-        source = SOURCES[taught.kind].unpacked(json.loads(taught.placing), taught.data, taught.mask)
-        given = json.loads(taught.options)
+    def unpacked(cls, row: SourceRow) -> Lesson:
+        """Rebuild a lesson from its stored row."""
+        if row.kind not in SOURCES:
+            raise LineamentError(f"the model {row.name!r} was taught from a {row.kind} by a later release")
+        source = SOURCES[row.kind].unpacked(json.loads(row.placing), row.data, row.mask)
+        given = json.loads(row.options)
         options = MatchOptions(**given | {key: tuple(value) for key, value in given.items() if isinstance(value, list)})
-        return cls(taught.name, source, options, Traits.from_json(taught.traits))
+        return cls(row.name, source, options, Traits.from_json(row.traits))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -91,7 +96,7 @@ class Teaching:
     """The options of `lineament teach`, which make lessons of pictures and drawings alike."""
 
     options: MatchOptions = field(default_factory=MatchOptions)
-    polarity: Polarity | None = None  # when None, that of `options` for a picture, and any for a drawing
+    polarity: Polarity | None = None  # None means the polarity of `options` for a picture, and "any" for a drawing.
     traits: Traits = field(default_factory=Traits)
     optics: Optics = AS_TAUGHT
     framing: Framing = field(default_factory=Framing)
@@ -101,7 +106,7 @@ class Teaching:
     layers: Collection[str] = ()
 
     def lessons(self, name: str, given: Picture) -> list[Lesson]:
-        """One for a picture or an array, and one for each part of a drawing."""
+        """Return one lesson for a picture or an array, or one for each part of a drawing."""
         scale = self.optics.scale(self.traits.height_mm)
         if not (isinstance(given, str | os.PathLike) and is_drawing(os.fspath(given))):
             source = PictureSource.framed(given, self.framing, self.mask, self.optics)
@@ -120,5 +125,6 @@ class Teaching:
             for each, shape in zip(part_names(name, len(shapes)), shapes, strict=True)
         ]
 
-    def _options(self, polarity: Polarity) -> MatchOptions:
-        return replace(self.options, polarity=self.polarity or polarity)
+    def _options(self, default_polarity: Polarity) -> MatchOptions:
+        """Return the match options, with the default polarity unless the user chose one."""
+        return replace(self.options, polarity=self.polarity or default_polarity)

@@ -34,17 +34,18 @@ _DEFAULTS = MatchOptions()
 
 @dataclass(frozen=True, slots=True)
 class Learnt:
-    """What teaching made of one model."""
+    """A summary of one model that has just been taught."""
 
     name: str
-    size: tuple[int, int]  # width and height in pixels
+    size: tuple[int, int]  # This is the width and height in pixels.
     symmetry: int
     findable: bool
-    size_mm: Point | None = None  # of a drawing
-    duplicates: str | None = None  # a model that the recogniser cannot tell from this one
+    size_mm: Point | None = None  # Only a drawing has a size in millimetres.
+    duplicates: str | None = None  # This names a model that the recogniser cannot tell from this one.
 
     @property
     def warning(self) -> str | None:
+        """The text that warns of an unfindable or duplicate model, or None."""
         if not self.findable:
             return f"{self.name!r} has too few edges to be found"
         if self.duplicates is not None:
@@ -56,48 +57,50 @@ class Library:
     """The models in one file. Threads may share it, and other programs may change the file meanwhile."""
 
     def __init__(self, path: str | os.PathLike[str], create: bool = False, *, processes: bool = False) -> None:
-        """With `processes`, thousands of models that an upgrade or a new calibration has outdated are learnt again on
+        """Open a library file, or create it if it is missing and `create` is set.
+
+        With `processes`, thousands of models that an upgrade or a new calibration has outdated are learnt again on
         every core. As with all multiprocessing, a script then needs a main guard.
         """
         self._processes = processes
         self._store = Store(path, create=create)
         self.path = self._store.path
         self._lock = threading.Lock()
-        self._loaded: dict[str, LoadedLibrary] = {}  # by the key of their optics
+        self._loaded: dict[str, LoadedLibrary] = {}  # The key is `Optics.key`.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self.close()
-        if failure and self._store.created:  # a first teach that fails leaves no file
+        if failure and self._store.created:  # A first teach that fails must leave no file.
             with suppress(LineamentError, OSError):
                 if not self.names():
                     self.path.unlink()
 
     def close(self, keep: Iterable[Optics] = ()) -> None:
-        """Free the models in memory, but for those of some optics. The file itself is open only during a call."""
+        """Free the models in memory, except those for the optics in `keep`. The file is open only during a call."""
         keys = {optics.key for optics in keep}
         with self._lock:
             self._loaded = {key: loaded for key, loaded in self._loaded.items() if key in keys}
 
     def names(self) -> list[str]:
-        """In alphabetical order."""
+        """Return the names of the models in alphabetical order."""
         return list(self.revisions())
 
     def revisions(self) -> dict[str, int]:
-        """For each name a number that changes whenever that model does."""
+        """Return for each name a number that changes whenever that model does."""
         return self._store.revisions()
 
     def stamp(self) -> int:
-        """A number that changes whenever any model does. Its cost does not grow with the library."""
+        """Return a number that changes whenever any model does. Its cost does not grow with the library."""
         return self._store.stamp()
 
     def lesson(self, name: str) -> Lesson:
-        """What a model was taught from."""
-        if (taught := self._store.taught(name)) is None:
-            raise self._store.missing(name)
-        return Lesson.unpacked(taught)
+        """Return what a model was taught from."""
+        if (row := self._store.source_row(name)) is None:
+            raise self._store.missing_error(name)
+        return Lesson.unpacked(row)
 
     def teach(
         self,
@@ -122,9 +125,11 @@ class Library:
         replace: bool = False,
     ) -> Learnt:
         """Add one model from an array, a picture file or a drawing. The options are those of `lineament teach`."""
-        (start, end), (least, most) = map(float, angle), map(float, scale)  # NumPy's numbers cannot be stored
-        options = MatchOptions((start, end), (least, most), flip=bool(flip))
-        traits, optics = Traits.parse(height_mm, picks, tolerance, gauges), Optics.of(calibration, px_per_mm)
+        start, end = map(float, angle)  # NumPy's numbers cannot be stored as JSON.
+        min_scale, max_scale = map(float, scale)
+        options = MatchOptions((start, end), (min_scale, max_scale), flip=bool(flip))
+        traits = Traits.parse(height_mm, picks, tolerance, gauges)
+        optics = Optics.of(calibration, px_per_mm)
         teaching = Teaching(options, polarity, traits, optics, Framing(roi, origin), mask, units, layers=layers)
         if len(lessons := teaching.lessons(name, source)) > 1:
             raise LineamentError(f"{source} holds {len(lessons)} parts: give `Teaching().lessons` to `teach_all`")
@@ -136,34 +141,38 @@ class Library:
         `processes` speeds up a batch of thousands. As with all multiprocessing, a script then needs a main guard.
         """
         taken = frozenset(() if replace else self.names())
-        spread = map_in_processes if processes else map_in_threads
-        facts: dict[str, Learnt] = {}
+        parallel_map = map_in_processes if processes else map_in_threads
+        learnt: dict[str, Learnt] = {}
 
         def rows() -> Iterator[tuple[SourceRow, DerivedRow]]:
-            for taught, derived in spread(derive_new, map(Lesson.packed, lessons)):
-                if taught.name in taken:
-                    raise self._store.taken(taught.name)
-                if taught.name in facts:
-                    raise LineamentError(f"two models would be named {taught.name!r}")
-                size, size_mm = (derived.width, derived.height), json.loads(taught.placing).get("size_mm")
-                facts[taught.name] = Learnt(
-                    taught.name, size, derived.symmetry, derived.findable, size_mm and tuple(size_mm)
+            for row, derived in parallel_map(derive_new, map(Lesson.packed, lessons)):
+                if row.name in taken:
+                    raise self._store.exists_error(row.name)
+                if row.name in learnt:
+                    raise LineamentError(f"two models would be named {row.name!r}")
+                size = derived.width, derived.height
+                size_mm = json.loads(row.placing).get("size_mm")
+                learnt[row.name] = Learnt(
+                    row.name, size, derived.symmetry, derived.findable, size_mm and tuple(size_mm)
                 )
-                yield taught, derived
+                yield row, derived
 
         self._store.add(rows(), replace=replace)
-        twins = self._duplicates(list(facts))
-        return [dataclasses.replace(fact, duplicates=twins.get(name)) for name, fact in facts.items()]
+        duplicate_of = self._duplicates(list(learnt))
+        return [dataclasses.replace(each, duplicates=duplicate_of.get(name)) for name, each in learnt.items()]
 
     def _duplicates(self, new: list[str]) -> dict[str, str | None]:
-        found, vain = {}, 0
+        """Search the likeliest of the new models for duplicates, and return the duplicate of each, or None."""
+        found = {}
+        fruitless = 0
         for name, nearest in duplicates.duplicate_candidates(self._store.signatures(), new):
-            with suppress(LineamentError):  # the batch is in: a neighbour that is damaged must not fail it now
+            with suppress(LineamentError):  # The batch is already stored, so a damaged neighbour must not fail it.
                 for model in stream_models(self._store, [name]):
-                    found[name] = duplicates.confused_with(
+                    found[name] = duplicates.find_duplicate(
                         model, stream_models(self._store, nearest), lambda one: self.lesson(one).sample().picture
                     )
-            if (vain := 0 if found.get(name) else vain + 1) >= duplicates.VAIN_SEARCHES:
+            fruitless = 0 if found.get(name) else fruitless + 1
+            if fruitless >= duplicates.MAX_FRUITLESS_SEARCHES:
                 break
         return found
 
@@ -172,22 +181,22 @@ class Library:
         self._store.remove(names)
 
     def models(self, names: Iterable[str] | None = None, optics: Optics = AS_TAUGHT) -> Iterator[Model]:
-        """Stream the models, or some. One that is not stored as this release learns it is learnt again and kept."""
+        """Stream all models, or the named ones. An outdated model is learnt again and stored."""
         known = self.revisions()
         wanted = list(known if names is None else names)
         for name in wanted:
             if name not in known:
-                raise self._store.missing(name)
+                raise self._store.missing_error(name)
         return stream_models(self._store, wanted, optics, processes=self._processes)
 
     def model(self, name: str, optics: Optics = AS_TAUGHT) -> Model:
-        """One model, at a cost that does not grow with the library."""
+        """Return one model, at a cost that does not grow with the library."""
         for model in stream_models(self._store, [name], optics):
             return model
-        raise self._store.missing(name)
+        raise self._store.missing_error(name)
 
     def station(self, calibration: CalibrationOrPath | Optics | None = None, px_per_mm: float | None = None) -> Station:
-        """The models as they are now, for one camera. They are kept, and a later call takes in only what has changed.
+        """Return the current models, set up for one camera. They are cached, and a later call loads only changes.
 
         Cameras whose calibrations differ only in their axes share the models in memory.
         """
@@ -198,7 +207,7 @@ class Library:
         return dataclasses.replace(station, optics=optics)
 
     def recogniser(self) -> Recogniser:
-        """The search alone, among the models as they were taught."""
+        """Return the recogniser for the models as they were taught, without inspection or picking."""
         return self.station().recogniser
 
     def find(
@@ -221,7 +230,8 @@ class Library:
         """Find every taught part in an array or a picture file. The options are those of `lineament find`."""
         subset = None if models is None else frozenset([models] if isinstance(models, str) else models)
         options = SearchOptions(method, region, subset, max_detections, min_score, min_visible, budget_ms)
-        grey, job = as_grey(image), Job(None if expect is None else dict(expect), order, wrist_deg)
+        grey = as_grey(image)
+        job = Job(None if expect is None else dict(expect), order, wrist_deg)
         station = self.station(calibration, px_per_mm)
         station.check(job)
         return station.find(grey, options, job)

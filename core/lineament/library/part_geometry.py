@@ -1,4 +1,4 @@
-"""What inspection and picking need of each model, made when it is first asked for."""
+"""The geometry that inspection and picking need for each model. It is built on first use and cached."""
 
 from __future__ import annotations
 
@@ -19,63 +19,73 @@ from lineament.library.store import SourceRow, Store
 if TYPE_CHECKING:
     from lineament.picking.grips import PartGeometry
 
-KEPT_WORKPIECES = 1024  # more than a frame shows; about 0.2 MB each; another takes a few milliseconds to make
-PREPARED_MODELS = 100  # in a larger library, a model's workpiece is made when it is first found
+# The cache holds this many geometries, which is more than a frame shows. Each takes about 0.2 MB, and a few
+# milliseconds to build.
+GEOMETRIES_KEPT = 1024
+PREPARED_MODELS = 100  # In a library of more models than this, a geometry is built when its part is first found.
 
 
 class _Sources:
-    """What models were taught from: from a nameless copy, which outlasts damage to the library, or else from that."""
+    """Reads models' sources from a temporary copy, which survives damage to the library, or else from the library."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._copy: int | None = None
-        self._places: dict[str, tuple[int, int, int]] = {}  # the revision, offset and length of each
+        self._locations: dict[
+            str, tuple[int, int, int]
+        ] = {}  # These are each copied row's revision, offset and length.
 
     def copy(self, revisions: Mapping[str, int]) -> None:
+        """Append to the temporary copy the sources that it does not yet hold at these revisions."""
         if self._copy is None:
             self._copy, path = tempfile.mkstemp()
             os.unlink(path)  # noqa: PTH108
             weakref.finalize(self, os.close, self._copy)
-        fresh = [name for name, revision in revisions.items() if self._places.get(name, (None,))[0] != revision]
+        missing = [name for name, revision in revisions.items() if self._locations.get(name, (None,))[0] != revision]
         with open(self._copy, "ab", closefd=False) as file:
-            places = {}
-            for taught in self._store.undamaged(fresh):
-                places[taught.name] = taught.revision, file.tell(), file.write(pickle.dumps(taught))
-        self._places.update(places)
+            locations = {}
+            for row in self._store.undamaged_rows(missing):
+                locations[row.name] = row.revision, file.tell(), file.write(pickle.dumps(row))
+        self._locations.update(locations)
 
     def read(self, name: str, revision: int) -> SourceRow:
-        copied, offset, length = self._places.get(name, (None, 0, 0))
+        """Return a model's source at a revision, or raise an error if it has changed since."""
+        copied, offset, length = self._locations.get(name, (None, 0, 0))
         if self._copy is not None and copied == revision:
             return SourceRow(*pickle.loads(os.pread(self._copy, length, offset)))
-        taught = self._store.taught(name)
-        if taught is None or taught.revision != revision:
+        row = self._store.source_row(name)
+        if row is None or row.revision != revision:
             raise LineamentError(f"the model {name!r} changed in {self._store.path} during the search")
-        return taught
+        return row
 
 
-def _made(sources: _Sources, optics: Optics, name: str, revision: int) -> PartGeometry:
-    taught = sources.read(name, revision)
+def _build_geometry(sources: _Sources, optics: Optics, name: str, revision: int) -> PartGeometry:
+    """Build the geometry of one model at one revision."""
+    row = sources.read(name, revision)
     with naming_model(name):
-        return Lesson.unpacked(taught).geometry(optics)
+        return Lesson.unpacked(row).geometry(optics)
 
 
 class PartGeometries:
-    """Of a library's models at certain revisions, under one camera's optics."""
+    """Looks up the geometry of a library's models by name, at fixed revisions and under one camera's optics."""
 
     def __init__(self, store: Store, optics: Optics) -> None:
         self.revisions: Mapping[str, int] = {}
         self._sources = _Sources(store)
-        self._made = lru_cache(KEPT_WORKPIECES)(partial(_made, self._sources, optics))
+        self._cached = lru_cache(GEOMETRIES_KEPT)(partial(_build_geometry, self._sources, optics))
 
     def __call__(self, name: str) -> PartGeometry:
-        return self._made(name, self.revisions[name])
+        return self._cached(name, self.revisions[name])
 
     def prepare(self) -> None:
-        """Then no frame needs the library's file, and with few models none waits. One thread may call it at a time."""
+        """Make frames independent of the library's file. Only one thread may call this at a time.
+
+        A small library's geometries are all built now, so that no frame waits. A large library's sources are copied.
+        """
         if len(self.revisions) > PREPARED_MODELS:
-            with suppress(LineamentError, OSError):  # the library itself still serves
+            with suppress(LineamentError, OSError):  # Without a copy, the library itself is read.
                 self._sources.copy(self.revisions)
             return
         for name in self.revisions:
-            with suppress(LineamentError):  # a frame that holds this part will say why
+            with suppress(LineamentError):  # A frame that holds this part will report the error.
                 self(name)

@@ -1,4 +1,4 @@
-"""A part as the user gave it, a picture or a drawing, and how it looks through any optics."""
+"""A model's source, which is a picture or a drawing, and how it is rendered for a camera's optics."""
 
 from __future__ import annotations
 
@@ -21,19 +21,20 @@ from lineament.options import Framing
 from lineament.records import Point
 from lineament.runtime.arrays import Grey
 
-TRIAL_PX_PER_MM = 3.0  # at which a drawing with no scale yet is checked and shown,
-TRIAL_SPAN_PX = (100.0, 500.0)  # unless it would then span less or more than this
+PREVIEW_PX_PER_MM = 3.0  # A drawing with no scale yet is checked and shown at this scale.
+PREVIEW_SPAN_PX = (100.0, 500.0)  # That scale is adjusted so that the drawing's longer side lies in this range.
 
 
 class Sample(NamedTuple):
-    """A part as one camera would see it: what `learn` takes."""
+    """A part's picture as one camera would see it, which is the input of `learn`."""
 
     picture: Grey
-    origin: Point  # in this picture's pixels
+    origin: Point  # The model's origin is given in this picture's pixels.
     mask: Grey | None
     px_per_mm: float | None
-    locate: Callable[[Point], complex]  # from the whole picture's or the drawing's own terms to pixels from the origin
-    unseen_hole_px: float = 0.0  # as in `MatchOptions`
+    # This maps a point of the whole picture or of the drawing to pixels from the origin.
+    locate: Callable[[Point], complex]
+    unseen_hole_px: float = 0.0  # This has the same meaning as in `MatchOptions`.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,28 +47,29 @@ class PictureSource:
     mask: Grey | None
     corner: tuple[int, int]
     origin: Point
-    frame: tuple[int, int]  # width, height
-    optics: Optics = AS_TAUGHT  # the calibration that it was taken under
+    frame: tuple[int, int]  # This is the width and height in pixels.
+    optics: Optics = AS_TAUGHT  # The picture was taken under this calibration.
 
     @classmethod
     def framed(
         cls, picture: Picture, framing: Framing | None = None, mask: Picture | None = None, optics: Optics = AS_TAUGHT
     ) -> Self:
-        """Cut the region out. The mask has the size of the whole picture or of the region."""
-        whole, framing = as_grey(picture), framing or Framing()
+        """Crop a picture to the framing's region. The mask has the size of the whole picture or of the region."""
+        whole = as_grey(picture)
+        framing = framing or Framing()
         frame = whole.shape[1], whole.shape[0]
         optics.check_size(*frame)
         x, y, width, height = map(int, framing.roi or (0, 0, *frame))
         if x < 0 or y < 0 or x + width > frame[0] or y + height > frame[1]:
-            raise LineamentError(f"the region {x},{y},{width},{height} reaches outside the {_size(whole)} picture")
+            raise LineamentError(f"the region {x},{y},{width},{height} reaches outside the {_size_text(whole)} picture")
         window = slice(y, y + height), slice(x, x + width)
         region = whole[window].copy()
         keep = None if mask is None else read_mask(mask)
         if keep is not None:
             keep = keep[window].copy() if keep.shape == whole.shape else keep
             if keep.shape != region.shape:
-                sizes = " or ".join(dict.fromkeys([_size(whole), _size(region)]))
-                raise LineamentError(f"the mask is {_size(keep)}, but must be {sizes} to fit the picture")
+                sizes = " or ".join(dict.fromkeys([_size_text(whole), _size_text(region)]))
+                raise LineamentError(f"the mask is {_size_text(keep)}, but must be {sizes} to fit the picture")
             if not keep.any():
                 raise LineamentError("the mask leaves nothing to learn: white marks what to learn")
         x0, y0 = framing.origin or (x + (width - 1) / 2, y + (height - 1) / 2)
@@ -75,33 +77,44 @@ class PictureSource:
 
     @property
     def serves(self) -> str:
-        """The key of the optics that see it just as it was taught."""
+        """The key of the optics for which the model as taught is valid, so that it need not be learnt again."""
         return self.optics.key or UNDISTORTED
 
     def sample(self, optics: Optics = AS_TAUGHT, height_mm: float = 0.0) -> Sample:
-        """A picture with no calibration of its own is taken as seen at the centre of the frame."""
+        """Return the picture rectified and scaled for these optics, and without side walls if it has a height.
+
+        A picture with no calibration of its own is assumed to lie at the centre of the frame.
+        """
         corner, origin = complex(*self.corner), complex(*self.origin)
         own_scale, scale = self.optics.scale(height_mm), optics.scale(height_mm)
         zoom = scale / own_scale if scale and own_scale and optics.key != self.optics.key else 1.0
         rectifier = self.optics.rectifier or optics.rectifier
         if rectifier is None or (rectifier.square and zoom == 1 and not height_mm):
-            inside = (origin - corner).real, (origin - corner).imag
-            return Sample(self.picture, inside, self.mask, scale or own_scale, lambda point: complex(*point) - origin)
+            region_origin = (origin - corner).real, (origin - corner).imag
+            return Sample(
+                self.picture, region_origin, self.mask, scale or own_scale, lambda point: complex(*point) - origin
+            )
         height, width = self.picture.shape
-        place = corner if own_scale else rectifier.centre - complex(width - 1, height - 1) / 2
-        warp = Warp(rectifier, place, (width, height), origin - corner, zoom)
-        (picture, mask), unseen = warp.applied(self.picture, self.mask), 0.0
+        frame_corner = corner if own_scale else rectifier.centre - complex(width - 1, height - 1) / 2
+        warp = Warp(rectifier, frame_corner, (width, height), origin - corner, zoom)
+        picture, mask = warp.apply(self.picture, self.mask)
+        unseen_hole_px = 0.0
         if height_mm:
             from lineament.calibration.wall_removal import without_walls
 
             magnification = rectifier.calibration.magnification(height_mm)
-            picture, mask, unseen = without_walls(picture, mask, warp.foot, magnification)
+            picture, mask, unseen_hole_px = without_walls(picture, mask, warp.foot, magnification)
         return Sample(
-            picture, warp.origin, mask, scale or own_scale, lambda point: warp.locate(complex(*point) - corner), unseen
+            picture,
+            warp.origin,
+            mask,
+            scale or own_scale,
+            lambda point: warp.locate(complex(*point) - corner),
+            unseen_hole_px,
         )
 
     def packed(self) -> tuple[dict[str, Any], bytes, bytes | None]:
-        """Its placing, which is kept as JSON, its data and its mask."""
+        """Return what the library stores: the placement (kept as JSON), the encoded picture and the encoded mask."""
         placing: dict[str, Any] = {"corner": self.corner, "origin": self.origin, "frame": self.frame}
         if self.optics.rectifier:
             placing["calibration"] = self.optics.rectifier.calibration.as_map()
@@ -109,6 +122,7 @@ class PictureSource:
 
     @classmethod
     def unpacked(cls, placing: dict[str, Any], data: bytes, mask: bytes | None) -> Self:
+        """Rebuild the source from what `packed` returned."""
         corner, origin, frame = (tuple(placing[key]) for key in ("corner", "origin", "frame"))
         optics = _optics_of(json.dumps(placing["calibration"])) if "calibration" in placing else AS_TAUGHT
         return cls(decode_picture(data), None if mask is None else decode_picture(mask), corner, origin, frame, optics)
@@ -116,31 +130,37 @@ class PictureSource:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class DrawingSource:
-    """A part's geometry in millimetres. Its scale, if it has one, serves only optics that bring none."""
+    """A part's geometry in millimetres. Its own scale, if any, is used only for optics that have none."""
 
     kind: ClassVar[str] = "drawing"
 
     shape: Shape
     px_per_mm: float | None = None
-    serves: str = UNSCALED
+    serves: str = UNSCALED  # The model as taught is valid for the optics with this key.
 
     @property
     def resized(self) -> bool:
-        """Whether it has no scale, and is too small or large for the usual trial one."""
-        return not self.px_per_mm and not TRIAL_SPAN_PX[0] <= TRIAL_PX_PER_MM * max(self.shape.size) <= TRIAL_SPAN_PX[1]
+        """Whether the drawing has no scale and is too small or too large for the usual preview scale."""
+        return (
+            not self.px_per_mm
+            and not PREVIEW_SPAN_PX[0] <= PREVIEW_PX_PER_MM * max(self.shape.size) <= PREVIEW_SPAN_PX[1]
+        )
 
     def sample(self, optics: Optics = AS_TAUGHT, height_mm: float = 0.0) -> Sample:
+        """Render the drawing at the scale of these optics, or else at its own, or else at the preview scale."""
         span = max(self.shape.size)
-        scale = optics.scale(height_mm) or self.px_per_mm or np.clip(TRIAL_PX_PER_MM * span, *TRIAL_SPAN_PX) / span
+        scale = optics.scale(height_mm) or self.px_per_mm or np.clip(PREVIEW_PX_PER_MM * span, *PREVIEW_SPAN_PX) / span
         picture, origin = self.shape.render(scale)
         return Sample(picture, origin, None, float(scale), lambda point: complex(*self.shape.locate(point)) * scale)
 
     def packed(self) -> tuple[dict[str, Any], bytes, bytes | None]:
+        """Return what the library stores: the scale and size (kept as JSON), the encoded shape and no mask."""
         placing = {"px_per_mm": self.px_per_mm, "serves": self.serves, "size_mm": self.shape.size}
         return placing, self.shape.to_bytes(), None
 
     @classmethod
     def unpacked(cls, placing: dict[str, Any], data: bytes, mask: bytes | None) -> Self:
+        """Rebuild the source from what `packed` returned."""
         return cls(Shape.from_bytes(data), placing["px_per_mm"], placing["serves"])
 
 
@@ -150,8 +170,9 @@ SOURCES: dict[str, type[Source]] = {source.kind: source for source in (PictureSo
 
 @lru_cache(maxsize=16)
 def _optics_of(calibration: str) -> Optics:
+    """Return the optics of a calibration that is given as JSON text."""
     return Optics.of(Calibration.from_map(json.loads(calibration)))
 
 
-def _size(picture: Grey) -> str:
+def _size_text(picture: Grey) -> str:
     return f"{picture.shape[1]}×{picture.shape[0]}"

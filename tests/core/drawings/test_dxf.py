@@ -40,13 +40,13 @@ def box(x, y, width, height):
     return [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
 
 
-def loose(space, corners, **attributes):
+def add_loose_lines(space, corners, **attributes):
     for start, end in zip(corners, corners[1:] + corners[:1], strict=True):
         space.add_line(start, end, dxfattribs=attributes)
 
 
 def bracket(space, x=0, y=0):
-    loose(space, [(x + a, y + b) for a, b in BRACKET])
+    add_loose_lines(space, [(x + a, y + b) for a, b in BRACKET])
     space.add_circle((x + 10, y + 30), 4)
 
 
@@ -103,10 +103,10 @@ def test_every_kind_of_curve(space, read):
     assert holes == pytest.approx([50, 25, 12.5, 36], rel=1e-3)
 
 
-def test_nested_turned_mirrored_and_arrayed_blocks(document, space, read):
+def test_nested_rotated_mirrored_and_arrayed_blocks(document, space, read):
     document.blocks.new("hole", base_point=(1, 1)).add_circle((1, 1), 1)
     plate = document.blocks.new("plate")
-    loose(plate, box(0, 0, 30, 10))
+    add_loose_lines(plate, box(0, 0, 30, 10))
     plate.add_blockref("hole", (5, 3), {"xscale": 2, "yscale": 2}).grid((1, 2), (0, 6))
     space.add_blockref("plate", (7, 7), {"rotation": 90, "xscale": -1}).dxf.unprotected_set("zscale", 0)
     [shape] = read()
@@ -153,7 +153,7 @@ def test_solid_bend_lines_do_not_cut_a_bracket(space, read, bends):
 
 
 def test_a_flange_with_a_bend_note_is_no_title_block(space, read):
-    loose(space, box(0, 0, 100, 60))
+    add_loose_lines(space, box(0, 0, 100, 60))
     space.add_circle((50, 30), 5)
     for line in [((10, 0), (10, 60)), ((0, 10), (100, 10))]:
         space.add_line(*line)
@@ -165,8 +165,8 @@ def test_a_flange_with_a_bend_note_is_no_title_block(space, read):
 def test_pitch_circles_and_counterbores(space, read):
     for radius in (40, 30, 10, 6):
         space.add_circle((0, 0), radius)
-    for turn in range(4):
-        space.add_circle(ezdxf.math.Vec2.from_deg_angle(90 * turn, 30), 3)
+    for quadrant in range(4):
+        space.add_circle(ezdxf.math.Vec2.from_deg_angle(90 * quadrant, 30), 3)
     [shape] = read()
     assert area(shape) == pytest.approx(math.pi * (1600 - 36 - 4 * 9), rel=1e-3)
 
@@ -175,13 +175,13 @@ def test_pitch_circles_and_counterbores(space, read):
 @pytest.mark.parametrize("borders", [1, 2])
 def test_a_frame_and_its_title_block(space, read, holes, borders):
     for border in range(borders):
-        loose(space, box(10 - 5 * border, 10 - 5 * border, 250 + 10 * border, 170 + 10 * border))
+        add_loose_lines(space, box(10 - 5 * border, 10 - 5 * border, 250 + 10 * border, 170 + 10 * border))
     space.add_lwpolyline([(160, 10), (160, 40), (260, 40)])
     space.add_line((160, 25), (260, 25))
     space.add_circle((250, 32), 4)
     space.add_text("TITLE").set_placement((165, 30))
     space.add_text("SCALE").set_placement((165, 15))
-    loose(space, [(80 + x, 90 + y) for x, y in BRACKET])
+    add_loose_lines(space, [(80 + x, 90 + y) for x, y in BRACKET])
     if holes:
         space.add_circle((90, 120), 4)
     [shape] = read()
@@ -189,14 +189,14 @@ def test_a_frame_and_its_title_block(space, read, holes, borders):
 
 
 def test_a_bare_frame_around_a_part_with_a_hole(space, read):
-    loose(space, box(-50, -50, 200, 150))
+    add_loose_lines(space, box(-50, -50, 200, 150))
     bracket(space)
     assert_bracket(read())
 
 
 def test_a_gasket_is_no_frame(space, read):
-    loose(space, box(0, 0, 100, 60))
-    loose(space, box(4, 4, 92, 52))
+    add_loose_lines(space, box(0, 0, 100, 60))
+    add_loose_lines(space, box(4, 4, 92, 52))
     assert [area(shape) for shape in read()] == pytest.approx([6000 - 92 * 52])
 
 
@@ -211,7 +211,7 @@ def test_a_sheet_reads_in_rows_whatever_the_order_of_its_entities(space, read, s
         read(origin=(0, 0))
 
 
-def test_layers_choose(document, space, read):
+def test_strokes_are_chosen_by_layer(document, space, read):
     document.layers.add("Spare").off()
     space.add_circle((0, 0), 10, dxfattribs={"layer": "Cut Outer"})
     space.add_circle((0, 0), 5, dxfattribs={"layer": "pocket"})
@@ -278,8 +278,8 @@ def test_an_open_hole_is_refused(space, read):
 
 
 def test_crossing_outlines_are_refused(space, read):
-    loose(space, box(0, 0, 10, 10))
-    loose(space, box(5, 5, 10, 10))
+    add_loose_lines(space, box(0, 0, 10, 10))
+    add_loose_lines(space, box(5, 5, 10, 10))
     with pytest.raises(LineamentError, match="cross"):
         read()
 
@@ -336,7 +336,7 @@ def test_loosely_written_files(document, space, tmp_path):
 
 def test_a_table_beside_labelled_blanks(space, read):
     for x in (0, 100):
-        loose(space, box(x, 0, 50, 30))
+        add_loose_lines(space, box(x, 0, 50, 30))
         space.add_text("BLANK").set_placement((x + 5, 5))
     space.add_line((100, 15), (150, 15))
     space.add_text("QTY").set_placement((105, 20))

@@ -6,7 +6,7 @@ import shapely
 from lineament.errors import LineamentError
 from lineament.files.drawings import read_drawing
 
-SPACES = (
+NAMESPACES = (
     'xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
     'xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape"'
 )
@@ -17,7 +17,7 @@ PLATE = '<rect x="10" y="10" width="60" height="40"/><circle cx="20" cy="20" r="
 def read(tmp_path):
     def read(body, size='width="100mm" height="100mm" viewBox="0 0 100 100"', head="", **options):
         path = tmp_path / "part.svg"
-        path.write_text(f'{head}<svg {SPACES} {size} fill="none" stroke="black">{body}</svg>')
+        path.write_text(f'{head}<svg {NAMESPACES} {size} fill="none" stroke="black">{body}</svg>')
         return read_drawing(path, **options)
 
     return read
@@ -84,7 +84,7 @@ def test_what_is_no_part_of_the_shape(read):
     assert read(body, layers=["spare"])[0].size == pytest.approx((6, 6))
 
 
-LAUGHS = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(10))
+NESTED_ENTITIES = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(10))
 COPIES = "".join(f'<g id="g{level + 1}">' + f'<use href="#g{level}"/>' * 10 + "</g>" for level in range(10))
 
 
@@ -100,7 +100,7 @@ COPIES = "".join(f'<g id="g{level + 1}">' + f'<use href="#g{level}"/>' * 10 + "<
         ('<circle id="g0" r="1"/>' + COPIES, "", "unfolds"),
         (PLATE + '<use href="other.svg#a"/>', "", "nothing outside"),
         (PLATE + "&other;", '<!DOCTYPE svg [<!ENTITY other SYSTEM "other.svg">]>', "not a readable"),
-        ("<desc>&e10;</desc>", f'<!DOCTYPE svg [<!ENTITY e0 "ha">{LAUGHS}]>', "not a readable"),
+        ("<desc>&e10;</desc>", f'<!DOCTYPE svg [<!ENTITY e0 "ha">{NESTED_ENTITIES}]>', "not a readable"),
     ],
     ids=range(10),
 )

@@ -53,7 +53,7 @@ def test_colour_files_read_like_grey_ones(tmp_path, name):
 @pytest.mark.parametrize(
     ("suffix", "picture"), [(".png", GREY), (".tif", GREY), (".pgm", GREY), (".png", COLOUR), (".tif", COLOUR)]
 )
-def test_any_depth_in_sixteen_bits_keeps_its_tones(suffix, picture, bits):
+def test_any_depth_in_sixteen_bits_keeps_its_intensities(suffix, picture, bits):
     assert_close(decode_picture(encode_picture(deep(picture, bits), suffix)))
 
 
@@ -81,17 +81,17 @@ def test_arrays_of_any_type(array):
     assert_close(to_grey(array))
 
 
-@pytest.mark.parametrize(("tone", "ground"), [(0, 255), (60, 255), (230, 0)])
+@pytest.mark.parametrize(("intensity", "background"), [(0, 255), (60, 255), (230, 0)])
 @pytest.mark.parametrize("hidden", [0, 255])
-def test_a_transparent_ground_contrasts_with_the_part(tone, ground, hidden):
+def test_a_transparent_background_contrasts_with_the_part(intensity, background, hidden):
     alpha = simulation.teach_picture(simulation.part(0), simulation.Look(0, 255, 0, 0, 0, 0, 0))
-    tones = np.where(alpha, tone, hidden).astype(np.uint8)
-    wanted = ground + (tone - ground) * (alpha / 255)
-    assert_close(decode_picture(encode_picture(np.dstack([tones] * 3 + [alpha]))), wanted)
-    assert_close(decode_picture(encode_picture(deep(np.dstack([tones] * 3 + [alpha]), 16))), wanted)
+    intensities = np.where(alpha, intensity, hidden).astype(np.uint8)
+    wanted = background + (intensity - background) * (alpha / 255)
+    assert_close(decode_picture(encode_picture(np.dstack([intensities] * 3 + [alpha]))), wanted)
+    assert_close(decode_picture(encode_picture(deep(np.dstack([intensities] * 3 + [alpha]), 16))), wanted)
 
 
-def test_a_transparent_palette_entry_is_ground():
+def test_a_transparent_palette_entry_is_background():
     image = Image.fromarray((GREY > 128).astype(np.uint8)).convert("P")
     image.putpalette([0, 0, 0] * 2)
     assert_close(decode_picture(saved(image, "PNG", transparency=1)), (GREY > 128) * 255)
@@ -176,9 +176,9 @@ def test_an_array_that_is_no_picture(array):
 @pytest.mark.filterwarnings("ignore:::PIL")
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from([".png", ".jpg", ".bmp", ".tif", ".webp", ".pgm"]), st.integers(0, 10**6), st.integers(0, 255))
-def test_a_damaged_file_reads_or_is_refused(suffix, place, value):
+def test_a_damaged_file_reads_or_is_refused(suffix, index, value):
     data = bytearray(encode_picture(GREY[:12, :12], suffix))
-    data[place % len(data)] = value
+    data[index % len(data)] = value
     try:
         assert decode_picture(bytes(data)).ndim == 2
     except LineamentError as error:

@@ -35,7 +35,7 @@ def contents(path):
 
 @pytest.fixture
 def learnt(monkeypatch):
-    """The names that are learnt from here on."""
+    """Return a list that collects the names of the models that are learnt from here on."""
     names, real = [], learn.learn
     monkeypatch.setattr(learn, "learn", lambda name, *a, **k: names.append(name) or real(name, *a, **k))
     return names
@@ -163,7 +163,7 @@ def test_a_writer_killed_halfway_through_its_pages_changes_nothing(own_library):
     assert list(own_library.parent.iterdir()) == [own_library]
 
 
-@pytest.mark.parametrize("room", [0.01, 1])  # too little for the waiting batch; too little for the library
+@pytest.mark.parametrize("room", [0.01, 1])  # The first is too little for the batch, the second for the library.
 def test_a_full_disk_changes_nothing(own_library, room):
     before, limits = contents(own_library), resource.getrlimit(resource.RLIMIT_FSIZE)
     library = Library(own_library)
@@ -214,7 +214,7 @@ def test_processes_learn_outdated_models_again_and_keep_them(own_library, learnt
     monkeypatch.setattr("lineament.runtime.processes.CORES", 2)
     streamed = [(one.name, one.to_bytes()) for one in Library(own_library, processes=True).models()]
     assert streamed == list(before.items()) == list(contents(own_library).items())
-    assert len(learnt) == 1  # the rest were learnt elsewhere
+    assert len(learnt) == 1  # The rest were learnt in worker processes.
 
 
 def test_a_read_only_library_serves_even_when_its_models_are_stale(own_library, monkeypatch):
@@ -222,7 +222,7 @@ def test_a_read_only_library_serves_even_when_its_models_are_stale(own_library, 
     sql(own_library, "UPDATE derived SET derivation = 0")
     if os.geteuid():
         own_library.chmod(0o444)
-    else:  # permissions do not bind root, so ask for what SQLite falls back to
+    else:  # Permissions do not bind root, so ask for the mode that SQLite falls back to.
         real = sqlite3.connect
         monkeypatch.setattr(sqlite3, "connect", lambda at, *a, **k: real(at.replace("=rw", "=ro"), *a, **k))
     assert contents(own_library) == before
@@ -238,7 +238,7 @@ def test_each_scale_has_its_own_cached_models_and_old_ones_go(own_library, learn
     Library(own_library).teach("bar", write_dxf(tmp_path / "bar.dxf", shapely.box(0, 0, 40, 15)), px_per_mm=2)
     learnt.clear()
     assert [width(scale) for scale in (None, 2, 3, 3, 4, 3)] == pytest.approx([80, 80, 120, 120, 160, 120], abs=1)
-    assert learnt == ["bar"] * 2  # and no picture
+    assert learnt == ["bar"] * 2  # No picture is learnt again.
     assert [width(5), width(3)] == pytest.approx([200, 120], abs=1)
     assert learnt == ["bar"] * 4
     Library(own_library).teach("bar", write_dxf(tmp_path / "bar.dxf", shapely.box(0, 0, 50, 15)), replace=True)

@@ -1,4 +1,4 @@
-"""CAD drawings as parts. A reader gives strokes, strokes are joined into loops, and loops are nested into parts."""
+"""Reads CAD drawings. A reader gives strokes, strokes are joined into loops, and loops are nested into parts."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _SPELLINGS = {"inch": "in", "inches": "in", "µm": "um"}
 
 
 def is_drawing(path: str | Path) -> bool:
+    """Return whether a file's name ends in .dxf or .svg."""
     return Path(path).suffix.lower() in SUFFIXES
 
 
@@ -39,15 +40,15 @@ def read_drawing(
     layers: Collection[str] = (),
     origin: Point | None = None,
 ) -> list[Shape]:
-    """The parts of a DXF or SVG file, in reading order: rows from the top, each from the left.
+    """Return the parts of a DXF or SVG file, in reading order: rows from the top, each from the left.
 
     `units` serves a file that states none, and with `force_units` also one that states another. `layers` are names or
     patterns such as `cut*`, in any letter case. `origin` is in the drawing's own coordinates.
     """
-    from lineament.files.drawings.parts import parts_of  # the parsers and shapely load only when a drawing is read
+    from lineament.files.drawings.parts import parts_of  # The parsers and shapely are slow to import.
 
     path = Path(path)
-    given = _millimetres(units) if units else None
+    given = _mm_per_unit(units) if units else None
     if force_units and given is None:
         raise LineamentError("forcing a drawing's unit needs --units")
     try:
@@ -77,11 +78,12 @@ def read_drawing(
 
 
 def part_names(stem: str, count: int) -> list[str]:
-    """What the parts of one drawing are called."""
+    """Return the names of a drawing's parts, which are numbered if there are several."""
     return [stem] if count == 1 else [f"{stem}-{number}" for number in range(1, count + 1)]
 
 
-def _millimetres(units: str) -> float:
+def _mm_per_unit(units: str) -> float:
+    """Return the length of a named unit in millimetres."""
     name = units.strip().lower()
     try:
         return MM_PER_UNIT[_SPELLINGS.get(name, name)]

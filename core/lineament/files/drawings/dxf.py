@@ -1,4 +1,4 @@
-"""The strokes of a DXF file's model space, seen from above."""
+"""Reads the strokes of a DXF file's model space, seen from above."""
 
 from __future__ import annotations
 
@@ -22,29 +22,33 @@ from lineament.errors import LineamentError
 from lineament.files.drawings.sheet import ARC_STEP_RAD, Sheet, Stroke, arc, check_size
 from lineament.runtime.arrays import Floats
 
-# By the codes of $INSUNITS.
+# The keys are the codes of $INSUNITS.
 _MM_PER_UNIT = {1: 25.4, 2: 304.8, 4: 1.0, 5: 10.0, 6: 1e3, 7: 1e6, 8: 25.4e-6, 9: 0.0254, 10: 914.4, 12: 1e-6}
 _MM_PER_UNIT |= {13: 1e-3, 14: 100.0, 15: 1e4, 16: 1e5, 21: 1.2e6 / 3937, 22: 1e5 / 3937}
 _DASHED_NAMES = ("center", "centre", "dash", "hidden", "phantom", "dot", "divide", "acad_iso")
 _PADDED_SECTION = re.compile(rb"\nSECTION[ \t]")
-_REAL_CODES = {*range(10, 60), *range(210, 240)}  # of the tags that hold coordinates, sizes and angles
-SPLINE_SAG = 2e-5  # of a spline's extent
-STRAIGHT_BULGE = 1e-6
-SPLINE_FRAME_VERTEX = 16  # the flag of a smoothed polyline's control point, which is not on the curve
+_REAL_CODES = {*range(10, 60), *range(210, 240)}  # Tags with these group codes hold coordinates, sizes and angles.
+SPLINE_SAG_SHARE = 2e-5  # A chord may deviate from a spline by this share of the spline's extent.
+SPLINE_BISECTIONS = 8  # A chord that deviates more is halved at most this many times.
+STRAIGHT_BULGE = 1e-6  # A polyline segment with a smaller bulge is straight.
+SPLINE_FRAME_VERTEX = 16  # This flag marks a smoothed polyline's control point, which is not on the curve.
+DASH_LENGTH_CODE = 49  # This group code gives an element of a line type. A negative length is a gap.
 
-logging.getLogger("ezdxf").addHandler(logging.NullHandler())  # else its remarks on odd files reach standard error
+# Without a handler, ezdxf's remarks on odd files would reach standard error.
+logging.getLogger("ezdxf").addHandler(logging.NullHandler())
 
 
 class _Context(NamedTuple):
     """What a block's entities inherit from the reference that places them."""
 
-    matrix: Floats  # 4×4, into the world
+    matrix: Floats  # This 4×4 matrix maps to world coordinates.
     layer: str = "0"
     linetype: str = "continuous"
     hidden: bool = False
 
 
 def read_dxf(path: Path) -> Sheet:
+    """Read a DXF file's strokes, text positions and unit."""
     data = path.read_bytes()
     try:
         document = _load(path, data)
@@ -54,7 +58,7 @@ def read_dxf(path: Path) -> Sheet:
         reader.walk(document.modelspace(), _Context(np.eye(4)))
     except LineamentError:
         raise
-    except Exception as error:  # ezdxf answers damaged files with many kinds of error
+    except Exception as error:  # ezdxf raises many kinds of error for damaged files.
         raise LineamentError(
             f"not a readable DXF file ({' '.join(str(error).split())[:120] or 'cut short'})"
         ) from error
@@ -62,10 +66,11 @@ def read_dxf(path: Path) -> Sheet:
 
 
 def _load(path: Path, data: bytes) -> Any:
+    """Parse a DXF document, with ezdxf's recovery mode if the normal reader cannot read it."""
     if not _PADDED_SECTION.search(data):
         with suppress(OSError, DXFError):
             return filemanagement.readfile(path)
-    # Slower, and reads what other programs write loosely. It would also make numbers out of damaged ones.
+    # Recovery is slower, but reads loosely written files. It would accept damaged numbers, so they are parsed here.
     lines = [line.rstrip() for line in data.removeprefix(BOM_UTF8).lstrip().splitlines()]
     for index in range(1, len(lines), 2):
         if int(lines[index - 1]) in _REAL_CODES:
@@ -73,12 +78,13 @@ def _load(path: Path, data: bytes) -> Any:
         elif lines[index] == b"EOF":
             break
     document = recover.read(io.BytesIO(b"\n".join(lines)))[0]
-    if b"EOF" not in lines and not len(document.modelspace()):  # a section that lacks its end has been dropped
+    if b"EOF" not in lines and not len(document.modelspace()):  # Recovery drops a section that lacks its end.
         raise LineamentError("not a readable DXF file (cut short)")
     return document
 
 
 def _unit(header: Any, data: bytes) -> tuple[float, float] | None:
+    """Return the millimetres per drawing unit along x and y, or None if the file states no unit."""
     # For a file without a header ezdxf makes one up, in metres.
     code, metric = (header.get(name) if name.encode() in data else None for name in ("$INSUNITS", "$MEASUREMENT"))
     millimetres = _MM_PER_UNIT.get(code) if code else {0: 25.4, 1: 1.0}.get(-1 if metric is None else metric)
@@ -86,17 +92,21 @@ def _unit(header: Any, data: bytes) -> tuple[float, float] | None:
 
 
 class _Reader:
+    """Adds a document's entities to a sheet, and expands block references on the way."""
+
     def __init__(self, document: Any, sheet: Sheet) -> None:
         self._blocks, self._sheet = document.blocks, sheet
         self._counts: dict[str, int] = {}
         self._layers = {layer.dxf.name.casefold(): layer for layer in document.layers}
         self._dashed = {
-            linetype.dxf.name.casefold(): any(tag.code == 49 and tag.value < 0 for tag in linetype.pattern_tags.tags)
+            linetype.dxf.name.casefold(): any(
+                tag.code == DASH_LENGTH_CODE and tag.value < 0 for tag in linetype.pattern_tags.tags
+            )
             for linetype in document.linetypes
         }
 
     def count(self, entities: Iterable[Any], depth: int) -> int:
-        """How many entities these unfold into."""
+        """Return how many entities these expand into, and refuse a drawing with too many."""
         total = 0
         for entity in entities:
             total += 1
@@ -111,6 +121,7 @@ class _Reader:
         return total
 
     def walk(self, entities: Iterable[Any], outer: _Context) -> None:
+        """Add the entities' strokes and text positions to the sheet, including those in blocks."""
         for entity in entities:
             kind = entity.dxftype()
             if kind in ("TEXT", "MTEXT", "ATTDEF"):
@@ -120,12 +131,13 @@ class _Reader:
                 context, block = self._inherit(entity, outer), self._blocks[entity.dxf.name]
                 for copy in entity.multi_insert() if entity.mcount > 1 else [entity]:
                     self.walk(block, context._replace(matrix=outer.matrix @ _placement(copy, block)))
-            elif (points := _points(entity)) is not None:
+            elif (points := _curve_points(entity)) is not None:
                 matrix, layer, linetype, hidden = self._inherit(entity, outer)
                 dashed = self._dashed.get(linetype) or linetype.startswith(_DASHED_NAMES)
                 self._sheet.add(Stroke(points @ matrix[:2, :3].T + matrix[:2, 3], (layer,), dashed, hidden))
 
     def _inherit(self, entity: Any, outer: _Context) -> _Context:
+        """Resolve an entity's layer, line type and visibility within the block reference that places it."""
         name = outer.layer if entity.dxf.layer == "0" else entity.dxf.layer
         layer = self._layers.get(name.casefold())
         linetype = entity.dxf.linetype.casefold()
@@ -139,13 +151,13 @@ class _Reader:
 
 
 def _axes(entity: Any) -> Floats:
-    """The entity's own x, y and z directions, as rows. A mirrored entity has its z turned over."""
+    """Return the entity's own x, y and z directions as rows. A mirrored entity's z is reversed."""
     system = OCS(entity.dxf.extrusion)
     return np.array([system.ux.xyz, system.uy.xyz, system.uz.xyz])
 
 
 def _placement(insert: Any, block: Any) -> Floats:
-    """Made here because ezdxf divides by the z scale, which LibreCAD writes as 0."""
+    """Return a block reference's 4×4 transform. ezdxf's own divides by the z scale, which LibreCAD writes as 0."""
     dxf, axes = insert.dxf, _axes(insert).T
     cos, sin = math.cos(math.radians(dxf.rotation)), math.sin(math.radians(dxf.rotation))
     matrix = np.eye(4)
@@ -154,8 +166,8 @@ def _placement(insert: Any, block: Any) -> Floats:
     return matrix
 
 
-def _points(entity: Any) -> Floats | None:
-    """An entity's curve as (n, 3) points, or None for what is no curve: dimensions, hatches, images and the like."""
+def _curve_points(entity: Any) -> Floats | None:
+    """Return an entity's curve as (n, 3) points, or None for dimensions, hatches, images and the like."""
     dxf = entity.dxf
     match entity.dxftype():
         case "LINE":
@@ -166,22 +178,25 @@ def _points(entity: Any) -> Floats | None:
             sweep = math.radians((dxf.end_angle - dxf.start_angle) % 360 or 360)
             flat = arc((dxf.center.x, dxf.center.y), abs(dxf.radius), math.radians(dxf.start_angle), sweep)
         case "LWPOLYLINE":
-            flat = _bulged(entity.get_points("xyb"), entity.closed)
+            flat = _flatten_polyline(entity.get_points("xyb"), entity.closed)
         case "POLYLINE" if entity.is_2d_polyline or entity.is_3d_polyline:
             vertices = [vertex.dxf for vertex in entity.vertices if not vertex.dxf.flags & SPLINE_FRAME_VERTEX]
-            flat = _bulged([(each.location.x, each.location.y, each.bulge) for each in vertices], entity.is_closed)
+            flat = _flatten_polyline(
+                [(each.location.x, each.location.y, each.bulge) for each in vertices], entity.is_closed
+            )
         case "ELLIPSE":
             sweep = (dxf.end_param - dxf.start_param) % math.tau
             circle = arc((0, 0), 1, dxf.start_param, sweep if sweep > ARC_STEP_RAD / 100 else math.tau)
             return np.asarray(circle @ np.array([dxf.major_axis.xyz, entity.minor_axis.xyz]) + dxf.center.xyz)
         case "SPLINE":
-            return _spline(entity)
+            return _flatten_spline(entity)
         case _:
             return None
     return flat @ _axes(entity)[:2]
 
 
-def _bulged(vertices: list[tuple[float, float, float]], closed: bool) -> Floats:
+def _flatten_polyline(vertices: list[tuple[float, float, float]], closed: bool) -> Floats:
+    """Flatten a polyline whose vertices are (x, y, bulge) into points."""
     points: list[Any] = [vertex[:2] for vertex in vertices[:1]]
     pieces = []
     for (*start, bulge), (*end, _) in pairwise(vertices + vertices[:1] if closed else vertices):
@@ -194,21 +209,22 @@ def _bulged(vertices: list[tuple[float, float, float]], closed: bool) -> Floats:
     return np.concatenate([*pieces, np.array(points, float).reshape(-1, 2)])
 
 
-def _spline(entity: Any) -> Floats:
-    from scipy.interpolate import BSpline  # evaluates all points at once, but is slow to import
+def _flatten_spline(entity: Any) -> Floats:
+    """Flatten a spline into (n, 3) points."""
+    from scipy.interpolate import BSpline  # It evaluates all points at once, but is slow to import.
 
     tool = entity.construction_tool()
     controls, knots = np.array([point.xyz for point in tool.control_points]), np.array(tool.knots())
     weights = np.array(tool.weights() or np.ones(len(controls)))[:, None]
     curve = BSpline(knots, np.hstack([controls * weights, weights]), tool.degree)
-    places = np.unique(knots[tool.degree : len(controls) + 1])
-    places = np.interp(np.arange(4 * len(places) - 3) / 4, np.arange(len(places)), places)
-    sag = SPLINE_SAG * np.ptp(controls, axis=0).max()
-    for _ in range(8):  # each halves the stretches that still sag
-        middles = (places[1:] + places[:-1]) / 2
-        points, between = (each[:, :3] / each[:, 3:] for each in (curve(places), curve(middles)))
-        sagging = np.linalg.norm((points[1:] + points[:-1]) / 2 - between, axis=1) > sag
+    parameters = np.unique(knots[tool.degree : len(controls) + 1])
+    parameters = np.interp(np.arange(4 * len(parameters) - 3) / 4, np.arange(len(parameters)), parameters)
+    max_sag = SPLINE_SAG_SHARE * np.ptp(controls, axis=0).max()
+    for _ in range(SPLINE_BISECTIONS):
+        middles = (parameters[1:] + parameters[:-1]) / 2
+        points, between = (each[:, :3] / each[:, 3:] for each in (curve(parameters), curve(middles)))
+        sagging = np.linalg.norm((points[1:] + points[:-1]) / 2 - between, axis=1) > max_sag
         if not sagging.any():
             break
-        places = np.union1d(places, middles[sagging])
+        parameters = np.union1d(parameters, middles[sagging])
     return np.vstack([points, points[:1]]) if entity.closed else points

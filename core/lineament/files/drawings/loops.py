@@ -1,7 +1,8 @@
-"""Loose strokes joined into closed loops.
+"""Joins loose strokes into closed loops.
 
 Strokes that meet end to end are joined first, whatever crosses them, so centre lines, bend lines and exploded
-dimensions stay apart. What is left may still close where strokes overlap or end on each other's sides.
+dimensions stay apart. What is left may still close where strokes overlap or end on each other's sides. Throughout,
+`gap` is the largest distance across which two strokes are joined.
 """
 
 from __future__ import annotations
@@ -17,51 +18,54 @@ from shapely import Polygon
 from lineament.errors import LineamentError
 from lineament.runtime.arrays import Flags, Floats, Ints, Table
 
-ROUNDING = 1e-4  # of the gap: ends this close are the same point
-MAX_CONTACTS = 1_000_000  # pairs of strokes that touch or cross
-MAX_CROSSINGS = 50_000  # likewise within one tangle, beyond the joints that any chain has
+GRID_SHARE = 1e-4  # Coordinates are rounded to this share of the gap, so that nearly equal ends become equal.
+MAX_CONTACTS = 1_000_000  # At most this many pairs of strokes may touch or cross.
+MAX_CROSSINGS = 50_000  # One connected group may have this many contacts beyond the joints that any chain has.
 
 
-def join(strokes: list[Floats], gap: float) -> tuple[list[Polygon], Table]:
-    """The loops, each as a polygon without holes, and the line strings that belong to none."""
-    lines = _distinct(strokes, gap * ROUNDING)
+def join_strokes(strokes: list[Floats], gap: float) -> tuple[list[Polygon], Table]:
+    """Return the loops, each as a polygon without holes, and the line strings that belong to none."""
+    lines = _distinct_lines(strokes, gap * GRID_SHARE)
     closed = shapely.is_closed(lines)
-    chains = np.concatenate([lines[closed], merged(lines[~closed])])
+    chains = np.concatenate([lines[closed], merge_lines(lines[~closed])])
     chains = chains[shapely.length(chains) > gap]
     closed = shapely.is_closed(chains)
-    loops = [loop for chain in chains[closed] for loop in _enclosed([chain], gap)]
+    loops = [loop for chain in chains[closed] for loop in _enclosed_loops([chain], gap)]
     loose = chains[~closed]
     for end_to_end in (True, False):
         if len(loose):
-            found, loose = _close(loose, gap, end_to_end)
+            found, loose = _close_loops(loose, gap, end_to_end)
             loops += found
     return loops, loose
 
 
-def merged(lines: Table) -> Table:
-    """Line strings run together wherever just two of them share an end."""
+def merge_lines(lines: Table) -> Table:
+    """Merge line strings wherever exactly two of them share an end."""
     return shapely.get_parts(shapely.line_merge(shapely.multilinestrings(lines))) if len(lines) else lines
 
 
 def ends_of(lines: Table) -> Table:
-    """(n, 2) points: the first and the last of each line."""
+    """Return the first and the last point of each line, with shape (n, 2)."""
     return np.column_stack([shapely.get_point(lines, 0), shapely.get_point(lines, -1)])
 
 
-def faces_of(lines: Any, gap: float) -> Table:
-    """The areas that lines enclose, wherever they meet or cross."""
-    pieces = []  # a line that crosses itself is counted side by side
+def enclosed_areas(lines: Any, gap: float) -> Table:
+    """Return the areas that lines enclose, wherever they meet or cross."""
+    segments = []  # A line that crosses itself is counted segment by segment.
     for line in lines:
         points = shapely.get_coordinates(line)
-        pieces += [line] if line.is_simple else list(map(shapely.LineString, pairwise(points)))
-    contacts(pieces, pieces, 0, MAX_CROSSINGS + 3 * len(pieces))
-    noded = shapely.union_all(lines, grid_size=gap * ROUNDING)
+        segments += [line] if line.is_simple else list(map(shapely.LineString, pairwise(points)))
+    contacts(segments, segments, 0, MAX_CROSSINGS + 3 * len(segments))
+    noded = shapely.union_all(lines, grid_size=gap * GRID_SHARE)
     return shapely.get_parts(shapely.polygonize([noded]))
 
 
 def contacts(these: Any, those: Any, gap: float, limit: int = MAX_CONTACTS) -> Ints:
-    """(2, n) indices of the pairs that come within the gap of each other."""
-    tree, found, count, batch = shapely.STRtree(those), [np.empty((2, 0), int)], 0, 64
+    """Return the (2, n) indices of the pairs of geometries that come within the gap of each other."""
+    tree = shapely.STRtree(those)
+    found = [np.empty((2, 0), int)]
+    count = 0
+    batch = 64  # Small batches let the limit stop a query before it fills the memory.
     for start in range(0, len(these), batch):
         some = these[start : start + batch]
         pairs = tree.query(some, "dwithin", gap) if gap else tree.query(some, "intersects")
@@ -71,8 +75,8 @@ def contacts(these: Any, those: Any, gap: float, limit: int = MAX_CONTACTS) -> I
     return np.hstack(found)
 
 
-def _distinct(strokes: list[Floats], grid: float) -> Table:
-    """The strokes on a fine grid, without those that are drawn twice."""
+def _distinct_lines(strokes: list[Floats], grid: float) -> Table:
+    """Return the strokes as line strings on a fine grid, without those that are drawn twice."""
     counts = np.array([len(stroke) for stroke in strokes])
     points, starts = np.round(np.concatenate(strokes) / grid), np.cumsum(counts) - counts
     first, last = points[starts], points[starts + counts - 1]
@@ -83,78 +87,83 @@ def _distinct(strokes: list[Floats], grid: float) -> Table:
     return lines[shapely.length(lines) > 0]
 
 
-def _close(lines: Table, gap: float, end_to_end: bool) -> tuple[list[Polygon], Table]:
-    """Loops of the lines whose ends both rest on other such lines, and the lines that they leave over."""
+def _close_loops(lines: Table, gap: float, end_to_end: bool) -> tuple[list[Polygon], Table]:
+    """Return the loops formed by lines whose ends both touch other such lines, and the lines that are left over."""
     ends = ends_of(lines).ravel()
     end, target = contacts(ends, ends, gap)
     end, target = end[end != target], target[end != target]
-    support, rest = target // 2, ends[target]
+    touched_line, touched = target // 2, ends[target]
     if not end_to_end:
-        resting, line = contacts(ends, lines, gap)
-        resting, line = resting[resting // 2 != line], line[resting // 2 != line]
-        end, support, rest = np.r_[end, resting], np.r_[support, line], np.concatenate([rest, lines[line]])
-    alive = _supported(len(lines), end, support)
-    live = alive[end // 2] & alive[support]
-    end, support, rest = end[live], support[live], rest[live]
-    group = _groups(len(lines), end // 2, support)
+        touching, line = contacts(ends, lines, gap)
+        touching, line = touching[touching // 2 != line], line[touching // 2 != line]
+        end, touched_line, touched = (
+            np.r_[end, touching],
+            np.r_[touched_line, line],
+            np.concatenate([touched, lines[line]]),
+        )
+    connected = _prune_dangling(len(lines), end, touched_line)
+    kept = connected[end // 2] & connected[touched_line]
+    end, touched_line, touched = end[kept], touched_line[kept], touched[kept]
+    group = _connected_components(len(lines), end // 2, touched_line)
     members = defaultdict(list)
-    for index in np.flatnonzero(alive):
+    for index in np.flatnonzero(connected):
         members[group[index]].append(index)
     bridges: dict[int, list[Any]] = defaultdict(list)
-    for index, bridge in zip(end // 2, _overshot(shapely.shortest_line(ends[end], rest), gap), strict=True):
+    for index, bridge in zip(end // 2, _extend_bridges(shapely.shortest_line(ends[end], touched), gap), strict=True):
         bridges[group[index]] += [bridge] if bridge else []
     loops = []
     for label, indices in members.items():
-        found = _enclosed([*lines[indices], *bridges[label]], gap)
-        # Copies of an open stroke rest on each other, and enclose nothing.
-        alive[indices] = shapely.covers(shapely.union_all(found).buffer(gap), lines[indices])
+        found = _enclosed_loops([*lines[indices], *bridges[label]], gap)
+        # Copies of an open stroke touch each other, but enclose nothing.
+        connected[indices] = shapely.covers(shapely.union_all(found).buffer(gap), lines[indices])
         loops += found
-    return loops, lines[~alive]
+    return loops, lines[~connected]
 
 
-def _overshot(bridges: Table, gap: float) -> list[Any]:
-    """Each bridge made a little longer, so that rounding cannot leave it short of its line; None for no bridge."""
+def _extend_bridges(bridges: Table, gap: float) -> list[Any]:
+    """Extend each bridge a little, so that rounding cannot leave it short of its line. An empty one becomes None."""
     points = shapely.get_coordinates(bridges).reshape(-1, 2, 2)
     runs, lengths = points[:, 1] - points[:, 0], shapely.length(bridges)
     return [
-        shapely.LineString([*pair, pair[1] + run * (4 * gap * ROUNDING / length)]) if length else None
+        shapely.LineString([*pair, pair[1] + run * (4 * gap * GRID_SHARE / length)]) if length else None
         for pair, run, length in zip(points, runs, lengths, strict=True)
     ]
 
 
-def _supported(count: int, ends: Ints, supports: Ints) -> Flags:
-    """Which lines remain when those with a free end are taken away, again and again."""
-    holds = np.bincount(ends, minlength=2 * count)
-    held = defaultdict(list)
-    for end, support in zip(ends.tolist(), supports.tolist(), strict=True):
-        held[support].append(end)
-    alive: Flags = holds.reshape(-1, 2).min(axis=1) > 0
-    fallen = np.flatnonzero(~alive).tolist()
-    while fallen:
-        for end in held[fallen.pop()]:
-            holds[end] -= 1
-            if not holds[end] and alive[end // 2]:
-                alive[end // 2] = False
-                fallen.append(end // 2)
-    return alive
+def _prune_dangling(count: int, ends: Ints, touched_lines: Ints) -> Flags:
+    """Return which lines remain when those with a free end are removed repeatedly."""
+    contact_counts = np.bincount(ends, minlength=2 * count)
+    ends_on_line = defaultdict(list)
+    for end, line in zip(ends.tolist(), touched_lines.tolist(), strict=True):
+        ends_on_line[line].append(end)
+    remaining: Flags = contact_counts.reshape(-1, 2).min(axis=1) > 0
+    removed = np.flatnonzero(~remaining).tolist()
+    while removed:
+        for end in ends_on_line[removed.pop()]:
+            contact_counts[end] -= 1
+            if not contact_counts[end] and remaining[end // 2]:
+                remaining[end // 2] = False
+                removed.append(end // 2)
+    return remaining
 
 
-def _groups(count: int, these: Ints, those: Ints) -> Ints:
-    """A label for each line, shared by those that are linked."""
-    from scipy.sparse import coo_array, csgraph  # slow to import, and clean drawings never come here
+def _connected_components(count: int, these: Ints, those: Ints) -> Ints:
+    """Return the label of each line's connected component, given the pairs of linked lines."""
+    from scipy.sparse import coo_array, csgraph  # It is slow to import, and clean drawings never need it.
 
     return csgraph.connected_components(coo_array((np.ones(len(these)), (these, those)), (count, count)).tocsr())[1]
 
 
-def _enclosed(lines: list[Any], gap: float) -> list[Polygon]:
-    """The loops in one connected tangle: its outer boundary, and the areas inside that keep clear of that."""
+def _enclosed_loops(lines: list[Any], gap: float) -> list[Polygon]:
+    """Return the loops of one connected group of lines: its outer boundary, and inner areas that do not touch it."""
     if len(lines) == 1 and lines[0].is_ring:
         loops = [Polygon(shapely.get_coordinates(lines[0]))]
     else:
-        loops, faces = [], faces_of(lines, gap)
+        loops, faces = [], enclosed_areas(lines, gap)
         while len(faces):
             outer = [Polygon(each.exterior) for each in shapely.get_parts(shapely.union_all(faces))]
             loops += outer
             boundary = shapely.multilinestrings([each.exterior for each in outer])
             faces = faces[~shapely.dwithin(faces, boundary, gap)]
-    return [loop for loop in loops if loop.area > loop.length * gap / 4]  # the rest are slivers between doubled strokes
+    # Thinner loops are slivers between doubled strokes.
+    return [loop for loop in loops if loop.area > loop.length * gap / 4]

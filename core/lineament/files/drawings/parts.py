@@ -1,4 +1,4 @@
-"""Loops nested into parts and their holes, without the frames, title blocks and symbols around them."""
+"""Nests loops into parts and their holes, and leaves out the frames, title blocks and symbols around them."""
 
 from __future__ import annotations
 
@@ -13,66 +13,79 @@ from shapely import LineString, Polygon
 from shapely.geometry.base import BaseGeometry
 
 from lineament.errors import LineamentError
-from lineament.files.drawings.loops import contacts, ends_of, faces_of, join, merged
+from lineament.files.drawings.loops import contacts, enclosed_areas, ends_of, join_strokes, merge_lines
 from lineament.files.drawings.sheet import MAX_DEPTH, Stroke, on_frame_layer
 from lineament.geometry.shape import Shape, signed_area
 from lineament.records import Point
 from lineament.runtime.arrays import Floats, Table
 
-GAP_MM, GAP_SHARE = 0.1, 1e-3  # ends join across the smaller of these; the share is of the drawing's extent
-DOUBLE_MM, DOUBLE_SHARE = 0.25, 4e-3  # likewise, for two loops to be one that was drawn twice or with its kerf
-SAG_SHARE = 1e-5  # of a part's extent: how far its stored outline may stray from the flattened curves
-INSIDE_SHARE = 0.995  # of a loop's area: with this much in another, it lies inside that
-SPECK_SHARE = 0.01  # of the largest part's extent: a smaller loop with no hole is a dot or a letter
-ARROW_SHARE = 0.08  # likewise, for a triangle at the end of a loose line
-CELL_SHARE = 0.25  # of a frame's area: the most that a cell of its title block takes
-OPEN_PART_SHARE, OPEN_HOLE_SHARE = 0.15, 0.03  # of a chain's length: with a smaller opening it was meant to close
+GAP_MM = 0.1  # Ends of strokes are joined across at most this distance.
+GAP_SHARE = 1e-3  # The gap is also at most this share of the drawing's extent.
+DOUBLE_MM = 0.25  # Two loops this close are one loop that was drawn twice, or with its kerf.
+DOUBLE_SHARE = 4e-3  # That distance is also at most this share of the drawing's extent.
+SAG_SHARE = 1e-5  # A stored outline may deviate from the flattened curves by this share of the part's extent.
+INSIDE_SHARE = 0.995  # A loop with this share of its area in another loop lies inside that loop.
+SPECK_SHARE = 0.01  # A loop with no hole that is below this share of the largest part's extent is a dot or a letter.
+ARROW_SHARE = 0.08  # A triangle on a loose line that is below this share of the largest extent is an arrowhead.
+CELL_SHARE = 0.25  # A cell of a title block takes at most this share of its frame's area.
+OPEN_PART_SHARE = 0.15  # A separate chain was meant to close if its opening is below this share of its length.
+OPEN_HOLE_SHARE = 0.03  # A chain inside a part was meant to be a hole if its opening is below this share of its length.
+OPEN_SURROUND_SHARE = 0.8  # A chain around other loops was meant to close if its opening is below this share.
+BOX_AREA_SHARE = 0.999  # A loop that fills this share of its bounding box is a rectangle.
+MIN_CIRCULARITY = 0.99  # A loop with a higher 4π · area / perimeter² is a circle.
+# These are the sizes of A4 to A0 and of ANSI A to C.
 PAPER_MM = ((297, 210), (420, 297), (594, 420), (841, 594), (1189, 841), (279.4, 215.9), (431.8, 279.4), (558.8, 431.8))
 
 
 @dataclass(slots=True, eq=False)
 class _Loop:
+    """A closed loop and the loops directly inside it, largest first."""
+
     area: Polygon
     inner: list[_Loop] = field(default_factory=list)
 
 
 def parts_of(strokes: list[Stroke], texts: list[Point], unit: Point) -> list[Shape]:
-    """The parts that strokes draw, in reading order."""
-    return _Parts(strokes, texts, unit).shapes()
+    """Return the parts that the strokes draw, in reading order."""
+    return _PartFinder(strokes, texts, unit).shapes()
 
 
 def _extent(geometry: BaseGeometry) -> float:
+    """Return the longer side of the bounding box."""
     return float(_sides(geometry).max())
 
 
 def _sides(geometry: BaseGeometry) -> Floats:
+    """Return the width and height of the bounding box."""
     left, top, right, bottom = geometry.bounds
     return np.array([right - left, bottom - top])
 
 
 def _is_box(area: Polygon) -> bool:
-    return area.area > 0.999 * area.envelope.area
+    return area.area > BOX_AREA_SHARE * area.envelope.area
 
 
 def _is_round(area: Polygon) -> bool:
-    return 4 * math.pi * area.area > 0.99 * area.length**2
+    return 4 * math.pi * area.area > MIN_CIRCULARITY * area.length**2
 
 
-class _Parts:
-    """Works in millimetres with y down."""
+class _PartFinder:
+    """Finds the parts among a drawing's strokes. It works in millimetres, with y pointing down."""
 
     def __init__(self, strokes: list[Stroke], texts: list[Point], unit: Point) -> None:
         self._unit, self._strokes = unit, strokes
         self._texts = shapely.STRtree(shapely.points(np.reshape(texts, (-1, 2)) * unit))
         points = [stroke.points * unit for stroke in strokes]
         extent = float(np.ptp(np.concatenate(points), axis=0).max())
-        self._gap, self._double = min(GAP_MM, GAP_SHARE * extent) or GAP_MM, min(DOUBLE_MM, DOUBLE_SHARE * extent)
-        self._areas, loose = join(points, self._gap)
-        self._loose = merged(loose)
+        self._gap = min(GAP_MM, GAP_SHARE * extent) or GAP_MM
+        self._double_distance = min(DOUBLE_MM, DOUBLE_SHARE * extent)
+        self._areas, loose = join_strokes(points, self._gap)
+        self._loose = merge_lines(loose)
         self._loose_tree = shapely.STRtree(self._loose)
 
     def shapes(self) -> list[Shape]:
-        outlines = self._without_furniture(self._nested(self._without_symbols(self._areas)))
+        """Return every part, including those that lie in another part's hole."""
+        outlines = self._without_frames(self._nested(self._without_symbols(self._areas)))
         self._refuse_open(outlines)
         parts = []
         while outlines:
@@ -84,7 +97,7 @@ class _Parts:
         return [self._shape(part) for part in _reading_order([p for p in parts if p.interiors or _extent(p) > speck])]
 
     def _without_symbols(self, areas: list[Polygon]) -> list[Polygon]:
-        """Without the arrowheads of exploded dimensions, and pitch circles drawn through the centres of holes."""
+        """Drop the arrowheads of exploded dimensions, and pitch circles drawn through the centres of holes."""
         small = ARROW_SHARE * max(map(_extent, areas), default=0)
         symbols = {
             index
@@ -103,7 +116,7 @@ class _Parts:
         return [area for index, area in enumerate(areas) if index not in symbols]
 
     def _nested(self, areas: list[Polygon]) -> list[_Loop]:
-        """The outermost loops, each holding those inside it. A loop drawn twice counts once."""
+        """Return the outermost loops, each holding those inside it. A loop that is drawn twice counts once."""
         areas = sorted(areas, key=lambda area: -area.area)
         loops = [_Loop(area) for area in areas]
         roots: list[_Loop] = []
@@ -118,61 +131,71 @@ class _Parts:
             candidates = sorted(kept.intersection(around[index]), reverse=True)
             if len(candidates) > MAX_DEPTH:
                 raise LineamentError(f"the drawing's outlines are nested deeper than the limit of {MAX_DEPTH}")
-            if any(self._same(areas[other], loop.area) for other in candidates):
+            if any(self._is_drawn_twice(areas[other], loop.area) for other in candidates):
                 continue
             kept.add(index)
-            parent = next((loops[other] for other in candidates if _holds(areas[other], loop.area)), None)
+            parent = next((loops[other] for other in candidates if _contains(areas[other], loop.area)), None)
             (parent.inner if parent else roots).append(loop)
         return roots
 
-    def _same(self, larger: Polygon, smaller: Polygon) -> bool:
-        alike = larger.area - smaller.area < self._double * larger.length
-        return alike and smaller.exterior.buffer(self._double).covers(larger.exterior)
+    def _is_drawn_twice(self, larger: Polygon, smaller: Polygon) -> bool:
+        """Return whether two loops are one loop that was drawn twice."""
+        alike = larger.area - smaller.area < self._double_distance * larger.length
+        return alike and smaller.exterior.buffer(self._double_distance).covers(larger.exterior)
 
-    def _without_furniture(self, loops: list[_Loop], framed: bool = False) -> list[_Loop]:
-        """Frames give way to what they hold, and tables go."""
+    def _without_frames(self, loops: list[_Loop], framed: bool = False) -> list[_Loop]:
+        """Replace each drawing frame with the loops inside it, and drop title blocks and tables."""
         kept = []
         for loop in loops:
-            rules = self._rules(loop) if _is_box(loop.area) else []
-            cells = self._written_cells(loop.area, rules)
+            rules = self._ruling_lines(loop) if _is_box(loop.area) else []
+            cells = self._text_cells(loop.area, rules)
             title = self._title_block(loop.area, cells, rules)
             inner = [each for each in loop.inner if not title.covers(each.area.representative_point())]
             if inner and _is_box(loop.area) and (not title.is_empty or self._is_frame(loop)):
-                kept += self._without_furniture(inner, framed=True)
-            elif inner or len(loops) == 1 or not cells or (self._writing(loop.area) if framed else len(cells)) < 2:
+                kept += self._without_frames(inner, framed=True)
+            elif inner or len(loops) == 1 or not cells or (self._text_count(loop.area) if framed else len(cells)) < 2:
                 kept.append(loop)
         return kept
 
     @cached_property
-    def _upright(self) -> shapely.STRtree:
-        """The strokes that run only along the axes."""
+    def _axis_aligned_strokes(self) -> shapely.STRtree:
+        """A spatial index of the strokes that run only along the axes."""
         drawn = (stroke.points * self._unit for stroke in self._strokes)
         return shapely.STRtree(
             [LineString(xy) for xy in drawn if np.abs(np.diff(xy, axis=0)).min(axis=1).max() < self._gap]
         )
 
     @cached_property
-    def _framing(self) -> shapely.STRtree:
-        """A point of each stroke on a layer that is named for frames."""
+    def _frame_layer_points(self) -> shapely.STRtree:
+        """A spatial index with one point of each stroke whose layer is named like a drawing frame."""
         return shapely.STRtree(
             [shapely.Point(each.points[0] * self._unit) for each in self._strokes if on_frame_layer(each)]
         )
 
-    def _rules(self, box: _Loop) -> list[LineString]:
-        """The lines that divide a box with writing in it."""
-        if not self._writing(box.area):
+    def _ruling_lines(self, box: _Loop) -> list[LineString]:
+        """Return the horizontal and vertical lines that divide a box with text in it."""
+        if not self._text_count(box.area):
             return []
-        return list(self._upright.geometries[self._upright.query(box.area.buffer(self._gap), "covers")])
+        return list(
+            self._axis_aligned_strokes.geometries[
+                self._axis_aligned_strokes.query(box.area.buffer(self._gap), "covers")
+            ]
+        )
 
-    def _writing(self, area: Polygon) -> int:
+    def _text_count(self, area: Polygon) -> int:
+        """Return the number of texts in an area."""
         return len(self._texts.query(area, "intersects"))
 
-    def _written_cells(self, box: Polygon, rules: list[LineString]) -> list[Polygon]:
-        faces: list[Polygon] = list(faces_of([box.exterior, *rules], self._gap)) if rules else []
-        return [face for face in faces if self._writing(face)]
+    def _text_cells(self, box: Polygon, rules: list[LineString]) -> list[Polygon]:
+        """Return the cells of a ruled box that hold text."""
+        faces: list[Polygon] = list(enclosed_areas([box.exterior, *rules], self._gap)) if rules else []
+        return [face for face in faces if self._text_count(face)]
 
     def _title_block(self, box: Polygon, cells: list[Polygon], rules: list[LineString]) -> BaseGeometry:
-        """Small written cells against a box's side. Bend lines reach right across, so a flange with a note is none."""
+        """Return the area of a box's title block, which consists of small cells with text against the box's side.
+
+        Bend lines reach right across a part, so a flange with a note on it is not taken for a title block.
+        """
         small = [cell for cell in cells if cell.area < CELL_SHARE * box.area and _is_box(Polygon(cell.exterior))]
         if not small:
             return Polygon()
@@ -184,7 +207,7 @@ class _Parts:
         return shapely.union_all([block.envelope for block in blocks if block.intersects(box.exterior)])
 
     def _is_frame(self, box: _Loop) -> bool:
-        """Whether a box is a frame around parts, and not a plate with holes."""
+        """Return whether a box is a drawing frame around parts, and not a plate with holes."""
         largest = box.inner[0]
         nests = [each for each in box.inner if each.inner and not _is_counterbore(each)]
         if sum(each.area.area for each in nests) > sum(each.area.area for each in box.inner) / 2 and (
@@ -195,13 +218,17 @@ class _Parts:
             return True
         sides = np.sort(_sides(box.area))[::-1]
         paper = bool((np.abs(np.subtract(PAPER_MM, sides)).max(axis=1) < 1).any())
-        return paper and self._writing(box.area) > 0 and not _is_round(largest.area)
+        return paper and self._text_count(box.area) > 0 and not _is_round(largest.area)
 
     def _on_frame_layer(self, area: Polygon) -> bool:
-        return len(self._framing.query(area.exterior, "dwithin", self._gap)) > 0
+        """Return whether a loop is drawn on a layer that is named like a drawing frame."""
+        return len(self._frame_layer_points.query(area.exterior, "dwithin", self._gap)) > 0
 
     def _holes(self, outline: _Loop) -> list[_Loop]:
-        """A counterbore shows its inner circle. A loop that would cut the part in two marks a bend, and is no hole."""
+        """Return a part's holes.
+
+        Of a counterbore, only the inner circle is a hole. A loop that would cut the part in two marks a bend.
+        """
         holes, waiting = [], list(outline.inner)
         while waiting:
             hole = waiting.pop()
@@ -214,6 +241,7 @@ class _Parts:
         return holes
 
     def _cut(self, outline: Polygon, holes: list[_Loop]) -> Polygon:
+        """Subtract the holes from an outline. If that splits it, return the largest piece."""
         part = Polygon(outline.exterior, [hole.area.exterior for hole in holes])
         if part.is_valid:
             return part
@@ -223,43 +251,50 @@ class _Parts:
         return max(pieces, key=lambda piece: piece.area)  # type: ignore[no-any-return]
 
     def _refuse_open(self, outlines: list[_Loop]) -> None:
-        """An outline that does not close would leave its holes to be taught as parts, or a part without a hole."""
+        """Refuse an open outline. Its holes would be taught as parts, or a part would lose a hole."""
         areas: Table = np.array([outline.area for outline in outlines], object)
-        largest, tree = max(map(_extent, areas), default=0), shapely.STRtree(areas)
+        largest = max(map(_extent, areas), default=0)
+        tree = shapely.STRtree(areas)
         chains, drawn = self._loose, set(map(id, self._loose))
-        if len(chains) > 1:  # an outline may be open in several places, or meet other lines on its way
-            reach = max(self._gap, OPEN_HOLE_SHARE * _extent(shapely.MultiLineString(list(chains))) / 2)
+        if len(chains) > 1:  # An outline may be open in several places, or meet other lines on its way.
+            max_bridge = max(self._gap, OPEN_HOLE_SHARE * _extent(shapely.MultiLineString(list(chains))) / 2)
             ends = ends_of(chains).ravel()
-            one, other = shapely.STRtree(ends).query_nearest(ends, reach, exclusive=True, all_matches=False)
+            one, other = shapely.STRtree(ends).query_nearest(ends, max_bridge, exclusive=True, all_matches=False)
             bridges = shapely.shortest_line(ends[one[one < other]], ends[other[one < other]])
-            chains = np.concatenate([chains, merged(np.concatenate([chains, bridges]))])
+            chains = np.concatenate([chains, merge_lines(np.concatenate([chains, bridges]))])
         for chain in sorted(chains, key=lambda chain: -chain.length):
-            hull, (first, last) = chain.convex_hull, ends_of(np.array([chain]))[0]
+            hull = chain.convex_hull
+            first, last = ends_of(np.array([chain]))[0]
             opening = first.distance(last) / chain.length
             if len(tree.query(hull, "within")):
-                meant = opening < OPEN_HOLE_SHARE and id(chain) in drawn and hull.area > self._gap * chain.length
+                should_close = opening < OPEN_HOLE_SHARE and id(chain) in drawn and hull.area > self._gap * chain.length
             elif len(tree.query(hull, "covers")):
-                meant = opening < 0.8 and not len(tree.query(chain, "dwithin", self._gap))
+                should_close = opening < OPEN_SURROUND_SHARE and not len(tree.query(chain, "dwithin", self._gap))
             else:
                 apart = not len(tree.query(chain, "dwithin", self._gap))
-                meant = apart and opening < OPEN_PART_SHARE and _extent(chain) > largest / 5
-            if meant or not outlines:
+                should_close = apart and opening < OPEN_PART_SHARE and _extent(chain) > largest / 5
+            if should_close or not outlines:
                 free = ends_of(self._loose).ravel()
                 self._refuse("an outline is open near {}", free[np.argmin(shapely.distance(free, first))])
         if not outlines:
             raise LineamentError("the drawing holds no closed outline")
 
     def _refuse_crossing(self, outlines: list[_Loop]) -> None:
+        """Refuse outlines that overlap."""
         areas = [outline.area for outline in outlines]
-        for one, other in contacts(areas, areas, 0).T if len(areas) > 1 else ():
+        if len(areas) < 2:
+            return
+        for one, other in contacts(areas, areas, 0).T:
             if one < other and (shared := areas[one].intersection(areas[other])).area > self._gap * shared.length:
                 self._refuse("two outlines cross near {}", shared.centroid)
 
     def _refuse(self, message: str, point: shapely.Point) -> NoReturn:
+        """Raise an error whose message gives a point in the drawing's own coordinates."""
         place = f"({point.x / self._unit[0] + 0:.6g}, {point.y / self._unit[1] + 0:.6g})"
         raise LineamentError(f"{message.format(place)}: mend the drawing, or choose its layers with --layer")
 
     def _shape(self, part: Polygon) -> Shape:
+        """Convert a polygon to a simplified `Shape` that is centred on its bounding box."""
         x, y = centre = np.reshape(part.bounds, (2, 2)).mean(axis=0)
         holes = sorted(part.interiors, key=lambda hole: hole.bounds)
         rings: list[Floats] = []
@@ -269,11 +304,13 @@ class _Parts:
         return Shape(tuple(rings), (float(x / self._unit[0]), float(y / self._unit[1])), self._unit)
 
 
-def _holds(outer: Polygon, inner: Polygon) -> bool:
+def _contains(outer: Polygon, inner: Polygon) -> bool:
+    """Return whether one loop lies inside another, or very nearly so."""
     return outer.covers(inner) or outer.intersection(inner).area > INSIDE_SHARE * inner.area
 
 
 def _is_counterbore(hole: _Loop) -> bool:
+    """Return whether a hole is a circle around smaller concentric circles and nothing else."""
     if len(hole.inner) != 1 or not _is_round(hole.area):
         return False
     bore = hole.inner[0]
@@ -282,7 +319,10 @@ def _is_counterbore(hole: _Loop) -> bool:
 
 
 def _reading_order(parts: list[Polygon]) -> list[Polygon]:
-    """Rows from the top, each from the left. A part joins a row when its centre is above the row's first's bottom."""
+    """Sort parts into rows from the top, each from the left.
+
+    A part joins a row when its centre is above the bottom of the row's first part.
+    """
     rows: list[list[Polygon]] = []
     for part in sorted(parts, key=lambda part: (round(part.bounds[1], 3), part.bounds[0])):
         if rows and (part.bounds[1] + part.bounds[3]) / 2 < rows[-1][0].bounds[3]:

@@ -1,4 +1,4 @@
-"""What the readers collect from a file, and which of it may be the edge of a part."""
+"""The strokes that the readers collect from a file, and the choice of those that may be the edge of a part."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from lineament.errors import LineamentError
 from lineament.records import Point
 from lineament.runtime.arrays import Floats
 
-MAX_DEPTH = 64  # of blocks in blocks, or groups in groups
-MAX_ELEMENTS = 200_000  # with every copy of a block counted
-MAX_POINTS = 5_000_000  # once curves are flattened
-MAX_COORDINATE = 1e12
-ARC_STEP_RAD = math.radians(1)  # a chord then strays by 1/26,000 of the radius
+MAX_DEPTH = 64  # Blocks or groups may be nested this many levels deep.
+MAX_ELEMENTS = 200_000  # A drawing may have this many elements, with every copy of a block counted.
+MAX_POINTS = 5_000_000  # A drawing may have this many points once its curves are flattened.
+MAX_COORDINATE = 1e12  # A larger coordinate, in the drawing's own unit, means that the file is damaged.
+ARC_STEP_RAD = math.radians(1)  # With this step, a chord deviates from its arc by 1/26,000 of the radius.
 
 _NOTE_WORD = re.compile(
     r"dim(ension)?s?|cent(er|re)s?(lines?|marks?)?|axis|axes|bend(ing)?s?(lines?)?|fold(ing)?s?(lines?)?|tangents?"
@@ -32,40 +32,47 @@ _FRAME_WORD = re.compile(r"frame|borders?|sheet|format|page|stock|rahmen")
 
 
 class Stroke(NamedTuple):
-    points: Floats  # (n, 2), in the drawing's own coordinates
-    layers: tuple[str, ...]  # the outermost first: an SVG's layers nest
+    """One line or flattened curve of a drawing."""
+
+    points: Floats  # The shape is (n, 2), in the drawing's own coordinates.
+    layers: tuple[str, ...]  # An SVG's layers nest, and the outermost comes first.
     dashed: bool = False
     hidden: bool = False
 
 
 @lru_cache(maxsize=1024)
-def _named(layers: tuple[str, ...], kind: re.Pattern[str]) -> bool:
+def _layer_name_matches(layers: tuple[str, ...], kind: re.Pattern[str]) -> bool:
+    """Return whether the innermost layer's name has a word of this kind, and no word that suggests a cut line."""
     words = re.findall(r"[^\W\d_]+", " ".join(layers[-1:]).casefold())
     return any(map(kind.fullmatch, words)) and not any(map(_CUT_WORD.fullmatch, words))
 
 
 def on_frame_layer(stroke: Stroke) -> bool:
-    return _named(stroke.layers, _FRAME_WORD)
+    """Return whether a stroke's layer is named like a drawing frame."""
+    return _layer_name_matches(stroke.layers, _FRAME_WORD)
 
 
 def arc(centre: Point, radius: float, start: float, sweep: float) -> Floats:
-    """Points along a circle, from an angle through a signed sweep, both in radians."""
+    """Return points along a circle, from a start angle through a signed sweep, both in radians."""
     steps = max(2, math.ceil(min(abs(sweep), math.tau) / ARC_STEP_RAD))
-    turns = np.exp(1j * (start + np.arange(steps + 1) * (sweep / steps)))
-    return (complex(*centre) + radius * turns).view(float).reshape(-1, 2)
+    directions = np.exp(1j * (start + np.arange(steps + 1) * (sweep / steps)))
+    return (complex(*centre) + radius * directions).view(float).reshape(-1, 2)
 
 
 @dataclass(slots=True)
 class Sheet:
+    """The strokes, text positions and unit of one drawing."""
+
     y_up: bool
-    unit: Point | None = None  # millimetres for one step along x and y; None when the file does not say
+    unit: Point | None = None  # This is millimetres per unit along x and y, or None if the file does not say.
     strokes: list[Stroke] = field(default_factory=list)
-    texts: list[Point] = field(default_factory=list)  # where writing stands: it tells a title block from a part
-    _points: int = 0
+    texts: list[Point] = field(default_factory=list)  # Text positions tell a title block from a part.
+    _point_count: int = 0
 
     def add(self, stroke: Stroke) -> None:
-        self._points += len(stroke.points)
-        if self._points > MAX_POINTS:
+        """Add a stroke, and refuse too many points or an impossible coordinate."""
+        self._point_count += len(stroke.points)
+        if self._point_count > MAX_POINTS:
             raise LineamentError(f"the drawing's curves need more than the limit of {MAX_POINTS:,} points")
         if len(stroke.points) > 1:
             if not np.abs(stroke.points).max() < MAX_COORDINATE:
@@ -73,7 +80,7 @@ class Sheet:
             self.strokes.append(stroke)
 
     def chosen(self, layers: Collection[str]) -> list[Stroke]:
-        """The strokes of the given layers, or without any, those that are not plainly annotation."""
+        """Return the strokes of the given layers or, if none is given, those that are not plainly annotation."""
         if not self.strokes:
             raise LineamentError("the drawing is empty: it holds no lines or curves")
         names = sorted({name for stroke in self.strokes for name in stroke.layers})
@@ -89,14 +96,18 @@ class Sheet:
             strokes = [stroke for stroke in self.strokes if wanted.intersection(stroke.layers)]
             strokes = [stroke for stroke in strokes if not stroke.hidden] or strokes
             return [stroke for stroke in strokes if not stroke.dashed] or strokes
-        strokes = [each for each in self.strokes if not (each.hidden or each.dashed or _named(each.layers, _NOTE_WORD))]
+        strokes = [
+            each
+            for each in self.strokes
+            if not (each.hidden or each.dashed or _layer_name_matches(each.layers, _NOTE_WORD))
+        ]
         if not strokes:
             raise LineamentError(f"every line is hidden, dashed or annotation: choose with --layer from {listed}")
         return strokes
 
 
 def check_size(elements: int, depth: int) -> None:
-    """Refuse a drawing whose copies of copies would not end, before any is made."""
+    """Refuse a drawing that is nested too deeply or expands into too many elements, before it is expanded."""
     if depth > MAX_DEPTH:
         raise LineamentError(f"the drawing refers to itself, or is nested deeper than the limit of {MAX_DEPTH}")
     if elements > MAX_ELEMENTS:
