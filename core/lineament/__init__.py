@@ -5,7 +5,7 @@
         for part in library.find(frame).detections:
             print(part.model, part.x, part.y, part.angle)
 
-What needs NumPy, OpenCV or Numba is imported when it is first used.
+The names that need NumPy, OpenCV or Numba are imported when they are first used.
 """
 
 import importlib

@@ -1,4 +1,4 @@
-"""What a user may ask for when teaching and when searching."""
+"""The options that a user gives for teaching a model and for searching a frame."""
 
 from __future__ import annotations
 
@@ -13,44 +13,47 @@ from lineament.records import Box, Detection, Method, Point
 
 Polarity = Literal["taught", "any"]
 
-FULL_TURN_DEG = (-180.0, 180.0)
-SCALE_LIMITS = (0.25, 4.0)  # the index holds a copy of a model for each tenth of its range
+FULL_TURN_DEG = (-180.0, 180.0)  # This angle range allows every rotation.
+SCALE_LIMITS = (0.25, 4.0)  # Scale ranges are limited, because the index holds a copy of a model for each 10% of scale.
 
 
-def _require(holds: bool, message: str) -> None:
-    if not holds:
+def _require(condition: bool, message: str) -> None:
+    """Raise a `LineamentError` with the message unless the condition is true."""
+    if not condition:
         raise LineamentError(message)
 
 
 def _require_box(name: str, box: Box | None) -> None:
+    """Refuse a box that has no area."""
     _require(box is None or min(box[2:]) > 0, f"the {name} needs a positive width and height")
 
 
 @dataclass(frozen=True, slots=True)
 class MatchOptions:
-    """How a model may appear in a frame."""
+    """These options say how a model may appear in a frame."""
 
-    angle: tuple[float, float] = FULL_TURN_DEG  # counter-clockwise from the first to the second
+    angle: tuple[float, float] = FULL_TURN_DEG  # The range runs counter-clockwise from the first angle to the second.
     scale: tuple[float, float] = (0.98, 1.02)
     polarity: Polarity = "taught"
-    flip: bool = False
-    inspected: bool = False  # a defective part is then still named, so that inspection can fail it
-    height_mm: float = 0.0  # its side walls may show beside its outline
-    unseen_hole_px: float = 0.0  # a narrower hole would not have shown in its picture, for its walls look like its top
+    flip: bool = False  # The part may also lie face down.
+    inspected: bool = False  # A defective part is then still recognised, so that inspection can fail it.
+    height_mm: float = 0.0  # The side walls of a part of this height may show beside its outline.
+    # A narrower hole may be invisible in the taught picture, because its walls look like the top face.
+    unseen_hole_px: float = 0.0
 
     def __post_init__(self) -> None:
         _require(all(map(math.isfinite, self.angle)), "the angle range must be two finite numbers")
         low, high = SCALE_LIMITS
-        _require(low <= self.scale[0] <= self.scale[1] <= high, f"the scale range must rise within {low}:{high}")
+        _require(low <= self.scale[0] <= self.scale[1] <= high, f"the scale range must be LOW:HIGH within {low}:{high}")
         _require(self.polarity in get_args(Polarity), f"the polarity must be taught or any, not {self.polarity!r}")
 
 
 @dataclass(frozen=True, slots=True)
 class Framing:
-    """Which part of a picture shows the model, in the pixels of the whole picture."""
+    """A framing says which region of a picture shows the model, in the pixels of the whole picture."""
 
     roi: Box | None = None
-    origin: Point | None = None  # the centre of the region when None
+    origin: Point | None = None  # None stands for the centre of the region.
 
     def __post_init__(self) -> None:
         _require_box("region", self.roi)
@@ -59,22 +62,24 @@ class Framing:
 
 @dataclass(frozen=True, slots=True)
 class SearchOptions:
-    """Limits on one search. None of them changes a detection's score."""
+    """These options limit one search. None of them changes a detection's score."""
 
     method: Method = "auto"
-    region: Box | None = None  # a part counts when its centre lies inside
+    region: Box | None = None  # A part is reported when its centre lies inside this box.
     models: frozenset[str] | None = None
     max_detections: int | None = None
     min_score: float = 0.0
     min_visible: float = 0.0
-    budget_ms: float | None = None  # with None the work is bounded by counts alone, so the answer is repeatable
+    budget_ms: float | None = None  # With None, only counts bound the work, so the result is repeatable.
 
     def __post_init__(self) -> None:
         _require(self.method in get_args(Method), f"the method must be one of {', '.join(get_args(Method))}")
         _require_box("search region", self.region)
-        _require(self.max_detections is None or self.max_detections > 0, "the most detections must be 1 or more")
+        _require(
+            self.max_detections is None or self.max_detections > 0, "the maximum number of detections must be 1 or more"
+        )
         _require(0 <= self.min_score <= 1, "the least score must lie between 0 and 1")
-        _require(0 <= self.min_visible <= 1, "the least visible share must lie between 0 and 1")
+        _require(0 <= self.min_visible <= 1, "the minimum visible share must lie between 0 and 1")
         _require(self.budget_ms is None or self.budget_ms > 0, "the time budget must be positive")
 
     def limit(self, detections: Iterable[Detection]) -> tuple[Detection, ...]:
@@ -94,9 +99,11 @@ Order = Literal["score", "pick"]
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    expect: dict[str, int] | None = None  # the count of each model that a frame should hold, for its verdict
+    """A job says what a station should make of the detections: a verdict on their counts, and their order."""
+
+    expect: dict[str, int] | None = None  # A frame passes when it holds this many of each model.
     order: Order = "score"
-    wrist_deg: float = 0.0  # the angle at which the gripper rests: in the world, or without a calibration in the frame
+    wrist_deg: float = 0.0  # The gripper rests at this angle: in the world, or in the frame if there is no calibration.
 
     def __post_init__(self) -> None:
         if any(count < 0 for count in (self.expect or {}).values()):
@@ -108,4 +115,5 @@ class Job:
 
     @property
     def plain(self) -> bool:
+        """Whether the job asks for neither a verdict nor the picking order."""
         return self.expect is None and self.order == "score"

@@ -1,4 +1,4 @@
-"""What a search answers. Plain immutable records that import nothing heavy, so that clients can share them."""
+"""The results of a search, as immutable records. This module imports nothing heavy, so that clients can use it."""
 
 from __future__ import annotations
 
@@ -8,26 +8,28 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Point = tuple[float, float]
-Box = tuple[int, int, int, int]  # x, y, width, height in pixels
+Box = tuple[int, int, int, int]  # A box is x, y, width and height, in pixels.
 
 
 def wrap_degrees(degrees: float) -> float:
-    """The same angle in (-180, 180]."""
+    """Return the same angle in (-180, 180]."""
     return 180.0 - (180.0 - degrees) % 360.0
 
 
-def box_contains(box: Box, at: complex) -> bool:
+def box_contains(box: Box, point: complex) -> bool:
+    """Return whether a point, given as x + iy, lies on one of a box's pixels."""
     x, y, width, height = box
-    return x - 0.5 <= at.real < x + width - 0.5 and y - 0.5 <= at.imag < y + height - 0.5
+    return x - 0.5 <= point.real < x + width - 0.5 and y - 0.5 <= point.imag < y + height - 0.5
 
 
 def box_centre(box: Box) -> complex:
+    """Return the centre of a box as x + iy."""
     return complex(box[0] + (box[2] - 1) / 2, box[1] + (box[3] - 1) / 2)
 
 
 @dataclass(frozen=True, slots=True)
 class Pose:
-    """Where a model's origin lies, in pixels; `angle` is in degrees, counter-clockwise on screen."""
+    """A pose places a model's origin in the frame, in pixels. `angle` is in degrees, counter-clockwise on screen."""
 
     x: float
     y: float
@@ -43,14 +45,14 @@ class Pose:
         return (side * cos, sin, self.x), (-side * sin, cos, self.y)
 
     def place(self, point: Point) -> Point:
-        """Where a model point, measured from the origin, lies in the frame."""
+        """Return where a model point, measured from the origin, lies in the frame."""
         (a, b, x), (c, d, y) = self.matrix
         return a * point[0] + b * point[1] + x, c * point[0] + d * point[1] + y
 
 
 @dataclass(frozen=True, slots=True)
 class WorldPose:
-    """A place on the work plane in millimetres, and a direction there in degrees."""
+    """A world pose is a position on the work plane in millimetres, and a direction there in degrees."""
 
     x: float
     y: float
@@ -59,13 +61,13 @@ class WorldPose:
 
 @dataclass(frozen=True, slots=True)
 class Pick:
-    """One of a model's pick points, placed on a detection."""
+    """A pick is one of a model's pick points, placed on a detection."""
 
     name: str
     x: float
     y: float
     angle: float
-    free: bool  # the gripper's footprint has room
+    free: bool  # The gripper's footprint has room here.
     world: WorldPose | None = None
 
 
@@ -74,19 +76,19 @@ DefectKind = Literal["missing_material", "extra_material", "missing_hole", "extr
 
 @dataclass(frozen=True, slots=True)
 class Defect:
-    """A place where a part strays from its model by more than the tolerance. Lengths are in pixels."""
+    """A defect is a place where a part deviates from its model by more than the tolerance. Lengths are in pixels."""
 
     kind: DefectKind
-    x: float  # in the raw frame
+    x: float  # The position is in the raw frame.
     y: float
-    size: float  # how far the edge strays; for a missing or extra hole, its diameter
-    extent: float  # the diameter of the stretch that is affected
+    size: float  # This is how far the edge deviates. For a missing or extra hole, it is the diameter.
+    extent: float  # This is the diameter of the affected piece of the outline.
     size_mm: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class GaugeReading:
-    """What a gauge measured; `value` is None when its feature was not seen."""
+    """A reading is what one gauge measured. `value` is None when the gauge's feature was not seen."""
 
     name: str
     value: float | None
@@ -96,9 +98,11 @@ class GaugeReading:
 
 @dataclass(frozen=True, slots=True)
 class Inspection:
+    """An inspection is the outcome of comparing one part with its model's tolerance and gauges."""
+
     passed: bool
-    deviation: float  # the largest, in pixels
-    unseen: float  # the share of the outline that is covered or out of the frame
+    deviation: float  # This is the largest deviation, in pixels.
+    unseen: float  # This share of the outline is occluded or outside the frame.
     defects: tuple[Defect, ...] = ()
     gauges: tuple[GaugeReading, ...] = ()
     deviation_mm: float | None = None
@@ -106,7 +110,7 @@ class Inspection:
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    """One recognised part."""
+    """A detection is one recognised part."""
 
     model: str
     x: float
@@ -118,9 +122,9 @@ class Detection:
     symmetry: int
     visible: float
     ambiguous: bool = False
-    runner_up: str | None = None  # the model that fits about as well; its own name for another pose
+    runner_up: str | None = None  # This model fits about as well. It is the part's own if another pose does.
     track: int | None = None
-    velocity: Point | None = None  # pixels a second
+    velocity: Point | None = None  # This is in pixels per second.
     world: WorldPose | None = None
     on_top: bool | None = None
     picks: tuple[Pick, ...] | None = None
@@ -133,7 +137,7 @@ class Detection:
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
-    """A part-sized object with no identity, and the models that it resembles most."""
+    """An unknown object has a part's size but matches no model. `similar` names the models that it resembles most."""
 
     box: Box
     similar: tuple[str, ...] = ()
@@ -141,7 +145,7 @@ class Unknown:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """Whether a frame holds exactly the expected parts, all of them good."""
+    """A verdict says whether a frame holds exactly the expected parts, all of them good."""
 
     passed: bool
     reasons: tuple[str, ...] = ()
@@ -149,7 +153,7 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """The time that one stage of a search took, and how many things it passed on."""
+    """This records how long one stage of a search took, and how many items it passed on."""
 
     seconds: float
     count: int
@@ -160,7 +164,7 @@ Method = Literal["auto", "huet", "pose-array", "grouping", "verification"]
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """All that was found in one frame."""
+    """A result holds everything that was found in one frame."""
 
     detections: tuple[Detection, ...] = ()
     unknown: tuple[Unknown, ...] = ()
@@ -170,22 +174,23 @@ class Result:
     stages: Mapping[str, Stage] = field(default_factory=dict, compare=False, repr=False)
 
     def as_map(self) -> dict[str, Any]:
-        """The result as JSON and msgpack carry it."""
-        fields: dict[str, Any] = _plain(self)
+        """Return the result in the form in which JSON and msgpack carry it."""
+        fields: dict[str, Any] = _serialisable(self)
         return {"v": 1, "status": "ok", **fields}
 
 
-_WIRE_KEYS = {"passed": "pass"}  # `pass` cannot name a field in Python
+_WIRE_KEYS = {"passed": "pass"}  # Python does not allow a field named `pass`.
 _SCALARS = {str, float, int, bool}
 
 
-def _plain(value: Any) -> Any:
+def _serialisable(value: Any) -> Any:
+    """Convert records to dictionaries and tuples to lists, leaving out the stages and the fields that are None."""
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [_serialisable(item) for item in value]
     if not hasattr(value, "__slots__"):
         return value
     return {
-        _WIRE_KEYS.get(name, name): item if type(item) in _SCALARS else _plain(item)
+        _WIRE_KEYS.get(name, name): item if type(item) in _SCALARS else _serialisable(item)
         for name in value.__slots__
         if (item := getattr(value, name)) is not None and name != "stages"
     }

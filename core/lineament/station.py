@@ -1,4 +1,4 @@
-"""All that happens to a frame: search, inspection, pick points, millimetres and the verdict."""
+"""The station, which runs all that happens to a frame: search, inspection, pick points, millimetres and verdict."""
 
 from __future__ import annotations
 
@@ -25,12 +25,14 @@ if TYPE_CHECKING:
     from lineament.picking.grips import PartGeometry
     from lineament.track.tracker import Tracker
 
-MIN_WALL_PX = 1.0
-_NO_LIMITS, _NO_JOB = SearchOptions(), Job()
+MIN_WALL_PX = 1.0  # Inspection ignores side walls that look no wider than this.
+
+_NO_LIMITS = SearchOptions()
+_NO_JOB = Job()
 
 
 class OutdatedError(LineamentError):
-    """A found model's workpiece could not be read, as when its library has changed since the station was made."""
+    """A found model's geometry could not be read, usually because the library changed after the station was made."""
 
 
 class GeometrySource(Protocol):
@@ -45,10 +47,10 @@ class GeometrySource(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Station:
-    """A library's models as one camera sees them. It never changes, so threads may share it."""
+    """A station holds a library's models as one camera sees them. It never changes, so threads may share it."""
 
     recogniser: Recogniser
-    traits: Mapping[str, str]  # as JSON, of the models that have any
+    traits: Mapping[str, str]  # This holds the traits as JSON, for each model that has any.
     geometries: GeometrySource
     optics: Optics = AS_TAUGHT
 
@@ -60,14 +62,14 @@ class Station:
         tracker: Tracker | None = None,
         time_ns: int | None = None,
     ) -> Result:
-        """Every part in a grey picture. A camera's own `tracker` adds identities and velocities."""
+        """Return every part in a grey picture. A camera's own `tracker` adds track ids and velocities."""
         if not self.traits and not self.optics.rectifier and job.plain:
             return self._search(image, options, tracker, time_ns)
         self.optics.check_size(*image.shape[1::-1])
-        # A part that is not to be reported still covers others, stands in a gripper's way, and is one too many.
+        # A part that is not to be reported can still occlude others, block a gripper, and fail the verdict.
         result = self._search(image, options.unlimited(), tracker, time_ns)
         if result.detections:
-            parts = tuple(self._described(image, result, job))
+            parts = tuple(self._complete_detections(image, result, job))
             result = Result(parts, result.unknown, result.complete, result.method, None, result.stages)
         if job.expect is not None:
             result = replace(result, verdict=verdict_of(result, job.expect))
@@ -76,13 +78,18 @@ class Station:
         return result if reported == result.detections else replace(result, detections=reported)
 
     def _search(self, image: Grey, options: SearchOptions, tracker: Tracker | None, time_ns: int | None) -> Result:
+        """Run the recogniser, through the tracker if there is one."""
         if tracker is None:
             return self.recogniser.find(image, options)
         return tracker.find(self.recogniser, image, options, time_ns)
 
-    def _described(self, image: Grey, result: Result, job: Job) -> Sequence[Detection]:
-        """Everything is measured in the plane, and only then carried into the raw frame."""
-        parts, rectifier, plane = result.detections, self.optics.rectifier, self.recogniser.plane
+    def _complete_detections(self, image: Grey, result: Result, job: Job) -> Sequence[Detection]:
+        """Add inspections, pick points and world poses to a result's detections.
+
+        Everything is measured in the plane, and only then mapped into the raw frame.
+        """
+        parts = result.detections
+        rectifier, plane = self.optics.rectifier, self.recogniser.plane
         traits = [self._traits(part.model) for part in parts if part.model in self.traits]
         if rectifier and not rectifier.square and any(part.symmetry != 1 for part in parts):
             parts = tuple(
@@ -91,12 +98,12 @@ class Station:
         if any(each.inspected for each in traits):
             from lineament.inspection.inspector import inspect_all
 
-            parts = inspect_all(image, parts, lambda name: self._workpiece(name).reference, plane, self._sides)
+            parts = inspect_all(image, parts, lambda name: self._geometry(name).reference, plane, self._side_walls)
         if job.order == "pick" or any(each.picks for each in traits):
             from lineament.picking.picker import Picker
 
             picker = Picker(image, plane, self.optics, result.unknown, job)
-            parts = picker.with_picks(parts, self._workpiece, self._centre)
+            parts = picker.with_picks(parts, self._geometry, self._centre)
         if rectifier is None:
             return parts
         if not traits:
@@ -105,30 +112,32 @@ class Station:
         return [reporting.reported(rectifier, part, zoom) for part, zoom in zip(parts, zooms, strict=True)]
 
     def _traits(self, name: str) -> Traits:
+        """Return a model's traits, or the defaults if it has none."""
         return Traits.from_json(self.traits.get(name, "{}"))
 
-    def _workpiece(self, name: str) -> PartGeometry:
+    def _geometry(self, name: str) -> PartGeometry:
+        """Return a model's geometry, or raise `OutdatedError`."""
         try:
             return self.geometries(name)
         except LineamentError as error:
             raise OutdatedError(str(error)) from error
 
-    def _sides(self, part: Detection) -> SideWalls | None:
-        """Of a part whose walls are wide enough to show."""
+    def _side_walls(self, part: Detection) -> SideWalls | None:
+        """Return a part's side walls, or None if they are too narrow to show."""
         if not (rectifier := self.optics.rectifier) or not self._traits(part.model).height_mm:
             return None
-        reference, _, magnification = self._workpiece(part.model)
+        reference, _, magnification = self._geometry(part.model)
         walls = SideWalls(rectifier.foot, magnification)
         widest = walls.max_width(reference.centre_at(part.pose), reference.radius * part.scale)
         return walls if widest > MIN_WALL_PX else None
 
     def _centre(self, part: Detection) -> complex:
-        """The point that a symmetric part turns about."""
+        """Return the centre about which a symmetric part rotates, in the plane."""
         origin = complex(self.recogniser.bank.models["origin"][self.recogniser.number_of(part.model)])
         return complex(*part.pose.place((-origin.real, -origin.imag)))
 
     def outline(self, part: Detection) -> Floats:
-        """The x and y in the raw frame of a detection's edge points."""
+        """Return a detection's edge points as rows of x and y in the raw frame."""
         rectifier = self.optics.rectifier
         matrix = np.array((reporting.plane_pose(rectifier, part) if rectifier else part.pose).matrix)
         points: Floats = self.recogniser.outline(part.model)[:, :2] @ matrix[:, :2].T + matrix[:, 2]

@@ -151,8 +151,8 @@ def _fit(
         for i in range(jacobian.shape[1]):
             problem.jacobian[i, k] = jacobian[k, i]
     no_prior = Prior(0.0, 0.0, -math.inf, math.inf)
-    for number in range(MAX_FIT_ROUNDS):
-        width = max(narrowest, widest * NARROWING_FACTOR**number)
+    for iteration in range(MAX_FIT_ROUNDS):
+        width = max(narrowest, widest * NARROWING_FACTOR**iteration)
         robust_step(problem, padded, count, Loss.GEMAN_MCCLURE.value, width, FIT_DAMPING, no_prior)
         largest_step = 0.0
         for step in problem.step:

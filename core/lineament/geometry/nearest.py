@@ -1,4 +1,4 @@
-"""TODO"""
+"""Nearest neighbours by brute force, for small sets of points."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from lineament.runtime.jit import kernel
 
 @kernel
 def nearest_points(points: ComplexArray, others: ComplexArray) -> tuple[Ints, Floats]:
-    """Which of the others lies nearest to each point, and how far; infinitely far when there are none."""
-    found, squares = np.zeros(len(points), np.int64), np.full(len(points), np.inf)
+    """Return the index of the nearest of `others` for each point, and its distance, which is infinite without any."""
+    indices, squared_distances = np.zeros(len(points), np.int64), np.full(len(points), np.inf)
     for index in range(len(points)):
         for other in range(len(others)):
-            gap = others[other] - points[index]
-            if dot(gap, gap) < squares[index]:
-                found[index], squares[index] = other, dot(gap, gap)
-    return found, np.sqrt(squares)
+            offset = others[other] - points[index]
+            if dot(offset, offset) < squared_distances[index]:
+                indices[index], squared_distances[index] = other, dot(offset, offset)
+    return indices, np.sqrt(squared_distances)

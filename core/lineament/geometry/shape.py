@@ -14,55 +14,58 @@ from lineament.errors import LineamentError
 from lineament.records import Point
 from lineament.runtime.arrays import Floats, Grey
 
-MARGIN_PX = 12  # of ground around a rendered part, so that its edges survive on coarse pyramid levels
-MAX_PICTURE_PX = 8000  # of a rendered part's longer side
-MATERIAL_GREY, BACKGROUND_GREY = 0, 255
+MARGIN_PX = 12  # This much background surrounds a rendered part, so that its edges survive on coarse pyramid levels.
+MAX_PICTURE_PX = 8000  # A rendered part's longer side may not exceed this.
+MATERIAL_GREY = 0  # A part is rendered in this intensity.
+BACKGROUND_GREY = 255  # Its background is rendered in this intensity.
 
-_VERSION = 1
-_HEAD = struct.Struct("<BI4d")  # version, rings, anchor, unit
+_VERSION = 1  # This is the version of the stored format.
+_HEADER = struct.Struct("<BI4d")  # It holds the version, the number of rings, the anchor and the unit.
 
 
 class Rendering(NamedTuple):
+    """A rendering is a picture of a shape, with the position of the shape's origin in it."""
+
     picture: Grey
-    origin: Point  # in the picture's pixels
+    origin: Point  # This is in the picture's pixels.
 
 
 def signed_area(ring: Floats) -> float:
-    """Positive for a ring that runs clockwise on screen."""
+    """Return a ring's area, which is positive if the ring runs clockwise on screen."""
     x, y = ring.T
     return float(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Shape:
-    """One flat part, in millimetres from its origin, with x to the right and y down as its CAD program shows it.
+    """A shape is one flat part, in millimetres from its origin, with x right and y down as its CAD program shows it.
 
     `rings` holds the outline, which runs clockwise on screen, and then the holes, which run the other way. Each is
     (n, 2) and ends on its first point.
     """
 
     rings: tuple[Floats, ...]
-    anchor: Point = (0.0, 0.0)  # the origin in the drawing's own coordinates
-    unit: Point = (1.0, 1.0)  # millimetres for one step along each of the drawing's axes; y is negative in a DXF
+    anchor: Point = (0.0, 0.0)  # This is the origin in the drawing's own coordinates.
+    unit: Point = (1.0, 1.0)  # These are the millimetres per unit of the drawing's axes. In a DXF, y is negative.
 
     @property
     def size(self) -> Point:
-        """Width and height in millimetres."""
+        """The width and height in millimetres."""
         width, height = np.ptp(self.rings[0], axis=0)
         return float(width), float(height)
 
     def locate(self, point: Point) -> Point:
-        """A point in the drawing's own coordinates, as millimetres from the origin."""
+        """Convert a point from the drawing's own coordinates to millimetres from the origin."""
         return (point[0] - self.anchor[0]) * self.unit[0], (point[1] - self.anchor[1]) * self.unit[1]
 
     def with_origin(self, point: Point) -> Shape:
-        """The same part with its origin at a point in the drawing's own coordinates."""
+        """Return the same part with its origin at a point in the drawing's own coordinates."""
         if not all(map(math.isfinite, point)):
             raise LineamentError("the origin must be two finite numbers")
         return Shape(tuple(ring - self.locate(point) for ring in self.rings), point, self.unit)
 
     def render(self, px_per_mm: float) -> Rendering:
-        """A dark part on bright ground, each pixel's grey being the exact share of it that the part covers."""
+        """Draw the part dark on a bright background. Each pixel shows exactly how much of it the part covers."""
         if not 0 < px_per_mm < math.inf:
             raise LineamentError(f"the pixels for each millimetre must be a positive number, not {px_per_mm}")
         width, height = self.size
@@ -80,17 +83,19 @@ class Shape:
         return Rendering(share.astype(np.uint8), (float(x), float(y)))
 
     def to_bytes(self) -> bytes:
+        """Return the shape in the library's stored format."""
         counts = np.array([len(ring) for ring in self.rings], "<u4")
         body = counts.tobytes() + np.concatenate(self.rings).astype("<f4").tobytes()
-        return _HEAD.pack(_VERSION, len(counts), *self.anchor, *self.unit) + zlib.compress(body, 1)
+        return _HEADER.pack(_VERSION, len(counts), *self.anchor, *self.unit) + zlib.compress(body, 1)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Shape:
+        """Read a shape that `to_bytes` wrote, and refuse one that is damaged or too new."""
         if data and data[0] > _VERSION:
             raise LineamentError(f"a part's geometry has format {data[0]}, which needs a newer Lineament")
         try:
-            _, count, x, y, across, down = _HEAD.unpack_from(data)
-            body = zlib.decompress(data[_HEAD.size :])
+            _, count, x, y, across, down = _HEADER.unpack_from(data)
+            body = zlib.decompress(data[_HEADER.size :])
             counts = np.frombuffer(body, "<u4", count)
             points = np.frombuffer(body, "<f4", offset=counts.nbytes).reshape(int(counts.sum()), 2)
         except (struct.error, zlib.error, ValueError) as error:
@@ -99,15 +104,16 @@ class Shape:
 
 
 def coverage(rings: list[Floats], shape: tuple[int, int]) -> Floats:
-    """The share of each pixel inside rings that lie within the picture and run as a `Shape`'s do.
+    """Return the share of each pixel that lies inside some rings, for a picture of `shape`.
 
-    Every side is cut at the pixel borders. A piece then covers a trapezoid of its own pixel and a strip of all pixels
-    to its right, so a running sum along each row gives the areas.
+    The rings must lie within the picture and run as a `Shape`'s do. Every side is cut at the pixel borders. Each piece
+    then covers a trapezoid of its own pixel and a strip of all pixels to its right, so a running sum along each row
+    gives the areas.
     """
     start = np.concatenate([ring[:-1] for ring in rings]) + 0.5
-    run = np.concatenate([ring[1:] for ring in rings]) + 0.5 - start
+    side_vectors = np.concatenate([ring[1:] for ring in rings]) + 0.5 - start
     sides, cuts = [np.arange(len(start))] * 2, [np.zeros(len(start)), np.ones(len(start))]
-    for begin, length in zip(start.T, run.T, strict=True):
+    for begin, length in zip(start.T, side_vectors.T, strict=True):
         first = np.floor(np.minimum(begin, begin + length)) + 1
         count = np.maximum(np.ceil(np.maximum(begin, begin + length)) - first, 0).astype(int)
         side = np.repeat(np.arange(len(start)), count)
@@ -116,7 +122,7 @@ def coverage(rings: list[Floats], shape: tuple[int, int]) -> Floats:
         cuts.append((border - begin[side]) / length[side])
     side, cut = np.concatenate(sides), np.concatenate(cuts)
     order = np.argsort(2 * side + cut)
-    points = start[side[order]] + run[side[order]] * cut[order, None]
+    points = start[side[order]] + side_vectors[side[order]] * cut[order, None]
     joined = np.diff(side[order]) == 0
     middle, rise = ((points[1:] + points[:-1]) / 2)[joined], -np.diff(points[:, 1])[joined]
     column, row = middle.astype(int).T

@@ -1,4 +1,4 @@
-"""TODO"""
+"""Arithmetic on 2-D vectors, which are complex numbers x + iy, inside kernels. It serves SIMD vectors too."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ def dot(a: complex, b: complex) -> float:
 
 @inline
 def cross(a: complex, b: complex) -> float:
+    """Return the cross product, which is positive when `b` points clockwise of `a` on screen."""
     return a.real * b.imag - a.imag * b.real
 
 
@@ -25,17 +26,18 @@ def length(z: complex) -> float:
 
 @inline
 def scaled(z: complex, factor: float) -> complex:
-    """Half the work of `z * factor`, which Numba makes a full complex product."""
+    """Return `z * factor`. Numba would make that a full complex product, which is twice the work."""
     return complex(z.real * factor, z.imag * factor)
 
 
 @inline
 def unit(z: complex) -> complex:
+    """Return `z` scaled to length 1, or 0 if it is 0."""
     return scaled(z, 1.0 / math.sqrt(dot(z, z) + 1e-20))
 
 
 @inline
 def clamp(value: float, low: float, high: float) -> float:
-    """NaN gives `low`, so that an index made from the result is always in range."""
+    """Limit a value to a range. NaN gives `low`, so that an index made from the result is always valid."""
     value = where(value > low, value, low)
     return float(where(value < high, value, high))

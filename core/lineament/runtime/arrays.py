@@ -1,25 +1,25 @@
-"""The array types that recur."""
+"""Type aliases for NumPy arrays, and two array functions that are faster than NumPy's own."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Grey: TypeAlias = NDArray[np.uint8]  # a picture or mask, (height, width)
+Grey: TypeAlias = NDArray[np.uint8]  # This is an 8-bit picture or mask of shape (height, width).
 Floats: TypeAlias = NDArray[np.floating[Any]]
-ComplexArray: TypeAlias = NDArray[np.complexfloating[Any, Any]]  # x + iy
+ComplexArray: TypeAlias = NDArray[np.complexfloating[Any, Any]]  # Points and directions are stored as x + iy.
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
-Table: TypeAlias = NDArray[Any]  # rows of a structured dtype
-Row: TypeAlias = Any  # one row of a Table; kernels read its fields as attributes
+Table: TypeAlias = NDArray[Any]  # A table is an array of a structured dtype.
+Row: TypeAlias = Any  # This is one row of a table. Kernels read its fields as attributes.
 
 
 def concatenate_tables(*tables: Table) -> Table:
-    """Tables of one type, end to end. `np.concatenate` takes far longer over their fields than over their bytes."""
+    """Join tables of one dtype by copying their bytes, because `np.concatenate` is slow on structured arrays."""
     return np.frombuffer(bytearray().join(table.tobytes() for table in tables), tables[0].dtype)
 
 
 def finite_median(values: Floats) -> float:
-    """Of the values that are numbers, or 0. A tenth of `np.nanmedian`'s time on short arrays."""
+    """Return the median of the values that are not NaN, or 0. On short arrays it is ten times as fast as NumPy's."""
     values = values[values == values]
     return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0

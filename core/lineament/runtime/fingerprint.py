@@ -31,6 +31,7 @@ def kernel_digest(kernel: Any, argument_types: tuple[Any, ...]) -> bytes:
 
 
 def _digest(*parts: object) -> bytes:
+    """Return the SHA-256 digest of some plain data."""
     return hashlib.sha256(repr(parts).encode()).digest()
 
 
@@ -93,6 +94,7 @@ def _describe(value: Any, attributes: tuple[str, ...]) -> object:
 
 
 def _describe_option(option: Any) -> object:
+    """Return one of Numba's compile options in a form that is the same in every process."""
     return sorted(option) if isinstance(option, set) else option
 
 

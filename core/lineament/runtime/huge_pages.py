@@ -1,4 +1,7 @@
-"""Arrays on huge pages. A search reads a large library at random, and would wait mostly for address translation."""
+"""Arrays on huge memory pages.
+
+A search reads a large library at random. With small pages it would mostly wait for address translation.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +16,12 @@ from lineament.runtime.arrays import Table
 HUGE_PAGE_BYTES = 2 << 20
 
 
-def huge_page_zeros(count: int, kind: DTypeLike) -> Table:
-    size = count * np.dtype(kind).itemsize
+def huge_page_zeros(count: int, dtype: DTypeLike) -> Table:
+    """Return an array of zeros. A large one lies on huge pages if the system offers them."""
+    size = count * np.dtype(dtype).itemsize
     if size < HUGE_PAGE_BYTES / 2:
-        return np.zeros(count, kind)
+        return np.zeros(count, dtype)
     memory = mmap.mmap(-1, -(-size // HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES, mmap.MAP_PRIVATE)
-    with suppress(AttributeError, OSError):  # not every system has them
+    with suppress(AttributeError, OSError):  # Not every system has huge pages.
         memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, kind, count)
+    return np.frombuffer(memory, dtype, count)

@@ -1,4 +1,4 @@
-"""How kernels are compiled."""
+"""The decorators that compile functions with Numba. Python calls kernels, and only kernels call subroutines."""
 
 from __future__ import annotations
 
@@ -12,38 +12,40 @@ from lineament.runtime import kernel_cache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
-_ARITHMETIC = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
-_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_ARITHMETIC_OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+_SUBROUTINE_OPTIONS = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    return _outer(function, allocates=True)
+    return _compile_kernel(function, allocates=True)
 
 
 def nonallocating_kernel(function: Function) -> Function:
-    """A kernel that, like a step, cannot allocate: for loops that hand arrays to steps many times."""
-    return _outer(function, allocates=False)
+    """Compile a kernel that cannot allocate. It counts no references, which speeds up calls that pass arrays."""
+    return _compile_kernel(function, allocates=False)
 
 
-def _outer(function: Function, *, allocates: bool) -> Function:
-    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, _nrt=allocates, **_ARITHMETIC)
+def _compile_kernel(function: Function, *, allocates: bool) -> Function:
+    """Compile a function for calls from Python, and attach the disk cache to it."""
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, _nrt=allocates, **_ARITHMETIC_OPTIONS)
     compiled._cache = kernel_cache.KernelCache(compiled)
     return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and so spends no time counting references."""
-    return _inner(function, forceinline=False)
+    return _compile_subroutine(function, forceinline=False)
 
 
 def inline(function: Function) -> Function:
-    """A step that runs for each point or pixel, and is therefore copied into its callers."""
-    return _inner(function, forceinline=True)
+    """Compile a subroutine that is copied into its callers, because it runs for each point or pixel."""
+    return _compile_subroutine(function, forceinline=True)
 
 
-def _inner(function: Function, *, forceinline: bool) -> Function:
-    compiled = numba.njit(function, forceinline=forceinline, **_INNER, **_ARITHMETIC)
+def _compile_subroutine(function: Function, *, forceinline: bool) -> Function:
+    """Compile a function without reference counting and without a wrapper for Python."""
+    compiled = numba.njit(function, forceinline=forceinline, **_SUBROUTINE_OPTIONS, **_ARITHMETIC_OPTIONS)
     # Numba would compile the function anew for each constant that it is called with.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda args, named: resolve(tuple(map(numba.types.unliteral, args)), named)
@@ -51,5 +53,5 @@ def _inner(function: Function, *, forceinline: bool) -> Function:
 
 
 def macro(function: Function) -> Function:
-    """Like `inline`, for a function that returns a view of an array, which a step cannot."""
+    """Inline a function before its types are inferred, so that it can return an array view, unlike a subroutine."""
     return cast(Function, numba.njit(function, inline="always"))

@@ -24,24 +24,26 @@ from numba.core import caching, compiler, runtime, serialize, sigutils
 
 from lineament.runtime.fingerprint import kernel_digest
 
-MAX_BYTES = 128 << 20  # some ten releases; beyond it, the files that were used longest ago go
+MAX_BYTES = 128 << 20  # This holds about ten releases. Beyond it, the least recently used files are deleted.
 
 _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = 4
 
 
 def folder() -> Path:
+    """Return the folder that holds the compiled kernels."""
     return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("lineament"), "kernels")
 
 
 def writable() -> bool:
+    """Create the cache's folder if necessary, and return whether files can be written to it."""
     with suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
     return os.access(folder(), os.W_OK | os.X_OK)
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """The cache that a Numba dispatcher asks before it compiles. A file that cannot be used only costs time."""
+    """A Numba dispatcher asks this cache before it compiles. A file that cannot be used only costs time."""
 
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
@@ -59,12 +61,13 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return folder() / f"{function.__module__}.{function.__name__}-{digest}{_SUFFIX}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the stored machine code for a signature, or None if it is missing or damaged."""
         try:
             stored = (file := self._file(signature, context)).read_bytes()
         except OSError:
             return None
         data = stored[_CHECKSUM_BYTES:]
-        if stored[:_CHECKSUM_BYTES] != _checksum(data):  # as after a power cut
+        if stored[:_CHECKSUM_BYTES] != _checksum(data):  # A power cut can leave a damaged file.
             return None
         with suppress(OSError):
             os.utime(file)
@@ -73,17 +76,18 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(context, *pickle.loads(data))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if compiled.library.has_dynamic_globals or not writable():  # the first holds addresses of this process
+        """Store the machine code for a signature. The file appears whole or not at all."""
+        if compiled.library.has_dynamic_globals or not writable():  # Dynamic globals are addresses in this process.
             return
         data = serialize.dumps(compiled._reduce())
         with suppress(OSError):
             file = self._file(signature, compiled.target_context)
-            draft = file.with_stem(f"draft-{uuid.uuid4().hex}")
+            temporary = file.with_stem(f"draft-{uuid.uuid4().hex}")
             try:
-                draft.write_bytes(_checksum(data) + data)
-                draft.replace(file)
+                temporary.write_bytes(_checksum(data) + data)
+                temporary.replace(file)
             finally:
-                draft.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)
             _trim()
 
 
@@ -92,9 +96,10 @@ def _checksum(data: bytes) -> bytes:
 
 
 def _trim() -> None:
+    """Delete the least recently used kernels until the rest fit in `MAX_BYTES`."""
     files = [(file.stat(), file) for file in folder().glob(f"*{_SUFFIX}")]
     total = 0
-    for facts, file in sorted(files, key=lambda pair: -pair[0].st_mtime):
-        total += facts.st_size
+    for status, file in sorted(files, key=lambda pair: -pair[0].st_mtime):
+        total += status.st_size
         if total > MAX_BYTES:
             file.unlink(missing_ok=True)

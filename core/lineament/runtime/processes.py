@@ -1,4 +1,4 @@
-"""Work on every core, in order and in bounded memory."""
+"""Running work in worker processes, with results in order and in bounded memory."""
 
 from __future__ import annotations
 
@@ -18,26 +18,29 @@ from lineament.errors import LineamentError
 from lineament.runtime.parallel import CORES
 
 Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+Value = TypeVar("Value")
 
-_ITEMS_PER_PARCEL = 16  # sent to a process at once
+_ITEMS_PER_BATCH = 16  # This many items are sent to a process at once.
 
 
-def map_in_processes(function: Callable[[Item], Answer], items: Iterable[Item]) -> Generator[Answer]:
-    """Like `mapped`, for work that holds the interpreter's lock. The processes take a second to start."""
+def map_in_processes(function: Callable[[Item], Value], items: Iterable[Item]) -> Generator[Value]:
+    """Apply a function to a stream of items in worker processes, and yield the values in order.
+
+    Use it for work that holds the GIL. The processes take a second to start.
+    """
     rest = iter(items)
-    # The first is done here, so that any kernels are compiled once and the processes find them cached.
+    # The first item is done here, so that any kernels are compiled once and the processes find them cached.
     yield from map(function, islice(rest, 1 if CORES > 1 else None))
-    parcels = iter(lambda: list(islice(rest, _ITEMS_PER_PARCEL)), [])
-    with _processes(CORES) as pool:
-        for answers in _in_order(pool, partial(_each, function), parcels):
-            yield from answers
+    batches = iter(lambda: list(islice(rest, _ITEMS_PER_BATCH)), [])
+    with _process_pool(CORES) as pool:
+        for values in _map_in_order(pool, partial(_map_batch, function), batches):
+            yield from values
 
 
-def run_in_fresh_process(function: Callable[[], Answer]) -> Answer:
-    """For work whose memory is to be measured. An interrupt does not wait for it."""
+def run_in_fresh_process(function: Callable[[], Value]) -> Value:
+    """Run a function in a new process, so that its memory can be measured. Ctrl-C ends that process at once."""
     earlier = set(multiprocessing.active_children())
-    with _processes(1) as pool:
+    with _process_pool(1) as pool:
         try:
             return pool.submit(function).result()
         except KeyboardInterrupt:
@@ -47,16 +50,18 @@ def run_in_fresh_process(function: Callable[[], Answer]) -> Answer:
 
 
 @contextmanager
-def _processes(count: int) -> Iterator[Executor]:
+def _process_pool(count: int) -> Iterator[Executor]:
+    """Provide a pool of new processes, and turn the death of one into a `LineamentError`."""
     try:
-        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _serve_parent) as pool:
+        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _set_up_worker) as pool:
             yield pool
     except BrokenExecutor as error:
-        raise LineamentError("a worker process was killed, perhaps for want of memory") from error
+        raise LineamentError("a worker process was killed, perhaps because memory ran out") from error
 
 
-def _in_order(pool: Executor, function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
-    pending: deque[Future[Answer]] = deque()
+def _map_in_order(pool: Executor, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+    """Yield the function's values in order, with only a few items under way at a time."""
+    pending: deque[Future[Value]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
@@ -68,18 +73,18 @@ def _in_order(pool: Executor, function: Callable[[Item], Answer], items: Iterabl
         pool.shutdown(cancel_futures=True)
 
 
-def _each(function: Callable[[Item], Answer], items: list[Item]) -> list[Answer]:
+def _map_batch(function: Callable[[Item], Value], items: list[Item]) -> list[Value]:
     return [function(item) for item in items]
 
 
-def _serve_parent() -> None:
-    """Keep to one core, leave Ctrl-C to the parent, and end with it even when it is killed."""
+def _set_up_worker() -> None:
+    """Keep a worker to one core, leave Ctrl-C to its parent, and make it exit even when the parent is killed."""
     os.environ.update(OPENCV_FOR_THREADS_NUM="1", OPENBLAS_NUM_THREADS="1")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def follow() -> None:
+    def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
-    threading.Thread(target=follow, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()

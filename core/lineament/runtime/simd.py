@@ -1,8 +1,9 @@
-"""Sixteen numbers abreast, as a type for kernels.
+"""A SIMD vector of sixteen numbers, as a Numba type for kernels.
 
-Lanes take Python's arithmetic, comparisons, `abs`, `min`, `max`, `int`, `float`, `complex` and `math.sqrt`, and mix
-with plain numbers, so one function can serve a single point and sixteen. They hold flags or 32-bit numbers, and become
-any processor's vector instructions. Numba alone vectorises neither loops as short as a check nor reads of pixels.
+Vectors take Python's arithmetic, comparisons, `abs`, `min`, `max`, `int`, `float`, `complex` and `math.sqrt`, and mix
+with scalars, so one function can serve a single point and sixteen. Their lanes hold booleans or 32-bit numbers, and
+LLVM compiles them to any processor's vector instructions. Numba alone vectorises neither loops as short as the gradient
+check nor scattered reads of pixels.
 """
 
 from __future__ import annotations
@@ -20,76 +21,90 @@ from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, lower_cast, lower_getattr, models, register_model, type_callable
 
 MODULE_CODE = sys._getframe().f_code  # The kernel cache takes a digest of this module as it was loaded.
-VECTOR_WIDTH = 16
+VECTOR_WIDTH = 16  # A vector has this many lanes.
 Vector: TypeAlias = Any
 
-BOOLEAN, INTEGER, REAL, COMPLEX = range(4)  # each kind can hold those before it
+# These are the kinds of element. Each kind can hold the values of the kinds before it.
+BOOLEAN = 0
+INTEGER = 1
+REAL = 2
+COMPLEX = 3
 _ELEMENTS = ir.IntType(1), ir.IntType(32), ir.FloatType()
 _SCALARS = types.boolean, types.int32, types.float32, types.complex64
 
 
 class VectorType(types.Type):  # type: ignore[misc]
+    """This is Numba's type for a vector with one kind of element."""
+
     def __init__(self, kind: int) -> None:
         self.kind = kind
-        super().__init__(f"lanes of {_SCALARS[kind]}")
+        super().__init__(f"vector of {_SCALARS[kind]}")
 
     def unify(self, context: Any, other: Any) -> VectorType | None:
-        return _common(self, other)
+        return _common_type(self, other)
 
 
 def kind_of(numba_type: Any) -> int | None:
+    """Return the kind of element of a scalar or vector type, or None for any other type."""
     if isinstance(numba_type, VectorType):
         return numba_type.kind
     families = types.Boolean, types.Integer, types.Float, types.Complex
     return next((kind for kind, family in enumerate(families) if isinstance(numba_type, family)), None)
 
 
-def _common(*operands: Any, least: int = BOOLEAN) -> VectorType | None:
-    """The lanes that can hold all of these numbers; None unless one of them is lanes."""
+def _common_type(*operands: Any, min_kind: int = BOOLEAN) -> VectorType | None:
+    """Return the vector type that can hold all operands, or None unless all are numeric and one is a vector."""
     kinds = [kind for kind in map(kind_of, operands) if kind is not None]
-    abreast = len(kinds) == len(operands) and any(isinstance(each, VectorType) for each in operands)
-    return VectorType(max(*kinds, least)) if abreast else None
+    has_vector = len(kinds) == len(operands) and any(isinstance(each, VectorType) for each in operands)
+    return VectorType(max(*kinds, min_kind)) if has_vector else None
 
 
 def vector_of(element: Any, count: int = VECTOR_WIDTH) -> Any:
+    """Return the LLVM type of a vector of these elements."""
     return ir.VectorType(element, count)
 
 
 def _machine_type(kind: int) -> Any:
+    """Return the LLVM type for a kind of vector. A complex one is a pair of real vectors."""
     return ir.LiteralStructType([_machine_type(REAL)] * 2) if kind == COMPLEX else vector_of(_ELEMENTS[kind])
 
 
-register_model(VectorType)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, _machine_type(lanes.kind)))
+register_model(VectorType)(lambda manager, vector: models.PrimitiveModel(manager, vector, _machine_type(vector.kind)))
 
 
 def integer_constant(numbers: Any) -> Any:
+    """Return a constant LLVM vector of these integers."""
     return ir.Constant(vector_of(_ELEMENTS[INTEGER], len(numbers)), list(numbers))
 
 
 def emit_broadcast(builder: Any, value: Any) -> Any:
-    """One machine value in every lane."""
+    """Emit code that puts one scalar into every lane."""
     first = builder.insert_element(vector_of(value.type)(None), value, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, integer_constant([0] * VECTOR_WIDTH))
 
 
 def complex_parts(builder: Any, value: Any) -> tuple[Any, Any]:
+    """Emit code that splits a complex value into its real and imaginary parts."""
     return builder.extract_value(value, 0), builder.extract_value(value, 1)
 
 
 def emit_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    shape = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+    """Emit a call of a named LLVM function whose return type is `result`."""
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
 
 
-def emit_instruction(builder: Any, result: Any, opening: str, *operands: Any) -> Any:
-    """An instruction that the builder has no method for."""
-    made = ir.Instruction(builder.block, result, opening, operands)
-    made.descr = lambda text: text.append(f"{opening} {', '.join(f'{o.type} {o.get_reference()}' for o in operands)}\n")
-    builder._insert(made)
-    return made
+def emit_instruction(builder: Any, result: Any, opcode: str, *operands: Any) -> Any:
+    """Emit an LLVM instruction for which llvmlite's builder has no method."""
+    instruction = ir.Instruction(builder.block, result, opcode, operands)
+    arguments = ", ".join(f"{operand.type} {operand.get_reference()}" for operand in operands)
+    instruction.descr = lambda text: text.append(f"{opcode} {arguments}\n")
+    builder._insert(instruction)
+    return instruction
 
 
 def _cast(context: Any, builder: Any, source: Any, target: VectorType, value: Any) -> Any:
+    """Emit the conversion of a scalar, or of a vector of a lower kind, to a vector type."""
     if not isinstance(source, VectorType):
         value = context.cast(builder, value, source, _SCALARS[target.kind])
         if target.kind == COMPLEX:
@@ -108,28 +123,37 @@ for _source in (types.Boolean, types.Number, VectorType):
     lower_cast(_source, VectorType)(_cast)
 
 
-def _define(functions: list[Any], count: int, least: int, emit: Callable[..., Any], result: int | None = None) -> None:
-    """Teach Numba some functions of `count` operands. `emit` gets them as lanes of one kind, `least` or higher."""
+def _define(
+    functions: list[Any], count: int, min_kind: int, emit: Callable[..., Any], result: int | None = None
+) -> None:
+    """Make some Python functions of `count` operands work on vectors.
+
+    `emit` gets the operands as vectors of one kind, `min_kind` or higher. The result has that kind too, unless `result`
+    names another.
+    """
 
     def typer(*operands: Any) -> VectorType | None:
-        common = _common(*operands, least=least)
+        common = _common_type(*operands, min_kind=min_kind)
         return VectorType(result) if common and result is not None else common
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        common = _common(*signature.args, least=least)
+        common = _common_type(*signature.args, min_kind=min_kind)
         operands = (context.cast(builder, *pair, common) for pair in zip(values, signature.args, strict=True))
         return emit(builder, common and common.kind, *operands)
 
-    shapes = [(VectorType,) * count]
-    for plain in (types.Number, types.Boolean) if count == 2 else ():
-        shapes += [(VectorType, plain), (plain, VectorType)]
+    signatures = [(VectorType,) * count]
+    if count == 2:
+        for scalar in (types.Number, types.Boolean):
+            signatures += [(VectorType, scalar), (scalar, VectorType)]
     for function in functions:
         type_callable(function)(lambda _: (lambda a: typer(a)) if count == 1 else (lambda a, b: typer(a, b)))
-        for shape in shapes:
-            lower_builtin(function, *shape)(lower)
+        for operand_types in signatures:
+            lower_builtin(function, *operand_types)(lower)
 
 
-def _by_part(name: str) -> Callable[..., Any]:
+def _componentwise(name: str) -> Callable[..., Any]:
+    """Return an emitter for a named LLVM operation, which treats real and imaginary parts separately."""
+
     def emit(builder: Any, kind: int, *operands: Any) -> Any:
         if kind == COMPLEX:
             parts = zip(*(complex_parts(builder, operand) for operand in operands), strict=True)
@@ -140,46 +164,50 @@ def _by_part(name: str) -> Callable[..., Any]:
 
 
 def _multiply(builder: Any, kind: int, left: Any, right: Any) -> Any:
+    """Emit the product of two vectors, which may be complex."""
     if kind != COMPLEX:
-        return _by_part("mul")(builder, kind, left, right)
+        return _componentwise("mul")(builder, kind, left, right)
     (a, b), (c, d), product = complex_parts(builder, left), complex_parts(builder, right), builder.fmul
     parts = builder.fsub(product(a, c), product(b, d)), builder.fadd(product(a, d), product(b, c))
     return cgutils.pack_struct(builder, parts)
 
 
-def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, kind, a, b: (builder.fcmp_ordered if kind == REAL else builder.icmp_signed)(sign, a, b)
+def _comparison(symbol: str) -> Callable[..., Any]:
+    """Return an emitter for a comparison, such as "<", of two vectors."""
+    return lambda builder, kind, a, b: (builder.fcmp_ordered if kind == REAL else builder.icmp_signed)(symbol, a, b)
 
 
-def _pick(sign: str) -> Callable[..., Any]:
-    return lambda builder, kind, a, b: builder.select(_comparison(sign)(builder, kind, b, a), b, a)
+def _selection(symbol: str) -> Callable[..., Any]:
+    """Return an emitter for the minimum ("<") or the maximum (">") of two vectors."""
+    return lambda builder, kind, a, b: builder.select(_comparison(symbol)(builder, kind, b, a), b, a)
 
 
-def _magnitude(builder: Any, kind: int, value: Any) -> Any:
+def _absolute(builder: Any, kind: int, value: Any) -> Any:
+    """Emit the absolute value of a real vector."""
     return emit_call(builder, f"llvm.fabs.v{VECTOR_WIDTH}f32", value.type, value)
 
 
 def _truncated(builder: Any, kind: int, value: Any) -> Any:
-    """What is too large or NaN gives some number, where a bare conversion would license the compiler to do anything."""
-    whole = builder.fptosi(value, _machine_type(INTEGER))
-    return emit_instruction(builder, whole.type, "freeze", whole)
+    """Emit a conversion to integers. NaN and overflow give an arbitrary number, and not undefined behaviour."""
+    integers = builder.fptosi(value, _machine_type(INTEGER))
+    return emit_instruction(builder, integers.type, "freeze", integers)
 
 
-_define([operator.add, operator.iadd], 2, INTEGER, _by_part("add"))
-_define([operator.sub, operator.isub], 2, INTEGER, _by_part("sub"))
+_define([operator.add, operator.iadd], 2, INTEGER, _componentwise("add"))
+_define([operator.sub, operator.isub], 2, INTEGER, _componentwise("sub"))
 _define([operator.mul, operator.imul], 2, INTEGER, _multiply)
-_define([operator.truediv], 2, REAL, _by_part("div"))
-_define([operator.neg], 1, INTEGER, _by_part("neg"))
-_define([operator.and_, operator.iand], 2, BOOLEAN, _by_part("and_"))
-_define([operator.or_, operator.ior], 2, BOOLEAN, _by_part("or_"))
-_define([operator.invert], 1, BOOLEAN, _by_part("not_"))
-_define([operator.lshift], 2, INTEGER, _by_part("shl"))
-_define([operator.rshift], 2, INTEGER, _by_part("ashr"))
+_define([operator.truediv], 2, REAL, _componentwise("div"))
+_define([operator.neg], 1, INTEGER, _componentwise("neg"))
+_define([operator.and_, operator.iand], 2, BOOLEAN, _componentwise("and_"))
+_define([operator.or_, operator.ior], 2, BOOLEAN, _componentwise("or_"))
+_define([operator.invert], 1, BOOLEAN, _componentwise("not_"))
+_define([operator.lshift], 2, INTEGER, _componentwise("shl"))
+_define([operator.rshift], 2, INTEGER, _componentwise("ashr"))
 for _name, _sign in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "==")):
     _define([getattr(operator, _name)], 2, INTEGER, _comparison(_sign), BOOLEAN)
-_define([min], 2, INTEGER, _pick("<"))
-_define([max], 2, INTEGER, _pick(">"))
-_define([abs], 1, REAL, _magnitude)
+_define([min], 2, INTEGER, _selection("<"))
+_define([max], 2, INTEGER, _selection(">"))
+_define([abs], 1, REAL, _absolute)
 _define(
     [math.sqrt],
     1,
@@ -192,7 +220,9 @@ _define([complex], 2, REAL, lambda builder, _, *parts: cgutils.pack_struct(build
 
 
 @templates.infer_getattr
-class _Parts(templates.AttributeTemplate):  # type: ignore[misc]
+class _ComplexAttributes(templates.AttributeTemplate):  # type: ignore[misc]
+    """This gives complex vectors the attributes `real` and `imag`."""
+
     key = VectorType(COMPLEX)
     resolve_real = resolve_imag = staticmethod(lambda _: VectorType(REAL))
 
@@ -202,7 +232,8 @@ lower_getattr(VectorType, "imag")(lambda context, builder, _, value: complex_par
 
 
 def _where(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
-    result = _common(condition, yes, no) or typing_context.unify_types(yes, no)
+    """Implement `where`, which is `yes if condition else no` for each lane."""
+    result = _common_type(condition, yes, no) or typing_context.unify_types(yes, no)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b = (context.cast(builder, values[k], signature.args[k], result) for k in (1, 2))
@@ -215,13 +246,15 @@ def _where(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 
 def _reduction(name: str) -> Any:
-    def reduce(typing_context: Any, lanes: Any) -> Any:
-        kind = max(lanes.kind, INTEGER)
+    """Return an intrinsic that reduces a vector to one number by "add" or "max"."""
+
+    def reduce(typing_context: Any, vector: Any) -> Any:
+        kind = max(vector.kind, INTEGER)
         element, prefix = _ELEMENTS[kind], "f" if kind == REAL else "s" if name == "max" else ""
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             start = [element(0)] if prefix + name == "fadd" else []
-            value = context.cast(builder, values[0], lanes, VectorType(kind))
+            value = context.cast(builder, values[0], vector, VectorType(kind))
             return emit_call(
                 builder,
                 f"llvm.vector.reduce.{prefix}{name}.v{VECTOR_WIDTH}{element.intrinsic_name}",
@@ -230,22 +263,24 @@ def _reduction(name: str) -> Any:
                 value,
             )
 
-        return _SCALARS[kind](lanes), generate
+        return _SCALARS[kind](vector), generate
 
     return intrinsic(reduce)
 
 
-def _lanes_of(typing_context: Any, number: Any) -> Any:
-    lanes = VectorType(kind_of(number) or BOOLEAN)
-    return lanes(number), lambda context, builder, _, values: context.cast(builder, values[0], number, lanes)
+def _broadcast(typing_context: Any, number: Any) -> Any:
+    """Implement `broadcast`, which puts one number into every lane."""
+    vector = VectorType(kind_of(number) or BOOLEAN)
+    return vector(number), lambda context, builder, _, values: context.cast(builder, values[0], number, vector)
 
 
-def _lane_numbers(typing_context: Any) -> Any:
+def _lane_indices(typing_context: Any) -> Any:
+    """Implement `lane_indices`, which counts from 0 to `VECTOR_WIDTH` - 1."""
     return VectorType(INTEGER)(), lambda *_: integer_constant(range(VECTOR_WIDTH))
 
 
-where: Callable[[Any, Any, Any], Any] = intrinsic(_where)  # `yes if condition else no`, lane by lane
-vector_sum: Callable[[Vector], Any] = _reduction("add")  # of real, whole or flag lanes
+where: Callable[[Any, Any, Any], Any] = intrinsic(_where)
+vector_sum: Callable[[Vector], Any] = _reduction("add")  # It takes real, integer and boolean vectors.
 vector_max: Callable[[Vector], Any] = _reduction("max")
-broadcast: Callable[[complex], Vector] = intrinsic(_lanes_of)  # one number in every lane
-lane_indices: Callable[[], Vector] = intrinsic(_lane_numbers)  # 0 to LANES - 1
+broadcast: Callable[[complex], Vector] = intrinsic(_broadcast)
+lane_indices: Callable[[], Vector] = intrinsic(_lane_indices)

@@ -70,16 +70,16 @@ def test_kernels_run_without_a_cache_and_compile_says_so(folder, run):
     assert "NUMBA_CACHE_DIR" in run("compile").refusal
 
 
-def test_the_files_used_longest_ago_go_and_strangers_stay(folder, monkeypatch):
+def test_the_files_used_longest_ago_go_and_other_files_stay(folder, monkeypatch):
     was_cached(np.int32), was_cached(np.int64)
-    (stranger := folder / "notes.txt").write_bytes(bytes(1 << 20))
+    (other_file := folder / "notes.txt").write_bytes(bytes(1 << 20))
     for file in folder.iterdir():
         os.utime(file, (1, 1))
     assert was_cached(np.int32)
     monkeypatch.setattr(kernel_cache, "MAX_BYTES", 2.5 * next(folder.glob("*.kernel")).stat().st_size)
     was_cached(np.int16)
     assert was_cached(np.int32) and was_cached(np.int16) and not was_cached(np.int64)
-    assert stranger.exists()
+    assert other_file.exists()
 
 
 @pytest.fixture

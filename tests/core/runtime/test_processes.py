@@ -1,3 +1,5 @@
+"""Streams of work that are mapped in threads and in worker processes."""
+
 import operator
 import os
 import select
@@ -22,19 +24,19 @@ def test_answers_keep_their_order_when_early_items_are_slow():
     assert list(map_in_threads(lambda k: time.sleep(0.01 * (k % 2 == 0)) or k, range(9))) == list(range(9))
 
 
-@pytest.mark.parametrize("spread", [map_in_threads, map_in_processes])
-def test_it_reads_only_a_little_ahead(spread):
+@pytest.mark.parametrize("mapper", [map_in_threads, map_in_processes])
+def test_it_reads_only_a_little_ahead(mapper):
     items = iter(range(10**9))
-    answers = spread(operator.neg, items)
+    answers = mapper(operator.neg, items)
     assert [next(answers) for _ in range(50)] == list(range(0, -50, -1))
     answers.close()
     assert next(items) < 200
 
 
-@pytest.mark.parametrize("spread", [map_in_threads, map_in_processes])
-def test_a_failure_reaches_the_reader(spread):
+@pytest.mark.parametrize("mapper", [map_in_threads, map_in_processes])
+def test_a_failure_reaches_the_caller(mapper):
     with pytest.raises(ValueError, match="x"):
-        list(spread(int, ["1", "2", "x"]))
+        list(mapper(int, ["1", "2", "x"]))
 
 
 class Fatal:

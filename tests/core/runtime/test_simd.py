@@ -1,4 +1,4 @@
-"""Lanes compute what NumPy does."""
+"""SIMD vectors compute what NumPy does."""
 
 import math
 
@@ -11,8 +11,8 @@ from lineament.runtime.simd_memory import gather, load, load_pairs, store
 
 
 @njit
-def formulas(a, b, whole, out):
-    x, z, n = load(a, 0), load(b, 0), load(whole, 0)
+def formulas(a, b, integers, out):
+    x, z, n = load(a, 0), load(b, 0), load(integers, 0)
     store(out[0], 0, (z * z - 2j) * complex(x, 1) + -z)
     store(out[1], 0, where((x > 0) & ~(n == 3) | (n <= -2), z, 1.5))
     store(out[2], 0, complex(math.sqrt(abs(x)) / 3, min(max(n, -1), x)))
@@ -21,7 +21,7 @@ def formulas(a, b, whole, out):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_lanes_follow_pythons_arithmetic(seed):
+def test_vectors_follow_pythons_arithmetic(seed):
     rng, out = np.random.default_rng(seed), np.zeros((4, VECTOR_WIDTH), np.complex64)
     x, z = np.float32(rng.normal(0, 5, VECTOR_WIDTH)), np.complex64(rng.normal(0, 5, (VECTOR_WIDTH, 2)) @ [1, 1j])
     n = rng.integers(-4, 5, VECTOR_WIDTH, np.int8)
