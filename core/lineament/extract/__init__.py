@@ -1,1 +1,1 @@
-"""From pixels to line patterns: pyramid, edges, contours, segments."""
+"""Feature extraction from a frame: its pyramid, edges, contours, flat regions, line segments and descriptors."""

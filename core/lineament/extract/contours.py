@@ -16,23 +16,28 @@ from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import Vector
 from lineament.runtime.simd_memory import gather
 
-LINK_REACH_PX = 2
-SHARPEST_TURN_COS = -0.5  # 120°: a contour must be able to round the tip of a tooth
-MIN_LENGTH_PX = 4
-_NO_OFFER = 1 << 62
+LINK_REACH_PX = 2  # Edge points are linked across at most this many rows and columns.
+MIN_LINK_COS = -0.5  # Linked normals may differ by 120°, so that a contour can round the tip of a tooth.
+MIN_LENGTH_PX = 4  # A shorter contour is dropped.
+
+_NEXT = 0  # This column of a table of links holds each point's successor.
+_PREVIOUS = 1  # This column holds its predecessor.
+_COST_STEPS = 1024  # A link's cost is rounded to this many steps per unit.
+_INDEX_MASK = 0xFFFFFFFF  # A candidate link is its cost · 2³² + the other point's index, so the smallest is the best.
+_NO_CANDIDATE = 1 << 62
 
 CONTOUR_POINT = np.dtype(
     [
-        ("position", np.complex64),  # in the plane, in the pixels of its level
-        ("normal", np.complex64),  # of unit length, from dark to light
-        ("strength", np.float32),  # grey levels a pixel
+        ("position", np.complex64),  # This is in the plane, in the pixels of the contour's level.
+        ("normal", np.complex64),  # This has unit length and points from dark to light.
+        ("strength", np.float32),  # This is the gradient in grey levels per pixel. At 0 there is no usable edge.
     ]
 )
 _POINT_BYTES = CONTOUR_POINT.itemsize
 
 
 class Contours(NamedTuple):
-    """Contour k is `points[starts[k]:starts[k + 1]]`, a pixel apart along its length."""
+    """Contour k is `points[starts[k]:starts[k + 1]]`. Its points lie one pixel of `level` apart."""
 
     points: Table
     starts: Ints
@@ -41,111 +46,131 @@ class Contours(NamedTuple):
 
 
 @inline
-def contour_positions(contours: Contours, numbers: Vector) -> Vector:
-    return gather_complex(contours.points, numbers * _POINT_BYTES)
+def contour_positions(contours: Contours, indices: Vector) -> Vector:
+    """Return the positions of the contour points at a SIMD vector of indices."""
+    return gather_complex(contours.points, indices * _POINT_BYTES)
 
 
 @inline
-def contour_points(contours: Contours, numbers: Vector) -> tuple[Vector, Vector, Vector]:
-    """Their places, normals and strengths."""
-    points, offsets = contours.points, numbers * _POINT_BYTES
+def contour_points(contours: Contours, indices: Vector) -> tuple[Vector, Vector, Vector]:
+    """Return the positions, normals and strengths of the contour points at a SIMD vector of indices."""
+    points, offsets = contours.points, indices * _POINT_BYTES
     return (
-        contour_positions(contours, numbers),
+        contour_positions(contours, indices),
         gather_complex(points, offsets + 8),
         gather(points, offsets + 16, np.float32),
     )
 
 
 @subroutine
-def _offer_links(edges: Table, loose: Ints, links: Ints, best: Ints, reach: int) -> None:
-    """For each loose end, note the best loose end that could join it, as cost · 2³² + point. Column 0 looks ahead."""
+def _find_best_links(edges: Table, unlinked: Ints, links: Ints, best: Ints, reach: int) -> None:
+    """Note in `best` the cheapest successor and predecessor within `reach` pixels, for each point that lacks one."""
     for rows_down in range(reach + 1):
         first = 0
-        for place in range(len(loose)):
-            i = loose[place]
-            mine = edges[i]
-            wanted = mine.pixel + rows_down * ROW_STRIDE
-            first = max(first, place + 1)
-            while first < len(loose) and edges[loose[first]].pixel < wanted - reach:
+        for slot in range(len(unlinked)):
+            i = unlinked[slot]
+            edge = edges[i]
+            pixel_below = edge.pixel + rows_down * ROW_STRIDE
+            first = max(first, slot + 1)
+            while first < len(unlinked) and edges[unlinked[first]].pixel < pixel_below - reach:
                 first += 1
-            for other in range(first, len(loose)):
-                j = loose[other]
-                theirs = edges[j]
-                if theirs.pixel > wanted + reach:
+            for other_slot in range(first, len(unlinked)):
+                j = unlinked[other_slot]
+                other = edges[j]
+                if other.pixel > pixel_below + reach:
                     break
-                normal, gap, alike = (
-                    mine.normal + theirs.normal,
-                    theirs.position - mine.position,
-                    dot(mine.normal, theirs.normal),
-                )
-                ahead, aside = cross(normal, gap), abs(dot(normal, gap))
-                tail, head = (i, j) if ahead > 0 else (j, i)
-                if (links[tail, 0] < 0) & (links[head, 1] < 0) & (alike > SHARPEST_TURN_COS) & (2 * abs(ahead) > aside):
-                    cost = int(1024 * (length(gap) + aside + 2 - alike)) << 32
-                    best[tail, 0], best[head, 1] = min(best[tail, 0], cost + head), min(best[head, 1], cost + tail)
+                normal_sum = edge.normal + other.normal
+                step = other.position - edge.position
+                cosine = dot(edge.normal, other.normal)
+                along, across = cross(normal_sum, step), abs(dot(normal_sum, step))
+                tail, head = (i, j) if along > 0 else (j, i)
+                both_free = (links[tail, _NEXT] < 0) & (links[head, _PREVIOUS] < 0)
+                if both_free & (cosine > MIN_LINK_COS) & (2 * abs(along) > across):
+                    cost = int(_COST_STEPS * (length(step) + across + 2 - cosine)) << 32
+                    best[tail, _NEXT] = min(best[tail, _NEXT], cost + head)
+                    best[head, _PREVIOUS] = min(best[head, _PREVIOUS], cost + tail)
 
 
 @kernel
 def link_edges(edges: Table) -> Ints:
-    """For each edge point, the next and the previous one along its contour, or -1. Only mutual choices are linked."""
-    links, best = np.empty((len(edges), 2), np.int32), np.empty((len(edges), 2), np.int64)
-    loose, count = np.empty(len(edges), np.int32), len(edges)
+    """Return the next and the previous point on each edge point's contour, or -1. Only mutual choices are linked."""
+    links = np.empty((len(edges), 2), np.int32)
+    best = np.empty((len(edges), 2), np.int64)
+    unlinked = np.empty(len(edges), np.int32)  # The first `count` of these points still lack a link.
+    count = len(edges)
     for i in range(len(edges)):
-        links[i, 0], links[i, 1], best[i, 0], best[i, 1], loose[i] = -1, -1, _NO_OFFER, _NO_OFFER, i
+        links[i, _NEXT] = links[i, _PREVIOUS] = -1
+        best[i, _NEXT] = best[i, _PREVIOUS] = _NO_CANDIDATE
+        unlinked[i] = i
     for reach in range(1, LINK_REACH_PX + 1):
-        _offer_links(edges, loose[:count], links, best, reach)
-        for tail in loose[:count]:
-            head = best[tail, 0] & 0xFFFFFFFF
-            if best[tail, 0] != _NO_OFFER and best[head, 1] & 0xFFFFFFFF == tail and links[head, 0] != tail:
-                links[tail, 0], links[head, 1] = head, tail
-        earlier, count = loose[:count], 0
-        for i in earlier:
-            loose[count], best[i, 0], best[i, 1] = i, _NO_OFFER, _NO_OFFER
-            count += min(links[i, 0], links[i, 1]) < 0
+        candidates = unlinked[:count]
+        _find_best_links(edges, candidates, links, best, reach)
+        for tail in candidates:
+            head = best[tail, _NEXT] & _INDEX_MASK
+            mutual = best[tail, _NEXT] != _NO_CANDIDATE and best[head, _PREVIOUS] & _INDEX_MASK == tail
+            if mutual and links[head, _NEXT] != tail:
+                links[tail, _NEXT], links[head, _PREVIOUS] = head, tail
+        count = 0
+        for i in candidates:
+            unlinked[count] = i
+            best[i, _NEXT] = best[i, _PREVIOUS] = _NO_CANDIDATE
+            count += min(links[i, _NEXT], links[i, _PREVIOUS]) < 0
     return links
 
 
 @kernel
-def _follow(edges: Table, links: Ints, plane: Plane, zoom: float, least_mass: float) -> tuple[Table, Ints, Flags]:
-    points, count = np.empty(4 * len(edges) + 1, CONTOUR_POINT), 0
-    starts, closed, contours = np.zeros(len(edges) + 1, np.int32), np.zeros(len(edges), np.bool_), 0
+def _follow_links(
+    edges: Table, links: Ints, plane: Plane, pixel_size: float, min_total_strength: float
+) -> tuple[Table, Ints, Flags]:
+    """Walk along each run of linked edge points, and return the points, starts and closed flags of `Contours`."""
+    points = np.empty(4 * len(edges) + 1, CONTOUR_POINT)
+    starts = np.zeros(len(edges) + 1, np.int32)
+    closed = np.zeros(len(edges), np.bool_)
     visited = np.zeros(len(edges), np.bool_)
-    for loops in range(2):  # whatever is left after the open contours is a loop
+    point_count = contour_count = 0
+    for is_loop in (False, True):  # Whatever is left after the open contours is a loop.
         for first in range(len(edges)):
-            if visited[first] or (loops == 0 and links[first, 1] >= 0):
+            if visited[first] or (not is_loop and links[first, _PREVIOUS] >= 0):
                 continue
-            i, due, mass, last_at, last_normal = first, -1.0, 0.0, 0j, 0j
+            i = first
+            to_next_sample = -1.0  # This is negative until the first point has been read.
+            total_strength = 0.0
+            last_position = last_normal = 0j
             while i >= 0:
                 position, normal = complex(edges[i].position), complex(edges[i].normal)
                 if len(plane.to_plane):
-                    position, right, down = frame_to_plane(plane, scaled(position, zoom))
-                    position, normal = scaled(position, 1 / zoom), unit(map_direction(normal * 1j, right, down) * -1j)
-                if due < 0:
-                    due, last_at, last_normal = 0.0, position, normal
-                gap = length(position - last_at)
-                while due < gap and count < len(points):
-                    points[count].position = last_at + scaled(position - last_at, due / gap)
-                    points[count].normal = unit(last_normal + scaled(normal - last_normal, due / gap))
-                    points[count].strength = edges[i].strength
-                    mass += edges[i].strength
-                    count += 1
-                    due += 1
-                due, last_at, last_normal = max(due - gap, 0.0), position, normal
+                    position, right, down = frame_to_plane(plane, scaled(position, pixel_size))
+                    position = scaled(position, 1 / pixel_size)
+                    normal = unit(map_direction(normal * 1j, right, down) * -1j)
+                if to_next_sample < 0:
+                    to_next_sample = 0.0
+                    last_position, last_normal = position, normal
+                step_length = length(position - last_position)
+                while to_next_sample < step_length and point_count < len(points):
+                    share = to_next_sample / step_length
+                    points[point_count].position = last_position + scaled(position - last_position, share)
+                    points[point_count].normal = unit(last_normal + scaled(normal - last_normal, share))
+                    points[point_count].strength = edges[i].strength
+                    total_strength += edges[i].strength
+                    point_count += 1
+                    to_next_sample += 1
+                to_next_sample = max(to_next_sample - step_length, 0.0)
+                last_position, last_normal = position, normal
                 if visited[i]:
                     break
                 visited[i] = True
-                i = links[i, 0]
-            if count - starts[contours] >= MIN_LENGTH_PX and mass >= least_mass:
-                closed[contours] = loops == 1
-                contours += 1
-                starts[contours] = count
-            count = starts[contours]
-    return points[:count], starts[: contours + 1], closed[:contours]
+                i = links[i, _NEXT]
+            if point_count - starts[contour_count] >= MIN_LENGTH_PX and total_strength >= min_total_strength:
+                closed[contour_count] = is_loop
+                contour_count += 1
+                starts[contour_count] = point_count
+            point_count = starts[contour_count]
+    return points[:point_count], starts[: contour_count + 1], closed[:contour_count]
 
 
-def trace_contours(edges: Table, level: int, plane: Plane, least_mass: float = 0.0) -> Contours:
-    """Link the edge points of a pyramid level, move them into the plane, and resample them evenly.
+def trace_contours(edges: Table, level: int, plane: Plane, min_total_strength: float = 0.0) -> Contours:
+    """Link the edge points of a pyramid level, map them into the plane, and resample them evenly.
 
-    A contour whose strengths sum to less than `least_mass` is dropped: short and faint, it is the ground's grain.
+    A contour whose strengths sum to less than `min_total_strength` is dropped as the background's texture.
     """
-    return Contours(*_follow(edges, link_edges(edges), plane, float(1 << level), least_mass), level)
+    return Contours(*_follow_links(edges, link_edges(edges), plane, float(1 << level), min_total_strength), level)

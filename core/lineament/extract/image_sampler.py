@@ -47,7 +47,7 @@ class ImageSampler:
         return values.reshape(positions.shape)
 
     def edges(self, positions: ComplexArray, normals: ComplexArray, reach_px: float, sign: float) -> Table:
-        """Return the best edge within `reach_px` along each normal. `sign` is 1 where the picture brightens along it."""
+        """Return the best edge within `reach_px` along each normal. `sign` is 1 for an edge that brightens along it."""
         padded = np.ones((2, len(positions) + VECTOR_WIDTH), np.complex64)
         padded[:, : len(positions)] = positions, normals * sign
         measured = _measure_edges(self.frame, self.plane, padded[0], padded[1], round(reach_px))

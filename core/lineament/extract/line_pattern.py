@@ -18,76 +18,90 @@ from lineament.runtime.arrays import Grey, Table, concatenate_tables
 from lineament.runtime.jit import kernel
 from lineament.runtime.parallel import CORES, parallel_map, split_range
 
-INTEREST_PX = TILE_PX  # the side of the cells by which a search is narrowed
-TILES_PER_TASK = 500
-MAX_EDGE_SHARE = 0.4  # of a level's pixels; only pure noise comes near it
-GRAIN_MARGIN = 4.0  # an edge must be this many times as strong as the ground's grain,
-MAX_RAISE = 2.0  # but grain raises the threshold no more than this: on a busy frame it may be the parts' own edges
-FLAT_MARGIN, MAX_FLAT_GRADIENT = 3.2, 5.0  # times the grain; grey levels a pixel
-MIN_MASS_PX = 12  # a contour at the threshold must be this long, and a stronger one in proportion
-BUSY_GRADIENT, CALM_AREA_PX = 6, 150_000  # grey levels a pixel of level 2; the area that steep in a frame of ten parts
-BACKGROUND_SHARE, BACKGROUND_GREYS = 0.3, 40  # so much of a frame within so many grey levels is its ground
-_GRAIN_SAMPLES, _GRAIN_STEPS = 24, 8  # along each side; in one grey level a pixel
+CELL_PX = TILE_PX  # A search is restricted to square cells of this side, in full-size pixels.
+TILES_PER_TASK = 500  # Fewer tiles are not worth waking another core for.
+MAX_EDGE_SHARE = 0.4  # At most this share of the pixels become edge points. Only pure noise comes near it.
+NOISE_MARGIN = 4.0  # An edge must be this many times as strong as the background's noise and texture.
+MAX_RAISE = 2.0  # Noise raises the threshold by at most this factor, because on a busy frame it may be real edges.
+FLAT_MARGIN = 3.2  # A pixel is flat when its gradient is under this many times the noise.
+MAX_FLAT_GRADIENT = 5.0  # Noise never raises that limit above this many grey levels per pixel.
+MIN_FAINT_CONTOUR_PX = 12  # A contour at the threshold must be this long. A stronger one may be shorter in proportion.
+STATISTICS_LEVEL = 2  # The background's intensity and the edge density are measured on this pyramid level.
+CLEAR_EDGE_GRADIENT = 6  # A pixel with at least this many grey levels per pixel counts towards the edge density.
+USUAL_EDGE_AREA_PX2 = 150_000  # Such pixels cover this full-size area in a frame of ten parts.
+BACKGROUND_GREYS = 40  # The background's intensities lie within a range of this width.
+MIN_BACKGROUND_SHARE = 0.3  # A frame has a background when more than this share of it lies in one such range.
+NOISE_QUANTILE = 0.4  # This quantile of the gradient is taken as the noise.
+
+_GRID_SIDE = 24  # The statistics sample a grid with this many pixels along each side.
+_BINS_PER_GREY = 8  # The gradient's histogram has this many bins for one grey level per pixel.
 
 
-class _Survey(NamedTuple):
-    """What a grid of a picture's pixels shows."""
+class _Statistics(NamedTuple):
+    """These statistics of a picture are estimated from a grid of its pixels."""
 
-    grain: float  # the gradient that four in ten stay under
-    busy: float  # the share that lie on a clear edge
-    backdrop: float
+    noise: float  # This is the gradient of the background's noise and texture, in grey levels per pixel.
+    edge_share: float  # This share of the pixels lies on a clear edge.
+    background_intensity: float
 
 
 class LinePattern:
-    def __init__(self, pyramid: Pyramid, threshold: float, highest: float | None = None) -> None:
-        """`threshold` is the faintest edge that is needed, in grey levels a pixel; grain raises it up to `highest`."""
-        self.pyramid, self.threshold = pyramid, threshold
-        self.max_threshold = highest or MAX_RAISE * threshold
-        self.traced: dict[int, Contours] = {}
-        self._interest: Grey | None = None
-        self._surveys: dict[int, _Survey] = {}
+    """Holds a frame's pyramid, and traces the contours of each level when they are first needed."""
 
-    def _surveyed(self, level: int) -> _Survey:
-        if level not in self._surveys:  # two threads may both take it, to the same effect
-            self._surveys[level] = _survey(self.pyramid.levels[level])
-        return self._surveys[level]
+    def __init__(self, pyramid: Pyramid, threshold: float, max_threshold: float | None = None) -> None:
+        """Set the faintest edge that is needed, in grey levels per pixel. Noise raises it up to `max_threshold`."""
+        self.pyramid = pyramid
+        self.threshold = threshold
+        self.max_threshold = max_threshold or MAX_RAISE * threshold
+        self.traced: dict[int, Contours] = {}
+        self._allowed_cells: Grey | None = None  # None stands for the whole frame.
+        self._statistics_by_level: dict[int, _Statistics] = {}
+
+    def _statistics(self, level: int) -> _Statistics:
+        """Return the statistics of a pyramid level, which are measured once."""
+        if level not in self._statistics_by_level:  # Two threads may both measure them, with the same result.
+            self._statistics_by_level[level] = _measure_statistics(self.pyramid.levels[level])
+        return self._statistics_by_level[level]
 
     @property
     def background_intensity(self) -> float:
-        """The prevailing grey of the frame, or NaN if it has no such ground."""
-        return self._surveyed(2).backdrop
+        """The prevailing intensity of the frame, or NaN if none prevails."""
+        return self._statistics(STATISTICS_LEVEL).background_intensity
 
     def edge_density(self) -> float:
-        """How many times the edges of a calm frame this one has; at least 1."""
-        return max(self._surveyed(2).busy * self.pyramid.frame.size / CALM_AREA_PX, 1.0)
+        """Return how many times more edges this frame has than a usual one of ten parts, and at least 1."""
+        return max(self._statistics(STATISTICS_LEVEL).edge_share * self.pyramid.frame.size / USUAL_EDGE_AREA_PX2, 1.0)
 
     def flat_gradient(self, level: int) -> float:
-        """The gradient under which a pixel lies within a face."""
-        return max(min(FLAT_MARGIN * self._surveyed(level).grain, MAX_FLAT_GRADIENT), self.threshold)
+        """Return the gradient under which a pixel of a level belongs to a flat region."""
+        return max(min(FLAT_MARGIN * self._statistics(level).noise, MAX_FLAT_GRADIENT), self.threshold)
 
     def restrict(self, cells: Grey) -> None:
-        """From now on, trace only around the marked cells."""
+        """From now on, trace contours only around the marked cells."""
         if not cells.all():
-            self._interest = cells if self._interest is None else cells & self._interest
+            self._allowed_cells = cells if self._allowed_cells is None else cells & self._allowed_cells
 
     def contours(self, level: int, tiles: Grey | None = None) -> Contours:
-        """`tiles` limits where a level is traced, and counts only the first time."""
+        """Return a level's contours. They are traced once, so only the first call's `tiles` limit where."""
         if level not in self.traced:
             self.traced[level] = self.trace(level, tiles)
         return self.traced[level]
 
     def trace(self, level: int, tiles: Grey | None) -> Contours:
+        """Trace a level's contours afresh, in the nonzero tiles or, with None, wherever the search is allowed."""
         picture = self.pyramid.levels[level]
         if tiles is None:
             tiles = all_tiles(picture)
-            if self._interest is not None:
-                _keep_tiles(tiles, self._interest, level)
-        threshold = min(max(self.threshold, GRAIN_MARGIN * self._surveyed(level).grain), self.max_threshold)
+            if self._allowed_cells is not None:
+                _mark_tiles_of_cells(tiles, self._allowed_cells, level)
+        threshold = min(max(self.threshold, NOISE_MARGIN * self._statistics(level).noise), self.max_threshold)
         edges = _edges_in_bands(picture, tiles, threshold)
-        return trace_contours(edges, level, self.pyramid.plane, MIN_MASS_PX * threshold)
+        return trace_contours(edges, level, self.pyramid.plane, MIN_FAINT_CONTOUR_PX * threshold)
 
 
 def _edges_in_bands(picture: Grey, tiles: Grey, threshold: float) -> Table:
+    """Return the edge points of the nonzero tiles, in row order. Bands of rows are shared among the cores."""
+
     def edges_of(rows: tuple[int, int]) -> Table:
         band = np.zeros_like(tiles)
         band[rows[0] : rows[1]] = tiles[rows[0] : rows[1]]
@@ -98,8 +112,8 @@ def _edges_in_bands(picture: Grey, tiles: Grey, threshold: float) -> Table:
 
 
 @kernel
-def _keep_tiles(tiles: Grey, cells: Grey, level: int) -> None:
-    """A cell is as large as a tile of level 0."""
+def _mark_tiles_of_cells(tiles: Grey, cells: Grey, level: int) -> None:
+    """Mark exactly those tiles of a level that hold a marked cell. A cell is as large as a tile of level 0."""
     tiles.fill(0)
     for row in range(min(cells.shape[0], tiles.shape[0] << level)):
         marks, kept = cells[row], tiles[row >> level]
@@ -108,45 +122,52 @@ def _keep_tiles(tiles: Grey, cells: Grey, level: int) -> None:
 
 
 @kernel
-def _survey(picture: Grey) -> _Survey:
+def _measure_statistics(picture: Grey) -> _Statistics:
+    """Estimate a picture's statistics from the histograms of gradient and intensity over a grid of its pixels."""
     height, width = picture.shape
-    counts, intensities = (
-        np.zeros(BUSY_GRADIENT * _GRAIN_STEPS + 1, np.int64),
-        np.zeros(256 + BACKGROUND_GREYS, np.int64),
-    )
-    for row in range(_GRAIN_SAMPLES):
-        for column in range(_GRAIN_SAMPLES):
-            position = complex(1 + (width - 3) * column // _GRAIN_SAMPLES, 1 + (height - 3) * row // _GRAIN_SAMPLES)
-            counts[min(int(length(gradient_near(picture, position)) / 2 * _GRAIN_STEPS), len(counts) - 1)] += 1
+    gradients = np.zeros(CLEAR_EDGE_GRADIENT * _BINS_PER_GREY + 1, np.int64)
+    intensities = np.zeros(256 + BACKGROUND_GREYS, np.int64)  # Negative indices read the empty bins at the end.
+    for row in range(_GRID_SIDE):
+        for column in range(_GRID_SIDE):
+            position = complex(1 + (width - 3) * column // _GRID_SIDE, 1 + (height - 3) * row // _GRID_SIDE)
+            gradient = length(gradient_near(picture, position)) / 2
+            gradients[min(int(gradient * _BINS_PER_GREY), len(gradients) - 1)] += 1
             intensities[picture[int(position.imag), int(position.real)]] += 1
-    backdrop, most, alike, weighted = math.nan, BACKGROUND_SHARE * _GRAIN_SAMPLES**2, 0, 0
+
+    # The background is the mean of the fullest window that slides over the histogram of intensities.
+    background = math.nan
+    best_count = MIN_BACKGROUND_SHARE * _GRID_SIDE**2
+    window_count = window_sum = 0
     for intensity in range(256):
-        gone = intensities[intensity - BACKGROUND_GREYS]
-        alike, weighted = (
-            alike + intensities[intensity] - gone,
-            weighted + intensities[intensity] * intensity - gone * (intensity - BACKGROUND_GREYS),
-        )
-        backdrop, most = (weighted / alike, float(alike)) if alike > most else (backdrop, most)
-    below = grain = 0
-    for count in counts[:-1]:
-        below += count
-        grain += below <= 0.4 * _GRAIN_SAMPLES**2
-    return _Survey(grain / _GRAIN_STEPS, counts[-1] / _GRAIN_SAMPLES**2, backdrop)
+        leaving = intensities[intensity - BACKGROUND_GREYS]
+        window_count += intensities[intensity] - leaving
+        window_sum += intensities[intensity] * intensity - leaving * (intensity - BACKGROUND_GREYS)
+        if window_count > best_count:
+            background = window_sum / window_count
+            best_count = float(window_count)
+
+    cumulative = noise_bins = 0
+    for count in gradients[:-1]:
+        cumulative += count
+        noise_bins += cumulative <= NOISE_QUANTILE * _GRID_SIDE**2
+    return _Statistics(noise_bins / _BINS_PER_GREY, gradients[-1] / _GRID_SIDE**2, background)
 
 
 def cells_of_box(box: Box, shape: tuple[int, ...]) -> Grey:
-    """The cells of a frame, with those that a box touches marked."""
-    cells = np.zeros([-(-side // INTEREST_PX) for side in shape], np.uint8)
+    """Return a mask of the cells of a frame of `shape`, in which those that a box touches are marked."""
+    cells = np.zeros([-(-side // CELL_PX) for side in shape], np.uint8)
     cell_window(cells, box)[:] = 1
     return cells
 
 
 def cell_window(cells: Grey, box: Box) -> Grey:
+    """Return a writable view of the cells that a box touches."""
     x, y, width, height = box
-    left, top, right, bottom = (max(value // INTEREST_PX, 0) for value in (x, y, x + width, y + height))
+    left, top, right, bottom = (max(value // CELL_PX, 0) for value in (x, y, x + width, y + height))
     return cells[top : bottom + 1, left : right + 1]
 
 
 def dilate_cells(cells: Grey, pixels: float) -> Grey:
-    side = 2 * math.ceil(pixels / INTEREST_PX) + 1
+    """Return a mask in which the marked cells have grown by at least `pixels` to each side."""
+    side = 2 * math.ceil(pixels / CELL_PX) + 1
     return np.asarray(cv2.dilate(cells, np.ones((side, side), np.uint8)), np.uint8)

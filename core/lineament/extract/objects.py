@@ -1,4 +1,4 @@
-"""Contours grouped into candidate objects, for Huet's query is one whole pattern."""
+"""Chains of contour points grouped into candidate objects, because Huet's method queries one whole object at a time."""
 
 from __future__ import annotations
 
@@ -17,169 +17,215 @@ from lineament.runtime.arrays import Flags, Floats, Grey, Ints, Row, Table
 from lineament.runtime.jit import inline, kernel, subroutine
 
 # Lengths are in the pixels of the level.
-MIN_STRETCH_PX = 8
-MIN_STRENGTH = 1.6  # times the frame's edge threshold
-MAX_CHAINS = 300  # the most marked are kept, which bounds the work in clutter
-SIDE_PX = 4.0  # an edge's rise is the step between the greys this far to either side
-MIN_RISE = 1.6  # times its gradient: less is the side of a scratch,
-BOLD_GRADIENT = 24.0  # unless it has this many grey levels a pixel, as a wire or a letter does
-MAX_FURTHER_RISE = 1.4  # times the rise, at twice the distance: more is glare or shade
-RISE_SAMPLES = 8
-BREAK_PX = 4.0  # open stretches this near each other are one broken outline
-KEPT_SHARE = 0.25  # of an object's strongest stretch: fainter ones are stains and shadows
-STRIDE_PX = 3
+MIN_CHAIN_PX = 8  # A shorter chain is dropped.
+MIN_STRENGTH_FACTOR = 1.6  # A chain's mean gradient must be this many times the frame's edge threshold.
+MAX_CHAINS = 300  # Only this many of the most prominent chains are kept, which bounds the work in clutter.
+CONTRAST_REACH_PX = 4.0  # An edge's contrast is the difference of the intensities this far to either side.
+MIN_CONTRAST_FACTOR = 1.6  # An edge with less contrast than this many times its gradient is the side of a thin line.
+MIN_LINE_GRADIENT = 24.0  # A thin line with this many grey levels per pixel is a wire or a letter, and not a scratch.
+MAX_FAR_CONTRAST_FACTOR = 1.4  # An edge whose contrast grows by more than this at twice the reach is glare or shade.
+CONTRAST_SAMPLES = 8  # The contrast is tested at this many points of a chain.
+MAX_BREAK_PX = 4.0  # Open chains that come this near to each other are one broken outline.
+MIN_STRENGTH_SHARE = 0.25  # A chain under this share of its object's strongest is a stain or a shadow.
+DISTANCE_STRIDE_PX = 3  # The distance between two chains is tested at points this far apart.
 
 OBJECT = np.dtype(
     [
-        ("box", np.float32, (4,)),  # left, top, right, bottom in the raw frame
-        ("outline", np.float32),  # full-size pixels of contour
-        ("longest", np.float32),  # of its stretches
-        ("mean_normal", np.complex64),  # the sum of the normals along its outline
+        ("box", np.float32, (4,)),  # This is left, top, right and bottom in the raw frame.
+        ("outline", np.float32),  # This is the total length of the object's chains, in full-size pixels.
+        ("longest", np.float32),  # This is the length of its longest chain, in full-size pixels.
+        # This is the mean normal times the length: the sum of the normals along the outline.
+        ("mean_normal", np.complex64),
     ]
 )
 
 
 class Objects(NamedTuple):
+    """These are the candidate objects of one level, and their chains."""
+
     table: Table
-    chains: Table  # in the order of their objects
+    chains: Table  # These are in the order of their objects, whose numbers are in the field `pattern`.
 
 
 def find_chains(
-    pattern: LinePattern, contours: Contours, free: Flags, largest: float, solid: bool = False, most: int = MAX_CHAINS
+    pattern: LinePattern,
+    contours: Contours,
+    free: Flags,
+    max_span_px: float,
+    solid: bool = False,
+    most: int = MAX_CHAINS,
 ) -> Table:
-    """The marked stretches among the free points that span up to `largest` pixels; if `solid`, only edges of bodies."""
-    picture, floor = pattern.pyramid.levels[contours.level], MIN_STRENGTH * pattern.threshold
-    chains = _stretches(picture, pattern.pyramid.plane, contours, free, floor, largest, solid)
+    """Return the `most` most prominent chains of free contour points that span up to `max_span_px` full-size pixels.
+
+    With `solid`, only the edges of solid objects are kept, and not those of scratches, glare or shade.
+    """
+    picture = pattern.pyramid.levels[contours.level]
+    min_strength = MIN_STRENGTH_FACTOR * pattern.threshold
+    chains = _collect_chains(picture, pattern.pyramid.plane, contours, free, min_strength, max_span_px, solid)
     if len(chains) > most:
-        worth = chains["strength"] * (chains["last"] - chains["first"])
-        chains = chains[np.argpartition(-worth, most)[:most]]
+        total_strength = chains["strength"] * (chains["last"] - chains["first"])
+        chains = chains[np.argpartition(-total_strength, most)[:most]]
     return chains
 
 
 @inline
-def _enclose(box: Floats, x: float, y: float, fresh: bool) -> None:
-    if fresh:
+def _extend_box(box: Floats, x: float, y: float, is_first: bool) -> None:
+    """Grow a box so that it holds a point. The first point replaces whatever the box held."""
+    if is_first:
         box[0], box[1], box[2], box[3] = x, y, x, y
     box[0], box[1], box[2], box[3] = min(box[0], x), min(box[1], y), max(box[2], x), max(box[3], y)
 
 
 @subroutine
-def _is_solid(picture: Grey, plane: Plane, point: Row, zoom: float) -> bool:
-    rise = further = 0.0
+def _is_solid_edge(picture: Grey, plane: Plane, point: Row, pixel_size: float) -> bool:
+    """Return whether a contour point lies on a step edge or a bold line, and not on a scratch or a slow ramp."""
+    contrast = far_contrast = 0.0
     for side in range(-2, 3):
         if side:
-            intensity = intensity_at(
-                picture, plane, scaled(point.position + scaled(point.normal, side * SIDE_PX), zoom), 1 / zoom
-            )
-            rise, further = (
-                (rise + side * intensity, further) if abs(side) == 1 else (rise, further + side * intensity / 2)
-            )
-    broad = rise > MIN_RISE * point.strength
-    return bool(further < MAX_FURTHER_RISE * rise if broad else point.strength > BOLD_GRADIENT)
+            position = scaled(point.position + scaled(point.normal, side * CONTRAST_REACH_PX), pixel_size)
+            intensity = intensity_at(picture, plane, position, 1 / pixel_size)
+            if abs(side) == 1:
+                contrast += side * intensity
+            else:
+                far_contrast += side * intensity / 2
+    if contrast > MIN_CONTRAST_FACTOR * point.strength:
+        return bool(far_contrast < MAX_FAR_CONTRAST_FACTOR * contrast)
+    return bool(point.strength > MIN_LINE_GRADIENT)
 
 
 @kernel
-def _stretches(
-    picture: Grey, plane: Plane, contours: Contours, free: Flags, floor: float, largest: float, solid: bool
+def _collect_chains(
+    picture: Grey, plane: Plane, contours: Contours, free: Flags, min_strength: float, max_span_px: float, solid: bool
 ) -> Table:
-    points, zoom = contours.points, float(1 << contours.level)
-    chains, count = np.empty(len(points) // MIN_STRETCH_PX + 1, CHAIN), 0
+    """Return a chain for each run of free points that is long and strong enough, as `find_chains` describes."""
+    points = contours.points
+    pixel_size = float(1 << contours.level)
+    chains = np.empty(len(points) // MIN_CHAIN_PX + 1, CHAIN)
+    count = 0
     for contour in range(len(contours.closed)):
         start, end = contours.starts[contour], contours.starts[contour + 1]
         last = start - 1
-        while end - last > MIN_STRETCH_PX:
+        while end - last > MIN_CHAIN_PX:
             first = last = last + 1
-            strength = 0.0
+            total_strength = 0.0
             while last < end and free[last]:
-                strength, last = strength + points[last].strength, last + 1
+                total_strength += points[last].strength
+                last += 1
             size = last - first
-            if size < MIN_STRETCH_PX or strength < floor * size:
+            if size < MIN_CHAIN_PX or total_strength < min_strength * size:
                 continue
-            chain, pull, doubts = chains[count], 0j, 0
+            chain = chains[count]
+            normal_sum = 0j
             for k in range(first, last):
-                position, pull = points[k].position, pull + points[k].normal
-                raw = plane_to_frame(plane, scaled(position, zoom))[0]
-                _enclose(chain.box, position.real, position.imag, k == first)
-                _enclose(chain.raw_box, raw.real, raw.imag, k == first)
-            for sample in range(RISE_SAMPLES if solid else 0):
-                point = points[first + (2 * sample + 1) * size // (2 * RISE_SAMPLES)]
-                doubts += not _is_solid(picture, plane, point, zoom)
-            chain.first, chain.last, chain.closed = first, last, contours.closed[contour] and size == end - start
-            chain.pixel_size, chain.strength, chain.mean_normal = zoom, strength / size, scaled(pull, 1 / size)
-            span = zoom * max(chain.box[2] - chain.box[0], chain.box[3] - chain.box[1])
-            count += span <= largest and 2 * doubts < RISE_SAMPLES
+                position = points[k].position
+                normal_sum += points[k].normal
+                raw = plane_to_frame(plane, scaled(position, pixel_size))[0]
+                _extend_box(chain.box, position.real, position.imag, k == first)
+                _extend_box(chain.raw_box, raw.real, raw.imag, k == first)
+            failed_samples = 0
+            if solid:
+                for sample in range(CONTRAST_SAMPLES):
+                    point = points[first + (2 * sample + 1) * size // (2 * CONTRAST_SAMPLES)]
+                    failed_samples += not _is_solid_edge(picture, plane, point, pixel_size)
+            chain.first, chain.last = first, last
+            chain.closed = contours.closed[contour] and size == end - start
+            chain.pixel_size = pixel_size
+            chain.strength = total_strength / size
+            chain.mean_normal = scaled(normal_sum, 1 / size)
+            span = pixel_size * max(chain.box[2] - chain.box[0], chain.box[3] - chain.box[1])
+            count += span <= max_span_px and 2 * failed_samples < CONTRAST_SAMPLES
     return chains[:count]
 
 
 @inline
-def _holds(box: Floats, x: float, y: float, margin: float) -> bool:
+def _in_box(box: Floats, x: float, y: float, margin: float) -> bool:
+    """Return whether a point lies within `margin` of a box."""
     return bool(box[0] - margin <= x <= box[2] + margin and box[1] - margin <= y <= box[3] + margin)
 
 
 @subroutine
-def _belongs(points: Table, outer: Row, inner: Row, gap: float) -> bool:
-    """Whether a stretch lies within a longer one, or comes within `gap` of it."""
-    if _holds(outer.box, inner.box[0], inner.box[1], 0.0) and _holds(outer.box, inner.box[2], inner.box[3], 0.0):
-        position, before, inside = points[inner.first].position, points[outer.last - 1].position, False
+def _is_inside_or_near(points: Table, outer: Row, inner: Row, max_gap_px: float) -> bool:
+    """Return whether a chain lies inside a wider one, by the even-odd rule, or comes within `max_gap_px` of it."""
+    if _in_box(outer.box, inner.box[0], inner.box[1], 0.0) and _in_box(outer.box, inner.box[2], inner.box[3], 0.0):
+        position = points[inner.first].position
+        previous = points[outer.last - 1].position
+        inside = False
         for k in range(outer.first, outer.last):
-            a, b, before = before - position, points[k].position - position, points[k].position
+            a, b = previous - position, points[k].position - position
+            previous = points[k].position
             inside ^= (a.imag > 0) != (b.imag > 0) and (a.real * b.imag > a.imag * b.real) == (b.imag > 0)
         if inside:
             return True
-    for k in range(inner.first, inner.last if gap else 0, STRIDE_PX):
+    if not max_gap_px:
+        return False
+    for k in range(inner.first, inner.last, DISTANCE_STRIDE_PX):
         position = points[k].position
-        if _holds(outer.box, position.real, position.imag, gap):
-            for j in range(outer.first, outer.last, STRIDE_PX):
-                if dot(points[j].position - position, points[j].position - position) < gap * gap:
+        if _in_box(outer.box, position.real, position.imag, max_gap_px):
+            for j in range(outer.first, outer.last, DISTANCE_STRIDE_PX):
+                offset = points[j].position - position
+                if dot(offset, offset) < max_gap_px * max_gap_px:
                     return True
     return False
 
 
-@kernel
-def _group(points: Table, chains: Table, gap: float) -> tuple[Table, Table]:
-    labels: Ints = np.empty(len(chains), np.int64)  # each stretch bears the number of one in its object
+@subroutine
+def _label_chains(points: Table, chains: Table, max_gap_px: float, labels: Ints) -> None:
+    """Give all chains of one object the same label, which is the index of one of them."""
     for i in range(len(chains)):
-        labels[i], one = i, chains[i]
+        labels[i] = i
+        chain = chains[i]
         for j in range(i):
             other = chains[j]
-            reach = gap if one.closed or other.closed else max(gap, BREAK_PX)
-            apart = max(one.box[0] - other.box[2], other.box[0] - one.box[2])
-            if labels[i] == labels[j] or max(apart, one.box[1] - other.box[3], other.box[1] - one.box[3]) > reach:
+            reach = max_gap_px if chain.closed or other.closed else max(max_gap_px, MAX_BREAK_PX)
+            gap_x = max(chain.box[0] - other.box[2], other.box[0] - chain.box[2])
+            gap_y = max(chain.box[1] - other.box[3], other.box[1] - chain.box[3])
+            if labels[i] == labels[j] or max(gap_x, gap_y) > reach:
                 continue
-            wider = one.box[2] - one.box[0] > other.box[2] - other.box[0]
-            if _belongs(points, chains[i if wider else j], chains[j if wider else i], reach):
+            wider = chain.box[2] - chain.box[0] > other.box[2] - other.box[0]
+            if _is_inside_or_near(points, chains[i if wider else j], chains[j if wider else i], reach):
                 old = labels[i]
                 for k in range(i + 1):
                     labels[k] = labels[j] if labels[k] == old else labels[k]
-    objects, ordered, count, kept = np.empty(len(chains), OBJECT), np.empty(len(chains), CHAIN), 0, 0
+
+
+@kernel
+def _group_chains(points: Table, chains: Table, max_gap_px: float) -> tuple[Table, Table]:
+    """Return the objects that the chains form, and their chains in order, without each object's faint ones."""
+    labels = np.empty(len(chains), np.int64)
+    _label_chains(points, chains, max_gap_px, labels)
+    objects, ordered = np.empty(len(chains), OBJECT), np.empty(len(chains), CHAIN)
+    object_count = chain_count = 0
     for label in range(len(chains)):
         if labels[label] != label:
             continue
-        strongest, found = 0.0, objects[count]
+        strongest = 0.0
         for k in range(len(chains)):
             strongest = max(strongest, chains[k].strength if labels[k] == label else 0.0)
+        found = objects[object_count]
         found.outline = found.longest = found.mean_normal = 0
         for k in range(len(chains)):
-            one = chains[k]
-            if labels[k] == label and one.strength >= KEPT_SHARE * strongest:
-                size = (one.last - one.first) * one.pixel_size
-                for corner in range(0, 4, 2):
-                    _enclose(found.box, one.raw_box[corner], one.raw_box[corner + 1], found.outline + corner == 0)
-                found.outline, found.longest = found.outline + size, max(found.longest, size)
-                found.mean_normal += scaled(one.mean_normal, size)
-                ordered[kept] = one
-                ordered[kept].pattern, kept = count, kept + 1
-        count += 1
-    return objects[:count], ordered[:kept]
+            chain = chains[k]
+            if labels[k] == label and chain.strength >= MIN_STRENGTH_SHARE * strongest:
+                length_px = (chain.last - chain.first) * chain.pixel_size
+                _extend_box(found.box, chain.raw_box[0], chain.raw_box[1], found.outline == 0)
+                _extend_box(found.box, chain.raw_box[2], chain.raw_box[3], False)
+                found.outline += length_px
+                found.longest = max(found.longest, length_px)
+                found.mean_normal += scaled(chain.mean_normal, length_px)
+                ordered[chain_count] = chain
+                ordered[chain_count].pattern = object_count
+                chain_count += 1
+        object_count += 1
+    return objects[:object_count], ordered[:chain_count]
 
 
-def group_objects(contours: Contours, chains: Table, gap: float) -> Objects:
-    """Stretches form one object when one lies within another, or within `gap` pixels of their level of it."""
-    return Objects(*_group(contours.points, chains, gap))
+def group_objects(contours: Contours, chains: Table, max_gap_px: float) -> Objects:
+    """Group chains into objects. Two belong together when one lies inside the other or within `max_gap_px` of it."""
+    return Objects(*_group_chains(contours.points, chains, max_gap_px))
 
 
 def select_objects(objects: Objects, numbers: list[int]) -> Table:
-    """The stretches of some of the objects, whose patterns are numbered as those come."""
+    """Return the chains of the numbered objects, with `pattern` renumbered from 0 in the order of `numbers`."""
     if numbers == list(range(len(objects.table))):
         return objects.chains
     firsts = objects.chains["pattern"].searchsorted(np.arange(len(objects.table) + 1)).tolist()

@@ -10,39 +10,42 @@ from lineament.geometry.vectors import cross, dot, length, scaled
 from lineament.runtime.arrays import ComplexArray, Floats, Ints, Table
 from lineament.runtime.jit import kernel, subroutine
 
-SAGITTA_SHARE = 0.07  # of a chord's length: a contour that strays farther from it is split
-SAGITTA_SIZE = 0.04  # of the pattern's size: so is one that strays farther than this, or a long side would hide a notch
-MIN_SAGITTA_PX = 0.5  # of the level; less is noise
-MIN_SEGMENT_SIZE, MIN_SEGMENT_PX = 0.22, 3  # of the pattern's size, and of the level
-MAX_SEGMENTS = 256  # of one pattern, which bounds the work of matching it
+# The sagitta is a contour's largest distance from its chord. Pixels are those of the chain's pyramid level.
+SAGITTA_CHORD_SHARE = 0.07  # A contour is split when its sagitta exceeds this share of its chord.
+SAGITTA_SIZE_SHARE = 0.04  # It is also split above this share of the pattern's size, so that long sides hide no notch.
+MIN_SAGITTA_PX = 0.5  # A smaller sagitta is noise.
+MIN_SEGMENT_SIZE_SHARE = 0.22  # No split makes a segment shorter than this share of the pattern's size.
+MIN_SEGMENT_PX = 3  # No split makes a segment shorter than this.
+HAIRPIN_FACTOR = 3  # A contour that is this many times as long as its chord is a hairpin or a loop.
+MAX_SEGMENTS = 256  # A pattern has at most this many segments, which bounds the work of matching it.
 
 CHAIN = np.dtype(
     [
-        ("first", np.int32),  # it is points[first:last] of a table of contour points
+        ("first", np.int32),  # A chain is points[first:last] of a table of contour points.
         ("last", np.int32),
-        ("pattern", np.int32),  # the model or object that it belongs to
+        ("pattern", np.int32),  # This is the number of the model or object that the chain belongs to.
         ("closed", np.int32),
-        ("pixel_size", np.float32),  # full-size pixels for each of its own
-        ("strength", np.float32),  # grey levels a pixel
-        ("mean_normal", np.complex64),  # the mean of its normals, which is 0 for a loop
-        ("box", np.float32, (4,)),  # left, top, right, bottom, in its own pixels
-        ("raw_box", np.float32, (4,)),  # the same in the raw frame
+        ("pixel_size", np.float32),  # One of the chain's pixels is this many full-size pixels wide.
+        ("strength", np.float32),  # This is the mean gradient in grey levels per pixel.
+        ("mean_normal", np.complex64),  # This is 0 for a loop.
+        ("box", np.float32, (4,)),  # This is left, top, right and bottom in the plane, in the chain's pixels.
+        ("raw_box", np.float32, (4,)),  # This is the bounding box in the raw frame.
     ]
 )
 
 
 class Lines(NamedTuple):
-    """Line patterns. Pattern k is `segments[starts[k]:starts[k + 1]]`."""
+    """These are the line segments of several patterns. Pattern k is `segments[starts[k]:starts[k + 1]]`."""
 
-    segments: ComplexArray  # (n, 2): each from its start to its end, in full-size pixels, light on its left
+    segments: ComplexArray  # Each row is a start and an end in full-size pixels, with the light side on its left.
     starts: Ints
-    centres: ComplexArray  # of each pattern's contours
-    sizes: Floats  # their RMS distance from there
-    lengths: Floats  # and their length
+    centres: ComplexArray  # This is the centroid of each pattern's contours.
+    sizes: Floats  # This is the RMS distance of each pattern's contours from their centroid.
+    lengths: Floats  # This is the total length of each pattern's contours.
 
 
 def lines_of(segments: ComplexArray) -> Lines:
-    """One pattern of the given segments."""
+    """Return one pattern that consists of the given segments, with its centroid, size and length."""
     lengths, middles = abs(segments[:, 1] - segments[:, 0]) + 1e-9, segments.mean(1)
     centre = middles @ lengths / lengths.sum()
     size = np.sqrt((abs(middles - centre) ** 2 + lengths**2 / 12) @ lengths / lengths.sum())
@@ -51,79 +54,111 @@ def lines_of(segments: ComplexArray) -> Lines:
 
 
 @subroutine
-def _farthest(path: ComplexArray, count: int, origin: complex) -> int:
-    best, most = 0, 0.0
+def _farthest_point(path: ComplexArray, count: int, origin: complex) -> int:
+    """Return the index of the one of a path's first `count` points that lies farthest from `origin`."""
+    farthest = 0
+    max_squared = 0.0
     for k in range(count):
-        distance = dot(path[k] - origin, path[k] - origin)
-        if distance > most:
-            best, most = k, distance
-    return best
+        squared = dot(path[k] - origin, path[k] - origin)
+        if squared > max_squared:
+            farthest, max_squared = k, squared
+    return farthest
 
 
 @subroutine
-def _corner(path: ComplexArray, first: int, last: int, size: float) -> int:
-    """Where the path between two of its points must be split, or -1."""
-    chord, best, most = path[last] - path[first], -1, 0.0
-    span, least = length(chord), max(int(MIN_SEGMENT_SIZE * size + 0.5), MIN_SEGMENT_PX)
-    for k in range(first + least, last - least + 1):
-        arm = path[k] - path[first]
-        # A hairpin's tip lies on the line of its short chord, and a loop has no chord at all.
-        off = abs(cross(chord, arm)) / span if 3 * span > last - first else length(arm)
-        if off > most:
-            best, most = k, off
-    return best if most > max(min(SAGITTA_SHARE * span, SAGITTA_SIZE * size), MIN_SAGITTA_PX) else -1
+def _split_point(path: ComplexArray, first: int, last: int, pattern_size: float) -> int:
+    """Return the index at which the path between two of its points must be split, or -1 if it is straight enough."""
+    chord = path[last] - path[first]
+    chord_length = length(chord)
+    min_points = max(int(MIN_SEGMENT_SIZE_SHARE * pattern_size + 0.5), MIN_SEGMENT_PX)
+    # A hairpin's tip lies on the line of its short chord, and a loop has no chord at all.
+    use_chord = HAIRPIN_FACTOR * chord_length > last - first
+    farthest = -1
+    sagitta = 0.0
+    for k in range(first + min_points, last - min_points + 1):
+        offset = path[k] - path[first]
+        distance = abs(cross(chord, offset)) / chord_length if use_chord else length(offset)
+        if distance > sagitta:
+            farthest, sagitta = k, distance
+    max_sagitta = max(min(SAGITTA_CHORD_SHARE * chord_length, SAGITTA_SIZE_SHARE * pattern_size), MIN_SAGITTA_PX)
+    return farthest if sagitta > max_sagitta else -1
+
+
+@subroutine
+def _measure_patterns(points: Table, chains: Table, centres: ComplexArray, sizes: Floats, lengths: Floats) -> None:
+    """Fill in the centroid, RMS radius and length of each pattern. The three arrays must start as zeros."""
+    end = 0
+    for pattern in range(len(centres)):
+        first_moment = 0j
+        second_moment = 0.0
+        while end < len(chains) and chains[end].pattern == pattern:
+            chain = chains[end]
+            end += 1
+            position_sum = 0j
+            square_sum = 0.0
+            for k in range(chain.first, chain.last):
+                position = scaled(complex(points[k].position), chain.pixel_size)
+                position_sum += position
+                square_sum += dot(position, position)
+            first_moment += scaled(position_sum, chain.pixel_size)
+            second_moment += square_sum * chain.pixel_size
+            lengths[pattern] += (chain.last - chain.first) * chain.pixel_size
+        centres[pattern] = centre = scaled(first_moment, 1 / max(lengths[pattern], 1.0))
+        sizes[pattern] = max(second_moment / max(lengths[pattern], 1.0) - dot(centre, centre), 0.0) ** 0.5
 
 
 @kernel
 def _polygonise(
-    points: Table, chains: Table, patterns: int, largest: float
+    points: Table, chains: Table, patterns: int, max_size_px: float
 ) -> tuple[ComplexArray, Ints, ComplexArray, Floats, Floats]:
+    """Split each chain recursively, and return the arrays of the record that `polygonise` returns."""
     centres, sizes, lengths = np.zeros(patterns, np.complex128), np.zeros(patterns), np.zeros(patterns)
-    room = longest = 0
+    _measure_patterns(points, chains, centres, sizes, lengths)
+    max_segments = longest = 0
     for chain in chains:
-        total, squares, size = 0j, 0.0, chain.last - chain.first
-        for k in range(chain.first, chain.last):
-            position = scaled(complex(points[k].position), chain.pixel_size)
-            total, squares = total + position, squares + dot(position, position)
-        centres[chain.pattern] += scaled(total, chain.pixel_size)
-        sizes[chain.pattern] += squares * chain.pixel_size
-        lengths[chain.pattern] += size * chain.pixel_size
-        room, longest = room + size // MIN_SEGMENT_PX, max(longest, size)
-    segments, starts = np.empty((room, 2), np.complex64), np.empty(patterns + 1, np.int64)
-    path, ends = np.empty(2 * longest + 1, np.complex128), np.empty(longest + 1, np.int64)
-    count = number = starts[0] = 0
+        max_segments += (chain.last - chain.first) // MIN_SEGMENT_PX
+        longest = max(longest, chain.last - chain.first)
+    segments = np.empty((max_segments, 2), np.complex64)
+    starts = np.empty(patterns + 1, np.int64)
+    path = np.empty(2 * longest + 1, np.complex128)  # This holds a chain twice, so that a loop can start anywhere.
+    ends = np.empty(longest + 1, np.int64)  # This stack holds the ends of the pieces that are still to be tested.
+    count = next_chain = starts[0] = 0
     for pattern in range(patterns):
-        centres[pattern] = centre = scaled(centres[pattern], 1 / max(lengths[pattern], 1.0))
-        sizes[pattern] = max(sizes[pattern] / max(lengths[pattern], 1.0) - dot(centre, centre), 0.0) ** 0.5
-        while number < len(chains) and chains[number].pattern == pattern:
-            chain, number = chains[number], number + 1
-            size, zoom, scale = (
-                chain.last - chain.first,
-                chain.pixel_size,
-                min(sizes[pattern], largest) / chain.pixel_size,
-            )
+        while next_chain < len(chains) and chains[next_chain].pattern == pattern:
+            chain = chains[next_chain]
+            next_chain += 1
+            size = chain.last - chain.first
+            pattern_size = min(sizes[pattern], max_size_px) / chain.pixel_size
             for k in range(size):
                 path[k] = path[k + size] = points[chain.first + k].position
-            # A loop is opened at a point that turns with its pattern.
-            first = _farthest(path, size, scaled(centre, 1 / zoom)) if chain.closed else 0
-            ends[0], depth, kept = first + size - 1 + chain.closed, int(size > MIN_SEGMENT_PX), -1
+            # A loop is opened at a point that rotates with its pattern.
+            first = _farthest_point(path, size, scaled(centres[pattern], 1 / chain.pixel_size)) if chain.closed else 0
+            ends[0] = first + size - 1 + chain.closed
+            depth = int(size > MIN_SEGMENT_PX)
+            segment_start = -1
             while depth and count - starts[pattern] < MAX_SEGMENTS:
                 last = ends[depth - 1]
-                corner = _corner(path, first, last, scale)
-                if corner >= 0:
-                    ends[depth], depth = corner, depth + 1
+                split = _split_point(path, first, last, pattern_size)
+                if split >= 0:
+                    ends[depth] = split
+                    depth += 1
                     continue
-                if kept < 0 or _corner(path, kept, last, scale) >= 0:  # else the two are one side
-                    segments[count, 0], kept, count = scaled(path[first], zoom), first, count + 1
-                segments[count - 1, 1], first, depth = scaled(path[last], zoom), last, depth - 1
+                # A piece that continues the last segment in a straight line only extends that segment.
+                if segment_start < 0 or _split_point(path, segment_start, last, pattern_size) >= 0:
+                    segments[count, 0] = scaled(path[first], chain.pixel_size)
+                    segment_start = first
+                    count += 1
+                segments[count - 1, 1] = scaled(path[last], chain.pixel_size)
+                first = last
+                depth -= 1
         starts[pattern + 1] = count
     return segments[:count], starts, centres, sizes, lengths
 
 
-def polygonise(points: Table, chains: Table, patterns: int, largest: float = np.inf) -> Lines:
-    """The line segments of stretches of contour, which come in the order of their patterns.
+def polygonise(points: Table, chains: Table, patterns: int, max_size_px: float = np.inf) -> Lines:
+    """Return the line segments of some chains, which must come in the order of their patterns.
 
-    A pattern whose size is over `largest` is cut as finely as one of that size, for it is several parts that touch.
-    A loop too small to be split becomes a segment of no length, which still marks its place in a graph.
+    A pattern over `max_size_px` is split as finely as one of that size, because it is several parts that touch.
+    A loop too small to be split becomes a segment of no length, which still marks its position in a graph.
     """
-    return Lines(*_polygonise(points, chains, patterns, largest))
+    return Lines(*_polygonise(points, chains, patterns, max_size_px))

@@ -15,17 +15,17 @@ from lineament_tools.simulation import CLEAN, Part, disc, part, photograph, wash
 from tests.core.truth import at, texture
 
 
-def edges_of(picture, threshold=2.0, tiles=None, most=10**5):
+def edges_of(picture, threshold=2.0, tiles=None, max_count=10**5):
     tiles = all_tiles(picture) if tiles is None else tiles
-    return find_edges(build_pyramid(picture).frame, tiles, threshold, most)
+    return find_edges(build_pyramid(picture).frame, tiles, threshold, max_count)
 
 
-def each(contours):
+def points_by_contour(contours):
     return np.split(contours.points, contours.starts[1:-1])
 
 
 def plain_edges(picture, threshold):
-    """Rows of pixel number, place and gradient, in row order."""
+    """Return rows of pixel number, position and gradient, in row order, computed with SciPy."""
     scharr = np.outer([3, 10, 3], [-1, 0, 1]) / 32
     gradient = ndimage.correlate(picture * 1.0, scharr) + 1j * ndimage.correlate(picture * 1.0, scharr.T)
     size, found = np.sqrt(gradient.real**2 + gradient.imag**2), []
@@ -41,9 +41,9 @@ def plain_edges(picture, threshold):
 @pytest.mark.parametrize("shape", [(64, 64), (37, 51), (17, 33), (5, 40), (18, 5), (4, 4)], ids=str)
 def test_edges_are_the_ridges_of_the_gradient(shape):
     picture = texture(64, 0, 1.5)[: shape[0], : shape[1]]
-    edges, (pixels, places, gradients) = edges_of(picture, 20.0), plain_edges(picture, 20.0).T
+    edges, (pixels, positions, gradients) = edges_of(picture, 20.0), plain_edges(picture, 20.0).T
     assert edges["pixel"].tolist() == pixels.real.tolist()
-    assert edges["position"] == pytest.approx(places, abs=1e-3)
+    assert edges["position"] == pytest.approx(positions, abs=1e-3)
     assert edges["normal"] * edges["strength"] == pytest.approx(gradients, abs=1e-3)
 
 
@@ -54,7 +54,7 @@ def test_tiles_and_a_limit_only_leave_edges_out(seed):
     edges = edges_of(picture)
     rows, columns = np.divmod(edges["pixel"], ROW_STRIDE)
     assert np.array_equal(edges_of(picture, tiles=tiles), edges[tiles[rows // TILE_PX, columns // TILE_PX] > 0])
-    assert np.array_equal(edges_of(picture, most=17 * seed), edges[: 17 * seed])
+    assert np.array_equal(edges_of(picture, max_count=17 * seed), edges[: 17 * seed])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -76,12 +76,12 @@ def test_a_washer_is_two_evenly_sampled_loops():
     picture = photograph([at(washer(80, 40), centre.real, centre.imag)], (100, 100), CLEAN)
     contours = trace_contours(edges_of(picture), 0, IDENTITY_PLANE)
     assert contours.closed.tolist() == [True, True]
-    for points, radius, outwards in zip(sorted(each(contours), key=len), (20, 40), (-1, 1), strict=True):
-        arms = points["position"] - centre
+    for points, radius, outwards in zip(sorted(points_by_contour(contours), key=len), (20, 40), (-1, 1), strict=True):
+        offsets = points["position"] - centre
         assert len(points) == pytest.approx(2 * np.pi * radius, abs=1.5)
-        assert abs(arms) == pytest.approx(radius, abs=0.1)
+        assert abs(offsets) == pytest.approx(radius, abs=0.1)
         assert abs(np.diff(points["position"])) == pytest.approx(1, abs=0.01)
-        assert points["normal"] == pytest.approx(outwards * arms / abs(arms), abs=0.04)
+        assert points["normal"] == pytest.approx(outwards * offsets / abs(offsets), abs=0.04)
 
 
 @pytest.mark.parametrize("index", range(6))
@@ -91,11 +91,11 @@ def test_each_ring_of_a_part_is_one_closed_contour_at_any_angle(index):
         placed = at(shape, 100, 100, angle)
         contours = trace_contours(edges_of(photograph([placed], (200, 200), CLEAN)), 0, IDENTITY_PLANE)
         assert contours.closed.tolist() == [True] * (1 + len(placed.shape.interiors))
-        places = shapely.points(contours.points["position"].real, contours.points["position"].imag)
-        assert np.percentile(shapely.distance(placed.shape.boundary, places), 80) < 0.15
+        positions = shapely.points(contours.points["position"].real, contours.points["position"].imag)
+        assert np.percentile(shapely.distance(placed.shape.boundary, positions), 80) < 0.15
 
 
-def test_a_contour_that_the_border_cuts_is_open_and_a_slight_one_is_dropped():
+def test_a_contour_that_the_border_cuts_is_open_and_a_faint_one_is_dropped():
     edges = edges_of(photograph([at(disc(60), 0, 50), at(disc(8), 70, 50, tone=160)], (100, 100), CLEAN))
     assert trace_contours(edges, 0, IDENTITY_PLANE).closed.tolist() == [False, True]
     assert trace_contours(edges, 0, IDENTITY_PLANE, 1000.0).closed.tolist() == [False]
@@ -105,16 +105,16 @@ def test_a_contour_that_the_border_cuts_is_open_and_a_slight_one_is_dropped():
 @pytest.mark.parametrize("level", range(4))
 def test_every_level_puts_a_disc_in_the_same_place(level):
     picture = photograph([at(disc(160), 120.3, 110.8)], (251, 230), CLEAN)
-    arms = LinePattern(build_pyramid(picture), 3.0).contours(level).points["position"] * 2**level - (120.3 + 110.8j)
-    (x, y), sides, _ = cv2.fitEllipse(np.column_stack([arms.real, arms.imag]))
+    offsets = LinePattern(build_pyramid(picture), 3.0).contours(level).points["position"] * 2**level - (120.3 + 110.8j)
+    (x, y), sides, _ = cv2.fitEllipse(np.column_stack([offsets.real, offsets.imag]))
     assert (x, y) == pytest.approx((0, 0), abs=0.03 * 2**level)
     assert sides == pytest.approx((160, 160), abs=0.15 * 2**level)
 
 
 @pytest.mark.parametrize("level", range(3))
-def test_a_narrowed_pattern_holds_the_contours_of_its_cells_only(level):
+def test_a_restricted_pattern_holds_the_contours_of_its_cells_only(level):
     picture = photograph([at(disc(40), 60, 60), at(disc(40), 260, 60)], (320, 128), CLEAN)
-    whole, narrowed = (LinePattern(build_pyramid(picture), 3.0) for _ in range(2))
-    narrowed.restrict(cells_of_box((235, 35, 50, 50), picture.shape))
+    whole, restricted = (LinePattern(build_pyramid(picture), 3.0) for _ in range(2))
+    restricted.restrict(cells_of_box((235, 35, 50, 50), picture.shape))
     points = whole.contours(level).points
-    assert np.array_equal(narrowed.contours(level).points, points[points["position"].real * 2**level > 160])
+    assert np.array_equal(restricted.contours(level).points, points[points["position"].real * 2**level > 160])

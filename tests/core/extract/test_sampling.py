@@ -1,4 +1,4 @@
-"""Reading between pixels, and between the nodes of a plane's grids."""
+"""Interpolation between pixels, and the maps between the plane and the frame."""
 
 import numpy as np
 import pytest
@@ -28,7 +28,7 @@ def read_both_ways(picture, start, stride, line):
     return interpolate(picture, start)
 
 
-def test_greys_are_bilinear_and_the_border_repeats():
+def test_intensities_are_bilinear_and_the_border_repeats():
     rng = np.random.default_rng(0)
     picture, line = (
         build_pyramid(rng.integers(256, size=(9, 14), dtype=np.uint8)).frame,
@@ -39,14 +39,14 @@ def test_greys_are_bilinear_and_the_border_repeats():
         expected = ndimage.map_coordinates(picture * 1.0, [y + dy * steps, x + dx * steps], order=1, mode="nearest")
         assert read_both_ways(picture, complex(x, y), complex(dx, dy), line) == pytest.approx(expected[0], abs=0.02)
         assert line == pytest.approx(expected, abs=0.1)
-    for lost in (np.nan, np.inf, -1e30):
-        assert 0 <= read_both_ways(picture, complex(lost, lost), complex(lost, 1), line) <= 255
+    for invalid in (np.nan, np.inf, -1e30):
+        assert 0 <= read_both_ways(picture, complex(invalid, invalid), complex(invalid, 1), line) <= 255
 
 
 def test_a_plane_maps_the_whole_frame_as_its_function_does():
     raw = np.r_[np.random.default_rng(0).uniform(0, SIZE, (200, 2)), [(0, 0), SIZE, (0, SIZE[1]), (SIZE[0], 0)]]
-    places = [frame_position(PLANE, complex(*point)) for point in homography(np.linalg.inv(TILT))(raw)]
-    assert places == pytest.approx(raw @ [1, 1j], abs=0.02)
+    positions = [frame_position(PLANE, complex(*point)) for point in homography(np.linalg.inv(TILT))(raw)]
+    assert positions == pytest.approx(raw @ [1, 1j], abs=0.02)
     assert frame_position(IDENTITY_PLANE, 3.25 - 7j) == 3.25 - 7j
 
 
@@ -56,7 +56,7 @@ def test_a_tilted_circle_is_traced_as_a_circle_in_the_plane(level):
     seen = shapely.transform(at(circle, centre.real, centre.imag).shape, homography(TILT))
     picture = build_pyramid(photograph([at(Part("seen", seen), 0, 0)], SIZE, CLEAN)).levels[level]
     points = trace_contours(find_edges(picture, all_tiles(picture), 3.0, 10**4), level, PLANE).points
-    arms = points["position"] * 2**level - centre
+    offsets = points["position"] * 2**level - centre
     assert len(points) == pytest.approx(100 * np.pi / 2**level, abs=1.5)
-    assert abs(arms) == pytest.approx(50, abs=0.2)
-    assert points["normal"] == pytest.approx(arms / abs(arms), abs=0.04)
+    assert abs(offsets) == pytest.approx(50, abs=0.2)
+    assert points["normal"] == pytest.approx(offsets / abs(offsets), abs=0.04)

@@ -1,3 +1,5 @@
+"""The image pyramid equals OpenCV's."""
+
 import cv2
 import numpy as np
 import pytest
