@@ -1,1 +1,1 @@
-"""What is derived from a taught picture."""
+"""The data of a model: its packed points and index entries, the bank of all models, and what users say of a part."""

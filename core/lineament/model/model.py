@@ -12,23 +12,35 @@ from lineament.options import MatchOptions
 from lineament.records import Point
 from lineament.runtime.arrays import Floats, Grey, Ints, Table
 
-DERIVATION = 11  # raise it whenever `learn` would give something else, so that libraries learn their models again
+DERIVATION = 11  # Raise this whenever `learn` would give a different model, so that libraries learn theirs again.
 
-MODEL_LEVELS = 8  # pyramid levels on which a model may have points
-MAX_POINTS = 512  # on one rung
-POSITION_STEPS, NORMAL_STEPS, ENTRY_STEPS = 32000, 127, 127  # in one radius, or in one unit
-INFORMATION_STEPS = 100
-STARTS_CONTOUR, ON_BOUNDARY, ON_HOLE = 1, 2, 4  # the flags of a point
-FLIPPED, SCALE_BITS = 128, 127  # the variant of an entry
-SCALE_STEPS_PER_OCTAVE, UNIT_SCALE_CODE = 16, 64
+MODEL_LEVELS = 8  # A model may have points on this many pyramid levels.
+MAX_POINTS = 512  # A model has at most this many points on one level.
+
+# Points and index entries are stored as small integers.
+POSITION_STEPS = 32000  # A point's position has this many steps in the model's radius.
+NORMAL_STEPS = 127  # A point's normal has this many steps in unit length.
+INFORMATION_STEPS = 100  # A point's information has this many steps in one unit.
+ENTRY_STEPS = 127  # An index entry's position has this many steps in the model's radius.
+
+# These are the bits of a point's `flags`.
+STARTS_CONTOUR = 1  # The point is the first of its contour.
+ON_BOUNDARY = 2  # The point lies between a silhouette's material and its background.
+ON_HOLE = 4  # The point lies on the edge of a hole.
+
+# An index entry's `variant` says at which scale, and on which side, the model was described.
+FLIPPED = 128  # This bit is set for the mirrored model.
+SCALE_BITS = 127  # These bits hold the scale code.
+SCALE_STEPS_PER_OCTAVE = 16  # The scale code rises by this when the scale doubles.
+UNIT_SCALE_CODE = 64  # This code stands for the taught scale.
 
 MODEL_POINT = np.dtype(
     [
-        ("x", np.int16),  # from the model's centre
+        ("x", np.int16),  # The position is measured from the model's centre.
         ("y", np.int16),
-        ("nx", np.int8),  # the normal, from dark to light in the taught picture
+        ("nx", np.int8),  # The normal points from dark to light in the taught picture.
         ("ny", np.int8),
-        ("information", np.uint8),
+        ("information", np.uint8),  # This is the evidence that a match of this point gives.
         ("flags", np.uint8),
     ]
 )
@@ -38,30 +50,32 @@ INDEX_ENTRY = np.dtype(
 NEAR_SYMMETRY = np.dtype([("position", np.complex64), ("rotation", np.complex64), ("flipped", np.bool_)], align=True)
 MODEL_HEADER = np.dtype(
     [
-        # What every vote reads comes first, so that it shares a cache line.
-        ("radius", np.float32),  # pixels from the centre to the farthest point
-        ("symmetry", np.int32),
-        ("mid_angle", np.float32),  # radians
+        # The fields that every vote reads come first, so that they share a cache line.
+        ("radius", np.float32),  # This is the distance in pixels from the centre to the farthest point.
+        ("symmetry", np.int32),  # This is the order of rotational symmetry, and 0 for a circle.
+        ("mid_angle", np.float32),  # This is the middle of the allowed angle range, in radians.
         ("half_angle_range", np.float32),
-        ("check_points", np.int32, (2,)),  # the range of the few points for the cheap check
-        ("threshold", np.float32),  # grey levels a pixel: the faintest edge that it needs
-        ("check_level", np.int16),  # where proposals are checked and first refined
-        ("work_level", np.int16),  # where fits are judged
-        ("material", np.int8),  # a silhouette's side of an edge, along the normal: -1 or 1; 0 for other models
+        ("check_points", np.int32, (2,)),  # This is the range of the few points that the gradient check reads.
+        ("threshold", np.float32),  # This is the faintest edge that the model needs, in grey levels per pixel.
+        ("check_level", np.int16),  # Proposals are checked and first refined on this pyramid level.
+        ("work_level", np.int16),  # Hypotheses are verified on this pyramid level.
+        # A silhouette's material lies on this side of a normal, -1 or 1. It is 0 for textured models.
+        ("material", np.int8),
         ("any_polarity", np.bool_),
-        ("levels", np.int32, (MODEL_LEVELS + 1,)),  # the points of level n are points[rungs[n]:rungs[n + 1]]
-        ("subpixel_points", np.int32, (2,)),  # the range of the points for the last step, on the frame's own pixels
-        ("discriminative_points", np.int32, (2,)),  # the range of the points that tell its near-symmetries apart
-        ("near_symmetries", np.int32, (2,)),  # the range of those near-symmetries
-        ("spacing", np.float32),  # pixels between the points of the work level
+        ("levels", np.int32, (MODEL_LEVELS + 1,)),  # The points of level n are points[levels[n]:levels[n + 1]].
+        # This is the range of the points for the last refinement, on the unsmoothed frame.
+        ("subpixel_points", np.int32, (2,)),
+        ("discriminative_points", np.int32, (2,)),  # This is the range of the points that tell near-symmetries apart.
+        ("near_symmetries", np.int32, (2,)),  # This is the model's range in the table of near-symmetries.
+        ("spacing", np.float32),  # The points of the work level lie this many pixels apart.
         ("min_scale", np.float32),
         ("max_scale", np.float32),
-        ("flip", np.bool_),  # it may lie face down, and then looks different
+        ("flip", np.bool_),  # The part may lie face down, and then looks different.
         ("inspected", np.bool_),
         ("height_mm", np.float32),
         ("unseen_hole_px", np.float32),
         ("thumbnail_shape", np.int32, (2,)),
-        ("origin", np.complex64),  # from the centre
+        ("origin", np.complex64),  # This is measured from the centre.
         ("thumbnail_corner", np.complex64),
         ("thumbnail_start", np.int64),
     ],
@@ -79,16 +93,19 @@ _ARRAYS: dict[str, DTypeLike] = {
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A model holds what was learnt from one taught picture."""
+
     name: str
     options: MatchOptions
-    origin: Point  # in the taught picture
-    shape: tuple[int, int]  # of the taught picture
-    header: Table  # one row
+    origin: Point  # This is in the pixels of the taught picture.
+    shape: tuple[int, int]  # This is the shape of the taught picture.
+    header: Table  # This table has one row.
     points: Table
-    near_symmetries: Table  # poses at which the model nearly fits its own picture
-    thumbnail: Grey  # the picture on the check level, flattened; 0 where masked. A silhouette's material is 255.
-    entries: Table  # for the index
-    tree_sizes: Ints  # how many of the entries, in their order, belong in each tree
+    near_symmetries: Table  # At these poses the model nearly matches its own picture.
+    # This is the flattened picture on the check level. It is 0 where masked, and 255 on a silhouette's material.
+    thumbnail: Grey
+    entries: Table  # These are the model's entries for the descriptor index.
+    tree_sizes: Ints  # This many of the entries, in their order, belong in each tree of the index.
 
     @property
     def symmetry(self) -> int:
@@ -96,27 +113,30 @@ class Model:
 
     @property
     def findable(self) -> bool:
-        """False when the picture had too few edges."""
+        """Whether the taught picture had enough edges for the model to be indexed."""
         return len(self.entries) > 0
 
     def outline(self) -> Floats:
-        """The learnt edge points as rows of x, y, nx, ny, measured from the origin."""
+        """Return the learnt edge points as rows of x, y, nx, ny, measured from the origin."""
         return outline_of(self.header[0], self.points)
 
     def to_bytes(self) -> bytes:
+        """Return the model in the library's stored format."""
         arrays = [getattr(self, name).tobytes() for name in _ARRAYS]
         return msgpack.packb([self.name, astuple(self.options), self.origin, self.shape, *arrays])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Model:
+        """Read a model that `to_bytes` wrote."""
         name, options, origin, shape, *blobs = msgpack.unpackb(data, use_list=False)
         arrays = [np.frombuffer(blob, dtype) for blob, dtype in zip(blobs, _ARRAYS.values(), strict=True)]
         return cls(name, MatchOptions(*options), origin, shape, *arrays)
 
 
 def outline_of(header: np.void, points: Table) -> Floats:
+    """Return the points of a model's work level as rows of x, y, nx, ny, measured from its origin."""
     level, origin = header["work_level"], header["origin"]
     points = points[header["levels"][level] : header["levels"][level + 1]]
-    pixel = header["radius"] / POSITION_STEPS
-    x, y = points["x"] * pixel - origin.real, points["y"] * pixel - origin.imag
+    px_per_step = header["radius"] / POSITION_STEPS
+    x, y = points["x"] * px_per_step - origin.real, points["y"] * px_per_step - origin.imag
     return np.column_stack([x, y, points["nx"] / NORMAL_STEPS, points["ny"] / NORMAL_STEPS])

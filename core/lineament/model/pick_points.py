@@ -1,4 +1,4 @@
-"""A model's pick points. Each reads from, and prints as, one short line of text."""
+"""A model's pick points. Each is parsed from, and printed as, one short line of text."""
 
 from __future__ import annotations
 
@@ -11,47 +11,61 @@ from lineament.errors import LineamentError
 from lineament.model.criteria import distinctly_named
 from lineament.records import Point
 
-MAX_PICKS = 16
+MAX_PICKS = 16  # A model may have this many pick points.
+MAX_PICK_CHARACTERS = 300  # A longer pick point is refused before the regular expression reads it.
 
 _SIZE = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _UNIT = r"\s*(px|mm)?"
 _CLAUSE = re.compile(
-    rf"\s*(?:(?P<place>origin|[-+]?{_SIZE}\s*,\s*[-+]?{_SIZE})|angle\s*(?P<angle>[-+]?{_SIZE})\s*(?:deg|°)?"
+    rf"\s*(?:(?P<position>origin|[-+]?{_SIZE}\s*,\s*[-+]?{_SIZE})|angle\s*(?P<angle>[-+]?{_SIZE})\s*(?:deg|°)?"
     rf"|(?P<footprint>(?:cup|box|jaws)(?:[\sx×]*{_SIZE}{_UNIT}(?![\d.,])){{1,3}})|(?P<reversible>reversible))"
 )
-_SIZES_OF = {"cup": 1, "box": 2, "jaws": 3}
+_SIZE_COUNTS = {"cup": 1, "box": 2, "jaws": 3}
 _FORM = "NAME=X,Y [angle DEG] [cup D | box LxW | jaws GAP LxW] [reversible]"
 
 
 @dataclass(frozen=True, slots=True)
 class PickPoint:
+    """A pick point says where and how a gripper may take a part."""
+
     name: str
-    at: Point | None = None  # like `--origin`, in the whole picture's or the drawing's own terms; None for the origin
-    angle: float = 0.0  # of the gripper's axis, counter-clockwise from the model's x axis
-    gripper: str | None = None  # cup, box or jaws
-    sizes: tuple[float, ...] = ()  # a diameter; a length and width; the gap, and each jaw's length and width
+    at: Point | None = None  # This is in the whole picture's or the drawing's coordinates. None stands for the origin.
+    angle: float = 0.0  # The gripper's axis lies this many degrees counter-clockwise from the model's x axis.
+    gripper: str | None = None  # This is cup, box or jaws.
+    # A cup has a diameter, a box a length and width, and jaws their gap and each jaw's length and width.
+    sizes: tuple[float, ...] = ()
     unit: str = "px"
-    reversible: bool = False  # the gripper may as well be turned by half a turn
+    reversible: bool = False  # The gripper may also be rotated by 180°.
 
     @classmethod
     def parse(cls, text: str) -> PickPoint:
+        """Parse a pick point as `lineament teach` takes it. The clauses after the name may come in any order."""
         name, _, rule = (each.strip() for each in text.rpartition("="))
-        rule, said, end = rule.lower(), dict[str, str](), 0
-        while len(text) <= 300 and (clause := _CLAUSE.match(rule, end)) and clause.lastgroup not in said:
-            said[str(clause.lastgroup)], end = clause[str(clause.lastgroup)], clause.end()
+        rule = rule.lower()
+        clauses: dict[str, str] = {}
+        end = 0
+        while len(text) <= MAX_PICK_CHARACTERS and (clause := _CLAUSE.match(rule, end)):
+            kind = str(clause.lastgroup)
+            if kind in clauses:
+                break
+            clauses[kind] = clause[kind]
+            end = clause.end()
         if not name or not rule or end < len(rule):
             raise LineamentError(f"a pick point reads {_FORM}, not {text[:100]!r}")
-        footprint = said.get("footprint", "")
-        gripper = next((kind for kind in _SIZES_OF if footprint.startswith(kind)), None)
+        footprint = clauses.get("footprint", "")
+        gripper = next((kind for kind in _SIZE_COUNTS if footprint.startswith(kind)), None)
         sizes = tuple(map(float, re.findall(_SIZE, footprint)))
         unit, *others = set(re.findall("px|mm", footprint)) or ["px"]
-        if gripper and (len(sizes) != _SIZES_OF[gripper] or others or min(sizes) <= 0):
+        if gripper and (len(sizes) != _SIZE_COUNTS[gripper] or others or min(sizes) <= 0):
             raise LineamentError(f"pick point {name!r} needs cup D, box LxW or jaws GAP LxW: positive, in one unit")
-        place = [float(each) for each in said["place"].split(",")] if "," in said.get("place", "") else []
-        angle = float(said.get("angle", 0))
-        if not all(map(math.isfinite, (*place, angle, *sizes))):
+        position = None
+        if clauses.get("position", "origin") != "origin":
+            x, y = map(float, clauses["position"].split(","))
+            position = x, y
+        angle = float(clauses.get("angle", 0))
+        if not all(map(math.isfinite, (*(position or ()), angle, *sizes))):
             raise LineamentError(f"pick point {name!r} needs finite numbers")
-        return cls(name, (place[0], place[1]) if place else None, angle, gripper, sizes, unit, "reversible" in said)
+        return cls(name, position, angle, gripper, sizes, unit, "reversible" in clauses)
 
     def __str__(self) -> str:
         words = ["{:.12g},{:.12g}".format(*self.at) if self.at else "origin"]
@@ -64,4 +78,5 @@ class PickPoint:
 
 
 def parse_picks(texts: Iterable[str]) -> tuple[PickPoint, ...]:
+    """Parse all pick points of one model."""
     return distinctly_named(map(PickPoint.parse, texts), "pick points", MAX_PICKS)

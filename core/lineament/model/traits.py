@@ -1,4 +1,4 @@
-"""What a user says of a part beyond its looks. The recogniser needs none of it."""
+"""What a user says of a part besides its appearance. The recogniser needs none of it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from lineament.model.pick_points import PickPoint, parse_picks
 
 @dataclass(frozen=True, slots=True)
 class Traits:
-    height_mm: float = 0.0  # of the face that the camera sees, above the work plane
+    """A model's traits are its height, its pick points and its inspection criteria."""
+
+    height_mm: float = 0.0  # The top face lies this far above the work plane.
     picks: tuple[PickPoint, ...] = ()
     tolerance: Tolerance | None = None
     gauges: tuple[Gauge, ...] = ()
@@ -28,7 +30,7 @@ class Traits:
         tolerance: str | float | None = None,
         gauges: Iterable[str] = (),
     ) -> Traits:
-        """From the texts that `lineament teach` takes."""
+        """Build the traits from the texts that `lineament teach` takes."""
         if not 0 <= height_mm < math.inf:
             raise LineamentError(f"a height must be 0 mm or more, not {height_mm}")
         picks, gauges = ([texts] if isinstance(texts, str) else texts for texts in (picks, gauges))
@@ -37,9 +39,11 @@ class Traits:
 
     @property
     def inspected(self) -> bool:
+        """Whether the part has a tolerance or gauges."""
         return bool(self.tolerance or self.gauges)
 
     def to_json(self) -> str:
+        """Return the traits as the library stores them, without those that are not set."""
         fields = {
             "height_mm": self.height_mm,
             "picks": [*map(str, self.picks)],
@@ -51,4 +55,5 @@ class Traits:
     @staticmethod
     @lru_cache(maxsize=1024)
     def from_json(text: str) -> Traits:
+        """Read traits that `to_json` wrote."""
         return Traits.parse(**json.loads(text))

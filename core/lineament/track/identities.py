@@ -1,4 +1,4 @@
-"""Which detection of this frame is which part of the last: track ids and velocities."""
+"""Track ids and velocities, by greedy nearest-neighbour association with a constant-velocity prediction."""
 
 from __future__ import annotations
 
@@ -9,112 +9,145 @@ from typing import NamedTuple
 
 import numpy as np
 
-LOST_FRAMES = 30  # a part that is not seen for longer gets a new id
-# In radii: how far a part may lie from where it was expected, if it was just seen or has not moved yet; and if not.
-FIRST_GATE, GATE = 1.5, 0.5
-RENAMING_GATE = 0.25  # likewise when its name changed, as that of a half-hidden look-alike may
-STOPPED_GATE = 0.2  # of the gate is used up by having stopped, so that a part where one is expected comes first
-MISSED_STEPS = 3  # frames that the camera may have skipped without saying so
-LEAP = 20.0  # an interval so many times longer or shorter than the last ones is a step of the clock
-SHARED_SPEED = 0.2  # the share by which velocities may differ and be one belt's
-SMOOTHING = 0.5  # the weight of the newest step in a velocity
+MAX_LOST_FRAMES = 30  # A part that is not seen for longer gets a new id.
+WIDE_GATE_RADII = 1.5  # A part that was just seen, or has no velocity yet, may lie this far from its prediction.
+GATE_RADII = 0.5  # Any other part may lie this far from its prediction.
+RENAMING_GATE_RADII = 0.25  # A doubtful part, such as a half-hidden look-alike, may change its name within this.
+STOPPED_GATE_SHARE = 0.2  # Having stopped costs this share of the gate, so that a part at its prediction comes first.
+MAX_SKIPPED_FRAMES = 3  # A camera whose frames carry no times may have skipped this many.
+CLOCK_STEP_FACTOR = 20.0  # An interval this many times longer or shorter than the last ones is a step of the clock.
+SHARED_VELOCITY_TOLERANCE = 0.2  # The velocities of parts on one belt differ by at most this share.
+VELOCITY_SMOOTHING = 0.5  # The newest measurement has this weight in a track's velocity.
 
 
 class Observation(NamedTuple):
+    """An observation is one part as one frame shows it."""
+
     model: str
-    position: complex  # of the part's centre
+    position: complex  # This is the part's centre.
     radius: float
-    doubtful: bool  # ambiguous or partly hidden
+    doubtful: bool  # The part is ambiguous or partly occluded.
 
 
 @dataclass(slots=True)
 class Track:
+    """A track follows one part through the frames."""
+
     number: int
     last: Observation
-    moment: float
-    lost: int = 0
-    velocity: complex | None = None  # pixels for each unit of the moments
+    time: float  # The part was last seen at this time, in seconds or, if the frames carry no times, in frames.
+    lost_frames: int = 0
+    velocity: complex | None = None  # This is in pixels per unit of `time`.
 
 
 class TrackAssigner:
+    """Assigns the observations of each frame of one camera to tracks."""
+
     def __init__(self) -> None:
         self._tracks: list[Track] = []
         self._numbers = count(1)
-        self._moment = 0.0
-        self._timed = self._started = self._measured = False
-        self._gap: float | None = None  # between the last two moments
-        self.interval = 1.0  # since the last frame: seconds if the frames carry times, and frames if not
+        self._time = 0.0
+        self._started = False
+        self._timed = False  # The last frame carried a time.
+        self._interval_measured = False  # `interval` was measured with the present clock.
+        self._last_elapsed: float | None = None  # This is the difference of the last two times, plausible or not.
+        self.interval = 1.0  # This is the time since the last frame, in the unit of the tracks' times.
 
     def advance(self, time_ns: int | None) -> bool:
-        """Begin a frame. True when velocities are in real seconds."""
-        moment = self._moment + 1 if time_ns is None else time_ns / 1e9
-        residual, last_gap, self._gap = moment - self._moment, self._gap, moment - self._moment
-        steady = residual > 0 and (
-            last_gap is None or any(1 / LEAP < residual / max(one, 1e-9) < LEAP for one in (last_gap, self.interval))
-        )
-        if self._timed != (time_ns is not None) or not self._started:
-            steady, self._gap, self._started = False, None, True
+        """Begin a frame, and return whether velocities are in pixels per real second."""
+        timed = time_ns is not None
+        time = self._time + 1 if time_ns is None else time_ns / 1e9
+        elapsed = time - self._time
+        same_clock = timed == self._timed
+        comparable = same_clock and self._started
+        steady = comparable and self._is_plausible(elapsed)
         if steady:
-            self.interval = residual
-        else:  # another clock, or one that stepped: take it for one more frame like the last
+            self.interval = elapsed
+        else:  # The clock was changed or has stepped, so assume that the interval is as long as the last one.
             for track in self._tracks:
-                track.moment += moment - self._moment - self.interval
-                track.velocity = track.velocity if self._timed == (time_ns is not None) else None
-        self._measured = steady or (self._measured and self._timed == (time_ns is not None))
-        self._moment, self._timed = moment, time_ns is not None
-        return self._timed and self._measured
+                track.time += elapsed - self.interval
+                if not same_clock:
+                    track.velocity = None
+        self._interval_measured = steady or (self._interval_measured and same_clock)
+        self._last_elapsed = elapsed if comparable else None
+        self._time = time
+        self._timed = timed
+        self._started = True
+        return timed and self._interval_measured
 
-    def assign(self, sightings: Sequence[Observation]) -> list[Track]:
-        """The track of each sighting, old or new."""
-        taken: dict[int, Track] = {}
+    def _is_plausible(self, elapsed: float) -> bool:
+        """Return whether a time between two frames is positive and resembles the earlier ones."""
+        if elapsed <= 0:
+            return False
+        if self._last_elapsed is None:
+            return True
+        ratios = (elapsed / max(earlier, 1e-9) for earlier in (self._last_elapsed, self.interval))
+        return any(1 / CLOCK_STEP_FACTOR < ratio < CLOCK_STEP_FACTOR for ratio in ratios)
+
+    def assign(self, observations: Sequence[Observation]) -> list[Track]:
+        """Return the track of each observation, which is a new one if no earlier track matches."""
+        assigned: dict[int, Track] = {}
         for track in self._tracks:
-            track.lost += 1
-        for place, track in self._pairs(sightings):
-            if place not in taken and track.lost:
-                step = (sightings[place].position - track.last.position) / (self._moment - track.moment)
-                track.velocity = (
-                    step if track.velocity is None else track.velocity + SMOOTHING * (step - track.velocity)
-                )
-                track.last, track.moment, track.lost, taken[place] = sightings[place], self._moment, 0, track
-        self._tracks = [track for track in self._tracks if track.lost <= LOST_FRAMES]
-        for place, sighting in enumerate(sightings):
-            if place not in taken:
-                taken[place] = Track(next(self._numbers), sighting, self._moment)
-                self._tracks.append(taken[place])
-        return [taken[place] for place in range(len(sightings))]
+            track.lost_frames += 1
+        for index, track in self._candidate_pairs(observations):
+            if index not in assigned and track.lost_frames:
+                self._extend(track, observations[index])
+                assigned[index] = track
+        self._tracks = [track for track in self._tracks if track.lost_frames <= MAX_LOST_FRAMES]
+        for index, observation in enumerate(observations):
+            if index not in assigned:
+                assigned[index] = Track(next(self._numbers), observation, self._time)
+                self._tracks.append(assigned[index])
+        return [assigned[index] for index in range(len(observations))]
 
-    def drift(self) -> complex | None:
-        """The velocity that most parts share, if there is one: the best guess for a part that has just come."""
-        seen = [track.velocity for track in self._tracks if track.lost <= 1]
+    def _extend(self, track: Track, observation: Observation) -> None:
+        """Add this frame's observation to a track, and update the track's velocity."""
+        measured = (observation.position - track.last.position) / (self._time - track.time)
+        if track.velocity is None:
+            track.velocity = measured
+        else:
+            track.velocity += VELOCITY_SMOOTHING * (measured - track.velocity)
+        track.last = observation
+        track.time = self._time
+        track.lost_frames = 0
+
+    def shared_velocity(self) -> complex | None:
+        """Return the velocity that most parts share, if there is one. It is the best guess for a new part."""
+        seen = [track.velocity for track in self._tracks if track.lost_frames <= 1]
         known = sorted((velocity for velocity in seen if velocity is not None), key=abs)
         median = known[len(known) // 2] if known else 0j
-        alike = sum(abs(velocity - median) <= SHARED_SPEED * abs(median) for velocity in known)
+        alike = sum(abs(velocity - median) <= SHARED_VELOCITY_TOLERANCE * abs(median) for velocity in known)
         return median if known and 2 * alike >= len(seen) else None
 
-    def _pairs(self, sightings: Sequence[Observation]) -> list[tuple[int, Track]]:
-        """The sightings and tracks that may belong together, the nearest first."""
-        names, any_doubtful = {one.model for one in sightings}, any(one.doubtful for one in sightings)
+    def _gate_px(self, track: Track, velocity: complex) -> float:
+        """Return how far from its predicted position a track's part may lie."""
+        radii = WIDE_GATE_RADII if track.velocity is None or track.lost_frames == 1 else GATE_RADII
+        skipped_px = 0.0 if self._timed else MAX_SKIPPED_FRAMES * abs(velocity) * self.interval
+        return radii * track.last.radius + skipped_px
+
+    def _candidate_pairs(self, observations: Sequence[Observation]) -> list[tuple[int, Track]]:
+        """Return each observation's index with each track that it may extend: same names first, then nearest first."""
+        names = {each.model for each in observations}
+        any_doubtful = any(each.doubtful for each in observations)
         tracks = [track for track in self._tracks if any_doubtful or track.last.doubtful or track.last.model in names]
-        if not sightings or not tracks:
+        if not observations or not tracks:
             return []
-        drift = self.drift()
-        velocities = [drift or 0j if track.velocity is None else track.velocity for track in tracks]
-        expected = [t.last.position + v * (self._moment - t.moment) for t, v in zip(tracks, velocities, strict=True)]
-        slack = [MISSED_STEPS * abs(v) * self.interval * (not self._timed) for v in velocities]
-        gates = [
-            (FIRST_GATE if t.velocity is None or t.lost == 1 else GATE) * t.last.radius + s
-            for t, s in zip(tracks, slack, strict=True)
-        ]
-        seen = np.array([sighting.position for sighting in sightings])[:, None]
-        stopped = abs(seen - np.array([track.last.position for track in tracks])) + STOPPED_GATE * np.array(gates)
-        residuals = np.minimum(abs(seen - np.array(expected)), stopped)
-        positions, numbers = np.nonzero(residuals < gates)
+        shared_velocity = self.shared_velocity() or 0j
+        predicted, gates = [], []
+        for track in tracks:
+            velocity = shared_velocity if track.velocity is None else track.velocity
+            predicted.append(track.last.position + velocity * (self._time - track.time))
+            gates.append(self._gate_px(track, velocity))
+        seen = np.array([each.position for each in observations])[:, None]
+        last_seen = np.array([track.last.position for track in tracks])
+        if_stopped = abs(seen - last_seen) + STOPPED_GATE_SHARE * np.array(gates)
+        distances = np.minimum(abs(seen - np.array(predicted)), if_stopped)
+        rows, columns = np.nonzero(distances < gates)
+        gated = zip(distances[rows, columns].tolist(), rows.tolist(), columns.tolist(), strict=True)
         pairs = []
-        for residual, place, number in zip(
-            residuals[positions, numbers].tolist(), positions.tolist(), numbers.tolist(), strict=True
-        ):
-            now, before = sightings[place], tracks[number].last
+        for distance, index, track_index in gated:
+            now, before = observations[index], tracks[track_index].last
             renamed = now.model != before.model
-            if not renamed or ((now.doubtful or before.doubtful) and residual < RENAMING_GATE * now.radius):
-                pairs.append((renamed, residual, place, number))
-        return [(place, tracks[number]) for *_, place, number in sorted(pairs)]
+            if not renamed or ((now.doubtful or before.doubtful) and distance < RENAMING_GATE_RADII * now.radius):
+                pairs.append((renamed, distance, index, track_index))
+        return [(index, tracks[track_index]) for *_, index, track_index in sorted(pairs)]

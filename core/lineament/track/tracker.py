@@ -16,7 +16,7 @@ from lineament.records import Box, Result, Unknown, box_centre, box_contains
 from lineament.refine.hypotheses import Status
 from lineament.runtime.arrays import Grey, Table
 from lineament.track.changes import (
-    LEVEL,
+    CHANGE_LEVEL,
     find_changes,
     find_changes_after_shift,
     raw_shift,
@@ -83,7 +83,7 @@ class _FrameHistory(History):
         if (last := self._last) is None:
             return True
         (hypotheses, support), plane = last.accepted, self._recogniser.plane
-        picture, interval = search.pattern.pyramid.levels[LEVEL], self._tracker.assigner.interval
+        picture, interval = search.pattern.pyramid.levels[CHANGE_LEVEL], self._tracker.assigner.interval
         changes = find_changes(picture, last.reference)
         moved = touched_by_changes(changes, plane, search.bank.models, hypotheses)
         search.adopt(Accepted(hypotheses[~moved], support[~moved]))
@@ -133,12 +133,12 @@ class _FrameHistory(History):
         assigner = self._tracker.assigner
         tracks = assigner.assign(_observations(self._recogniser, search.accepted.hypotheses))
         if search.complete:
-            belt_velocity = assigner.drift() or 0j
+            belt_velocity = assigner.shared_velocity() or 0j
             self._tracker.last_frame = _LastFrame(
                 weakref.ref(self._recogniser),
                 search.options,
                 self._shape,
-                self._last.reference if self._last else search.pattern.pyramid.levels[LEVEL].copy(),
+                self._last.reference if self._last else search.pattern.pyramid.levels[CHANGE_LEVEL].copy(),
                 search.accepted,
                 [belt_velocity if track.velocity is None else track.velocity for track in tracks],
                 belt_velocity,

@@ -1,16 +1,16 @@
-"""Which cells of a frame changed, and which fits that disturbs."""
+"""Which cells of a frame changed, and which hypotheses that disturbs."""
 
 import numpy as np
 import pytest
 
-from lineament.extract.line_pattern import INTEREST_PX
+from lineament.extract.line_pattern import CELL_PX
 from lineament.extract.pyramid import build_pyramid
 from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.model.model import MODEL_HEADER
 from lineament.refine.hypotheses import HYPOTHESIS
-from lineament.track.changes import LEVEL, find_changes, touched_by_changes, update_reference
+from lineament.track.changes import CHANGE_LEVEL, find_changes, touched_by_changes, update_reference
 
-CELL = INTEREST_PX >> LEVEL
+CELL = CELL_PX >> CHANGE_LEVEL
 
 
 def changes(picture, reference):
@@ -49,14 +49,19 @@ def test_noise_alone_changes_next_to_nothing(noise):
     assert changes(second, first.astype(np.uint8)).mean() < 0.005
 
 
-def test_a_fit_is_disturbed_by_a_change_within_its_radius_and_not_by_a_far_one():
-    rng, models, fits = np.random.default_rng(0), np.zeros(2, MODEL_HEADER), np.zeros(2000, HYPOTHESIS)
-    models["radius"], fits["model"] = (12, 70), rng.integers(2, size=2000)
-    fits["position"], fits["rotation"] = rng.uniform(-80, 400, (2000, 2)) @ [1, 1j], 1j * rng.uniform(0.5, 2, 2000)
+def test_a_hypothesis_is_disturbed_by_a_change_within_its_radius_and_not_by_a_far_one():
+    rng, models, hypotheses = np.random.default_rng(0), np.zeros(2, MODEL_HEADER), np.zeros(2000, HYPOTHESIS)
+    models["radius"], hypotheses["model"] = (12, 70), rng.integers(2, size=2000)
+    hypotheses["position"], hypotheses["rotation"] = (
+        rng.uniform(-80, 400, (2000, 2)) @ [1, 1j],
+        1j * rng.uniform(0.5, 2, 2000),
+    )
     cells = np.zeros((15, 20), np.uint8)
     cells[0, 0] = cells[14, 19] = cells[7, 9] = 1
-    pixels = np.argwhere(np.kron(cells, np.ones((INTEREST_PX, INTEREST_PX)))) @ [1j, 1]
-    room = abs(fits["position"][:, None] - pixels).min(1) - models["radius"][fits["model"]] * abs(fits["rotation"])
-    marks = touched_by_changes(cells, IDENTITY_PLANE, models, fits)
-    assert marks[room <= 0].all()
-    assert not marks[room > 2 * INTEREST_PX].any()
+    pixels = np.argwhere(np.kron(cells, np.ones((CELL_PX, CELL_PX)))) @ [1j, 1]
+    clearance = abs(hypotheses["position"][:, None] - pixels).min(1) - models["radius"][hypotheses["model"]] * abs(
+        hypotheses["rotation"]
+    )
+    marks = touched_by_changes(cells, IDENTITY_PLANE, models, hypotheses)
+    assert marks[clearance <= 0].all()
+    assert not marks[clearance > 2 * CELL_PX].any()

@@ -1,4 +1,4 @@
-"""A tracker answers as a cold search would, and keeps each part's id."""
+"""A tracker answers as a search without history would, and keeps each part's id."""
 
 from dataclasses import replace
 from itertools import islice
@@ -55,15 +55,15 @@ def camera(recogniser):
     return Camera(recogniser)
 
 
-def moved(placed, dx, dy=0.0, turn=0.0):
+def moved(placed, dx, dy=0.0, degrees=0.0):
     pose = placed.pose
-    return replace(placed, pose=replace(pose, x=pose.x + dx, y=pose.y + dy, angle=pose.angle + turn))
+    return replace(placed, pose=replace(pose, x=pose.x + dx, y=pose.y + dy, angle=pose.angle + degrees))
 
 
-def differences(result, cold):
-    if names(result) != names(cold):
-        return [(names(result), names(cold))]
-    pairs = [(nearest(result, found.pose), found) for found in cold.detections]
+def differences(result, untracked):
+    if names(result) != names(untracked):
+        return [(names(result), names(untracked))]
+    pairs = [(nearest(result, found.pose), found) for found in untracked.detections]
     return [
         (ours, theirs)
         for ours, theirs in pairs
@@ -74,13 +74,13 @@ def differences(result, cold):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_random_sequences_are_answered_as_by_a_cold_search(parts, recogniser, seed):
-    """Parts and strangers come, go, shift, turn and are swapped, each in its own cell of a tray."""
+def test_random_sequences_are_answered_as_by_a_search_without_history(parts, recogniser, seed):
+    """Taught and untaught parts come, go, shift, turn and are swapped, each in its own cell of a tray."""
     rng, camera, tray = np.random.default_rng(seed), Camera(recogniser, (510, 340)), {}
-    stock = [*parts[1:], *PLATES, *simulation.parts(2, size=120, first=50)]
+    shapes = [*parts[1:], *PLATES, *simulation.parts(2, size=120, first=50)]
     for _ in range(30):
         for cell in rng.integers(6, size=rng.integers(3)).tolist():
-            shape, action = stock[rng.integers(len(stock))], rng.integers(4)
+            shape, action = shapes[rng.integers(len(shapes))], rng.integers(4)
             if cell not in tray:
                 tray[cell] = at(shape, 85 + 170 * (cell % 3), 85 + 170 * (cell // 3), rng.uniform(-180, 180))
             elif action == 0:
@@ -89,13 +89,13 @@ def test_random_sequences_are_answered_as_by_a_cold_search(parts, recogniser, se
                 tray[cell] = replace(tray[cell], part=shape)
             else:
                 tray[cell] = moved(tray[cell], *rng.normal(0, rng.choice([0.1, 0.5, 2]), 3))
-        result, cold = camera.show(list(tray.values())), recogniser.find(camera.image)
-        assert differences(result, cold) == [], camera.frames
-        assert len(result.unknown) == len(cold.unknown), camera.frames
+        result, untracked = camera.show(list(tray.values())), recogniser.find(camera.image)
+        assert differences(result, untracked) == [], camera.frames
+        assert len(result.unknown) == len(untracked.unknown), camera.frames
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_pile_that_is_built_and_picked_is_answered_as_by_a_cold_search(parts, recogniser, seed):
+def test_a_pile_that_is_built_and_picked_is_answered_as_by_a_search_without_history(parts, recogniser, seed):
     camera, pile = Camera(recogniser, (400, 400)), simulation.pile(parts[1:], (400, 400), seed=seed).truth
     for height in (*range(len(pile)), *range(len(pile), -1, -1)):
         assert differences(camera.show(pile[:height]), recogniser.find(camera.image)) == [], height
@@ -131,11 +131,11 @@ def test_a_lamp_that_switches_is_noticed(parts, camera):
 
 def test_a_part_that_fades_in_and_out_slowly_is_noticed(parts, camera):
     placed = at(parts[1], 200, 150)
-    for tone in range(190, 130, -1):
-        result = camera.show([replace(placed, tone=tone)], look=Look(shadow=0))
+    for intensity in range(190, 130, -1):
+        result = camera.show([replace(placed, tone=intensity)], look=Look(shadow=0))
     assert_exactly(result, [placed])
-    for tone in range(130, 191):
-        result = camera.show([replace(placed, tone=tone)], look=Look(shadow=0, texture=3))
+    for intensity in range(130, 191):
+        result = camera.show([replace(placed, tone=intensity)], look=Look(shadow=0, texture=3))
     assert names(result) == names(camera.recogniser.find(camera.image))
 
 
@@ -213,19 +213,19 @@ def test_close_equal_parts_keep_their_ids_when_a_frame_is_skipped_without_notice
 
 
 @pytest.mark.parametrize("step_px", [0, 9])
-def test_an_id_outlasts_a_brief_cover(parts, camera, step_px):
+def test_an_id_outlasts_a_brief_occlusion(parts, camera, step_px):
     tracks = set()
     for frame in range(14):
-        placed, covered = at(parts[1], 100 + step_px * frame, 150), 5 <= frame < 10
-        result = camera.show([placed] + [at(bar(380, 200), 200, 150, tone=130)] * covered, frame * FRAME_NS)
-        assert_exactly(result, [] if covered else [placed])
+        placed, occluded = at(parts[1], 100 + step_px * frame, 150), 5 <= frame < 10
+        result = camera.show([placed] + [at(bar(380, 200), 200, 150, tone=130)] * occluded, frame * FRAME_NS)
+        assert_exactly(result, [] if occluded else [placed])
         tracks |= {found.track for found in result.detections}
     assert len(tracks) == 1
 
 
 def test_an_id_outlasts_the_belt_stopping_and_starting(parts, camera):
-    places = np.cumsum([70, 35, 35, 35, 0, 0, 0, 0, 0, 35, 35, 35])
-    results = [camera.show([at(parts[1], x, 150)], frame * FRAME_NS) for frame, x in enumerate(places.tolist())]
+    xs = np.cumsum([70, 35, 35, 35, 0, 0, 0, 0, 0, 35, 35, 35])
+    results = [camera.show([at(parts[1], x, 150)], frame * FRAME_NS) for frame, x in enumerate(xs.tolist())]
     assert len({result.detections[0].track for result in results}) == 1
 
 
@@ -271,14 +271,14 @@ def test_frames_of_one_time_give_no_velocity(parts, camera):
 def test_under_a_tilted_camera_what_only_rides_the_belt_is_not_searched_again(parts):
     size, tilt = (640, 480), np.array([[1.1, 0.1, -20], [0, 0.95, 10], [1e-4, 3e-4, 1]])
     recogniser, tracker = Recogniser(map(model_of, parts), tilted_plane(size, tilt)), Tracker()
-    riding, stranger, news = list(zip(parts[:2], (130, 330), strict=True)), simulation.part(90, size=100), []
+    riding, untaught, changed_cells = list(zip(parts[:2], (130, 330), strict=True)), simulation.part(90, size=100), []
     for step in range(6):
         placed = [at(shape, 150 + 9 * step, y, 20) for shape, y in riding]
-        flat = simulation.photograph([*placed, at(stranger, 470 + 9 * step, 240)], (900, 700), simulation.CLEAN)
+        flat = simulation.photograph([*placed, at(untaught, 470 + 9 * step, 240)], (900, 700), simulation.CLEAN)
         frame = cv2.warpPerspective(flat, tilt, size, borderMode=cv2.BORDER_REPLICATE)
         result = tracker.find(recogniser, frame, SearchOptions())
         assert_exactly(result, placed)
-        (unknown,), (cold,) = result.unknown, recogniser.find(frame).unknown
-        assert unknown.box == pytest.approx(cold.box, abs=5)
-        news.append(result.stages["changes"].count if step else None)
-    assert news[1] > 0 == sum(news[2:])
+        (unknown,), (untracked,) = result.unknown, recogniser.find(frame).unknown
+        assert unknown.box == pytest.approx(untracked.box, abs=5)
+        changed_cells.append(result.stages["changes"].count if step else None)
+    assert changed_cells[1] > 0 == sum(changed_cells[2:])
