@@ -1,4 +1,8 @@
-"""What the reader's odds say. A row holds the chance of each offset, taken as even over the cell around it."""
+"""Statistics of the edge network's offset distributions.
+
+Each row of `probabilities` belongs to one sample point, and holds the probability of each of the offset classes. A
+class's probability is taken as uniform over the cell around its offset.
+"""
 
 from __future__ import annotations
 
@@ -11,29 +15,39 @@ from lineament.geometry.vectors import clamp
 from lineament.runtime.arrays import ComplexArray, Floats
 from lineament.runtime.jit import inline, kernel
 
-OUT_OF_RANGE_CELLS = REACH + 0.5  # cells: from here on an offset says only that the edge is out of reach
-TAIL = 0.15  # of the chance lies to each side of a spread
-_LOWEST = OFFSETS[0] - 0.5
+OUT_OF_RANGE_CELLS = REACH + 0.5  # A larger offset says only that the edge lies outside the network's range.
+TAIL_PROBABILITY = 0.15  # The spread is the width of the interval that leaves this much on each side.
+HALF_WEIGHT_PROBABILITY = 0.1  # An edge with only this probability near its expected place has half the weight.
+VARIANCE_FLOOR_CELLS2 = 0.1  # This is added to an offset's variance, so that no weight is infinite.
+SHIFT_PENALTY = 1e-3  # A shift loses this score per squared cell, so that the smaller of two equal ones wins.
+_LOWER_BOUND_CELLS = OFFSETS[0] - 0.5  # The first offset class begins here.
 
 
 @kernel
 def medians_and_spreads(probabilities: Floats) -> Floats:
-    """Two rows: the median offset of each reading, and how far its likely offsets spread."""
-    found, marks = np.empty((2, len(probabilities))), np.empty(3)
+    """Return two rows: each sample point's median offset, and the spread of its likely offsets."""
+    result = np.empty((2, len(probabilities)))
+    quantiles = np.empty(3)
     for index in range(len(probabilities)):
-        k, below = 0, 0.0
-        for each, share in enumerate((TAIL, 0.5, 1 - TAIL)):
-            while k < probabilities.shape[1] - 1 and below + probabilities[index, k] < share:
-                k, below = k + 1, below + probabilities[index, k]
-            marks[each] = _LOWEST + k + (share - below) / probabilities[index, k]
-        found[0, index], found[1, index] = marks[1], marks[2] - marks[0]
-    return found
+        k = 0
+        below = 0.0
+        for slot, level in enumerate((TAIL_PROBABILITY, 0.5, 1 - TAIL_PROBABILITY)):
+            while k < probabilities.shape[1] - 1 and below + probabilities[index, k] < level:
+                below += probabilities[index, k]
+                k += 1
+            quantiles[slot] = _LOWER_BOUND_CELLS + k + (level - below) / probabilities[index, k]
+        result[0, index] = quantiles[1]
+        result[1, index] = quantiles[2] - quantiles[0]
+    return result
 
 
 @inline
 def probability_beyond(probabilities: Floats, limit: float, side: int) -> float:
-    """That one reading's edge lies on that side of a limit: 1 is outwards. What is out of reach is beyond any."""
-    position = clamp(limit, -OUT_OF_RANGE_CELLS, OUT_OF_RANGE_CELLS) - _LOWEST
+    """Return the probability that one sample point's edge lies outside a limit (`side` 1) or inside it (`side` -1).
+
+    An edge that is out of range on that side counts as beyond any limit.
+    """
+    position = clamp(limit, -OUT_OF_RANGE_CELLS, OUT_OF_RANGE_CELLS) - _LOWER_BOUND_CELLS
     below = probabilities[int(position)] * (position - int(position))
     for k in range(int(position)):
         below += probabilities[k]
@@ -41,39 +55,51 @@ def probability_beyond(probabilities: Floats, limit: float, side: int) -> float:
 
 
 @kernel
-def probabilities_within(probabilities: Floats, expected: Floats, reach: float) -> Floats:
-    found = np.empty(len(probabilities))
+def probabilities_within(probabilities: Floats, expected: Floats, distance: float) -> Floats:
+    """Return the probability that each edge lies within `distance` of its expected offset."""
+    result = np.empty(len(probabilities))
     for index in range(len(probabilities)):
-        own, middle = probabilities[index], expected[index]
-        found[index] = 1 - probability_beyond(own, middle + reach, 1) - probability_beyond(own, middle - reach, -1)
-    return found
+        outside = probability_beyond(probabilities[index], expected[index] + distance, 1)
+        inside = probability_beyond(probabilities[index], expected[index] - distance, -1)
+        result[index] = 1 - outside - inside
+    return result
 
 
 @kernel
-def offsets_near(probabilities: Floats, expected: Floats, width: float) -> Floats:
-    """Two rows: each edge's offset from where it is expected, if it lies about `width` from there, and its weight."""
-    found = np.empty((2, len(probabilities)))
+def offsets_near(probabilities: Floats, expected: Floats, sigma: float) -> Floats:
+    """Return two rows: each edge's mean residual from its expected offset, and a weight for fitting it.
+
+    Each distribution is first multiplied by a Gaussian window of width `sigma` around the expected offset.
+    """
+    result = np.empty((2, len(probabilities)))
     for index in range(len(probabilities)):
         mass, total, squares = 1e-9, 0.0, 0.0
         for k in range(1, probabilities.shape[1] - 1):
-            offset = OFFSETS[k] - expected[index]
-            weight = probabilities[index, k] * math.exp(-0.5 * (offset / width) ** 2)
-            mass, total, squares = mass + weight, total + weight * offset, squares + weight * offset**2
-        found[0, index] = total / mass
-        found[1, index] = mass / (mass + 0.1) / (0.1 + squares / mass - (total / mass) ** 2)
-    return found
+            residual = OFFSETS[k] - expected[index]
+            weight = probabilities[index, k] * math.exp(-0.5 * (residual / sigma) ** 2)
+            mass += weight
+            total += weight * residual
+            squares += weight * residual**2
+        mean = total / mass
+        variance = VARIANCE_FLOOR_CELLS2 + squares / mass - mean**2
+        result[0, index] = mean
+        result[1, index] = mass / (mass + HALF_WEIGHT_PROBABILITY) / variance
+    return result
 
 
 @kernel
 def best_shift(scores: Floats, normals: ComplexArray) -> complex:
-    """The shift, in whole cells, at which the readings' scores for their offsets add up to most."""
-    best, most = 0j, -np.inf
+    """Return the shift of the outline, in whole cells, that maximises the sum of the sample points' offset scores."""
+    best = 0j
+    best_total = -np.inf
     for down in range(1 - REACH, REACH):
         for right in range(1 - REACH, REACH):
             if right**2 + down**2 < REACH**2:
-                total = -1e-3 * (right**2 + down**2)  # of two equals the nearer wins
+                total = -SHIFT_PENALTY * (right**2 + down**2)
                 for index in range(len(normals)):
-                    total += scores[index, int(right * normals[index].real + down * normals[index].imag - _LOWEST)]
-                if total > most:
-                    best, most = complex(right, down), total
+                    offset = right * normals[index].real + down * normals[index].imag
+                    total += scores[index, int(offset - _LOWER_BOUND_CELLS)]
+                if total > best_total:
+                    best = complex(right, down)
+                    best_total = total
     return best

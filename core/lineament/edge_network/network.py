@@ -1,7 +1,8 @@
-"""The neural network that reads edges. `python -m lineament_tools.training` makes its weights.
+"""The edge network's layers and its forward pass. `python -m lineament_tools.training` makes its weights.
 
-Light, shadow and side walls make all edges that face one way look alike. So beside layers that join a reading with
-its neighbours, there are some that pool the whole part by bearing, and tell each reading what its like look like.
+Light, shadows and side walls make all edges that face one way look alike. The network therefore has two kinds of
+stage. A dilated convolution joins each sample point with its neighbours along the outline. A pooling stage averages
+the whole part by edge direction, and from that gives each point a gain and a bias for each channel.
 """
 
 from __future__ import annotations
@@ -19,19 +20,23 @@ from lineament.runtime.jit import kernel
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast
 from lineament.runtime.simd_memory import load, store
 
-WEIGHTS = Path(__file__).with_name("weights")
-POOL = -1
-COMPASS = (
-    np.arange(DIRECTION_BINS)[:, None] + [0, -1, 1, -3, 3, 6]
-) % DIRECTION_BINS  # the bearings that each is joined with
-Pool = tuple[Any, Any]  # for each bearing, the gains and the shifts of its readings
+WEIGHTS = Path(__file__).with_name("weights")  # This folder holds one file for each architecture.
+POOL = -1  # This marks a pooling stage in an architecture.
+# A pooling stage joins each direction bin with the bins in its row of this table.
+COMPASS = (np.arange(DIRECTION_BINS)[:, None] + [0, -1, 1, -3, 3, 6]) % DIRECTION_BINS
+_BLOCK_ROWS = 8  # The matrix kernel is unrolled for this many rows.
+_NO_NEIGHBOURS = np.empty((0, 1), np.int64)  # With this table, the matrix kernel takes each row alone.
+
+DirectionContext = tuple[Any, Any]  # A pooling stage yields these gains and biases, with a row for each direction bin.
 
 
 class Architecture(NamedTuple):
+    """The size and the stages of one network."""
+
     name: str
-    width: int  # a multiple of LANES
-    plan: tuple[int, ...]  # POOL, or which of a trail's companies is joined
-    rays: int  # readings around a spot. Each reaches across it, so an odd number sees more.
+    width: int  # This is the number of channels. It is a multiple of VECTOR_WIDTH.
+    plan: tuple[int, ...]  # Each entry marks a pooling stage, or is n for a convolution with a dilation of 2**n.
+    rays: int  # A spot gets this many query points. Each one's profile crosses the spot, so an odd number sees more.
 
 
 QUICK = Architecture("quick", 48, (POOL, 0, 1, POOL, 2), 3)
@@ -39,72 +44,86 @@ THOROUGH = Architecture("thorough", 96, (POOL, 0, 1, 2, POOL, 0, 3, 1, POOL, 2, 
 
 
 class Inputs(NamedTuple):
-    """NumPy's arrays for one part, or in training PyTorch's for many."""
+    """The network's inputs: NumPy arrays for one part, or PyTorch tensors for a batch in training."""
 
     features: Any
-    neighbourhoods: Any
-    direction_weights: Any
-    shares: Any  # of each reading in each bearing's mean
+    neighbourhoods: Any  # For each dilation, these are the indices of the points that a convolution joins.
+    direction_weights: Any  # This is how much each sample point belongs to each direction bin.
+    pooling_weights: Any  # This is each sample point's share in the mean of each direction bin.
 
 
 class Layers(NamedTuple):
-    layer: Callable[[int, Any, Any, bool], Any]  # (its number, rows, the company of each or None, whether to rectify)
-    product: Callable[[Any, Any], Any]
+    """The operations of the forward pass, which inference and training each implement."""
+
+    layer: Callable[[int, Any, Any, bool], Any]  # It takes a layer number, rows, neighbours or None, and a ReLU flag.
+    matmul: Callable[[Any, Any], Any]
 
 
-def forward(architecture: Architecture, arithmetic: Layers, inputs: Inputs, pools: list[Pool]) -> Any:
-    """The last layer's row for each reading. An empty `pools` is filled in, and serves the same part's guests."""
-    layer, product = arithmetic
-    values, number, pooled = layer(0, inputs.features, None, True), 1, 0
-    for step in architecture.plan:
-        if step != POOL:
-            values, number = layer(number, values, inputs.neighbourhoods[step], True), number + 1
+def forward(architecture: Architecture, backend: Layers, inputs: Inputs, contexts: list[DirectionContext]) -> Any:
+    """Run the network, and return a row of logits for each sample point.
+
+    An empty `contexts` is filled with the results of the pooling stages. A filled one is used in their place, so that
+    query points share the context of their part's outline.
+    """
+    layer, matmul = backend
+    values = layer(0, inputs.features, None, True)
+    layer_number = 1
+    pooling_number = 0
+    for stage in architecture.plan:
+        if stage != POOL:
+            values = layer(layer_number, values, inputs.neighbourhoods[stage], True)
+            layer_number += 1
             continue
-        if pooled == len(pools):
-            means = layer(number, product(inputs.shares, values), COMPASS, True)
-            pools.append((1 + layer(number + 1, means, None, False), layer(number + 2, means, None, False)))
-        gains, shifts = pools[pooled]
-        values = values * product(inputs.direction_weights, gains) + product(inputs.direction_weights, shifts)
-        number, pooled = number + 3, pooled + 1
-    return layer(number, values, None, False)
+        if pooling_number == len(contexts):
+            means = layer(layer_number, matmul(inputs.pooling_weights, values), COMPASS, True)
+            gains = 1 + layer(layer_number + 1, means, None, False)
+            biases = layer(layer_number + 2, means, None, False)
+            contexts.append((gains, biases))
+        gains, biases = contexts[pooling_number]
+        values = values * matmul(inputs.direction_weights, gains) + matmul(inputs.direction_weights, biases)
+        layer_number += 3
+        pooling_number += 1
+    return layer(layer_number, values, None, False)
 
 
 @cache
 def trained_layers(architecture: Architecture) -> Layers:
-    """With the weights that were trained. A layer's last row holds its biases."""
+    """Load the trained weights, and return the operations that apply them. A layer's last row holds its biases."""
     with np.load(WEIGHTS / f"{architecture.name}.npz") as file:
         layers: Sequence[Floats] = [layer.astype(np.float32) for layer in file.values()]
 
-    def layer(number: int, values: Floats, company: Ints | None, rectified: bool) -> Floats:
-        return _dense(values, _ALONE if company is None else company, layers[number], 0.0 if rectified else -np.inf)
+    def layer(number: int, values: Floats, neighbours: Ints | None, relu: bool) -> Floats:
+        taps = _NO_NEIGHBOURS if neighbours is None else neighbours
+        return _dense(values, taps, layers[number], 0.0 if relu else -np.inf)
 
-    return Layers(layer, lambda left, right: _dense(left, _ALONE, right, -np.inf))
-
-
-_ALONE = np.empty((0, 1), np.int64)
+    return Layers(layer, lambda left, right: _dense(left, _NO_NEIGHBOURS, right, -np.inf))
 
 
 @kernel
-def _dense(values: Floats, company: Ints, weights: Floats, least: float) -> Floats:
-    """Each row's company, end to end, times the weights. BLAS would copy them, and may start threads."""
+def _dense(values: Floats, neighbours: Ints, weights: Floats, min_output: float) -> Floats:
+    """Concatenate the rows of each point's neighbours, multiply them by the weights, and clip at `min_output`.
+
+    An extra last row of `weights` is added as the biases. BLAS would have to copy the rows, and may start threads.
+    """
     count, depth = values.shape
-    sums, rows = np.empty((count, weights.shape[1]), np.float32), np.empty((company.shape[1], 8), np.int64)
-    for block in range(0, count, 8):
-        for k in range(8):
+    sums = np.empty((count, weights.shape[1]), np.float32)
+    tap_rows = np.empty((neighbours.shape[1], _BLOCK_ROWS), np.int64)
+    for block in range(0, count, _BLOCK_ROWS):
+        for k in range(_BLOCK_ROWS):
             row = min(block + k, count - 1)
-            for tap in range(len(rows)):
-                rows[tap, k] = company[row, tap] if len(company) else row
+            for tap in range(len(tap_rows)):
+                tap_rows[tap, k] = neighbours[row, tap] if len(neighbours) else row
         for first in range(0, weights.shape[1], VECTOR_WIDTH):
-            s0 = load(weights[-1], first) if len(weights) > len(rows) * depth else broadcast(0.0)
+            s0 = load(weights[-1], first) if len(weights) > len(tap_rows) * depth else broadcast(0.0)
             s1 = s2 = s3 = s4 = s5 = s6 = s7 = s0
-            for tap in range(len(rows)):
-                position = rows[tap]
-                v0, v1, v2, v3 = values[position[0]], values[position[1]], values[position[2]], values[position[3]]
-                v4, v5, v6, v7 = values[position[4]], values[position[5]], values[position[6]], values[position[7]]
+            for tap in range(len(tap_rows)):
+                rows = tap_rows[tap]
+                v0, v1, v2, v3 = values[rows[0]], values[rows[1]], values[rows[2]], values[rows[3]]
+                v4, v5, v6, v7 = values[rows[4]], values[rows[5]], values[rows[6]], values[rows[7]]
                 for k in range(depth):
                     w = load(weights, (tap * depth + k) * weights.shape[1] + first)
                     s0, s1, s2, s3 = s0 + v0[k] * w, s1 + v1[k] * w, s2 + v2[k] * w, s3 + v3[k] * w
                     s4, s5, s6, s7 = s4 + v4[k] * w, s5 + v5[k] * w, s6 + v6[k] * w, s7 + v7[k] * w
-            for k, each in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(sums, min(block + k, count - 1) * weights.shape[1] + first, max(each, least))
+            for k, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                store(sums, min(block + k, count - 1) * weights.shape[1] + first, max(total, min_output))
     return sums

@@ -1,7 +1,8 @@
-"""What the network says of each reading, as odds.
+"""The edge network's outputs for each sample point, as probabilities.
 
-Rims, side walls, shadows and sharpening all make steps of grey beside the face's edge, and often stronger ones. Which
-step is the edge may stay in doubt while a notch is plain, for it carries them all along. Hence two answers.
+Rims, side walls, shadows and sharpening all make intensity steps beside the top face's edge, and often stronger ones.
+It may stay uncertain which step is the edge, while a notch is still obvious because it moves all of them. The network
+therefore predicts both the edge's offset and its deviation from a good part's edge.
 """
 
 from __future__ import annotations
@@ -11,70 +12,81 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.edge_network.network import Architecture, Inputs, Pool, forward, trained_layers
+from lineament.edge_network.network import Architecture, DirectionContext, Inputs, forward, trained_layers
 from lineament.edge_network.sample_points import SamplePoints, direction_weights, neighbourhoods
 from lineament.edge_network.strip import strip_features
 from lineament.runtime.arrays import Flags, Floats
 from lineament.runtime.jit import kernel
 
-REACH = 8  # cells to each side of a reading
-OFFSETS = np.arange(-REACH - 1, REACH + 2)  # the first stands for no material within reach, the last for no end to it
-LARGEST_SCORE, MIN_WEIGHT = 40.0, np.float32(1e-18)
+REACH = 8  # The network locates an edge up to this many cells to each side of a sample point.
+# These are the offset classes, in cells. The first means no material in range, and the last that it does not end.
+OFFSETS = np.arange(-REACH - 1, REACH + 2)
+MAX_LOGIT = 40.0  # Logits are clipped here, so that their exponential cannot overflow.
+MIN_LIKELIHOOD = np.float32(1e-18)  # This is added to every class, so that no probability is 0.
 
 
 class EdgeProbabilities(NamedTuple):
-    """The chances of some alternatives, in a row for each reading."""
+    """The network's four outputs. Each has a row for each sample point, and a column for each class."""
 
-    offsets: Floats  # of the face's edge from the reading, by OFFSETS
-    deviations: Floats  # of that edge from a good part's in the same pose and at the same scale, likewise
-    occluded: Floats  # no, yes: something lies on it
-    is_hole: Floats  # no, yes: the circle of guests that it belongs to lies around a hole
+    offsets: Floats  # The classes are the offsets of the top face's edge from the sample point.
+    deviations: Floats  # The classes are the offsets of that edge from a good part's, at the same pose and scale.
+    occluded: Floats  # The classes are no and yes: something lies on the edge.
+    is_hole: Floats  # The classes are no and yes: this point's circle of query points lies around a hole.
 
 
-ALTERNATIVES = len(OFFSETS), len(OFFSETS), 2, 2
+ALTERNATIVES = len(OFFSETS), len(OFFSETS), 2, 2  # Each output has this many classes.
+# Each output takes these columns of the last layer.
 ANSWERS = [slice(end - count, end) for count, end in zip(ALTERNATIVES, np.cumsum(ALTERNATIVES).tolist(), strict=True)]
-# The network was shown far more defects than a station sees. A good edge, an uncovered one and a plain spot are so many
-# times likelier than it thinks.
-GOOD_ODDS, UNCOVERED_ODDS, PLAIN_ODDS = 4.0, 4.0, 8.0
-_PRIOR = np.r_[
-    np.ones(len(OFFSETS)), GOOD_ODDS ** (1 - np.abs(OFFSETS) / 2).clip(0), UNCOVERED_ODDS, 1, PLAIN_ODDS, 1
-].astype(np.float32)
+
+# Training showed the network far more defects than a station sees. These priors correct for that.
+GOOD_EDGE_PRIOR = 4.0  # An edge without a deviation is this many times likelier than the network says.
+UNOCCLUDED_PRIOR = 4.0  # An unoccluded edge is this many times likelier than the network says.
+NO_HOLE_PRIOR = 8.0  # A spot that is no hole is this many times likelier than the network says.
+_PRIORS = np.concatenate(
+    [
+        np.ones(len(OFFSETS)),
+        GOOD_EDGE_PRIOR ** (1 - np.abs(OFFSETS) / 2).clip(0),
+        [UNOCCLUDED_PRIOR, 1],
+        [NO_HOLE_PRIOR, 1],
+    ]
+).astype(np.float32)
 
 
 @lru_cache(maxsize=64)
 def certain_probabilities(count: int) -> EdgeProbabilities:
-    """For so many readings that need no network: each edge is where it should be, and nothing lies on it."""
-    in_place, no = (
-        np.tile(OFFSETS == 0, (count, 1)).astype(np.float32),
-        np.tile(np.array([1, 0], np.float32), (count, 1)),
-    )
+    """Return probabilities which say that each of `count` edges is in its place and unoccluded."""
+    in_place = np.tile(OFFSETS == 0, (count, 1)).astype(np.float32)
+    no = np.tile(np.array([1, 0], np.float32), (count, 1))
     return EdgeProbabilities(in_place, in_place, no, no)
 
 
-def network_inputs(strip: Floats, samples: SamplePoints, background: float, face: float, pooled: Flags) -> Inputs:
-    """`pooled` chooses the readings that tell what this part's edges look like."""
-    features = strip_features(strip, samples, background, face)
+def network_inputs(strip: Floats, samples: SamplePoints, background: float, material: float, pooled: Flags) -> Inputs:
+    """Return the network's inputs for a strip. Only the `pooled` sample points contribute to the pooling stages."""
+    features = strip_features(strip, samples, background, material)
     return Inputs(features, neighbourhoods(samples.previous, samples.next), *direction_weights(samples.steps, pooled))
 
 
-def predict(architecture: Architecture, inputs: Inputs, pools: list[Pool]) -> EdgeProbabilities:
-    weights = forward(architecture, trained_layers(architecture), inputs, pools)
-    np.exp(np.minimum(weights, LARGEST_SCORE, out=weights), out=weights)
-    return EdgeProbabilities(*_shared_out(weights, _PRIOR))
+def predict(architecture: Architecture, inputs: Inputs, contexts: list[DirectionContext]) -> EdgeProbabilities:
+    """Run the trained network, and return the softmax of each output. `contexts` is as `forward` takes it."""
+    logits = forward(architecture, trained_layers(architecture), inputs, contexts)
+    likelihoods = np.exp(np.minimum(logits, MAX_LOGIT, out=logits), out=logits)
+    return EdgeProbabilities(*_posteriors(likelihoods, _PRIORS))
 
 
 @kernel
-def _shared_out(weights: Floats, prior: Floats) -> list[Floats]:
-    answers, first = [], 0
+def _posteriors(likelihoods: Floats, priors: Floats) -> list[Floats]:
+    """Multiply the likelihoods by the priors, and return one array for each output, with rows that sum to 1."""
+    outputs = []
+    first = 0
     for count in ALTERNATIVES:
-        probabilities = np.empty((len(weights), count), np.float32)
-        for row in range(len(weights)):
-            whole = np.float32(0)
+        probabilities = np.empty((len(likelihoods), count), np.float32)
+        for row in range(len(likelihoods)):
+            total = np.float32(0)
             for k in range(count):
-                probabilities[row, k] = weights[row, first + k] * prior[first + k] + MIN_WEIGHT
-                whole += probabilities[row, k]
+                probabilities[row, k] = likelihoods[row, first + k] * priors[first + k] + MIN_LIKELIHOOD
+                total += probabilities[row, k]
             for k in range(count):
-                probabilities[row, k] /= whole
-        answers.append(probabilities)
+                probabilities[row, k] /= total
+        outputs.append(probabilities)
         first += count
-    return answers
+    return outputs

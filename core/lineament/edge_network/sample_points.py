@@ -1,4 +1,7 @@
-"""The points at which edges are read, and which of them the reader takes together."""
+"""The points at which edges are measured, and which of them the network joins or pools.
+
+Sample points that are not on the model's outline are *query points*. Inspection uses them to measure defects.
+"""
 
 from __future__ import annotations
 
@@ -11,88 +14,101 @@ from lineament.geometry.vectors import dot, unit
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, Ints
 from lineament.runtime.jit import kernel
 
-SAMPLE_PITCH = 3  # cells from one reading to the next
-MAX_DEPTH_CELLS = 64  # cells: how far a stray edge is followed
-DOUBLINGS = 4  # a reading is joined with those 1, 2, 4 and 8 before and after it
-DIRECTION_BINS = 12  # the directions by which edges are pooled
-_BEARINGS = np.exp(2j * np.pi * np.arange(DIRECTION_BINS) / DIRECTION_BINS)
+SAMPLE_PITCH = 3  # Sample points lie this many cells apart.
+MAX_NEIGHBOUR_CELLS = 3 * SAMPLE_PITCH  # Query points that lie this far apart, or farther, are not neighbours.
+MAX_DEPTH_CELLS = 64  # Clearances and displaced edges are followed this far along a normal.
+DILATIONS = 4  # The convolutions have this many dilations: 1, 2, 4 and 8 sample points.
+DIRECTION_BINS = 12  # Edges are pooled in this many directions.
+DIRECTION_SHARPNESS = 16  # A point's weight in a direction bin is a raised cosine to this power.
+_BIN_DIRECTIONS = np.exp(2j * np.pi * np.arange(DIRECTION_BINS) / DIRECTION_BINS)
 
 
 class SamplePoints(NamedTuple):
-    """Readings in a row, in the pixels of a model."""
+    """A sequence of sample points, in the pixels of a model."""
 
     positions: ComplexArray
-    steps: ComplexArray  # normals, away from the material, that are one cell long
-    previous: Ints  # each one's neighbours; itself where it has none
+    steps: ComplexArray  # These normals point away from the material, and are one cell long.
+    previous: Ints  # This is the index of the neighbour before, or the point's own index where it has none.
     next: Ints
-    clearances: Floats  # cells of material behind it, and of gap before it
-    zooms: Floats  # 0 on the model's outline. Elsewhere it is a guest, whose cells are so many of the outline's.
+    clearances: Floats  # The two columns are the cells of material behind the point, and of background in front.
+    zooms: Floats  # This is a query point's cell size divided by the outline's. It is 0 for the outline's own points.
 
     @classmethod
     def along_edge(
-        cls, positions: ComplexArray, strides: ComplexArray, rooms: Floats | tuple[float, float]
+        cls, positions: ComplexArray, steps: ComplexArray, clearances: Floats | tuple[float, float]
     ) -> SamplePoints:
-        """Along one edge that is not the model's. Readings that lie far apart are no neighbours."""
-        own, near = np.arange(len(positions)), 3 * SAMPLE_PITCH * abs(strides[0])
+        """Return query points along one edge, each linked to the adjacent ones that lie near."""
+        count = len(positions)
+        indices = np.arange(count)
+        max_distance = MAX_NEIGHBOUR_CELLS * abs(steps[0])
         before, after = (
-            np.where(np.abs(positions[each] - positions) < near, each, own) for each in (own - 1, (own + 1) % len(own))
+            np.where(np.abs(positions[adjacent] - positions) < max_distance, adjacent, indices)
+            for adjacent in (indices - 1, (indices + 1) % count)
         )
-        return cls(
-            positions, strides, before % len(own), after, np.full((len(own), 2), rooms, float), np.ones(len(own))
-        )
+        return cls(positions, steps, before % count, after, np.full((count, 2), clearances, float), np.ones(count))
 
     @classmethod
-    def on_circles(cls, centres: ComplexArray, radius: float, count: int, cells: Floats, zooms: Floats) -> SamplePoints:
-        """Guests, `count` around each of some holes. The radius is in each one's own cells."""
-        return cls(*_circles(centres, float(radius), count, cells, zooms))
+    def on_circles(
+        cls, centres: ComplexArray, radius: float, count: int, cells: Floats, cell_ratios: Floats
+    ) -> SamplePoints:
+        """Return `count` evenly spaced query points on the edge of a round hole at each centre.
+
+        Each hole has its own cell size in pixels, in `cells`. The radius is in those cells.
+        """
+        return cls(*_circle_points(centres, float(radius), count, cells, cell_ratios))
 
 
 @kernel
-def _circles(
-    centres: ComplexArray, radius: float, count: int, cells: Floats, zooms: Floats
+def _circle_points(
+    centres: ComplexArray, radius: float, count: int, cells: Floats, cell_ratios: Floats
 ) -> tuple[ComplexArray, ComplexArray, Ints, Ints, Floats, Floats]:
+    """Return the fields of the points that `SamplePoints.on_circles` describes."""
     size = len(centres) * count
-    points, around = np.empty((2, size), np.complex128), np.empty((2, size), np.int64)
-    rooms, own_zooms = np.empty((size, 2)), np.empty(size)
+    positions, steps = np.empty(size, np.complex128), np.empty(size, np.complex128)
+    before, after = np.empty(size, np.int64), np.empty(size, np.int64)
+    clearances = np.empty((size, 2))
+    point_ratios = np.empty(size)
     for index in range(size):
         circle, ray = divmod(index, count)
-        stride = -cmath.rect(cells[circle], -2 * np.pi * ray / count)
-        points[0, index], points[1, index] = centres[circle] - stride * radius, stride
-        around[0, index], around[1, index] = index - ray + (ray - 1) % count, index - ray + (ray + 1) % count
-        rooms[index, 0], rooms[index, 1], own_zooms[index] = MAX_DEPTH_CELLS, 2 * radius, zooms[circle]
-    return points[0], points[1], around[0], around[1], rooms, own_zooms
+        steps[index] = -cmath.rect(cells[circle], -2 * np.pi * ray / count)
+        positions[index] = centres[circle] - steps[index] * radius
+        before[index] = index - ray + (ray - 1) % count
+        after[index] = index - ray + (ray + 1) % count
+        clearances[index, 0] = MAX_DEPTH_CELLS
+        clearances[index, 1] = 2 * radius
+        point_ratios[index] = cell_ratios[circle]
+    return positions, steps, before, after, clearances, point_ratios
 
 
 @kernel
 def neighbourhoods(before: Ints, after: Ints) -> Ints:
-    """For each doubling of the distance and each reading: the one so far before it, itself, and the one after."""
-    found = np.empty((DOUBLINGS, len(before), 3), np.int64)
-    for doubling in range(DOUBLINGS):
+    """Return three indices for each dilation and point: the point that far before it, itself, and the one after it."""
+    taps = np.empty((DILATIONS, len(before), 3), np.int64)
+    for level in range(DILATIONS):
         for index in range(len(before)):
-            found[doubling, index, 1] = index
+            taps[level, index, 1] = index
             for side, neighbours in ((0, before), (2, after)):
-                half = found[doubling - 1, :, side]
-                found[doubling, index, side] = half[half[index]] if doubling else neighbours[index]
-    return found
+                halfway = taps[level - 1, :, side]
+                taps[level, index, side] = halfway[halfway[index]] if level else neighbours[index]
+    return taps
 
 
 @kernel
-def direction_weights(strides: ComplexArray, pooled: Flags) -> tuple[Floats, Floats]:
-    """How much each reading belongs to each of the BEARINGS, and its share in each one's mean of those `pooled`."""
-    belonging, shares = (
-        np.empty((len(strides), DIRECTION_BINS), np.float32),
-        np.empty((DIRECTION_BINS, len(strides)), np.float32),
-    )
-    sums = np.full(DIRECTION_BINS, 1e-3)
-    for index in range(len(strides)):
-        normal, whole = unit(strides[index]), 0.0
+def direction_weights(steps: ComplexArray, pooled: Flags) -> tuple[Floats, Floats]:
+    """Return how much each point belongs to each direction bin, and its share in each bin's mean of `pooled` points."""
+    memberships = np.empty((len(steps), DIRECTION_BINS), np.float32)
+    pooling_weights = np.empty((DIRECTION_BINS, len(steps)), np.float32)
+    bin_totals = np.full(DIRECTION_BINS, 1e-3)
+    for index in range(len(steps)):
+        normal = unit(steps[index])
+        total = 0.0
         for k in range(DIRECTION_BINS):
-            belonging[index, k] = (0.5 + 0.5 * dot(normal, _BEARINGS[k])) ** 16 + 1e-6
-            whole += belonging[index, k]
+            memberships[index, k] = (0.5 + 0.5 * dot(normal, _BIN_DIRECTIONS[k])) ** DIRECTION_SHARPNESS + 1e-6
+            total += memberships[index, k]
         for k in range(DIRECTION_BINS):
-            belonging[index, k] /= whole
-            sums[k] += belonging[index, k] * pooled[index]
+            memberships[index, k] /= total
+            bin_totals[k] += memberships[index, k] * pooled[index]
     for k in range(DIRECTION_BINS):
-        for index in range(len(strides)):
-            shares[k, index] = belonging[index, k] * pooled[index] / sums[k]
-    return belonging, shares
+        for index in range(len(steps)):
+            pooling_weights[k, index] = memberships[index, k] * pooled[index] / bin_totals[k]
+    return memberships, pooling_weights

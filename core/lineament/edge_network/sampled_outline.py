@@ -1,4 +1,4 @@
-"""An outline as it is read at one size of cell."""
+"""A model's outline, prepared for measurement at one cell size."""
 
 from __future__ import annotations
 
@@ -13,47 +13,60 @@ from lineament.geometry.least_squares import motion_jacobian
 from lineament.geometry.outline import Outline
 from lineament.runtime.arrays import ComplexArray, Flags, Floats
 
-TONE_POINTS = 60
-TONE_CELLS, TONE_SHARE = (8.0, 16.0), 0.6  # where face and ground are read: so far in and out, or that much of the room
+MAX_INTENSITY_POINTS = 60  # The material's and the background's intensities are each sampled at up to this many points.
+MATERIAL_DEPTH_CELLS = 8.0  # The material's intensity is sampled up to this far inside the outline.
+BACKGROUND_DEPTH_CELLS = 16.0  # The background's intensity is sampled up to this far outside the outline.
+MAX_CLEARANCE_SHARE = 0.6  # Neither depth exceeds this share of the distance to the next edge.
 
 
 class SampledOutline(NamedTuple):
-    """From `read` on, arrays run along the readings."""
+    """An outline's sample points. From `outline` on, each array has one entry for each of them."""
 
-    cell: float  # px
+    cell: float  # This is the side of a cell, in pixels.
     centre: complex
-    radius: float  # cells
-    axis: complex  # along which the part is longest
-    extent: tuple[float, float]  # along that and across it, in radii
-    intensity_points: ComplexArray  # two rows of points, at which the face and the ground show
+    radius: float  # This is the distance from the centre to the farthest point, in cells.
+    axis: complex  # This is the unit vector along which the part is longest.
+    extent: tuple[float, float]  # These are the part's length along that axis and its width across it, in radii.
+    intensity_points: ComplexArray  # The first row of points lies on the material, and the second on the background.
     outline: Outline
     samples: SamplePoints
-    in_holes: Flags
-    jacobian: Floats  # for `fit`: those of `motions`, a scaling and a stretch along the axis, all in cells at the rim
+    in_holes: Flags  # This is true for the points on the edge of a hole.
+    # The columns are a shift in x and in y, a rotation, a thickening, a scaling, and a stretch along the axis. Each
+    # parameter is in cells, at one radius from the centre.
+    jacobian: Floats
 
     @classmethod
-    def of(cls, read: Outline, cell: float, solid: Callable[[ComplexArray], Flags]) -> SampledOutline:
-        """The points of `read` lie about PITCH cells apart."""
-        depths, rooms = np.arange(1, MAX_DEPTH_CELLS + 1), np.empty((len(read.positions), 2))
-        for column, side in enumerate((-1, 1)):
-            ended = solid(read.positions[:, None] + read.normals[:, None] * (side * cell * (depths + 0.5))) == (
-                side > 0
-            )
-            rooms[:, column] = np.where(ended.any(axis=1), depths[ended.argmax(axis=1)], MAX_DEPTH_CELLS)
-        samples = SamplePoints(
-            read.positions, read.normals * cell, read.previous, read.next, rooms, np.zeros(len(rooms))
-        )
-        in_holes = np.zeros(len(rooms), bool)
-        for ring in read.ring_indices:
-            in_holes[ring] = np.vdot(read.normals[ring], read.positions[ring] - read.positions[ring].mean()).real < 0
-        reaches = np.minimum(rooms * TONE_SHARE, TONE_CELLS) * (-1, 1)
-        beside = (samples.positions + samples.steps * reaches.T)[:, :: 1 + len(rooms) // TONE_POINTS].copy()
-        centre = complex(read.positions.mean())
-        arms = read.positions - centre
-        radius, axis = float(np.abs(arms).max()), cmath.exp(0.5j * cmath.phase(arms @ arms))
-        arms, normals = arms / (radius * axis), read.normals / axis
-        moves = np.column_stack(
-            [motion_jacobian(arms * axis, read.normals), (arms / normals).real, arms.real * normals.real]
-        )
-        extent = float(np.ptp(arms.real)), float(np.ptp(arms.imag))
-        return cls(cell, centre, radius / cell, axis, extent, beside, read, samples, in_holes, moves)
+    def of(cls, outline: Outline, cell: float, is_material: Callable[[ComplexArray], Flags]) -> SampledOutline:
+        """Make a sample point of each point of `outline`. Those must lie about one sample pitch apart."""
+        positions, normals = outline.positions, outline.normals
+        count = len(positions)
+        clearances = _clearances(outline, cell, is_material)
+        samples = SamplePoints(positions, normals * cell, outline.previous, outline.next, clearances, np.zeros(count))
+        in_holes = np.zeros(count, bool)
+        for ring in outline.ring_indices:
+            in_holes[ring] = np.vdot(normals[ring], positions[ring] - positions[ring].mean()).real < 0
+        depths = np.minimum(clearances * MAX_CLEARANCE_SHARE, (MATERIAL_DEPTH_CELLS, BACKGROUND_DEPTH_CELLS)) * (-1, 1)
+        intensity_points = (positions + samples.steps * depths.T)[:, :: 1 + count // MAX_INTENSITY_POINTS].copy()
+
+        centre = complex(positions.mean())
+        offsets = positions - centre
+        radius = float(np.abs(offsets).max())
+        axis = cmath.exp(0.5j * cmath.phase(offsets @ offsets))
+        axial_offsets = offsets / (radius * axis)
+        axial_normals = normals / axis
+        scaling = (axial_offsets / axial_normals).real
+        stretch = axial_offsets.real * axial_normals.real
+        jacobian = np.column_stack([motion_jacobian(axial_offsets * axis, normals), scaling, stretch])
+        extent = float(np.ptp(axial_offsets.real)), float(np.ptp(axial_offsets.imag))
+        return cls(cell, centre, radius / cell, axis, extent, intensity_points, outline, samples, in_holes, jacobian)
+
+
+def _clearances(outline: Outline, cell: float, is_material: Callable[[ComplexArray], Flags]) -> Floats:
+    """Return two columns: how many cells each normal runs inwards through material, and outwards through background."""
+    depths = np.arange(1, MAX_DEPTH_CELLS + 1)
+    clearances = np.empty((len(outline.positions), 2))
+    for column, side in enumerate((-1, 1)):
+        points = outline.positions[:, None] + outline.normals[:, None] * (side * cell * (depths + 0.5))
+        ended = is_material(points) == (side > 0)
+        clearances[:, column] = np.where(ended.any(axis=1), depths[ended.argmax(axis=1)], MAX_DEPTH_CELLS)
+    return clearances

@@ -1,4 +1,8 @@
-"""The picture along a trail, unrolled: rows of greys across the edge at each reading. Lengths are in cells."""
+"""The image unrolled along sample points, and the network's features that are computed from it.
+
+A strip has one row for each sample point. The row holds adjacent intensity profiles across the edge, one for each cell
+of the sample pitch. A profile runs from inside the material outwards, with the sample point at its middle.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +22,14 @@ from lineament.runtime.jit import inline, kernel
 from lineament.runtime.simd import VECTOR_WIDTH, Vector, broadcast, lane_indices, vector_sum, where
 from lineament.runtime.simd_memory import load, store
 
-WIDTH = 2 * VECTOR_WIDTH  # cells in a row, from within the material outwards; the reading lies in the middle
-AREA = SAMPLE_PITCH * WIDTH
-CONTEXT = AREA + WIDTH  # where the features that are not greys begin
-FEATURES = CONTEXT + 14
-MIN_SPREAD = 3.0  # greys: flatter rows are not stretched further
-STEP_GAIN = 5.0  # of a step from cell to cell, beside a grey
+PROFILE_CELLS = 2 * VECTOR_WIDTH  # A profile is this long.
+AREA = SAMPLE_PITCH * PROFILE_CELLS  # A row of the strip holds this many cells.
+FIRST_SCALAR_FEATURE = AREA + PROFILE_CELLS  # The gradients and the mean profile come before this index.
+FEATURES = FIRST_SCALAR_FEATURE + 14  # The network has this many inputs for each sample point.
+NOISE_FLOOR_GREYS = 3.0  # This is added to a profile's standard deviation, so that a flat one is not amplified.
+GRADIENT_GAIN = 5.0  # Gradients are scaled this many times as much as intensities.
+TWO_SAMPLES_CELL_PX = 1.5  # From this size on, a cell is the mean of 2 by 2 samples.
+THREE_SAMPLES_CELL_PX = 4.5  # From this size on, a cell is the mean of 3 by 3 samples.
 
 
 def strip_of(image: ImageSampler, samples: SamplePoints, pose: Similarity) -> Floats:
@@ -33,60 +39,69 @@ def strip_of(image: ImageSampler, samples: SamplePoints, pose: Similarity) -> Fl
 
 
 @kernel
-def _unroll(frame: Grey, plane: Plane, positions: ComplexArray, strides: ComplexArray, flipped: bool) -> Floats:
-    """The mean grey of each cell, by reading, with one spare row at the end."""
+def _unroll(frame: Grey, plane: Plane, positions: ComplexArray, steps: ComplexArray, flipped: bool) -> Floats:
+    """Return the mean intensity of each cell of a strip. A spare last row lets SIMD loads run past the end."""
     strip = np.zeros((len(positions) + 1, AREA), np.float32)
     for index in range(len(positions)):
-        cell = length(strides[index])
-        fine = 1 if cell < 1.5 else 2 if cell < 4.5 else 3  # samples along each side of a cell
+        cell = length(steps[index])
+        side_samples = 1 if cell < TWO_SAMPLES_CELL_PX else 2 if cell < THREE_SAMPLES_CELL_PX else 3
         position, right, down = plane_to_frame(plane, positions[index])
-        along = map_direction(strides[index], right, down)
-        aside = map_direction(strides[index] * (-1j if flipped else 1j), right, down)
+        normal = map_direction(steps[index], right, down)
+        tangent = map_direction(steps[index] * (-1j if flipped else 1j), right, down)
         for first in range(0, AREA, VECTOR_WIDTH):
-            greys = broadcast(0.0)
-            for sample in range(fine * fine):
-                out = (sample // fine + 0.5) / fine + first % WIDTH - WIDTH / 2
-                on = (sample % fine + 0.5) / fine + first // WIDTH - SAMPLE_PITCH / 2
-                greys += interpolate(
-                    frame, position + scaled(along, out) + scaled(aside, on) + scaled(along, lane_indices())
-                )
-            store(strip[index], first, greys * (1 / fine**2))
+            total = broadcast(0.0)
+            for sample in range(side_samples * side_samples):
+                across = (sample // side_samples + 0.5) / side_samples + first % PROFILE_CELLS - PROFILE_CELLS / 2
+                along = (sample % side_samples + 0.5) / side_samples + first // PROFILE_CELLS - SAMPLE_PITCH / 2
+                start = position + scaled(normal, across) + scaled(tangent, along)
+                total += interpolate(frame, start + scaled(normal, lane_indices()))
+            store(strip[index], first, total * (1 / side_samples**2))
     return strip
 
 
 @inline
-def _squashed(value: Vector) -> Vector:
-    """So that a faint step counts beside a strong one."""
+def _soft_clip(value: Vector) -> Vector:
+    """Compress a value to within ±3, so that a faint step still counts beside a strong one."""
     return 3 * value / (1.5 + abs(value))
 
 
 @kernel
-def strip_features(strip: Floats, samples: SamplePoints, background: float, face: float) -> Floats:
-    """What the reader is told of each reading: its steps of grey, its mean row, the tones, and the model's shape."""
+def strip_features(strip: Floats, samples: SamplePoints, background: float, material: float) -> Floats:
+    """Return each sample point's features: its gradients, its mean profile, intensities, and the model's local shape.
+
+    The bare numbers bring each feature to about unit range. The weights were trained with them.
+    """
     features = np.empty((len(samples.positions), FEATURES), np.float32)
     for index in range(len(features)):
-        greys, out = strip[index], features[index]
-        inner = outer = broadcast(0.0)
-        for first in range(0, AREA, WIDTH):
-            inner, outer = (
-                inner + load(greys, first) * (1 / SAMPLE_PITCH),
-                outer + load(greys, first + VECTOR_WIDTH) * (1 / SAMPLE_PITCH),
-            )
-        mean = vector_sum(inner + outer) / WIDTH
+        intensities = strip[index]
+        row = features[index]
+        inner = outer = broadcast(0.0)  # These are the two halves of the mean profile.
+        for first in range(0, AREA, PROFILE_CELLS):
+            inner = inner + load(intensities, first) * (1 / SAMPLE_PITCH)
+            outer = outer + load(intensities, first + VECTOR_WIDTH) * (1 / SAMPLE_PITCH)
+        mean = vector_sum(inner + outer) / PROFILE_CELLS
         inner, outer = inner - mean, outer - mean
-        spread = math.sqrt(vector_sum(inner * inner + outer * outer) / WIDTH) + MIN_SPREAD
+        spread = math.sqrt(vector_sum(inner * inner + outer * outer) / PROFILE_CELLS) + NOISE_FLOOR_GREYS
         for first in range(0, AREA, VECTOR_WIDTH):
-            steps = (load(greys, first + 1) - load(greys, first)) * (STEP_GAIN / spread)
-            store(out, first, where(lane_indices() + first % WIDTH < WIDTH - 1, _squashed(steps), 0.0))
-        store(out, AREA, _squashed(inner * (1 / spread)))
-        store(out, AREA + VECTOR_WIDTH, _squashed(outer * (1 / spread)))
-        context, normal, zoom = out[CONTEXT:], unit(samples.steps[index]), samples.zooms[index]
-        context[0], context[1] = _squashed((background - mean) / spread), _squashed((face - mean) / spread)
-        context[2], context[3] = (mean - 128) / 48, 1.5 * math.log(spread / 20)
-        context[4], context[5] = 2.0 * (zoom > 0), min(math.log2(max(zoom, 1.0)), 2.0)
+            gradients = (load(intensities, first + 1) - load(intensities, first)) * (GRADIENT_GAIN / spread)
+            in_profile = lane_indices() + first % PROFILE_CELLS < PROFILE_CELLS - 1
+            store(row, first, where(in_profile, _soft_clip(gradients), 0.0))
+        store(row, AREA, _soft_clip(inner * (1 / spread)))
+        store(row, AREA + VECTOR_WIDTH, _soft_clip(outer * (1 / spread)))
+
+        scalars = row[FIRST_SCALAR_FEATURE:]
+        normal = unit(samples.steps[index])
+        cell_ratio = samples.zooms[index]
+        scalars[0] = _soft_clip((background - mean) / spread)
+        scalars[1] = _soft_clip((material - mean) / spread)
+        scalars[2] = (mean - 128) / 48
+        scalars[3] = 1.5 * math.log(spread / 20)
+        scalars[4] = 2.0 * (cell_ratio > 0)  # This marks a query point.
+        scalars[5] = min(math.log2(max(cell_ratio, 1.0)), 2.0)
         for side, neighbour in enumerate((samples.previous[index], samples.next[index])):
-            turn = unit(samples.steps[neighbour]) * normal.conjugate()
-            context[6 + side] = 4 - min(samples.clearances[index, side], 24.0) / 6
-            context[8 + side], context[10 + side] = 3 * turn.imag, 2 - 2 * turn.real
-            context[12 + side] = 2.0 * (neighbour == index)
+            rotation = unit(samples.steps[neighbour]) * normal.conjugate()
+            scalars[6 + side] = 4 - min(samples.clearances[index, side], 24.0) / 6
+            scalars[8 + side] = 3 * rotation.imag
+            scalars[10 + side] = 2 - 2 * rotation.real
+            scalars[12 + side] = 2.0 * (neighbour == index)  # This marks the end of a chain.
     return features

@@ -1,5 +1,9 @@
-"""Whether a part that was found has the right shape, and whether a frame holds the right parts.
+"""Checking that a detected part has the right shape, and that a frame holds the right parts.
 
-`criteria` and `verdict` are plain Python. `reference` prepares a model once, and `inspector` compares frames with it:
-a `survey` sets the edges that were read beside the nominal ones, and `deviations`, `holes` and `face` name defects.
+`reference` prepares a model once, and `inspector` runs the steps for each detection. `comparison` sets the measured
+edges against the nominal ones, and `deviations` finds where they exceed the tolerance. `defects` classifies those
+places with the help of `holes` and `extra_holes`, and `gauges` measures dimensions. `verdict` passes or fails a whole
+frame, and is plain Python.
+
+Many lengths here are in cells, the sampling unit that `lineament.edge_network` defines.
 """

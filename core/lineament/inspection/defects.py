@@ -1,4 +1,4 @@
-"""Naming a part's defects."""
+"""Classifying and measuring a part's defects."""
 
 from __future__ import annotations
 
@@ -10,51 +10,61 @@ from lineament.geometry.nearest import nearest_points
 from lineament.geometry.outline import Ring
 from lineament.inspection.comparison import Comparison
 from lineament.inspection.deviations import Deviations
-from lineament.inspection.extra_holes import Surface, extra_holes
+from lineament.inspection.extra_holes import Surface, find_extra_holes
 from lineament.inspection.holes import ModelDefect, hole_defect
 from lineament.records import DefectKind
 from lineament.runtime.arrays import Ints
 
-WHOLE_HOLE_SHARE = 0.33  # of a hole's edge: with this much out of place, the hole is measured as a whole
-NEAREST_SLACK = 0.3  # cells, lest a point at just the tolerance slip under it
-BITE_CELLS, BITE_REACH = 1.0, 2.5  # an edge that strays so far inwards explains a spot within so many cells of it
+WHOLE_HOLE_SHARE = 0.33  # A hole with more than this share of its edge out of place is measured as a whole.
+NEAREST_MARGIN_CELLS = 0.3  # This is added to a distance to the nearest edge, so that one at the tolerance still fails.
+MIN_NOTCH_CELLS = 1.0  # An edge that lies farther inwards than this can look like a spot on the top face.
+NOTCH_RADIUS_CELLS = 2.5  # A spot within this distance of such an edge is no extra hole.
 
 
-def find_defects(seen: Comparison, strays: Deviations, face: Surface) -> list[ModelDefect]:
-    """The largest first. Where a flaw stands for a whole hole, that hole's readings are cleared in `strays`."""
-    sampled, found = seen.measurement.sampled, list[ModelDefect]()
-    spots, bites = extra_holes(face), strays.offsets < -BITE_CELLS
-    if not spots and not strays.defects:
-        return found
-    bitten = (sampled.samples.positions + sampled.samples.steps * strays.offsets)[bites]
-    for ring, members in zip(seen.reference.outline.rings, sampled.outline.ring_indices, strict=True):
-        found += _on_ring(seen, strays, ring, members)
-    opened = [defect for defect in found if defect.kind in ("missing_material", "shifted_hole", "hole_size")]
-    for spot in spots:
-        known = any(abs(spot.position - defect.position) < (defect.extent + spot.extent) / 2 for defect in opened)
-        if not known and np.abs(bitten - spot.position).min(initial=np.inf) > spot.size / 2 + BITE_REACH * sampled.cell:
-            found.append(spot)
-    return sorted(found, key=lambda defect: -defect.size)
+def find_defects(comparison: Comparison, deviations: Deviations, surface: Surface) -> list[ModelDefect]:
+    """Return the defects, the largest first. A hole that is reported as a whole is cleared in `deviations`."""
+    sampled = comparison.measurement.sampled
+    defects: list[ModelDefect] = []
+    extra_holes = find_extra_holes(surface)
+    if not extra_holes and not deviations.defect_chains:
+        return defects
+    edge_points = sampled.samples.positions + sampled.samples.steps * deviations.offsets
+    notch_points = edge_points[deviations.offsets < -MIN_NOTCH_CELLS]
+    for ring, indices in zip(comparison.reference.outline.rings, sampled.outline.ring_indices, strict=True):
+        defects += _ring_defects(comparison, deviations, ring, indices)
+    openings = [defect for defect in defects if defect.kind in ("missing_material", "shifted_hole", "hole_size")]
+    for hole in extra_holes:
+        reported = any(abs(hole.position - other.position) < (other.extent + hole.extent) / 2 for other in openings)
+        notch_distance = np.abs(notch_points - hole.position).min(initial=np.inf)
+        if not reported and notch_distance > hole.size / 2 + NOTCH_RADIUS_CELLS * sampled.cell:
+            defects.append(hole)
+    return sorted(defects, key=lambda defect: -defect.size)
 
 
-def _on_ring(seen: Comparison, strays: Deviations, ring: Ring, members: Ints) -> Iterator[ModelDefect]:
-    samples, cell = seen.measurement.sampled.samples, seen.measurement.sampled.cell
-    runs = [run for run in strays.defects if members[0] <= run[0] <= members[-1]]
-    amiss = np.abs(strays.offsets[members]) > seen.tolerance / 2
-    if runs and ring.hole and amiss.mean() > WHOLE_HOLE_SHARE and not seen.hidden[members].any():
-        defect = hole_defect(seen, strays, ring, members)
-        if defect.kind == "missing_hole" or defect.size > seen.tolerance * cell:
-            strays.offsets[members], strays.unseen[members] = 0, False
+def _ring_defects(comparison: Comparison, deviations: Deviations, ring: Ring, indices: Ints) -> Iterator[ModelDefect]:
+    """Yield the defects of the outer contour or of one hole. `indices` are those of its sample points."""
+    samples = comparison.measurement.sampled.samples
+    cell = comparison.measurement.sampled.cell
+    chains = [chain for chain in deviations.defect_chains if indices[0] <= chain[0] <= indices[-1]]
+    displaced = np.abs(deviations.offsets[indices]) > comparison.tolerance / 2
+    if chains and ring.hole and displaced.mean() > WHOLE_HOLE_SHARE and not comparison.hidden[indices].any():
+        defect = hole_defect(comparison, deviations, ring, indices)
+        if defect.kind == "missing_hole" or defect.size > comparison.tolerance * cell:
+            deviations.offsets[indices] = 0
+            deviations.unseen[indices] = False
             yield defect
             return
-        # Where a hole has slid along its own edge, a normal meets that far off, or misses it.
-        offsets = strays.offsets[members] * strays.measured[members]
-        apart = nearest_points(samples.positions[members] + samples.steps[members] * offsets, ring.positions)[1]
-        strays.offsets[members] = np.sign(offsets) * np.minimum(np.abs(offsets), apart / cell + NEAREST_SLACK)
-        runs = [run for run in runs if np.abs(strays.offsets[run]).max() >= seen.tolerance]
-    for run in runs:
-        offsets = strays.offsets[run]
-        ends = samples.positions[run] + samples.steps[run] * offsets / 2
-        size, place = float(np.abs(offsets).max()) * cell, complex(ends[len(ends) // 2])
+        # Where a hole has slid along its own edge, a normal meets that edge far off, or misses it.
+        offsets = deviations.offsets[indices] * deviations.measured[indices]
+        distances = nearest_points(samples.positions[indices] + samples.steps[indices] * offsets, ring.positions)[1]
+        max_offsets = distances / cell + NEAREST_MARGIN_CELLS
+        deviations.offsets[indices] = np.sign(offsets) * np.minimum(np.abs(offsets), max_offsets)
+        chains = [chain for chain in chains if np.abs(deviations.offsets[chain]).max() >= comparison.tolerance]
+    for chain in chains:
+        offsets = deviations.offsets[chain]
+        midpoints = samples.positions[chain] + samples.steps[chain] * offsets / 2
+        position = complex(midpoints[len(midpoints) // 2])
+        size = float(np.abs(offsets).max()) * cell
+        extent = max(size, 2 * float(np.abs(midpoints - position).max()))
         kind: DefectKind = "extra_material" if offsets.sum() > 0 else "missing_material"
-        yield ModelDefect(kind, place, size, max(size, 2 * float(np.abs(ends - place).max())), size)
+        yield ModelDefect(kind, position, size, extent, size)

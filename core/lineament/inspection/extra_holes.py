@@ -1,4 +1,8 @@
-"""Holes where there should be none: the reader tells them from dust, glare and the spangles of zinc."""
+"""Finding holes that the model does not have.
+
+The edge network tells them from dust, glare and zinc spangles. A region that clearly shows the background within a
+sharp edge is a hole whatever the network says. Positions and sizes are in the pixels of the model.
+"""
 
 from __future__ import annotations
 
@@ -13,140 +17,165 @@ from lineament.edge_network.distributions import OUT_OF_RANGE_CELLS, medians_and
 from lineament.edge_network.measurement import EdgeMeasurement
 from lineament.edge_network.sample_points import SAMPLE_PITCH, SamplePoints
 from lineament.edge_network.sampler import EdgeSampler
-from lineament.inspection.comparison import CLEAR_SPREAD, Comparison
+from lineament.inspection.comparison import MAX_RELIABLE_SPREAD_CELLS, Comparison
 from lineament.inspection.holes import ModelDefect, fit_opening
-from lineament.inspection.reference import SURROUND, Reference
-from lineament.inspection.spots import MIN_GREYS, RADIUS_CELLS, circles, spots_on
+from lineament.inspection.reference import MARGIN_LEVEL, Reference
+from lineament.inspection.spots import MIN_SPOT_GREYS, RADIUS_CELLS, circles, spots_on
 from lineament.runtime.arrays import ComplexArray, Floats, finite_median
 
-HOLE_CHANCE = 0.6
-FAINT_SHARE = 0.15  # of the contrast: on a part whose edges are all stark, a fainter spot is no hole
-CIRCLE_CHANCE = 0.35  # with less, a spot is not measured as a circle
-DUST_CELLS = 4.4  # across
-SPECK_CELLS, SPECK_SHARE = 8.0, 0.024  # of the radius: a spot that is smaller than both is dust too, unless it is open
-MIN_RAYS = 7  # on which a spot is measured
-SURE_ZOOM = 3.0  # in coarser cells a glare can look like a hole. Then a spot must have
-SHARP_SHARE = 0.5  # a sharp edge on so many rays,
-BARE_SHARE, BARE_REACH = 0.45, 0.6  # and a tone this much of the contrast from the ground's, that far along one
-OPEN_OF_GRAIN, OPEN_GREYS = 12.0, (20, 60)  # with a contrast of so many times the face's grain, within these bounds,
-OPEN_SHARE = 0.2  # a probe within this share of it from the ground is open
-MIN_OPEN_PROBES = 12  # side by side: a smaller spot is left to the reader
-WALL_CELLS, WALL_SHARE = 2, 0.25  # so far past the edge of such a spot, the tone is so near the face's,
-WALLED_SHARE = 0.7  # on this share of its sides
-PAST_PROBES_CELLS = 16  # so far may it reach beyond its probes
-MAX_OPEN = 4  # spots that are measured
-_RAYS = 1j ** np.arange(0, 4, 0.25)
+MIN_HOLE_PROBABILITY = 0.6  # A spot with a higher probability is measured as a hole.
+MIN_SPOT_CONTRAST_SHARE = 0.15  # On a part with only strong step edges, a hole has this share of the part's contrast.
+MIN_CIRCLE_PROBABILITY = 0.35  # A circle that fits a spot with a lower probability is not used.
+MIN_CIRCLE_POINTS = 7  # A spot is measured with at least this many query points.
+MAX_DUST_CELLS = 4.4  # A spot that is no wider than this is dust.
+MAX_SPECK_CELLS = 8.0  # A speck is narrower than this. It is dust too, unless it shows the background.
+MAX_SPECK_RADIUS_SHARE = 0.024  # A speck is also narrower than this share of the part's radius.
+
+MAX_TRUSTED_CELL_RATIO = 3.0  # In cells that are over this many times the outline's, glare can look like a hole.
+MIN_SHARP_SHARE = 0.5  # Such a large spot needs a sharp edge at this share of its query points.
+INTERIOR_RADIUS_SHARE = 0.6  # A large spot's interior is sampled at this share of the way to its edge.
+INTERIOR_CONTRAST_SHARE = 0.45  # One of those samples must be within this share of the contrast from the background.
+
+MIN_CONTRAST_TO_NOISE = 12.0  # Background regions are sought when the contrast is this many times the top face's noise.
+CONTRAST_THRESHOLD_RANGE_GREYS = 20, 60  # That threshold on the contrast is clipped to this range.
+BACKGROUND_CONTRAST_SHARE = 0.2  # An intensity within this share of the contrast from the background's is background.
+MATERIAL_CONTRAST_SHARE = 0.25  # A relative intensity below this is material.
+MIN_REGION_PROBES = 12  # A background region with fewer connected probes is left to the network.
+MAX_REGIONS = 4  # Only this many of the largest background regions are measured.
+REGION_MARGIN_CELLS = 16  # A region's edge is sought up to this far beyond its probes.
+EDGE_WIDTH_CELLS = 2  # A sharp edge has background this far to one side, and material this far to the other.
+MIN_ENCLOSED_SHARE = 0.7  # A region is a hole when more than this share of the rays from its centre meet a sharp edge.
+_RAY_DIRECTIONS = 1j ** np.arange(0, 4, 0.25)
 
 
 class Surface(NamedTuple):
-    sampler: EdgeSampler  # in the pose that fits best
+    """The intensities of a part's top face, and the spots on it that may be holes."""
+
+    sampler: EdgeSampler  # This sampler has the fitted pose.
     reference: Reference
-    intensities: Floats  # at the reference's probes; NaN where they are hidden
+    intensities: Floats  # There is one for each of the reference's probes. It is NaN where the probe is hidden.
     spots: ComplexArray
-    cells: Floats  # px, at each spot's scale
-    probabilities: Floats  # that each is a hole
+    cells: Floats  # This is the cell size at each spot's scale, in pixels.
+    probabilities: Floats  # This is the probability that each spot is a hole.
 
     @classmethod
     def of(cls, comparison: Comparison) -> Surface:
-        sampler, reference = (
-            comparison.measurement.sampler._replace(pose=comparison.measurement.fitted_pose),
-            comparison.reference,
-        )
+        """Sample the top face, find its spots, and classify them with the edge network."""
+        measurement, reference = comparison.measurement, comparison.reference
+        sampler = measurement.sampler._replace(pose=measurement.fitted_pose)
         positions = sampler.pose.map_points(reference.probes.positions)
-        greys = sampler.image.intensities(positions, width=reference.probes.step)
-        for other, position in comparison.occluders:
-            greys[other.body(position.unmap_points(positions)) > SURROUND] = np.nan
-        spots, cells = spots_on(
-            reference, greys, MIN_GREYS if sampler.pools else FAINT_SHARE * abs(sampler.background - sampler.material)
-        )
+        intensities = sampler.image.intensities(positions, width=reference.probes.step)
+        for occluder in comparison.occluders:
+            intensities[occluder.reference.mask_levels(occluder.pose.unmap_points(positions)) > MARGIN_LEVEL] = np.nan
+        min_contrast = MIN_SPOT_GREYS if sampler.has_context else MIN_SPOT_CONTRAST_SHARE * abs(sampler.contrast)
+        spots, cells = spots_on(reference, intensities, min_contrast)
         if not len(spots):
-            return cls(sampler, reference, greys, spots, cells, np.zeros(0))
-        if not sampler.pools:
-            sampler = EdgeMeasurement.of(sampler, comparison.measurement.sampled).sampler
-        opened = sampler.predict(circles(reference, spots, cells, sampler.architecture.rays)).is_hole
-        probabilities = opened[:, 1].reshape(-1, sampler.architecture.rays).mean(axis=1)
-        return cls(sampler, reference, greys, spots, cells, probabilities)
+            return cls(sampler, reference, intensities, spots, cells, np.zeros(0))
+        if not sampler.has_context:
+            sampler = EdgeMeasurement.of(sampler, measurement.sampled).sampler
+        is_hole = sampler.predict(circles(reference, spots, cells, sampler.architecture.rays)).is_hole
+        probabilities = is_hole[:, 1].reshape(-1, sampler.architecture.rays).mean(axis=1)
+        return cls(sampler, reference, intensities, spots, cells, probabilities)
 
 
-def extra_holes(face: Surface) -> list[ModelDefect]:
-    found = [ModelDefect("extra_hole", place, size, size, size) for place, size in _open_spots(face)]
-    likely = np.flatnonzero(face.probabilities > HOLE_CHANCE)
-    # The largest first, for the corners of a large hole look like small ones.
-    for index in likely[np.lexsort((-face.probabilities[likely], -face.cells[likely]))]:
-        place, cell = complex(face.spots[index]), float(face.cells[index])
-        if not any(abs(place - defect.position) < defect.extent + 2 * cell for defect in found):
-            place, size = _measured(face, place, cell)
-            if _is_extra(face, place, size):
-                found.append(ModelDefect("extra_hole", place, size, size, size))
-    return found
+def find_extra_holes(surface: Surface) -> list[ModelDefect]:
+    """Return a defect for each hole in the top face that the model does not have."""
+    holes = [ModelDefect("extra_hole", centre, size, size, size) for centre, size in _background_regions(surface)]
+    likely = np.flatnonzero(surface.probabilities > MIN_HOLE_PROBABILITY)
+    # The largest come first, because the corners of a large hole look like small holes.
+    for index in likely[np.lexsort((-surface.probabilities[likely], -surface.cells[likely]))]:
+        spot = complex(surface.spots[index])
+        cell = float(surface.cells[index])
+        if not any(abs(spot - hole.position) < hole.extent + 2 * cell for hole in holes):
+            centre, size = _measure_spot(surface, spot, cell)
+            if _is_extra_hole(surface, centre, size):
+                holes.append(ModelDefect("extra_hole", centre, size, size, size))
+    return holes
 
 
-def _open_spots(face: Surface) -> Iterator[tuple[complex, float]]:
-    """The centres and sizes of spots that plainly show the ground within a sharp wall, whatever the network says."""
-    sampler, probes, cell = face.sampler, face.reference.probes, face.reference.cell
-    contrast = sampler.background - sampler.material
-    bare = np.abs(face.intensities - sampler.background) < OPEN_SHARE * abs(contrast)
-    if np.count_nonzero(bare) < MIN_OPEN_PROBES:
+def _background_regions(surface: Surface) -> Iterator[tuple[complex, float]]:
+    """Yield the centre and diameter of each extra hole that clearly shows the background within a sharp edge."""
+    sampler = surface.sampler
+    probes = surface.reference.probes
+    cell = surface.reference.cell
+    is_background = np.abs(surface.intensities - sampler.background) < BACKGROUND_CONTRAST_SHARE * abs(sampler.contrast)
+    if np.count_nonzero(is_background) < MIN_REGION_PROBES:
         return
-    if abs(contrast) < np.clip(
-        OPEN_OF_GRAIN * finite_median(np.abs(face.intensities[~bare] - sampler.material)), *OPEN_GREYS
-    ):
+    noise = finite_median(np.abs(surface.intensities[~is_background] - sampler.material))
+    if abs(sampler.contrast) < np.clip(MIN_CONTRAST_TO_NOISE * noise, *CONTRAST_THRESHOLD_RANGE_GREYS):
         return
-    marks = np.zeros(probes.grid.shape, np.uint8)
-    marks[probes.grid] = bare
-    _, _, regions, middles = cv2.connectedComponentsWithStats(marks)
-    areas = regions[1:, cv2.CC_STAT_AREA]
-    for index in np.argsort(-areas)[: min(MAX_OPEN, np.count_nonzero(areas >= MIN_OPEN_PROBES))].tolist():
-        place, rays = probes.corner + complex(*middles[index + 1]) * probes.step, np.arange(len(_RAYS))
-        reach = np.arange(int(np.hypot(*regions[index + 1, 2:4]) * probes.step / cell) + PAST_PROBES_CELLS)
-        for _ in range(2):  # once to find the middle, and again from there
-            bareness = (sampler.intensities(place + _RAYS[:, None] * cell * reach) - sampler.material) / contrast
-            ends = (bareness < 0.5).argmax(axis=1).clip(0, len(reach) - 1 - WALL_CELLS)
-            place += complex(np.mean(_RAYS * ends)) * 2 * cell
-        inner, outer = bareness[rays, (ends - 1 - WALL_CELLS).clip(0)], bareness[rays, ends + WALL_CELLS]
-        walled = (np.abs(inner - 1) < OPEN_SHARE) & (outer < WALL_SHARE)
-        last, past = bareness[rays, ends - 1], bareness[rays, ends]
-        size = 2 * float(np.mean(ends - np.nan_to_num((0.5 - past) / (last - past + 1e-9)).clip(0, 1))) * cell
-        if walled.mean() > WALLED_SHARE and 2 * ends.min() > DUST_CELLS and _is_extra(face, place, size):
-            yield place, size
+    mask = np.zeros(probes.grid.shape, np.uint8)
+    mask[probes.grid] = is_background
+    _, _, statistics, centroids = cv2.connectedComponentsWithStats(mask)
+    areas = statistics[1:, cv2.CC_STAT_AREA]
+    rays = np.arange(len(_RAY_DIRECTIONS))
+    for index in np.argsort(-areas)[: min(MAX_REGIONS, np.count_nonzero(areas >= MIN_REGION_PROBES))].tolist():
+        centre = probes.corner + complex(*centroids[index + 1]) * probes.step
+        diagonal = np.hypot(*statistics[index + 1, 2:4])
+        radii = np.arange(int(diagonal * probes.step / cell) + REGION_MARGIN_CELLS)
+        for _ in range(2):  # The first pass finds the centre, and the second measures from there.
+            intensities = sampler.intensities(centre + _RAY_DIRECTIONS[:, None] * cell * radii)
+            relative = (intensities - sampler.material) / sampler.contrast  # This is 0 on material, 1 on background.
+            ends = (relative < 0.5).argmax(axis=1).clip(0, len(radii) - 1 - EDGE_WIDTH_CELLS)
+            centre += complex(np.mean(_RAY_DIRECTIONS * ends)) * 2 * cell
+        inner = relative[rays, (ends - 1 - EDGE_WIDTH_CELLS).clip(0)]
+        outer = relative[rays, ends + EDGE_WIDTH_CELLS]
+        sharp = (np.abs(inner - 1) < BACKGROUND_CONTRAST_SHARE) & (outer < MATERIAL_CONTRAST_SHARE)
+        before, after = relative[rays, ends - 1], relative[rays, ends]
+        crossings = ends - np.nan_to_num((0.5 - after) / (before - after + 1e-9)).clip(0, 1)
+        diameter = 2 * float(np.mean(crossings)) * cell
+        enclosed = sharp.mean() > MIN_ENCLOSED_SHARE
+        if enclosed and 2 * ends.min() > MAX_DUST_CELLS and _is_extra_hole(surface, centre, diameter):
+            yield centre, diameter
 
 
-def _is_extra(face: Surface, place: complex, size: float) -> bool:
-    """Whether a hole is wider than dust, and is none of the model's own."""
-    reference, sampler, probes = face.reference, face.sampler, face.reference.probes
-    wide = size > DUST_CELLS * reference.cell
-    if size < min(SPECK_CELLS * reference.cell, SPECK_SHARE * reference.radius):
-        wide &= bool(
-            abs(sampler.intensities(np.array([place]))[0] - sampler.background)
-            < OPEN_SHARE * abs(sampler.material - sampler.background)
-        )
-    return wide and bool(np.abs(probes.positions - place).min() < probes.step + size / 4)
+def _is_extra_hole(surface: Surface, centre: complex, diameter: float) -> bool:
+    """Return whether a hole is larger than dust, and is none of the model's own."""
+    reference, sampler = surface.reference, surface.sampler
+    probes = reference.probes
+    large_enough = diameter > MAX_DUST_CELLS * reference.cell
+    if diameter < min(MAX_SPECK_CELLS * reference.cell, MAX_SPECK_RADIUS_SHARE * reference.radius):
+        intensity = sampler.intensities(np.array([centre]))[0]
+        large_enough &= bool(abs(intensity - sampler.background) < BACKGROUND_CONTRAST_SHARE * abs(sampler.contrast))
+    return large_enough and bool(np.abs(probes.positions - centre).min() < probes.step + diameter / 4)
 
 
-def _measured(face: Surface, place: complex, coarse: float) -> tuple[complex, float]:
-    """A spot's centre and diameter, or 0 for a large one that shows no ground or has no sharp edge, such as a glare."""
-    sampler, fine, radius = face.sampler, face.reference.cell, RADIUS_CELLS * coarse
+def _measure_spot(surface: Surface, centre: complex, spot_cell: float) -> tuple[complex, float]:
+    """Return a spot's centre and diameter.
+
+    The diameter is 0 for a large spot that shows no background or has no sharp edge, such as glare.
+    """
+    sampler = surface.sampler
+    outline_cell = surface.reference.cell
+    radius = RADIUS_CELLS * spot_cell
     for _ in range(2):
-        found = fit_opening(sampler, _circle(place, radius, coarse, fine))
-        if found.probability > CIRCLE_CHANCE and radius - found.shrinkage > coarse and abs(found.shift) < 2 * radius:
-            place, radius = place + found.shift, radius - found.shrinkage
-        if coarse == fine:
-            return place, 2 * radius
-    ring, zoom = _circle(place, radius, coarse, fine), coarse / fine
-    ends, strides = (
-        ring.positions + ring.steps * medians_and_spreads(sampler.predict(ring).offsets)[0],
-        ring.steps / zoom,
+        opening = fit_opening(sampler, _query_circle(centre, radius, spot_cell, outline_cell))
+        plausible = radius - opening.shrinkage > spot_cell and abs(opening.shift) < 2 * radius
+        if opening.probability > MIN_CIRCLE_PROBABILITY and plausible:
+            centre += opening.shift
+            radius -= opening.shrinkage
+        if spot_cell == outline_cell:
+            return centre, 2 * radius
+
+    # Locate the edge in the spot's coarse cells, and then again in the outline's finer ones.
+    coarse = _query_circle(centre, radius, spot_cell, outline_cell)
+    ratio = spot_cell / outline_cell
+    edge = coarse.positions + coarse.steps * medians_and_spreads(sampler.predict(coarse).offsets)[0]
+    steps = coarse.steps / ratio
+    fine = coarse._replace(
+        positions=edge, steps=steps, clearances=coarse.clearances * ratio, zooms=coarse.zooms / ratio
     )
-    close = ring._replace(positions=ends, steps=strides, clearances=ring.clearances * zoom, zooms=ring.zooms / zoom)
-    offsets, spreads = medians_and_spreads(sampler.predict(close).offsets)
-    sharp = (np.abs(offsets) < OUT_OF_RANGE_CELLS) & (spreads < CLEAR_SPREAD)
-    greys = sampler.intensities(place + (ends - place) * BARE_REACH)
-    bare = np.abs(greys - sampler.background) < BARE_SHARE * abs(sampler.material - sampler.background)
-    if zoom > SURE_ZOOM and (sharp.mean() < SHARP_SHARE or not bare.any()):
-        return place, 0.0
-    return place, 2 * float(np.abs(ends + strides * offsets * sharp - place).mean())
+    offsets, spreads = medians_and_spreads(sampler.predict(fine).offsets)
+    sharp = (np.abs(offsets) < OUT_OF_RANGE_CELLS) & (spreads < MAX_RELIABLE_SPREAD_CELLS)
+    interior = sampler.intensities(centre + (edge - centre) * INTERIOR_RADIUS_SHARE)
+    is_background = np.abs(interior - sampler.background) < INTERIOR_CONTRAST_SHARE * abs(sampler.contrast)
+    if ratio > MAX_TRUSTED_CELL_RATIO and (sharp.mean() < MIN_SHARP_SHARE or not is_background.any()):
+        return centre, 0.0
+    return centre, 2 * float(np.abs(edge + steps * offsets * sharp - centre).mean())
 
 
-def _circle(place: complex, radius: float, cell: float, fine: float) -> SamplePoints:
-    count = max(MIN_RAYS, math.ceil(2 * math.pi * radius / (cell * SAMPLE_PITCH)))
-    return SamplePoints.on_circles(np.array([place]), radius / cell, count, np.array([cell]), np.array([cell / fine]))
+def _query_circle(centre: complex, radius: float, cell: float, outline_cell: float) -> SamplePoints:
+    """Return query points on a circle, about one sample pitch apart. All lengths are in pixels."""
+    count = max(MIN_CIRCLE_POINTS, math.ceil(2 * math.pi * radius / (cell * SAMPLE_PITCH)))
+    cells = np.array([cell])
+    return SamplePoints.on_circles(np.array([centre]), radius / cell, count, cells, cells / outline_cell)

@@ -1,4 +1,4 @@
-"""A detection compared with its model: survey the edges, weigh the deviations, name the defects, read the gauges."""
+"""Inspecting a detection: measure its edges, find the deviations, classify the defects, and read the gauges."""
 
 from __future__ import annotations
 
@@ -18,17 +18,18 @@ from lineament.geometry.side_walls import SideWalls
 from lineament.geometry.similarity import Similarity
 from lineament.inspection.comparison import Comparison, Neighbour, compare
 from lineament.inspection.defects import find_defects
-from lineament.inspection.deviations import deviations
+from lineament.inspection.deviations import find_deviations
 from lineament.inspection.extra_holes import Surface
 from lineament.inspection.reference import Reference
 from lineament.records import Defect, Detection, GaugeReading, Inspection, Pose
-from lineament.runtime.arrays import ComplexArray, Floats, Grey, finite_median
+from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey, finite_median
 
-HARMLESS_EDGE, HARMLESS_SPOT = 0.03, 0.015  # chances of a defect. From there
-CERTAIN_CHANCE = 0.99  # up to this, a quick look leaves it in doubt,
-FRINGE_CELLS = 10.0  # unless a certain one is this near
-GAUGE_CELLS = 2.0  # from where the reader puts an edge, within which it is measured finely
-CLEAR_SHARE = 0.4  # of the typical gradient: a weaker edge is not gauged
+GOOD_EDGE_PROBABILITY = 0.03  # The quick network is enough for an edge with a lower probability of a defect.
+GOOD_SPOT_PROBABILITY = 0.015  # The quick network is enough for a spot with a lower probability of being a hole.
+CERTAIN_PROBABILITY = 0.99  # The quick network is also enough for a defect with a higher probability.
+DEFECT_FRINGE_CELLS = 10.0  # An uncertain point that lies this near to a certain defect belongs to it.
+GAUGE_SEARCH_CELLS = 2.0  # A gauge's edge is sought within this distance of where the network puts it.
+MIN_GAUGE_GRADIENT_SHARE = 0.4  # An edge with less than this share of the median gradient is not gauged.
 
 
 def inspect_all(
@@ -36,21 +37,22 @@ def inspect_all(
     detections: Sequence[Detection],
     reference_of: Callable[[str], Reference],
     plane: Plane | None = None,
-    sides_of: Callable[[Detection], SideWalls | None] = lambda _: None,
+    walls_of: Callable[[Detection], SideWalls | None] = lambda _: None,
 ) -> tuple[Detection, ...]:
-    """The detections, with `inspection` filled in for each whose reference has a tolerance or gauges."""
+    """Return the detections, with `inspection` filled in for each whose reference has a tolerance or gauges."""
     parts = [(reference_of(detection.model), detection.pose) for detection in detections]
     centres = np.array([reference.centre_at(pose) for reference, pose in parts])
     radii = np.array([reference.radius * pose.scale for reference, pose in parts])
 
-    def inspected(index: int, detection: Detection) -> Detection:
-        if not parts[index][0].inspected:
+    def with_inspection(index: int, detection: Detection) -> Detection:
+        reference, pose = parts[index]
+        if not reference.inspected:
             return detection
         near = np.flatnonzero(np.abs(centres - centres[index]) < radii + radii[index]).tolist()
         others = [parts[other] for other in near if other != index]
-        return replace(detection, inspection=inspect(frame, *parts[index], others, plane, sides_of(detection)))
+        return replace(detection, inspection=inspect(frame, reference, pose, others, plane, walls_of(detection)))
 
-    return tuple(map(inspected, range(len(parts)), detections))
+    return tuple(map(with_inspection, range(len(parts)), detections))
 
 
 def inspect(
@@ -59,88 +61,94 @@ def inspect(
     pose: Pose,
     others: Sequence[tuple[Reference, Pose]] = (),
     plane: Plane | None = None,
-    sides: SideWalls | None = None,
+    walls: SideWalls | None = None,
 ) -> Inspection:
-    """Inspect the part at a pose among others that are near. Poses are in the plane; `frame` is the raw one."""
-    neighbours = [Neighbour(other, Similarity.of(position)) for other, position in others]
-    seen, face = _looked_at(ImageSampler(frame, plane), reference, Similarity.of(pose), neighbours, sides)
-    strays = deviations(seen)
-    flaws = find_defects(seen, strays, face) if reference.tolerance else []
-    readings = _readings(seen) if reference.gauges else ()
-    deviation = max(
-        [float(np.abs(strays.offsets).max()) * seen.measurement.sampled.cell, *(defect.deviation for defect in flaws)]
-    )
-    unseen = max(
-        float(np.count_nonzero(each) / max(len(each), 1)) for each in (strays.unseen, np.isnan(face.intensities))
-    )
+    """Inspect the part at a pose, among others that are near. Poses are in the plane, and `frame` is the raw one."""
+    image = ImageSampler(frame, plane)
+    neighbours = [Neighbour(other, Similarity.of(other_pose)) for other, other_pose in others]
+    comparison, surface = _measure_part(image, reference, Similarity.of(pose), neighbours, walls)
+    deviations = find_deviations(comparison)
+    model_defects = find_defects(comparison, deviations, surface) if reference.tolerance else []
+    readings = _read_gauges(comparison) if reference.gauges else ()
+    edge_deviation = float(np.abs(deviations.offsets).max()) * comparison.measurement.sampled.cell
+    deviation = float(max([edge_deviation, *(defect.deviation for defect in model_defects)]))
+    unseen = max(_true_share(deviations.unseen), _true_share(np.isnan(surface.intensities)))
 
     def millimetres(pixels: float) -> float | None:
         return pixels / reference.px_per_mm if reference.px_per_mm else None
 
-    positions = map(
-        seen.measurement.sampler.image.frame_position,
-        face.sampler.pose.map_points(np.array([defect.position for defect in flaws], complex)),
-    )
-    defects = tuple(
-        Defect(
-            defect.kind,
-            place.real,
-            place.imag,
-            float(defect.size),
-            float(defect.extent),
-            millimetres(float(defect.size)),
-        )
-        for defect, place in zip(flaws, positions, strict=True)
-    )
+    positions = surface.sampler.pose.map_points(np.array([defect.position for defect in model_defects], complex))
+    defects = []
+    for defect, position in zip(model_defects, map(image.frame_position, positions), strict=True):
+        size = float(defect.size)
+        defects.append(Defect(defect.kind, position.real, position.imag, size, float(defect.extent), millimetres(size)))
     passed = not defects and not unseen and all(reading.passed for reading in readings)
-    return Inspection(passed, float(deviation), unseen, defects, readings, millimetres(float(deviation)))
+    return Inspection(passed, deviation, unseen, tuple(defects), readings, millimetres(deviation))
 
 
-def _looked_at(
-    view: ImageSampler, reference: Reference, pose: Similarity, neighbours: Sequence[Neighbour], sides: SideWalls | None
+def _true_share(flags: Flags) -> float:
+    """Return the share of the flags that are set, or 0 when there are none."""
+    return float(np.count_nonzero(flags) / max(len(flags), 1))
+
+
+def _measure_part(
+    image: ImageSampler,
+    reference: Reference,
+    pose: Similarity,
+    neighbours: Sequence[Neighbour],
+    walls: SideWalls | None,
 ) -> tuple[Comparison, Surface]:
-    """A quick look settles most parts. What it leaves in doubt gets a thorough one, in a better pose."""
-    rough, sampled = reference.sampled_outlines[0], reference.sampled_outlines[-1]
-    measurement = EdgeMeasurement.of(EdgeSampler.at(view, pose, QUICK, rough), sampled, hasty=True)
-    seen = compare(measurement, reference, neighbours, sides)
-    against, positions = seen.defect_probabilities.sum(axis=0), seen.measurement.sampled.samples.positions
-    can_name = bool(measurement.sampler.pools) or not against.any()  # measuring a defect takes the network
-    if can_name and seen.measurement.is_aligned and _is_settled(positions, against, HARMLESS_EDGE, sampled.cell):
-        face = Surface.of(seen)
-        if _is_settled(face.spots, face.probabilities, HARMLESS_SPOT, sampled.cell):
-            return seen, face
-    if not sides:
-        widest = (
-            measurement
-            if measurement.is_aligned or rough is sampled
-            else EdgeMeasurement.of(measurement.sampler, rough)
-        )
-        pose = measurement.fitted_pose if measurement.is_aligned else widest.consensus_pose()
-    measurement = EdgeMeasurement.of(EdgeSampler.at(view, pose, THOROUGH, sampled), sampled)
-    seen = compare(measurement if sides else measurement.realigned(), reference, neighbours, sides)
-    return seen, Surface.of(seen)
+    """Measure the outline and top face. If the quick network leaves doubt, use the thorough one at a better pose."""
+    coarse, fine = reference.sampled_outlines[0], reference.sampled_outlines[-1]
+    measurement = EdgeMeasurement.of(EdgeSampler.at(image, pose, QUICK, coarse), fine, try_step_edges=True)
+    comparison = compare(measurement, reference, neighbours, walls)
+    probabilities = comparison.defect_probabilities.sum(axis=0)
+    positions = comparison.measurement.sampled.samples.positions
+    can_classify = measurement.sampler.has_context or not probabilities.any()  # Measuring a defect takes the network.
+    if (
+        can_classify
+        and comparison.measurement.is_aligned
+        and _is_conclusive(positions, probabilities, GOOD_EDGE_PROBABILITY, fine.cell)
+    ):
+        surface = Surface.of(comparison)
+        if _is_conclusive(surface.spots, surface.probabilities, GOOD_SPOT_PROBABILITY, fine.cell):
+            return comparison, surface
+    if not walls:  # With side walls, the pose must stay that of the top face.
+        if measurement.is_aligned:
+            pose = measurement.fitted_pose
+        elif coarse is fine:
+            pose = measurement.consensus_pose()
+        else:
+            pose = EdgeMeasurement.of(measurement.sampler, coarse).consensus_pose()
+    measurement = EdgeMeasurement.of(EdgeSampler.at(image, pose, THOROUGH, fine), fine)
+    comparison = compare(measurement if walls else measurement.realigned(), reference, neighbours, walls)
+    return comparison, Surface.of(comparison)
 
 
-def _is_settled(positions: ComplexArray, probabilities: Floats, harmless: float, cell: float) -> bool:
-    """Whether every doubt is only the fringe of a certain defect."""
-    if probabilities.max(initial=0) < harmless:
+def _is_conclusive(positions: ComplexArray, probabilities: Floats, good_threshold: float, cell: float) -> bool:
+    """Return whether every point is clearly good, certainly defective, or at the fringe of a certain defect."""
+    if probabilities.max(initial=0) < good_threshold:
         return True
-    certain = probabilities > CERTAIN_CHANCE
-    doubts = positions[(probabilities > harmless) & ~certain]
-    return bool((nearest_points(doubts, positions[certain])[1] < FRINGE_CELLS * cell).all())
+    certain = probabilities > CERTAIN_PROBABILITY
+    uncertain = (probabilities > good_threshold) & ~certain
+    return bool((nearest_points(positions[uncertain], positions[certain])[1] < DEFECT_FRINGE_CELLS * cell).all())
 
 
-def _readings(seen: Comparison) -> tuple[GaugeReading, ...]:
-    """The reader says which step of grey is the edge, and that step is then measured at full resolution."""
-    outline, readings, measurement = seen.reference.outline, seen.reference.sample_indices, seen.measurement
-    sampled, sampler, scale = measurement.sampled, measurement.sampler, abs(measurement.sampler.pose.rotation)
+def _read_gauges(comparison: Comparison) -> tuple[GaugeReading, ...]:
+    """Read every gauge. The network chooses the intensity step, which is then located at full resolution."""
+    reference, measurement = comparison.reference, comparison.measurement
+    sampled, sampler = measurement.sampled, measurement.sampler
+    outline = reference.outline
+    scale = abs(sampler.pose.rotation)
     normals = sampler.pose.map_directions(outline.normals) / scale
-    lifts = ((sampled.samples.positions - sampled.outline.positions) / sampled.samples.steps).real + measurement.offsets
-    offsets, reach = lifts[readings] * (sampled.cell * scale), GAUGE_CELLS * sampled.cell
+    # Sample points that were moved to the lower edge of a side wall lie this many cells outside the outline.
+    wall_widths = ((sampled.samples.positions - sampled.outline.positions) / sampled.samples.steps).real
+    offsets_px = (wall_widths + measurement.offsets)[reference.sample_indices] * (sampled.cell * scale)
+    positions = sampler.pose.map_points(outline.positions) + normals * offsets_px
     sign = 1.0 if sampler.background > sampler.material else -1.0
-    edges = sampler.image.edges(sampler.pose.map_points(outline.positions) + normals * offsets, normals, reach, sign)
-    edges["offset"] += offsets
-    clear = (seen.clear & (np.abs(measurement.offsets) < OUT_OF_RANGE_CELLS))[readings]
-    clear &= edges["strength"] > CLEAR_SHARE * finite_median(edges["strength"][clear])
-    scaled = outline._replace(positions=outline.positions * scale)
-    return tuple(gauge.read(scaled, edges, clear) for gauge in seen.reference.gauges)
+    edges = sampler.image.edges(positions, normals, GAUGE_SEARCH_CELLS * sampled.cell, sign)
+    edges["offset"] += offsets_px
+    usable = (comparison.reliable & (np.abs(measurement.offsets) < OUT_OF_RANGE_CELLS))[reference.sample_indices]
+    usable &= edges["strength"] > MIN_GAUGE_GRADIENT_SHARE * finite_median(edges["strength"][usable])
+    scaled_outline = outline._replace(positions=outline.positions * scale)
+    return tuple(gauge.read(scaled_outline, edges, usable) for gauge in reference.gauges)

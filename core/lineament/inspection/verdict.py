@@ -1,4 +1,4 @@
-"""Whether a frame holds exactly the expected parts, all of them good."""
+"""Deciding whether a frame holds exactly the expected parts, all of them good."""
 
 from __future__ import annotations
 
@@ -8,22 +8,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from lineament.errors import LineamentError
 from lineament.records import Detection, Result, Verdict
 
-WHOLLY_VISIBLE = 0.9  # of the outline of a part that is not inspected: shadows and reflections take the rest
+# A part that is not inspected counts as fully visible from this share of its outline. Shadows and glare take the rest.
+MIN_VISIBLE_SHARE = 0.9
+MAX_COUNT_DIGITS = 9  # An expected count with more digits is refused.
 
 
 def parse_expected(texts: Iterable[str]) -> dict[str, int]:
-    """Counts from texts of the form `MODEL` (one) or `MODEL=COUNT`. Those of one model add up."""
+    """Return the counts from texts of the form `MODEL=COUNT`, or `MODEL` for one. Counts for the same model add up."""
     expected: dict[str, int] = {}
     for text in texts:
         name, count = (each.strip() for each in (text.rsplit("=", 1) if "=" in text else (text, "1")))
-        if not name or not count.isdecimal() or len(count) > 9:
+        if not name or not count.isdecimal() or len(count) > MAX_COUNT_DIGITS:
             raise LineamentError(f"an expected part reads MODEL or MODEL=COUNT, not {text!r}")
         expected[name] = expected.get(name, 0) + int(count)
     return expected
 
 
 def verdict_of(result: Result, expected: Mapping[str, int]) -> Verdict:
-    """Each reason begins with one of: incomplete, missing, extra, unknown, ambiguous, unseen, defective, gauge."""
+    """Pass or fail a frame's result against the expected count of each model.
+
+    Each reason begins with one of: incomplete, missing, extra, unknown, ambiguous, unseen, defective, gauge.
+    """
     reasons = [] if result.complete else ["incomplete: the search was cut short"]
     found = Counter(detection.model for detection in result.detections)
     for name in sorted({*expected, *found}):
@@ -32,15 +37,17 @@ def verdict_of(result: Result, expected: Mapping[str, int]) -> Verdict:
     for x, y, width, height in (unknown.box for unknown in result.unknown):
         reasons.append(f"unknown: an object at {x + width // 2},{y + height // 2}")
     for detection in result.detections:
-        reasons += _faults(detection)
+        reasons += _failure_reasons(detection)
     return Verdict(not reasons, tuple(reasons))
 
 
-def _faults(detection: Detection) -> Iterator[str]:
-    part, inspection = f"{detection.model} at {detection.x:.0f},{detection.y:.0f}", detection.inspection
+def _failure_reasons(detection: Detection) -> Iterator[str]:
+    """Yield each reason for which one detection fails its frame."""
+    part = f"{detection.model} at {detection.x:.0f},{detection.y:.0f}"
+    inspection = detection.inspection
     if detection.ambiguous:
         yield f"ambiguous: {part}"
-    unseen = inspection.unseen > 0 if inspection else detection.visible < WHOLLY_VISIBLE
+    unseen = inspection.unseen > 0 if inspection else detection.visible < MIN_VISIBLE_SHARE
     if unseen:
         yield f"unseen: some of {part}"
     if inspection:

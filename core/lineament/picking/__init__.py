@@ -1,4 +1,5 @@
-"""Where to grip a part, whether the gripper has room, and which part to take first.
+"""Deciding where to grip a part, whether the gripper has clearance, and which part to pick first.
 
-`points` and `order` are plain Python. `room` reads the frame, and `grips` chooses among a symmetric part's picks.
+`picker` runs the steps for one frame. `grips` lists the equivalent picks of a symmetric part, and `placed_part` and
+`clearance` test them against the other parts and the image. `order` sorts the detections, and is plain Python.
 """

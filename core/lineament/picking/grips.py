@@ -1,4 +1,4 @@
-"""A pick point on a model, and the equal places that symmetry gives it on a part. Points are x + iy."""
+"""A model's pick points, and the equivalent poses that symmetry gives them on a part. Points are x + iy."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from lineament.model.pick_points import PickPoint
 from lineament.records import Point
 from lineament.runtime.arrays import ComplexArray
 
-FOOTPRINT_STEP_PX = 2.0  # between the places at which room is tested,
-MAX_STEPS = 48  # unless a side would need more than these
-ROUND_TURNS = 24  # tried on a round part
+FOOTPRINT_STEP_PX = 2.0  # A gripper's footprint is tested for obstacles at points with this spacing.
+MAX_FOOTPRINT_STEPS = 48  # The spacing grows so that no side of a footprint has more steps than this.
+ROUND_PART_ROTATIONS = 24  # A pick point on a round part is tried at this many rotations.
 
 
 class Grip(NamedTuple):
@@ -26,26 +26,30 @@ class Grip(NamedTuple):
 
     name: str
     position: complex
-    heading: complex
-    footprint: ComplexArray  # places all over it, measured from the pick point along its heading
-    reversible: bool
+    heading: complex  # This unit vector is the direction of the gripper.
+    footprint: ComplexArray  # These points fill the gripper's area. They are relative to the position and heading.
+    reversible: bool  # This is true when the gripper may also be rotated by half a turn.
 
     @classmethod
     def of(cls, pick: PickPoint, locate: Callable[[Point], complex], px_per_mm: float | None) -> Grip:
+        """Convert a pick point to pixels. `locate` maps its position to pixels from the model's origin."""
         sizes = np.multiply(pick.sizes, px_per_unit(pick.unit, px_per_mm, "a gripper")).tolist()
         heading = cmath.rect(1, -math.radians(pick.angle))
         return cls(pick.name, locate(pick.at) if pick.at else 0j, heading, _footprint(pick, sizes), pick.reversible)
 
-    def choices(
+    def equivalent_poses(
         self, pose: Similarity, centre: complex, symmetry: int, wrist: complex
     ) -> list[tuple[complex, complex]]:
-        """Its equal places and headings on a part that turns about `centre`, the nearest to `wrist` first."""
+        """Return the positions and headings that a part's symmetry about `centre` allows, nearest to `wrist` first."""
         position, heading = pose.map_directions(np.array([self.position, self.heading])).tolist()
-        heading, count = heading / abs(heading), symmetry or ROUND_TURNS
-        turns = [cmath.rect(1, math.tau * k / count) * (1 if symmetry else wrist / heading) for k in range(count)]
-        ways = (heading, -heading) if self.reversible else (heading,)
-        choices = [(centre + (position + pose.shift - centre) * turn, way * turn) for way in ways for turn in turns]
-        return sorted(choices, key=lambda choice: round(abs(choice[1] - wrist), 9))
+        heading /= abs(heading)
+        offset = position + pose.shift - centre
+        count = symmetry or ROUND_PART_ROTATIONS
+        first_rotation = 1 if symmetry else wrist / heading  # A round part can be gripped at the wrist's own angle.
+        rotations = [cmath.rect(1, math.tau * k / count) * first_rotation for k in range(count)]
+        headings = (heading, -heading) if self.reversible else (heading,)
+        poses = [(centre + offset * rotation, each * rotation) for each in headings for rotation in rotations]
+        return sorted(poses, key=lambda candidate: round(abs(candidate[1] - wrist), 9))
 
 
 class PartGeometry(NamedTuple):
@@ -53,25 +57,27 @@ class PartGeometry(NamedTuple):
 
     reference: Reference
     grips: tuple[Grip, ...]
-    magnification: float  # of its top, which is nearer to the camera than the work plane
+    magnification: float  # The top face looks this many times larger than it would on the work plane.
 
 
 def _footprint(pick: PickPoint, sizes: list[float]) -> ComplexArray:
+    """Return points that fill a gripper's area, given its sizes in pixels. Without a gripper there is one point."""
     match pick.gripper:
         case "cup":
-            square = _box(sizes[0], sizes[0])
+            square = _rectangle_points(sizes[0], sizes[0])
             return np.asarray(square / np.maximum(np.abs(square) * 2 / sizes[0], 1))
         case "box":
-            return _box(*sizes)
+            return _rectangle_points(*sizes)
         case "jaws":
-            jaw = _box(*sizes[1:]) + (sizes[0] + sizes[1]) / 2
+            jaw = _rectangle_points(*sizes[1:]) + (sizes[0] + sizes[1]) / 2
             return np.append(jaw, -jaw)
     return np.zeros(1, complex)
 
 
-def _box(length: float, width: float) -> ComplexArray:
+def _rectangle_points(length: float, width: float) -> ComplexArray:
+    """Return a grid of points that fills a rectangle around the origin."""
     x, y = (
-        np.linspace(-side / 2, side / 2, min(math.ceil(side / FOOTPRINT_STEP_PX), MAX_STEPS) + 1)
+        np.linspace(-side / 2, side / 2, min(math.ceil(side / FOOTPRINT_STEP_PX), MAX_FOOTPRINT_STEPS) + 1)
         for side in (length, width)
     )
     return np.asarray((x + 1j * y[:, None]).ravel())

@@ -1,4 +1,4 @@
-"""The pick points of one frame's parts."""
+"""Choosing the picks of one frame's parts."""
 
 from __future__ import annotations
 
@@ -21,10 +21,13 @@ from lineament.runtime.arrays import ComplexArray, Grey
 
 
 class Picker:
+    """Adds picks and the `on_top` flag to the detections of one frame."""
+
     def __init__(self, image: Grey, plane: Plane, optics: Optics, unknown: Sequence[Unknown], job: Job) -> None:
-        self._view, self._rectifier = ImageSampler(image, plane), optics.rectifier
-        self._boxes = np.array([each.box for each in unknown]).T[..., None]
-        self._all = job.order == "pick"
+        self._image = ImageSampler(image, plane)
+        self._rectifier = optics.rectifier
+        self._unknown_boxes = np.array([each.box for each in unknown]).T[..., None]
+        self._pick_order = job.order == "pick"  # That order needs `on_top` even for parts without pick points.
         self._wrist = heading_of(job.wrist_deg)
         if self._rectifier:
             step = self._rectifier.plane_step(self._wrist.conjugate())
@@ -32,44 +35,49 @@ class Picker:
 
     def with_picks(
         self,
-        parts: Sequence[Detection],
-        workpiece_of: Callable[[str], PartGeometry],
+        detections: Sequence[Detection],
+        geometry_of: Callable[[str], PartGeometry],
         centre_of: Callable[[Detection], complex],
     ) -> tuple[Detection, ...]:
-        """The parts, whose poses are in the plane, with `on_top` and their picks, which are in the raw frame."""
+        """Return the detections with `on_top` and `picks`. Their poses are in the plane, and picks in the raw frame."""
         foot = self._rectifier.foot if self._rectifier else 0j
-        pieces = [workpiece_of(part.model) for part in parts]
-        lying = [
-            PlacedPart(self._view, part, piece.reference, SideWalls(foot, piece.magnification))
-            for part, piece in zip(parts, pieces, strict=True)
+        geometries = [geometry_of(detection.model) for detection in detections]
+        placed_parts = [
+            PlacedPart(self._image, detection, geometry.reference, SideWalls(foot, geometry.magnification))
+            for detection, geometry in zip(detections, geometries, strict=True)
         ]
-        crowd = PlacedParts(lying)
+        all_parts = PlacedParts(placed_parts)
 
-        def described(own: PlacedPart, piece: PartGeometry) -> Detection:
-            if not piece.grips and not self._all:
-                return own.part
-            room = Clearance(own, crowd)
-            picks = tuple(self._pick(grip, room, centre_of(own.part)) for grip in piece.grips)
-            return replace(own.part, on_top=room.on_top, picks=picks or None)
+        def add_picks(placed: PlacedPart, geometry: PartGeometry) -> Detection:
+            if not geometry.grips and not self._pick_order:
+                return placed.detection
+            clearance = Clearance(placed, all_parts)
+            picks = tuple(self._best_pick(grip, clearance, centre_of(placed.detection)) for grip in geometry.grips)
+            return replace(placed.detection, on_top=clearance.on_top, picks=picks or None)
 
-        return tuple(map(described, lying, pieces))
+        return tuple(map(add_picks, placed_parts, geometries))
 
-    def _pick(self, grip: Grip, room: Clearance, centre: complex) -> Pick:
-        """Of the equal places that have room, the one with the smallest turn of the wrist."""
-        own = room.own
-        choices = grip.choices(own.pose, centre, own.part.symmetry, self._wrist)
-        footprints = (place + heading * grip.footprint for place, heading in choices)
-        free = next((k for k, each in enumerate(footprints) if room.is_free(each) and self._clear(each)), None)
-        (place, heading), world = choices[free or 0], None
+    def _best_pick(self, grip: Grip, clearance: Clearance, centre: complex) -> Pick:
+        """Return the free equivalent pick that rotates the wrist least. If none is free, return the nearest one."""
+        placed = clearance.placed
+        poses = grip.equivalent_poses(placed.pose, centre, placed.detection.symmetry, self._wrist)
+        for position, heading in poses:
+            footprint = position + heading * grip.footprint
+            free = clearance.is_free(footprint) and self._avoids_unknown_objects(footprint)
+            if free:
+                break
+        else:
+            position, heading = poses[0]
+        world = None
         if self._rectifier:
-            world = in_world(self._rectifier, place, heading, own.walls.magnification)
-            place, heading = in_frame(self._rectifier.plane, place, heading)
-        return Pick(grip.name, place.real, place.imag, angle_of(heading), free is not None, world)
+            world = in_world(self._rectifier, position, heading, placed.walls.magnification)
+            position, heading = in_frame(self._rectifier.plane, position, heading)
+        return Pick(grip.name, position.real, position.imag, angle_of(heading), free, world)
 
-    def _clear(self, footprint: ComplexArray) -> bool:
-        """Of the boxes of unknown objects."""
-        if not self._boxes.size:
+    def _avoids_unknown_objects(self, footprint: ComplexArray) -> bool:
+        """Return whether a footprint lies outside the bounding box of every unknown object."""
+        if not self._unknown_boxes.size:
             return True
         raw = self._rectifier.to_frame(footprint) if self._rectifier else footprint
-        x, y, width, height = self._boxes
+        x, y, width, height = self._unknown_boxes
         return not ((x <= raw.real) & (raw.real <= x + width) & (y <= raw.imag) & (raw.imag <= y + height)).any()

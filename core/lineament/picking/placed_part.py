@@ -1,4 +1,4 @@
-"""A found part in its frame: its body, its side walls and the ground around it. Points are x + iy, in the plane."""
+"""A detected part in its frame: its mask, side walls and background. Points are x + iy, in the plane."""
 
 from __future__ import annotations
 
@@ -9,63 +9,71 @@ import numpy as np
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.side_walls import SideWalls
 from lineament.geometry.similarity import Similarity
-from lineament.inspection.reference import SURROUND, Reference
+from lineament.inspection.reference import MARGIN_LEVEL, Reference
 from lineament.records import Detection
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, finite_median
 
-RIM_POINTS = 200
-SIDE_PX = 2.0  # from an edge to where its two sides are read
-BACKGROUND_PX = 6.0  # from an edge to where the ground is read
-MIN_STEP_GREY = 10.0  # across an edge that shows; noise and grain make less
-MIN_POINTS = 3  # that make an overlap or an obstacle
-SHOWN_SHARE, BURIED_SHARE = 0.7, 0.4  # of an outline within another part: above, it lies on that; below, under it
-OBSTACLE_SHARE = 0.4  # of the part's contrast: ground that differs more holds something. A shadow differs less.
+MAX_OUTLINE_POINTS = 200  # A longer outline is subsampled.
+EDGE_SIDE_PX = 2.0  # The two sides of an edge are sampled this far from it.
+BACKGROUND_DISTANCE_PX = 6.0  # The background is sampled this far outside the outline.
+MIN_EDGE_GREYS = 10.0  # A visible edge has a larger intensity step. Noise and surface texture make less.
+MIN_OVERLAP_POINTS = 3  # An overlap or an obstacle needs at least this many points.
+MIN_UPPER_VISIBLE_SHARE = 0.7  # The upper of two parts shows at least this share of its outline within the other.
+MAX_LOWER_VISIBLE_SHARE = 0.4  # The lower of two parts shows at most this share of its outline within the other.
+OBSTACLE_CONTRAST_SHARE = 0.4  # An obstacle has over this share of the part's contrast. A shadow has less.
 
 
 class PlacedPart:
-    """A found part in its frame."""
+    """A model's reference, placed at a detection's pose in a frame."""
 
-    def __init__(self, view: ImageSampler, part: Detection, reference: Reference, walls: SideWalls) -> None:
-        self.image, self.part, self.reference, self.pose = view, part, reference, Similarity.of(part.pose)
+    def __init__(self, image: ImageSampler, detection: Detection, reference: Reference, walls: SideWalls) -> None:
+        self.image = image
+        self.detection = detection
+        self.reference = reference
         self.walls = walls
-        self.centre = reference.centre_at(part.pose)
-        self.radius = reference.radius * part.scale
-        self.extent = self.radius + walls.max_width(self.centre, self.radius)  # with its walls
+        self.pose = Similarity.of(detection.pose)
+        self.centre = reference.centre_at(detection.pose)
+        self.radius = reference.radius * detection.scale
+        self.radius_with_walls = self.radius + walls.max_width(self.centre, self.radius)
 
     @cached_property
     def outline(self) -> tuple[ComplexArray, ComplexArray]:
-        """Points of its outline, and their outward normals."""
+        """Return points of the part's outline, and their outward normals."""
         outline = self.reference.outline
-        stride = 1 + len(outline.positions) // RIM_POINTS
+        stride = 1 + len(outline.positions) // MAX_OUTLINE_POINTS
         return self.pose.map_points(outline.positions[::stride]), self.pose.map_directions(outline.normals[::stride])
 
-    def body(self, positions: ComplexArray) -> Floats:
-        return self.reference.body(self.pose.unmap_points(positions))
+    def mask_levels(self, positions: ComplexArray) -> Floats:
+        """Return the reference's mask at points of the plane."""
+        return self.reference.mask_levels(self.pose.unmap_points(positions))
 
-    def shown_on(self, other: PlacedPart) -> float | None:
-        """The share that shows of its outline within another part; None when none lies within."""
+    def visible_share_within(self, other: PlacedPart) -> float | None:
+        """Return the share of the outline within another part that shows as an edge, or None without an overlap."""
         positions, normals = self.outline
-        sides = positions + normals * np.array([[-SIDE_PX], [SIDE_PX]])
-        within = (other.body(sides) > SURROUND).all(axis=0)
-        if np.count_nonzero(within) < MIN_POINTS:
+        sides = positions + normals * np.array([[-EDGE_SIDE_PX], [EDGE_SIDE_PX]])
+        within = (other.mask_levels(sides) > MARGIN_LEVEL).all(axis=0)
+        if np.count_nonzero(within) < MIN_OVERLAP_POINTS:
             return None
         inner, outer = self.image.intensities(sides[:, within])
-        return float(np.mean(np.abs(outer - inner) > MIN_STEP_GREY))
+        return float(np.mean(np.abs(outer - inner) > MIN_EDGE_GREYS))
 
     def lies_under(self, other: PlacedPart) -> bool:
-        """Also when the picture cannot tell, as with two silhouettes."""
-        own, theirs = self.shown_on(other), other.shown_on(self)
-        return (own is not None and own < SHOWN_SHARE) or (theirs is not None and theirs > BURIED_SHARE)
+        """Return whether another part may lie on this one. Two overlapping silhouettes each lie under the other."""
+        own_share = self.visible_share_within(other)
+        other_share = other.visible_share_within(self)
+        own_is_hidden = own_share is not None and own_share < MIN_UPPER_VISIBLE_SHARE
+        other_is_visible = other_share is not None and other_share > MAX_LOWER_VISIBLE_SHARE
+        return own_is_hidden or other_is_visible
 
-    def covers(self, positions: ComplexArray) -> Flags:
-        """Where its top or its side walls are seen, or their blur."""
-        return self.walls.covers(lambda top: self.body(top) >= SURROUND, positions)
+    def occludes(self, positions: ComplexArray) -> Flags:
+        """Return whether the part's top face, its side walls or their blur are seen at each position."""
+        return self.walls.covers(lambda top: self.mask_levels(top) >= MARGIN_LEVEL, positions)
 
     @cached_property
     def background(self) -> tuple[float, float]:
-        """The usual grey around it, and how far from that the ground may stray."""
+        """Return the median intensity around the part, and how much empty background may differ from it."""
         positions, normals = self.outline
-        around = positions + BACKGROUND_PX * normals
-        background = finite_median(self.image.intensities(around[~self.covers(around)]))
-        contrast = abs(finite_median(self.image.intensities(positions - SIDE_PX * normals)) - background)
-        return background, max(OBSTACLE_SHARE * contrast, MIN_STEP_GREY)
+        around = positions + BACKGROUND_DISTANCE_PX * normals
+        background = finite_median(self.image.intensities(around[~self.occludes(around)]))
+        contrast = abs(finite_median(self.image.intensities(positions - EDGE_SIDE_PX * normals)) - background)
+        return background, max(OBSTACLE_CONTRAST_SHARE * contrast, MIN_EDGE_GREYS)
