@@ -37,7 +37,7 @@ GAUGES = {
 }
 
 
-def drawn(polygon=PLATE, tolerance=2, gauges=()):
+def drawn_reference(polygon=PLATE, tolerance=2, gauges=()):
     return Reference.from_shape(shape_of(polygon), 1.0, tolerance and Tolerance(tolerance), parse_gauges(gauges))
 
 
@@ -84,14 +84,14 @@ def test_a_defect_of_one_and_a_half_tolerances_is_named_and_placed(kind, taught)
     ids=range(10),
 )
 @pytest.mark.parametrize("look", [Look(), Look(ground=40, part=200)])
-def test_sizes(polygon, kind, size, look):
-    inspection = inspect(frame(polygon, look=look), drawn(), POSE)
+def test_a_defects_size_is_measured(polygon, kind, size, look):
+    inspection = inspect(frame(polygon, look=look), drawn_reference(), POSE)
     assert [(defect.kind, defect.size) for defect in inspection.defects] == [(kind, pytest.approx(size, abs=0.5))]
 
 
 @pytest.mark.parametrize("angle", range(0, 360, 40))
-def test_wall_and_shadow_on_a_bright_ground_are_no_material_and_hide_no_defect(angle):
-    pose, reference = Pose(140, 140, angle), drawn(tolerance=3)
+def test_wall_and_shadow_on_a_bright_background_are_no_material_and_hide_no_defect(angle):
+    pose, reference = Pose(140, 140, angle), drawn_reference(tolerance=3)
     assert inspect(front_lit(PLATE, pose, seed=angle), reference, pose).passed
     for polygon, kind in [
         (PLATE - shapely.box(-20, -60, 0, -45.5), "missing_material"),
@@ -102,22 +102,22 @@ def test_wall_and_shadow_on_a_bright_ground_are_no_material_and_hide_no_defect(a
 
 
 def test_a_part_that_passes_reports_no_deviation_beyond_the_tolerance():
-    inspection = trial(100276, "extra_hole", taught="picture")[0]  # glare beside the outline
+    inspection = trial(100276, "extra_hole", taught="picture")[0]  # This has glare beside the outline.
     assert inspection.deviation <= 2 or inspection.defects
 
 
 def test_a_neighbouring_hole_does_not_stand_in_for_a_missing_one():
     twins = PLATE - affinity.translate(PIN, 0, 17)
-    assert kinds(inspect(frame(twins | PIN.buffer(1)), drawn(twins), POSE)) == ["missing_hole"]
+    assert kinds(inspect(frame(twins | PIN.buffer(1)), drawn_reference(twins), POSE)) == ["missing_hole"]
 
 
 def test_a_deviation_within_the_tolerance_passes_and_is_measured():
-    inspection = inspect(frame(PLATE - shapely.box(-20, -60, 0, -48.5)), drawn(), POSE)
+    inspection = inspect(frame(PLATE - shapely.box(-20, -60, 0, -48.5)), drawn_reference(), POSE)
     assert inspection.passed
     assert inspection.deviation == pytest.approx(1.5, abs=0.15)
 
 
-STRAYING = {
+DEVIATIONS = {
     "notch": lambda depth: PLATE - shapely.box(-20, -60, -5, depth - 50),
     "lump": lambda depth: PLATE | affinity.scale(shapely.Point(0, -50).buffer(1), 8, depth),
     "step": lambda depth: PLATE | shapely.box(-60, -50 - depth, 30, -40),
@@ -128,23 +128,23 @@ STRAYING = {
 
 
 @pytest.mark.parametrize("tolerance", [1, 2, 4, 8])
-@pytest.mark.parametrize("name", STRAYING)
-def test_plain_edges_are_held_closely_to_the_tolerance(name, tolerance):
-    reference = drawn(tolerance=tolerance)
+@pytest.mark.parametrize("name", DEVIATIONS)
+def test_step_edges_are_held_closely_to_the_tolerance(name, tolerance):
+    reference = drawn_reference(tolerance=tolerance)
     for seed, look in enumerate([Look(), Look(ground=40, part=200)] * 2):
         pose = Pose(140.2, 139.7, 20 + 85 * seed)
         depths = tolerance + max(0.2 * tolerance, 0.3) * np.array([-1, 1])
-        within, beyond = (frame(STRAYING[name](depth), pose, look, seed=seed) for depth in depths)
+        within, beyond = (frame(DEVIATIONS[name](depth), pose, look, seed=seed) for depth in depths)
         assert inspect(within, reference, pose).passed
         assert inspect(beyond, reference, pose).defects
 
 
 @pytest.mark.parametrize("depth", [5, 5.6, 6.2, 6.8])
 @pytest.mark.parametrize("name", ["bored", "side", "notch"])
-def test_an_edge_that_strays_within_a_wide_tolerance_is_no_extra_hole(name, depth):
+def test_an_edge_that_deviates_within_a_wide_tolerance_is_no_extra_hole(name, depth):
     for angle in range(0, 360, 70):
         pose = Pose(140, 140, angle)
-        assert inspect(frame(STRAYING[name](depth), pose, seed=angle), drawn(tolerance=8), pose).passed
+        assert inspect(frame(DEVIATIONS[name](depth), pose, seed=angle), drawn_reference(tolerance=8), pose).passed
 
 
 @pytest.mark.parametrize("tolerance", [1, 2, 4])
@@ -152,20 +152,23 @@ def test_an_arm_that_is_slightly_bent_fails(tolerance):
     holes = shapely.MultiPoint([(-90, 0), (-30, 0)]).buffer(8)
     bar = shapely.segmentize(shapely.box(-120, -25, 120, 25) - holes, 3)
     bent = shapely.transform(bar, lambda at: at + np.outer((at[:, 0] - 20).clip(0), (0, 1.6 * tolerance / 100)))
-    assert set(kinds(inspect(frame(bent), drawn(bar, tolerance), POSE))) == {"extra_material", "missing_material"}
+    assert set(kinds(inspect(frame(bent), drawn_reference(bar, tolerance), POSE))) == {
+        "extra_material",
+        "missing_material",
+    }
 
 
 @pytest.mark.parametrize("tolerance", [3, 5, 8])
 def test_a_corner_that_is_cut_off_fails(tolerance):
     cut = shapely.Point(-80, -50).buffer(1.5 * math.sqrt(2) * tolerance, 1)
-    assert kinds(inspect(frame(PLATE - cut), drawn(tolerance=tolerance), POSE)) == ["missing_material"]
+    assert kinds(inspect(frame(PLATE - cut), drawn_reference(tolerance=tolerance), POSE)) == ["missing_material"]
 
 
 @pytest.mark.parametrize(("tolerance", "more"), [(1, 1.5), (2, 3), (2, 5), (2, 9), (2, 14), (4, 6), (4, 12), (4, 20)])
 @pytest.mark.parametrize("half_width", [10, 50])
 @pytest.mark.parametrize("longer", [False, True])
 def test_a_blank_that_is_too_long_or_wide_is_not_taken_for_one_with_a_wall(tolerance, more, half_width, longer):
-    reference = drawn(shapely.box(-80, -half_width, 80, half_width), tolerance)
+    reference = drawn_reference(shapely.box(-80, -half_width, 80, half_width), tolerance)
     for back, look in ((0, CLEAN), (more / 2, CLEAN), (0, Look()), (more / 2, Look(ground=40, part=200))):
         x, y = longer, not longer
         large = shapely.box(
@@ -180,7 +183,7 @@ def test_a_plate_that_is_too_long_fails_whatever_its_holes(more, radius):
     holes = shapely.MultiPoint([(-50, -10), (0, 12), (45, 0)]).buffer(radius)
     nominal, long = (shapely.box(-80, -30, end, 30) - holes for end in (80, 80 + more))
     for look in (CLEAN, Look(), Look(ground=40, part=200)):
-        assert set(kinds(inspect(frame(long, look=look), drawn(nominal), POSE))) == {"extra_material"}
+        assert set(kinds(inspect(frame(long, look=look), drawn_reference(nominal), POSE))) == {"extra_material"}
 
 
 @pytest.mark.parametrize("less", [3, 6, 10, 20, 40])
@@ -188,35 +191,35 @@ def test_a_plate_that_is_too_long_fails_whatever_its_holes(more, radius):
 @pytest.mark.parametrize("look", [CLEAN, Look(), Look(ground=40, part=200)])
 def test_a_blank_that_is_too_short_fails(less, half_width, look):
     whole, short = (shapely.box(-80, -half_width, end, half_width) for end in (80, 80 - less))
-    assert "missing_material" in kinds(inspect(frame(short, look=look), drawn(whole), POSE))
+    assert "missing_material" in kinds(inspect(frame(short, look=look), drawn_reference(whole), POSE))
 
 
 @pytest.mark.parametrize("tolerance", [2, 5, 8])
-def test_holes_that_stray_within_the_tolerance_pass(tolerance):
+def test_holes_that_deviate_within_the_tolerance_pass(tolerance):
     slack = 0.75 * tolerance
     for polygon in (BODY - BORE - WINDOW - affinity.translate(PIN, 0, slack), PLATE - BORE.buffer(slack)):
-        assert inspect(frame(polygon), drawn(tolerance=tolerance), POSE).passed
+        assert inspect(frame(polygon), drawn_reference(tolerance=tolerance), POSE).passed
 
 
 @pytest.mark.parametrize("tolerance", [2, 5, 8])
 def test_a_wide_tolerance_forgives_no_missing_or_extra_hole(tolerance):
-    spoilt = [(PLATE | PIN.buffer(1), "missing_hole"), (PLATE - shapely.Point(0, -38).buffer(7), "extra_hole")]
-    for polygon, kind in spoilt:
-        assert kinds(inspect(frame(polygon), drawn(tolerance=tolerance), POSE)) == [kind]
+    defective = [(PLATE | PIN.buffer(1), "missing_hole"), (PLATE - shapely.Point(0, -38).buffer(7), "extra_hole")]
+    for polygon, kind in defective:
+        assert kinds(inspect(frame(polygon), drawn_reference(tolerance=tolerance), POSE)) == [kind]
 
 
 @pytest.mark.parametrize("tolerance", [1, 2, 4])
 def test_neither_the_fitted_scale_nor_a_split_difference_hides_a_part_that_is_too_long(tolerance):
     bar, extra = shapely.box(-100, -15, 100, 15), 1.5 * tolerance
     image = frame(affinity.scale(bar, 1 + extra / 200, 1))
-    inspection = inspect(image, drawn(bar, tolerance), Pose(POSE.x, POSE.y, POSE.angle, 1 + extra / 200))
+    inspection = inspect(image, drawn_reference(bar, tolerance), Pose(POSE.x, POSE.y, POSE.angle, 1 + extra / 200))
     assert kinds(inspection) == ["extra_material"]
     assert inspection.deviation == pytest.approx(extra, abs=0.3)
 
 
-def test_a_lost_end_does_not_pull_the_rest():
+def test_a_missing_end_does_not_bias_the_pose_fit():
     inspection = inspect(
-        frame(PLATE - shapely.box(75, -60, 90, 60)), drawn(), Pose(POSE.x - 2, POSE.y + 1, 31.5, 0.985)
+        frame(PLATE - shapely.box(75, -60, 90, 60)), drawn_reference(), Pose(POSE.x - 2, POSE.y + 1, 31.5, 0.985)
     )
     assert kinds(inspection) == ["missing_material"]
     assert inspection.deviation == pytest.approx(5, abs=0.3)
@@ -225,40 +228,40 @@ def test_a_lost_end_does_not_pull_the_rest():
 @pytest.mark.parametrize("x", [-300, 20, 70, 215])
 def test_what_is_outside_the_frame_is_not_seen(x):
     pose = Pose(x, 140)
-    inspection = inspect(frame(pose=pose), drawn(), pose)
+    inspection = inspect(frame(pose=pose), drawn_reference(), pose)
     assert (inspection.passed, inspection.defects) == (False, ())
     assert inspection.unseen > 0.05
 
 
 @pytest.mark.parametrize("place", [(70, 0), (-45, -10), (15, -25)])
-@pytest.mark.parametrize("tone", [70, 130])
-def test_what_another_part_covers_is_not_seen(place, tone):
+@pytest.mark.parametrize("intensity", [70, 130])
+def test_what_another_part_occludes_is_not_seen(place, intensity):
     lid, pose = shapely.Point(0, 0).buffer(19), Pose(*POSE.place(place))
-    image = frame(others=[Placed(Part("lid", lid), pose, tone)])
-    inspection = inspect(image, drawn(), POSE, [(drawn(lid, None), pose)])
+    image = frame(others=[Placed(Part("lid", lid), pose, intensity)])
+    inspection = inspect(image, drawn_reference(), POSE, [(drawn_reference(lid, None), pose)])
     assert (inspection.passed, inspection.defects) == (False, ())
     assert inspection.unseen > 0
 
 
 def test_the_part_on_top_and_a_close_neighbour_pass():
     lid = shapely.box(-20, -20, 20, 20)
-    for place, tone in [((70, 0), 130), ((104, -20), 70)]:
+    for place, intensity in [((70, 0), 130), ((104, -20), 70)]:
         pose = Pose(*POSE.place(place), POSE.angle)
-        image = frame(others=[Placed(Part("lid", lid), pose, tone)], look=Look(shadow=0))
-        assert inspect(image, drawn(lid), pose, [(drawn(), POSE)]).passed
+        image = frame(others=[Placed(Part("lid", lid), pose, intensity)], look=Look(shadow=0))
+        assert inspect(image, drawn_reference(lid), pose, [(drawn_reference(), POSE)]).passed
 
 
-def test_a_stranger_on_the_outline_never_passes():
-    for tone in (20, 70, 130, 250):
-        stranger = Placed(Part("lid", shapely.Point(0, 0).buffer(25)), Pose(*POSE.place((80, -10))), tone)
-        found = inspect(frame(others=[stranger]), drawn(), POSE)
-        assert not found.passed, tone
-        assert found.unseen > 0 or tone == 70  # in the part's own tone it is more of the part
+def test_an_unknown_object_on_the_outline_never_passes():
+    for intensity in (20, 70, 130, 250):
+        unknown = Placed(Part("lid", shapely.Point(0, 0).buffer(25)), Pose(*POSE.place((80, -10))), intensity)
+        found = inspect(frame(others=[unknown]), drawn_reference(), POSE)
+        assert not found.passed, intensity
+        assert found.unseen > 0 or intensity == 70  # With the part's own intensity, it looks like extra material.
 
 
 @pytest.mark.parametrize("look", [CLEAN, Look(blur_px=0), Look(), Look(ground=40, part=200, blur_px=1.2)])
 def test_gauges_read_to_a_twentieth_of_a_pixel(look):
-    reference, rng = drawn(gauges=GAUGES), np.random.default_rng(0)
+    reference, rng = drawn_reference(gauges=GAUGES), np.random.default_rng(0)
     errors = []
     for seed, angle in enumerate([0, 90, *rng.uniform(-180, 180, 10)]):
         pose = Pose(*rng.uniform(139, 141, 2), angle, flipped=bool(seed % 2))
@@ -267,11 +270,11 @@ def test_gauges_read_to_a_twentieth_of_a_pixel(look):
         errors.append([reading.value for reading in inspection.gauges] - np.array(list(GAUGES.values())))
     *lengths, angle = np.sqrt(np.mean(np.square(errors), axis=0))
     assert max(lengths) < 0.05
-    assert math.radians(angle) * 30 < 0.06  # over the chamfer's length
+    assert math.radians(angle) * 30 < 0.06  # This is the error over the chamfer's length.
 
 
 def test_a_gauge_fails_out_of_limits_or_out_of_sight():
-    reference = drawn(tolerance=None, gauges=["bore=diameter hole@-45,-10 30+-0.2"])
+    reference = drawn_reference(tolerance=None, gauges=["bore=diameter hole@-45,-10 30+-0.2"])
     wide = inspect(frame(PLATE - BORE.buffer(0.25, quad_segs=64)), reference, POSE)
     assert (wide.passed, wide.defects, wide.gauges[0].value) == (False, (), pytest.approx(30.5, abs=0.06))
     assert inspect(frame(PLATE | BORE.buffer(1)), reference, POSE).gauges[0].value is None
@@ -289,10 +292,10 @@ def test_a_gauge_fails_out_of_limits_or_out_of_sight():
 )
 def test_a_gauge_that_does_not_fit_the_model_is_refused(gauge, message):
     with pytest.raises(LineamentError, match=f"gauge 'a'.*{message}"):
-        drawn(gauges=[gauge])
+        drawn_reference(gauges=[gauge])
 
 
-def test_millimetres():
+def test_tolerances_and_gauges_may_be_in_millimetres():
     small = shape_of(affinity.scale(PLATE, 0.25, 0.25, origin=(0, 0)))
     gauges = parse_gauges(["bore=diameter hole@-11,-2 7.5+-0.05mm"])
     reference = Reference.from_shape(small, 4.0, Tolerance.parse("0.5mm"), gauges)
@@ -306,7 +309,7 @@ def test_millimetres():
 def test_a_picture_with_a_region_an_origin_a_mask_and_gauges():
     whole = frame(pose=Pose(140, 140))
     mask = np.full((130, 200), 255, np.uint8)
-    mask[25:65, 125:165] = 0  # over the pin's hole
+    mask[25:65, 125:165] = 0  # This masks the pin's hole.
     gauges = parse_gauges(["bore=diameter hole@95,130 30+-0.15", "length=distance edge@60,140 edge@220,140 160+-0.15"])
     reference = Reference.from_picture(
         whole[75:205, 40:240],
@@ -332,12 +335,12 @@ def test_a_picture_without_an_outline_cannot_be_inspected(shape):
 
 def test_a_blank_or_tiny_frame_does_not_pass():
     for shape in [(2, 2), SIZE]:
-        assert not inspect(np.full(shape, 128, np.uint8), drawn(), POSE).passed
+        assert not inspect(np.full(shape, 128, np.uint8), drawn_reference(), POSE).passed
 
 
-def test_under_a_tilted_camera_the_plane_is_measured_and_the_frame_is_pointed_at():
+def test_under_a_tilted_camera_the_plane_is_measured_and_defects_are_placed_in_the_frame():
     tilt = np.array([[1.05, 0.08, -10], [0.02, 0.9, 12], [3e-4, 1e-4, 1]])
-    plane, reference = tilted_plane(SIZE, tilt), drawn(gauges=list(GAUGES)[2:3])
+    plane, reference = tilted_plane(SIZE, tilt), drawn_reference(gauges=list(GAUGES)[2:3])
     good, bad = (
         cv2.warpPerspective(frame(each), tilt, SIZE, borderValue=190) for each in (PLATE, PLATE | WINDOW.buffer(1))
     )
@@ -356,7 +359,7 @@ def test_a_part_from_a_drawing_is_found_and_then_failed(look, flipped):
     pose = Pose(POSE.x, POSE.y, POSE.angle, flipped=flipped)
     for polygon, expected in [(PLATE, []), (PLATE | BORE.buffer(1), ["missing_hole"])]:
         image = frame(polygon, pose, look)
-        [part] = inspect_all(image, Recogniser([model]).find(image).detections, lambda name: drawn())
+        [part] = inspect_all(image, Recogniser([model]).find(image).detections, lambda name: drawn_reference())
         assert (part.x, part.y, part.angle) == pytest.approx((pose.x, pose.y, pose.angle), abs=0.15)
         assert (part.inspection.passed, kinds(part.inspection)) == (not expected, expected)
 
@@ -367,7 +370,7 @@ def test_glare_hides_no_extra_hole(seed):
 
 
 @pytest.mark.parametrize("wall_px", [3, 5, 8])
-def test_an_extra_hole_hard_by_a_corner_fails(wall_px):
+def test_an_extra_hole_close_to_a_corner_fails(wall_px):
     blank = (shapely.box(-100, -70, 100, 70) - shapely.Point(-40, 0).buffer(15)).buffer(-12).buffer(12)
     good = Part("blank", blank)
     reference = Reference.from_picture(teach_picture(good), Tolerance(3))
@@ -380,12 +383,16 @@ def test_an_extra_hole_hard_by_a_corner_fails(wall_px):
 
 
 @pytest.mark.parametrize("look", [CLEAN, Look(shadow=0), Look(ground=40, part=200)])
-def test_stark_edges_need_no_network_but_a_spot_among_them_does(look, monkeypatch):
-    asked = []
+def test_strong_step_edges_need_no_network_but_a_spot_among_them_does(look, monkeypatch):
+    networks_run = []
     monkeypatch.setattr(
-        sampler, "predict", lambda design, *rest: asked.append(design.name) or prediction.predict(design, *rest)
+        sampler,
+        "predict",
+        lambda architecture, *rest: networks_run.append(architecture.name) or prediction.predict(architecture, *rest),
     )
-    assert inspect(frame(look=look), drawn(), POSE).passed
-    assert not asked
-    assert kinds(inspect(frame(PLATE - shapely.Point(10, -25).buffer(3), look=look), drawn(), POSE)) == ["extra_hole"]
-    assert asked[0] == "quick"
+    assert inspect(frame(look=look), drawn_reference(), POSE).passed
+    assert not networks_run
+    assert kinds(inspect(frame(PLATE - shapely.Point(10, -25).buffer(3), look=look), drawn_reference(), POSE)) == [
+        "extra_hole"
+    ]
+    assert networks_run[0] == "quick"

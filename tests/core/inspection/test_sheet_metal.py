@@ -17,17 +17,19 @@ from lineament_tools.studies.inspection_plain import shape_of
 from lineament_tools.studies.inspection_sheet_metal import KINDS, case, part
 
 
-def inspected(one, slip=0j):
-    """From the true pose, or from one that has slipped by some millimetres, as onto a shadow."""
-    origin, right = (complex(*one.photo.place(x, 0)) for x in (0, 1))
-    at = origin + slip * one.px_per_mm
-    pose = Pose(at.real, at.imag, -np.angle(right - origin, deg=True), abs(right - origin) / one.px_per_mm)
-    tolerance = Tolerance(one.tolerance, "mm")
-    return inspect(one.photo.image, Reference.from_shape(shape_of(part(one.index)), one.px_per_mm, tolerance), pose)
+def inspect_case(scene, pose_error_mm=0j):
+    """Inspect a case from its true pose plus an error in millimetres, as when the search lands on a shadow."""
+    origin, right = (complex(*scene.photo.place(x, 0)) for x in (0, 1))
+    at = origin + pose_error_mm * scene.px_per_mm
+    pose = Pose(at.real, at.imag, -np.angle(right - origin, deg=True), abs(right - origin) / scene.px_per_mm)
+    tolerance = Tolerance(scene.tolerance, "mm")
+    return inspect(
+        scene.photo.image, Reference.from_shape(shape_of(part(scene.index)), scene.px_per_mm, tolerance), pose
+    )
 
 
 def test_good_parts_pass_in_every_look():
-    failed = [seed for seed in range(4 * len(LOOKS)) if not inspected(case(seed), 1.5 * 1j ** (seed / 3)).passed]
+    failed = [seed for seed in range(4 * len(LOOKS)) if not inspect_case(case(seed), 1.5 * 1j ** (seed / 3)).passed]
     assert len(failed) <= 1, failed
 
 
@@ -35,40 +37,40 @@ def test_good_parts_pass_in_every_look():
 def test_defects_are_caught_named_and_placed_in_every_look(kind):
     named = 0
     for seed in range(len(LOOKS)):
-        inspection = inspected(one := case(seed, kind))
+        inspection = inspect_case(scene := case(seed, kind))
         assert not inspection.passed, seed
-        named += any(each.kind == kind and math.dist(one.defect, (each.x, each.y)) < 8 for each in inspection.defects)
+        named += any(each.kind == kind and math.dist(scene.defect, (each.x, each.y)) < 8 for each in inspection.defects)
     assert named >= len(LOOKS) - 2
 
 
 @pytest.mark.parametrize(("across", "tight"), [(900, False), (500, True)])
 def test_large_parts_with_a_wide_or_a_tight_tolerance(across, tight):
     look = "galvanised", "mat"
-    assert inspected(case(0, None, across, tight, look), 1.5).passed
+    assert inspect_case(case(0, None, across, tight, look), 1.5).passed
     for kind in ("missing_material", "extra_hole"):
-        assert [each.kind for each in inspected(case(0, kind, across, tight, look), 1.5).defects] == [kind]
+        assert [each.kind for each in inspect_case(case(0, kind, across, tight, look), 1.5).defects] == [kind]
 
 
 PLATE = shapely.box(-80, -50, 80, 50) - shapely.Point(-45, -10).buffer(15) - shapely.box(40, 10, 65, 35)
 
 
-def flat(polygon, shadow=(0, 0), tone=110):
-    """On a ground of 200, with a hard shadow in the very tone of the face."""
-    sweep = [affinity.translate(polygon, *(140 + share * np.array(shadow))) for share in np.linspace(0, 1, 8)]
-    image = 200 + (tone - 200) * coverage(shapely.union_all(sweep), (0, 0), (280, 280))
+def inspect_uniform(polygon, shadow=(0, 0), intensity=110):
+    """Inspect a uniform part on a background of 200, with a hard shadow of the same intensity as its top face."""
+    copies = [affinity.translate(polygon, *(140 + share * np.array(shadow))) for share in np.linspace(0, 1, 8)]
+    image = 200 + (intensity - 200) * coverage(shapely.union_all(copies), (0, 0), (280, 280))
     image = image + np.random.default_rng(0).normal(0, 1.5, image.shape)
     reference = Reference.from_shape(shape_of(PLATE), 1.0, Tolerance(2.5))
     return inspect(image.astype(np.uint8), reference, Pose(140, 140))
 
 
 @pytest.mark.parametrize("shadow", [(4, 3), (-5, 1), (0, -4)])
-def test_a_shadow_in_the_faces_tone_is_no_material_but_a_longer_side_is(shadow):
-    assert flat(PLATE, shadow).passed
-    assert not flat(PLATE | shapely.box(-10, -55, 10, 55), shadow).passed
-    assert not flat(PLATE | affinity.translate(PLATE.envelope, *shadow) - PLATE.envelope).passed
+def test_a_shadow_with_the_top_faces_intensity_is_no_material_but_a_longer_side_is(shadow):
+    assert inspect_uniform(PLATE, shadow).passed
+    assert not inspect_uniform(PLATE | shapely.box(-10, -55, 10, 55), shadow).passed
+    assert not inspect_uniform(PLATE | affinity.translate(PLATE.envelope, *shadow) - PLATE.envelope).passed
 
 
-@pytest.mark.parametrize("tone", [30, 110, 250])
+@pytest.mark.parametrize("intensity", [30, 110, 250])
 @pytest.mark.parametrize(
     "hole",
     [
@@ -81,17 +83,17 @@ def test_a_shadow_in_the_faces_tone_is_no_material_but_a_longer_side_is(shadow):
     ],
     ids=["small", "square", "slit", "window", "triangle", "large"],
 )
-def test_extra_holes_of_any_shape(hole, tone):
-    defects = flat(PLATE - hole, tone=tone).defects
+def test_extra_holes_of_any_shape(hole, intensity):
+    defects = inspect_uniform(PLATE - hole, intensity=intensity).defects
     assert {each.kind for each in defects} == {"extra_hole"}
     assert all(hole.distance(shapely.Point(each.x - 140, each.y - 140)) < 3 for each in defects)
 
 
 @pytest.mark.parametrize("hole", [shapely.Point(30, 0).buffer(150), shapely.box(-250, -160, 200, 170)])
-@pytest.mark.parametrize("ground", [20, 160])
-def test_an_extra_window_in_a_large_part_with_a_tight_tolerance(hole, ground):
+@pytest.mark.parametrize("background", [20, 160])
+def test_an_extra_window_in_a_large_part_with_a_tight_tolerance(hole, background):
     sheet = shapely.box(-300, -220, 300, 220)
-    image = ground + (110 - ground) * coverage(affinity.translate(sheet - hole, 350, 250), (0, 0), (700, 500))
+    image = background + (110 - background) * coverage(affinity.translate(sheet - hole, 350, 250), (0, 0), (700, 500))
     image = (image + np.random.default_rng(0).normal(0, 1.5, image.shape)).astype(np.uint8)
     (defect,) = inspect(image, Reference.from_shape(shape_of(sheet), 1.0, Tolerance(2)), Pose(350, 250)).defects
     assert defect.kind == "extra_hole"
@@ -100,11 +102,15 @@ def test_an_extra_window_in_a_large_part_with_a_tight_tolerance(hole, ground):
 
 @pytest.mark.parametrize("depth", [4, 12])
 def test_a_narrow_cut_is_no_dust(depth):
-    (defect,) = flat(PLATE - shapely.box(0, -60, 6, depth - 50)).defects
+    (defect,) = inspect_uniform(PLATE - shapely.box(0, -60, 6, depth - 50)).defects
     assert (defect.kind, defect.size) == ("missing_material", pytest.approx(depth, abs=1))
-    assert "missing_material" in [each.kind for each in flat(PLATE - shapely.box(0, -60, 6, 3 * depth - 50)).defects]
+    assert "missing_material" in [
+        each.kind for each in inspect_uniform(PLATE - shapely.box(0, -60, 6, 3 * depth - 50)).defects
+    ]
 
 
-@pytest.mark.parametrize("tone", [30, 110])
-def test_a_notch_in_a_holes_edge_is_no_wrong_hole(tone):
-    assert [each.kind for each in flat(PLATE - shapely.box(-50, 0, -40, 10), tone=tone).defects] == ["missing_material"]
+@pytest.mark.parametrize("intensity", [30, 110])
+def test_a_notch_in_a_holes_edge_is_no_wrong_hole(intensity):
+    assert [
+        each.kind for each in inspect_uniform(PLATE - shapely.box(-50, 0, -40, 10), intensity=intensity).defects
+    ] == ["missing_material"]

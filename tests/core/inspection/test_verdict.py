@@ -10,25 +10,25 @@ GOOD = Detection("plate", 10, 20, 0, 1, False, 0.9, 1, 1.0)
 HOLE = Defect("missing_hole", 1, 2, 8, 8)
 
 
-def one(**changes):
+def result_with(**changes):
     return Result((replace(GOOD, **changes),))
 
 
 @pytest.mark.parametrize(
     ("result", "reasons"),
     [
-        (one(), []),
-        (one(visible=0.8, inspection=Inspection(True, 0.2, 0)), []),
+        (result_with(), []),
+        (result_with(visible=0.8, inspection=Inspection(True, 0.2, 0)), []),
         (Result(), ["missing"]),
         (Result((GOOD, GOOD)), ["extra"]),
-        (one(model="bolt"), ["extra", "missing"]),
-        (replace(one(), unknown=(Unknown((0, 0, 9, 9)),)), ["unknown"]),
-        (replace(one(), complete=False), ["incomplete"]),
-        (one(ambiguous=True), ["ambiguous"]),
-        (one(visible=0.7), ["unseen"]),
-        (one(inspection=Inspection(False, 0.2, 0.01)), ["unseen"]),
-        (one(inspection=Inspection(False, 4, 0, (HOLE,))), ["defective"]),
-        (one(inspection=Inspection(False, 0.2, 0, (), (GaugeReading("bore", None, "mm", False),))), ["gauge"]),
+        (result_with(model="bolt"), ["extra", "missing"]),
+        (replace(result_with(), unknown=(Unknown((0, 0, 9, 9)),)), ["unknown"]),
+        (replace(result_with(), complete=False), ["incomplete"]),
+        (result_with(ambiguous=True), ["ambiguous"]),
+        (result_with(visible=0.7), ["unseen"]),
+        (result_with(inspection=Inspection(False, 0.2, 0.01)), ["unseen"]),
+        (result_with(inspection=Inspection(False, 4, 0, (HOLE,))), ["defective"]),
+        (result_with(inspection=Inspection(False, 0.2, 0, (), (GaugeReading("bore", None, "mm", False),))), ["gauge"]),
     ],
 )
 def test_what_fails_a_frame(result, reasons):

@@ -8,7 +8,8 @@ from lineament_tools.simulation import Part, Placed
 from lineament_tools.simulation.robot_cell import write_dxf
 
 PLATE = Part("plate", shapely.box(-70, -40, 70, 40) - shapely.box(40, -40, 70, -15) - shapely.Point(-40, 10).buffer(12))
-NUT, STRANGER = simulation.nut(90), Part("stranger", shapely.box(-7, -5, 7, 5))
+NUT = simulation.nut(90)
+UNKNOWN = Part("unknown", shapely.box(-7, -5, 7, 5))
 
 
 @pytest.fixture(scope="module")
@@ -22,12 +23,12 @@ def library(tmp_path_factory):
     return library
 
 
-def found(library, *placed, **options):
+def find_parts(library, *placed, **options):
     result = library.find(simulation.photograph(placed, (400, 300)), **options)
     return {part.model: part for part in result.detections}
 
 
-def free(part):
+def free_picks(part):
     return {pick.name for pick in part.picks if pick.free}
 
 
@@ -53,46 +54,52 @@ def test_a_wrong_pick_point_is_refused(text):
         PickPoint.parse(text)
 
 
-def test_a_lone_part_has_room_despite_its_shadow(library):
+def test_a_lone_part_has_clearance_despite_its_shadow(library):
     pose = Pose(200, 150, 30)
-    plate = found(library, Placed(PLATE, pose))["plate"]
+    plate = find_parts(library, Placed(PLATE, pose))["plate"]
     cup, sides = plate.picks
     assert (cup.x, cup.y, cup.angle, sides.angle) == pytest.approx((*pose.place((30, 10)), 30, 120), abs=0.1)
     assert cup.free and sides.free and plate.on_top and pickable(plate)
 
 
-@pytest.mark.parametrize("other", [Placed(NUT, Pose(200, 240)), Placed(STRANGER, Pose(200, 202))], ids=["known", "not"])
+@pytest.mark.parametrize(
+    "other", [Placed(NUT, Pose(200, 240)), Placed(UNKNOWN, Pose(200, 202))], ids=["known", "unknown"]
+)
 def test_anything_beside_the_part_blocks_the_jaws(library, other):
-    plate = found(library, Placed(PLATE, Pose(200, 150)), other)["plate"]
+    plate = find_parts(library, Placed(PLATE, Pose(200, 150)), other)["plate"]
     assert plate.on_top
-    assert free(plate) == {"cup"}
+    assert free_picks(plate) == {"cup"}
 
 
 def test_the_frames_border_blocks_the_jaws(library):
-    assert free(found(library, Placed(PLATE, Pose(200, 48)))["plate"]) == {"cup"}
+    assert free_picks(find_parts(library, Placed(PLATE, Pose(200, 48)))["plate"]) == {"cup"}
 
 
-def test_the_upper_part_comes_first_and_covers_the_cup(library):
+def test_the_upper_part_comes_first_and_occludes_the_cup(library):
     pile = Placed(PLATE, Pose(160, 130)), Placed(NUT, Pose(222, 178, 10), tone=120)
-    parts = found(library, *pile, order="pick")
+    parts = find_parts(library, *pile, order="pick")
     assert [(name, part.on_top) for name, part in parts.items()] == [("nut", True), ("plate", False)]
-    assert "cup" not in free(parts["plate"])
+    assert "cup" not in free_picks(parts["plate"])
     assert not pickable(parts["plate"])
-    assert list(found(library, *pile, order="pick", max_detections=1)) == ["nut"]
+    assert list(find_parts(library, *pile, order="pick", max_detections=1)) == ["nut"]
 
 
 def test_of_two_silhouettes_that_overlap_neither_is_on_top(library):
-    parts = found(library, Placed(PLATE, Pose(160, 130)), Placed(NUT, Pose(262, 150)))
+    parts = find_parts(library, Placed(PLATE, Pose(160, 130)), Placed(NUT, Pose(262, 150)))
     assert [part.on_top for part in parts.values()] == [False, False]
 
 
-@pytest.mark.parametrize(("angle", "wrist", "turn"), [(10, 0, -20), (50, 0, 20), (10, 170, 160), (10, -90, -80)])
-def test_symmetry_gives_the_smallest_turn_of_the_wrist(library, angle, wrist, turn):
-    (pick,) = found(library, Placed(NUT, Pose(200, 150, angle)), wrist_deg=wrist)["nut"].picks
-    assert (pick.x, pick.y, pick.angle) == pytest.approx((*Pose(200, 150, turn).place((32, 0)), turn), abs=0.15)
+@pytest.mark.parametrize(
+    ("angle", "wrist", "expected_angle"), [(10, 0, -20), (50, 0, 20), (10, 170, 160), (10, -90, -80)]
+)
+def test_symmetry_gives_the_smallest_rotation_of_the_wrist(library, angle, wrist, expected_angle):
+    (pick,) = find_parts(library, Placed(NUT, Pose(200, 150, angle)), wrist_deg=wrist)["nut"].picks
+    assert (pick.x, pick.y, pick.angle) == pytest.approx(
+        (*Pose(200, 150, expected_angle).place((32, 0)), expected_angle), abs=0.15
+    )
 
 
-def test_an_equal_pick_with_room_beats_a_smaller_turn(library):
-    obstacle = Placed(STRANGER, Pose(*Pose(200, 150, -20).place((62, 0))))
-    (pick,) = found(library, Placed(NUT, Pose(200, 150, 10)), obstacle)["nut"].picks
+def test_a_free_equivalent_pick_beats_a_smaller_rotation(library):
+    obstacle = Placed(UNKNOWN, Pose(*Pose(200, 150, -20).place((62, 0))))
+    (pick,) = find_parts(library, Placed(NUT, Pose(200, 150, 10)), obstacle)["nut"].picks
     assert (pick.free, pick.angle) == (True, pytest.approx(40, abs=0.15))
