@@ -36,7 +36,7 @@ class Architecture(NamedTuple):
     name: str
     width: int  # This is the number of channels. It is a multiple of VECTOR_WIDTH.
     plan: tuple[int, ...]  # Each entry marks a pooling stage, or is n for a convolution with a dilation of 2**n.
-    rays: int  # A spot gets this many query points. Each one's profile crosses the spot, so an odd number sees more.
+    rays: int  # A spot gets this many query points. Their profiles cross it, so an odd number sees more.
 
 
 QUICK = Architecture("quick", 48, (POOL, 0, 1, POOL, 2), 3)
