@@ -19,7 +19,7 @@ def parts():
 
 @pytest.fixture(scope="session")
 def pictures(parts, tmp_path_factory):
-    """A teach picture for each of `parts`, named after it, in a folder of their own."""
+    """Return the path of a teach picture for each of `parts`, named after it, in a folder of their own."""
     folder = tmp_path_factory.mktemp("pictures")
     for part in parts:
         write_picture(folder / f"{part.name}.png", simulation.teach_picture(part))
@@ -28,7 +28,7 @@ def pictures(parts, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shared_library(pictures, tmp_path_factory):
-    """The path of a library of `parts`. Leave it unchanged."""
+    """Return the path of a library of `parts`. Tests must leave it unchanged."""
     with Library(tmp_path_factory.mktemp("library") / "parts.db", create=True) as library:
         library.teach_all(Lesson(file.stem, PictureSource.framed(file)) for file in pictures)
     return library.path
@@ -36,30 +36,32 @@ def shared_library(pictures, tmp_path_factory):
 
 @pytest.fixture
 def own_library(shared_library, tmp_path):
-    """The path of a copy of `shared_library`, to change."""
+    """Return the path of a copy of `shared_library` that the test may change."""
     return Path(shutil.copy(shared_library, tmp_path))
 
 
 @pytest.fixture(scope="session")
 def scene(parts):
-    """A 640×480 frame with the first four of `parts`."""
+    """Return a 640×480 scene with the first four of `parts`."""
     return simulation.separate(parts[:4], seed=1)
 
 
 @pytest.fixture(scope="session")
 def program():
-    """The installed command, for tests that need a process of its own."""
+    """Return the installed command's path, for tests that need a process of their own."""
     return str(Path(sys.executable).with_name("lineament"))
 
 
 class Outcome(NamedTuple):
+    """A command's exit code, standard output and standard error."""
+
     code: int
     out: str
     err: str
 
     @property
     def refusal(self):
-        """The one line of a command that failed."""
+        """Assert that the command failed with a one-line message, and return that line."""
         assert self.code != 0, self
         assert len(self.err.splitlines()) == 1, self.err
         return self.err

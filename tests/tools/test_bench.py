@@ -1,4 +1,4 @@
-"""`lineament bench`: what it reports, never how quick anything is."""
+"""Tests of what `lineament bench` reports. They never test how fast anything is."""
 
 import csv
 import json
@@ -9,7 +9,7 @@ import pytest
 from lineament import Library, Pose, read_picture
 from lineament.files.pictures import write_picture
 from lineament_tools.bench import peers
-from lineament_tools.bench.comparison import tally
+from lineament_tools.bench.comparison import score_detections
 from lineament_tools.bench.workload import Sighting
 
 
@@ -20,9 +20,9 @@ def test_built_in_scenes_give_every_table_and_plot(run, tmp_path):
     tables = {}
     for row in map(json.loads, done.out.splitlines()):
         tables.setdefault(row.pop("table"), []).append(row)
-    (library,), (ours,) = tables["library"], tables["matchers"]
+    (library,), (own_row,) = tables["library"], tables["matchers"]
     assert library["models"] == 12 and 50 < library["MB before"] <= library["MB peak"]
-    assert (ours["parts"], ours["found"], ours["wrong"]) == (4, 4, 0)
+    assert (own_row["parts"], own_row["found"], own_row["wrong"]) == (4, 4, 0)
     assert {row["parts"] for row in tables["speed"] + tables["library-size"]} == {2}
     assert sum(row["ms"] for row in tables["stages"]) == pytest.approx(1000 / tables["speed"][0]["frames/s"])
     copy, pyramid, contours, whole = tables["bandwidth"]
@@ -53,16 +53,21 @@ def test_each_peer_reports_poses_as_lineament_does(name, own_library, scene, pic
         library.teach(one.part.name, picture, origin=((width - 1) / 2 + 30, (height - 1) / 2 - 20), replace=True)
         truth.append(Sighting(one.part.name, Pose(*one.pose.place((30, -20)), one.pose.angle)))
     find = peers.available()[name]({one.model: library.lesson(one.model).sample() for one in truth})
-    assert tally([find(scene.image)], [truth]).found >= (1 if name == "ORB" else 3)
+    assert score_detections([find(scene.image)], [truth]).found >= (1 if name == "ORB" else 3)
     assert find(np.full((100, 130), 90, np.uint8)) == []
 
 
-def test_a_report_is_right_only_once_and_only_in_name_place_and_angle():
+def test_a_detection_counts_once_and_needs_the_right_name_position_and_angle():
     truth = [[Sighting("a", Pose(10, 10, 179))]]
-    near, turned = Sighting("a", Pose(13, 14, -179)), Sighting("a", Pose(10, 10, 0))
-    assert tally([[near, near]], truth) == (1, 1, 1, 5)
-    assert tally([[turned, Sighting("b", near.pose), Sighting("a", Pose(30, 10, 179))]], truth) == (1, 0, 3, None)
-    assert tally([[turned]], truth, frozenset("a")) == (1, 1, 0, 0)
+    near, rotated = Sighting("a", Pose(13, 14, -179)), Sighting("a", Pose(10, 10, 0))
+    assert score_detections([[near, near]], truth) == (1, 1, 1, 5)
+    assert score_detections([[rotated, Sighting("b", near.pose), Sighting("a", Pose(30, 10, 179))]], truth) == (
+        1,
+        0,
+        3,
+        None,
+    )
+    assert score_detections([[rotated]], truth, frozenset("a")) == (1, 1, 0, 0)
 
 
 @pytest.mark.parametrize(

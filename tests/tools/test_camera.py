@@ -23,34 +23,34 @@ from lineament_daemon.client import Camera
 from lineament_daemon.transport.frames import read_frame
 from lineament_tools.sources import live
 from lineament_tools.sources.clocks import StreamClock, driver_age
-from lineament_tools.sources.stored import stored_shots
+from lineament_tools.sources.stored import stored_frames
 from tests.daemon.bench import PATIENCE_S, free_port
 
 SYSTEMD = Path(__file__).parents[2] / "systemd"
-os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # it is read once, and here a video is written before one is opened
+os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # It is read once, and these tests write a video before they open one.
 
 
-def plain(tone):
-    return np.full((48, 64), tone, np.uint8)
+def plain(grey):
+    return np.full((48, 64), grey, np.uint8)
 
 
 @pytest.fixture
-def inlet(tmp_path):
-    """Gives the endpoint, and a function for its next frame."""
+def receiver(tmp_path):
+    """Yield an endpoint, and a function that receives its next frame."""
     with zmq.Context.instance().socket(zmq.SUB) as socket:
         socket.rcvtimeo, socket.linger = 1000 * PATIENCE_S, 0
         socket.subscribe(b"")
-        socket.connect(end := f"ipc://{tmp_path}/frames")
-        yield end, lambda: read_frame(list(map(memoryview, socket.recv_multipart())), time.time())
+        socket.connect(endpoint := f"ipc://{tmp_path}/frames")
+        yield endpoint, lambda: read_frame(list(map(memoryview, socket.recv_multipart())), time.time())
 
 
-def test_a_folder_is_sent_in_counted_order_past_a_bad_file(tmp_path, inlet, run):
-    (end, receive), folder = inlet, tmp_path / "my pictures"
+def test_a_folder_is_sent_in_natural_order_and_a_bad_file_is_skipped(tmp_path, receiver, run):
+    (endpoint, receive), folder = receiver, tmp_path / "my pictures"
     folder.mkdir()
-    for name, tone in [("f10.png", 30), ("F2.BMP", 20), ("f1.png", 10), (".hidden.png", 0)]:
-        write_picture(folder / name, plain(tone))
+    for name, grey in [("f10.png", 30), ("F2.BMP", 20), ("f1.png", 10), (".hidden.png", 0)]:
+        write_picture(folder / name, plain(grey))
     (folder / "f3.png").write_text("no picture")
-    done = run("camera", folder, "--frames", end, "--name", "links ü", "--fps", 200, "--loop", "--count", 4)
+    done = run("camera", folder, "--frames", endpoint, "--name", "links ü", "--fps", 200, "--loop", "--count", 4)
     assert done.code == 0 and "skipped" in done.err and "f3.png" in done.err
     frames = [receive() for _ in range(4)]
     assert [(frame.seq, frame.image()[0, 0]) for frame in frames] == [(1, 10), (2, 20), (3, 30), (4, 10)]
@@ -58,16 +58,16 @@ def test_a_folder_is_sent_in_counted_order_past_a_bad_file(tmp_path, inlet, run)
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a:b %d ü.avi", "FFV1"), ("CLIP.MP4", "mp4v")])
-def test_a_video_keeps_its_pace_unless_told_another(tmp_path, name, codec):
+def test_a_video_keeps_its_frame_rate_unless_given_another(tmp_path, name, codec):
     video = cv2.VideoWriter(str(tmp_path / f"v{name[-4:].lower()}"), cv2.VideoWriter.fourcc(*codec), 20, (64, 48))
-    for tone in (50, 100, 150):
-        video.write(cv2.cvtColor(plain(tone), cv2.COLOR_GRAY2BGR))
+    for grey in (50, 100, 150):
+        video.write(cv2.cvtColor(plain(grey), cv2.COLOR_GRAY2BGR))
     video.release()
     path = next(tmp_path.iterdir()).rename(tmp_path / name)
-    pictures, steps = zip(*itertools.islice(stored_shots(path, None, True), 4), strict=True)
+    pictures, steps = zip(*itertools.islice(stored_frames(path, None, True), 4), strict=True)
     assert [picture.mean() for picture in pictures] == pytest.approx([50, 100, 150, 50], abs=5)
     assert steps == pytest.approx([0.05] * 4)
-    assert [step for _, step in stored_shots(path, 4, False)] == [0.25] * 3
+    assert [step for _, step in stored_frames(path, 4, False)] == [0.25] * 3
 
 
 def test_mistakes_get_one_line(tmp_path, run):
@@ -87,14 +87,14 @@ def test_mistakes_get_one_line(tmp_path, run):
 
 
 @contextmanager
-def network_camera(port, tone):
-    """Motion JPEG over HTTP, which takes the same way as RTSP does."""
+def network_camera(port, grey):
+    """Serve Motion JPEG over HTTP, which exercises the same code as RTSP."""
     gone = threading.Event()
 
     class Pictures(BaseHTTPRequestHandler):
         def do_GET(self):
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace;boundary=next\r\n\r\n")
-            jpeg = encode_picture(plain(tone), ".jpg")
+            jpeg = encode_picture(plain(grey), ".jpg")
             part = b"--next\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
             with suppress(OSError):
                 while not gone.wait(0.01):
@@ -109,14 +109,14 @@ def network_camera(port, tone):
             server.shutdown()
 
 
-def test_a_stream_is_waited_for_and_called_again_and_its_password_stays_secret(inlet, program):
-    (end, receive), port = inlet, free_port()
-    command = [program, "camera", "--frames", end, "--delay-ms", "2000"]
+def test_a_stream_is_waited_for_and_reconnected_and_its_password_stays_secret(receiver, program):
+    (endpoint, receive), port = receiver, free_port()
+    command = [program, "camera", "--frames", endpoint, "--delay-ms", "2000"]
     env = {"LINEAMENT_SOURCE": f"http://me:secret@127.0.0.1:{port}/video?password=secret"}
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as camera:
         try:
-            said = camera.stderr.readline()
-            assert "no stream opens" in said
+            messages = camera.stderr.readline()
+            assert "no stream opens" in messages
             with network_camera(port, 60):
                 first = receive()
             with network_camera(port, 200):
@@ -126,10 +126,10 @@ def test_a_stream_is_waited_for_and_called_again_and_its_password_stays_secret(i
                 assert camera.wait(PATIENCE_S) == 0
         finally:
             camera.kill()
-        said += camera.stderr.read()
+        messages += camera.stderr.read()
     assert second.seq > first.seq and first.time_ns / 1e9 <= first.arrived - 2
-    assert said.count("connected, 64×48") == 2 and "secret" not in said
-    assert all(line.startswith(("lineament: warning:", "http://127.0.0.1")) for line in said.splitlines())
+    assert messages.count("connected, 64×48") == 2 and "secret" not in messages
+    assert all(line.startswith(("lineament: warning:", "http://127.0.0.1")) for line in messages.splitlines())
 
 
 def test_a_device_is_set_up_stamped_by_its_driver_and_opened_again(monkeypatch, tmp_path, capsys):
@@ -159,33 +159,33 @@ def test_a_device_is_set_up_stamped_by_its_driver_and_opened_again(monkeypatch, 
     monkeypatch.setattr(cv2, "VideoCapture", Capture)
     monkeypatch.setattr(live, "RETRY_S", 0)
     (node := tmp_path / "video0").touch()
-    shots = list(itertools.islice(live.reconnecting(live.Device(str(node), (64, 48), fourcc="MJPG")), 3))
-    assert all(age_s >= 0.0299 for _, age_s in shots)
+    frames = list(itertools.islice(live.frames_with_reconnection(live.Device(str(node), (64, 48), fourcc="MJPG")), 3))
+    assert all(age_s >= 0.0299 for _, age_s in frames)
     assert asked[0] == asked[4] == (cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG")) and asked[3] == "released"
     assert "no frame comes; trying again" in capsys.readouterr().err
     with pytest.raises(LineamentError, match="gives 64×48, not 640×480"):
-        next(live.Device(str(node), (640, 480)).shots())
+        next(live.Device(str(node), (640, 480)).frames())
     assert driver_age(0, 30) == driver_age(1.7e9, 30) == driver_age(5, 9000) == 0
 
 
-def test_what_is_no_camera_says_so(tmp_path):
+def test_a_path_that_is_not_a_camera_is_refused(tmp_path):
     (tmp_path / "file").touch()
     for name, cause in [("none", "no such device"), ("file", "no V4L2 camera")]:
         with pytest.raises(LineamentError, match=cause):
-            next(live.Device(str(tmp_path / name)).shots())
+            next(live.Device(str(tmp_path / name)).frames())
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_streams_frames_are_never_younger_than_their_quickest_way_allows(seed):
+def test_a_streams_frame_ages_include_every_delay_beyond_the_shortest(seed):
     rng, clock, now, known = random.Random(seed), StreamClock(), 0.0, 0
-    way_s, rate = 0.08, 1 + rng.uniform(-100e-6, 100e-6)
+    min_delay_s, rate = 0.08, 1 + rng.uniform(-100e-6, 100e-6)
     for index in range(5000):
         exposed = index / 25
-        held = 2.0 if index in (0, 3000) else rng.expovariate(100)  # the opening, and a stall of the network
-        now = max(now + 0.005, exposed + way_s + held)
+        extra_delay_s = 2.0 if index in (0, 3000) else rng.expovariate(100)  # the opening, and a stall of the network
+        now = max(now + 0.005, exposed + min_delay_s + extra_delay_s)
         if (age := clock.age(7 + exposed * rate, now)) is not None:
             known += 1
-            assert now - age == pytest.approx(exposed + way_s, abs=0.01)
+            assert now - age == pytest.approx(exposed + min_delay_s, abs=0.01)
     assert known > 4900
 
 
@@ -197,16 +197,16 @@ def test_a_stream_that_falls_far_behind_is_given_up():
 
 
 def test_a_camera_that_is_never_closed_frees_its_endpoint(tmp_path):
-    camera = Camera("a", end := f"ipc://{tmp_path}/frames")
+    camera = Camera("a", endpoint := f"ipc://{tmp_path}/frames")
     camera.cycle = camera
     del camera
     gc.collect()
-    with Camera("a", end) as again:
+    with Camera("a", endpoint) as again:
         assert not again.heard
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
-def test_the_unit_is_sound_and_confined(tmp_path, program):
+def test_the_systemd_unit_is_valid_and_sandboxed(tmp_path, program):
     unit = tmp_path / "lineament-camera@left.service"
     text = (SYSTEMD / "lineament-camera@.service").read_text()
     unit.write_text(text.replace("/opt/lineament/bin/lineament", program))
@@ -219,5 +219,5 @@ def test_the_unit_is_sound_and_confined(tmp_path, program):
     ("address", "shown"),
     [("me:se@cret@cam:554/1", "cam:554"), ("cam/user=me&password=se@cret", "…"), ("me:se/cret@cam/1", "…")],
 )
-def test_no_piece_of_a_password_is_taken_for_the_host(address, shown):
+def test_no_part_of_a_password_is_shown_as_the_host(address, shown):
     assert live.Stream(f"rtsp://{address}").name == f"rtsp://{shown}"

@@ -17,8 +17,8 @@ from lineament_tools.simulation.robot_cell import Cell, laid, write_dxf, write_p
 
 CELL, HEIGHT_MM = Cell(size=(800, 640)), 10
 SHAPES = [affinity.scale(part.shape, 1, -1, origin=(0, 0)) for part in simulation.parts(4, size=90)]
-PLACES = [(335, -195, 20), (560, -175, -115), (340, -45, 170), (545, -25, 65)]
-SCENE = [laid(shape, *place) for shape, place in zip(SHAPES, PLACES, strict=True)]
+POSES = [(335, -195, 20), (560, -175, -115), (340, -45, 170), (545, -25, 65)]
+SCENE = [laid(shape, *world_pose) for shape, world_pose in zip(SHAPES, POSES, strict=True)]
 
 
 @pytest.fixture(scope="module")
@@ -36,12 +36,12 @@ def robot(run, lens, tmp_path):
     return tmp_path / "robot.json"
 
 
-def turned(angle):
+def unit_vector(angle):
     return np.array([np.cos(np.radians(angle)), np.sin(np.radians(angle))])
 
 
 def raw_pose(x, y, angle, z=0.0):
-    here, ahead = CELL.project([(x, y), (x, y) + 0.01 * turned(angle)], z)
+    here, ahead = CELL.project([(x, y), (x, y) + 0.01 * unit_vector(angle)], z)
     return *here, -np.angle((ahead - here) @ (1, 1j), deg=True)
 
 
@@ -59,8 +59,8 @@ def test_drawings_are_picked_in_the_robots_millimetres(run, robot, tmp_path):
     found = json.loads(run(*find, "--calibration", robot, "--json", "--draw", tmp_path / "out.png").out)["detections"]
     assert sorted(part["model"] for part in found) == list("0123")
     for part in found:
-        x, y, angle = PLACES[int(part["model"])]
-        grip = *((x, y) + 12 * turned(angle)), (angle + 210) % 360 - 180
+        x, y, angle = POSES[int(part["model"])]
+        grip = *((x, y) + 12 * unit_vector(angle)), (angle + 210) % 360 - 180
         assert pose(part["world"]) == pytest.approx((x, y, angle), abs=0.1)
         assert pose(part) == pytest.approx(raw_pose(x, y, angle, HEIGHT_MM), abs=0.3)
         assert pose(part["picks"][0]["world"]) == pytest.approx(grip, abs=0.1)
@@ -85,15 +85,15 @@ def test_left_handed_axes_mirror_the_world_and_share_the_models(run, lens, robot
     run("calibrate", "points", table, "--lens", lens, "--out", tmp_path / "left.json")
     library = Library(tmp_path / "parts.db", create=True)
     library.teach("a", write_dxf(tmp_path / "a.dxf", SHAPES[0]), flip=True)
-    face_down = laid(affinity.scale(SHAPES[0], -1, 1, origin=(0, 0)), *PLACES[0])
+    face_down = laid(affinity.scale(SHAPES[0], -1, 1, origin=(0, 0)), *POSES[0])
     right, left = library.station(robot), library.station(tmp_path / "left.json")
     assert right.recogniser is left.recogniser
     for station, hand in ((right, 1), (left, -1)):
         (part,) = station.find(CELL.picture([face_down])).detections
         assert part.flipped
-        assert (part.world.x, hand * part.world.y, hand * part.world.angle) == pytest.approx(PLACES[0], abs=0.1)
-        gaps = shapely.distance(shapely.points(station.outline(part)), CELL.seen(face_down, 0).boundary)
-        assert np.median(gaps) < 0.2
+        assert (part.world.x, hand * part.world.y, hand * part.world.angle) == pytest.approx(POSES[0], abs=0.1)
+        distances = shapely.distance(shapely.points(station.outline(part)), CELL.seen(face_down, 0).boundary)
+        assert np.median(distances) < 0.2
 
 
 @pytest.mark.parametrize("calibrated", [True, False])
@@ -107,10 +107,10 @@ def test_a_picture_is_rectified_where_it_was_taken_or_as_if_at_the_centre(robot,
     assert (own.x, own.y, own.angle) == pytest.approx((u, v, 0), abs=0.1)
     (part,) = library.find(CELL.picture([laid(SHAPES[1], 330, -200, 100)]), calibration=robot).detections
     assert (part.world.x, part.world.y, part.world.angle - own.world.angle) == pytest.approx((330, -200, 100), abs=0.1)
-    assert (part.picks[0].world.x, part.picks[0].world.y) == pytest.approx((330, -200) + 15 * turned(100), abs=0.1)
+    assert (part.picks[0].world.x, part.picks[0].world.y) == pytest.approx((330, -200) + 15 * unit_vector(100), abs=0.1)
 
 
-LOOKS = {  # ground, top and walls
+LOOKS = {  # These are the grey levels of the background, the top face and the side walls.
     "backlit": (200, 70, 70),
     "dark": (200, 70, 40),
     "light": (200, 70, 150),
@@ -122,10 +122,10 @@ LOOKS = {  # ground, top and walls
 
 @pytest.mark.parametrize("look", LOOKS)
 @pytest.mark.parametrize("drawn", [True, False])
-def test_walls_of_any_tone_cost_no_part_and_no_accuracy(robot, tmp_path, look, drawn):
+def test_side_walls_of_any_intensity_cost_no_part_and_no_accuracy(robot, tmp_path, look, drawn):
     library, offsets = Library(tmp_path / "parts.db", create=True), dict.fromkeys("0123", 0.0)
-    taught = CELL.picture([laid(s, x, y, 0) for s, (x, y, _) in zip(SHAPES, PLACES, strict=True)], 10, 1, *LOOKS[look])
-    for name, shape, (x, y, _) in zip("0123", SHAPES, PLACES, strict=True):
+    taught = CELL.picture([laid(s, x, y, 0) for s, (x, y, _) in zip(SHAPES, POSES, strict=True)], 10, 1, *LOOKS[look])
+    for name, shape, (x, y, _) in zip("0123", SHAPES, POSES, strict=True):
         if drawn:
             library.teach(name, write_dxf(tmp_path / "a.dxf", shape), height_mm=HEIGHT_MM)
         else:
@@ -133,14 +133,14 @@ def test_walls_of_any_tone_cost_no_part_and_no_accuracy(robot, tmp_path, look, d
             roi = round(u) - 115, round(v) - 110, 230, 220
             library.teach(name, taught, roi=roi, origin=(u, v), height_mm=HEIGHT_MM, calibration=robot)
             offsets[name] = np.angle(read_calibration(robot).steps(np.array([u + 1j * v]))[0][0], deg=True)
-    scene = [laid(shape, *place) for shape, place in zip(SHAPES, PLACES[::-1], strict=True)]
+    scene = [laid(shape, *world_pose) for shape, world_pose in zip(SHAPES, POSES[::-1], strict=True)]
     result = library.find(CELL.picture(scene, HEIGHT_MM, 0, *LOOKS[look]), calibration=robot)
     assert sorted(part.model for part in result.detections) == list("0123")
     assert not result.unknown
     for part in result.detections:
         world = part.world.x, part.world.y, (part.world.angle - offsets[part.model] + 180) % 360 - 180
         assert world == pytest.approx(
-            PLACES[::-1][int(part.model)], abs=0.1 if drawn else 0.2
+            POSES[::-1][int(part.model)], abs=0.1 if drawn else 0.2
         )  # this cell has only 2 px/mm
 
 
@@ -156,7 +156,7 @@ def test_a_thick_nut_and_washer_keep_their_symmetry_in_a_picture(robot, tmp_path
 
 
 @pytest.mark.parametrize("wall", [70, 150])
-def test_what_walls_hide_is_in_doubt_and_what_they_show_tells_look_alikes_apart(robot, tmp_path, wall):
+def test_a_hole_hidden_by_walls_is_ambiguous_and_a_visible_one_tells_similar_parts_apart(robot, tmp_path, wall):
     plate = shapely.box(-40, -25, 40, 25) - shapely.box(25, 10, 40, 25)
     holed = {name: plate - shapely.Point(-15, 0).buffer(radius, 32) for name, radius in (("bore", 8), ("pin", 1.5))}
     library = Library(tmp_path / "parts.db", create=True)
@@ -180,7 +180,7 @@ def test_a_symmetric_part_takes_the_raw_angle_nearest_to_0(robot, tmp_path):
         found = station.find(CELL.picture([laid(nut, 330, -40, angle), laid(ring, 570, -30, 0)])).detections
         for part, centre in zip(sorted(found, key=lambda part: part.model), [(330, -40), (570, -30)], strict=True):
             angles = angle + 60 * np.arange(6) if part.symmetry else np.arange(-30, 30, 0.02)
-            truth = min((raw_pose(*(centre + 20 * turned(a)), a) for a in angles), key=lambda raw: abs(raw[2]))
+            truth = min((raw_pose(*(centre + 20 * unit_vector(a)), a) for a in angles), key=lambda raw: abs(raw[2]))
             assert (part.x, part.y) == pytest.approx(truth[:2], abs=0.5)
             assert part.angle == pytest.approx(truth[2], abs=0.15)
             assert abs(part.picks[0].world.angle) < (30.1 if part.symmetry else 1e-6)
@@ -197,7 +197,7 @@ def test_velocity_is_in_raw_pixels(robot, tmp_path):
     assert part.velocity == pytest.approx(10 * (after - before), abs=0.5)
 
 
-def test_another_frame_size_and_an_unplaced_camera_are_refused(run, robot, tmp_path):
+def test_another_frame_size_and_an_unknown_camera_position_are_refused(run, robot, tmp_path):
     library, drawing = Library(tmp_path / "parts.db", create=True), write_dxf(tmp_path / "a.dxf", SHAPES[0])
     library.teach("a", drawing, height_mm=5)
     with pytest.raises(LineamentError, match="640×480, and the calibration is for 800×640"):
@@ -212,16 +212,16 @@ def test_another_frame_size_and_an_unplaced_camera_are_refused(run, robot, tmp_p
     )
 
 
-@pytest.mark.parametrize(("wall", "turn"), [(40, 0), (40, 180), (70, 0), (70, 180), (110, 0), (160, 180)])
-def test_a_thick_parts_walls_are_no_material_and_hide_no_notch(robot, tmp_path, wall, turn):
+@pytest.mark.parametrize(("wall", "angle"), [(40, 0), (40, 180), (70, 0), (70, 180), (110, 0), (160, 180)])
+def test_a_thick_parts_walls_are_no_material_and_hide_no_notch(robot, tmp_path, wall, angle):
     plate = shapely.box(-40, -25, 40, 25) - shapely.box(25, 10, 40, 25) - shapely.Point(-15, 0).buffer(14, 64)
     library = Library(tmp_path / "parts.db", create=True)
     library.teach("a", write_dxf(tmp_path / "a.dxf", plate), tolerance="1mm", height_mm=HEIGHT_MM)
-    bitten = plate - shapely.box(5, -25, 15, -22)
-    picture = CELL.picture([laid(plate, 340, -50, 30), laid(bitten, 560, -180, turn)], HEIGHT_MM, wall=wall)
+    notched = plate - shapely.box(5, -25, 15, -22)
+    picture = CELL.picture([laid(plate, 340, -50, 30), laid(notched, 560, -180, angle)], HEIGHT_MM, wall=wall)
     good, bad = sorted(library.find(picture, calibration=robot).detections, key=lambda part: part.x)
     assert good.inspection.defects == ()
-    assert good.inspection.passed or wall == 70  # walls like the top hide some of its edges
+    assert good.inspection.passed or wall == 70  # Walls as grey as the top face hide some of its edges.
     assert [defect.kind for defect in bad.inspection.defects] == ["missing_material"]
 
 
@@ -230,8 +230,8 @@ def test_inspection_under_a_lens_measures_millimetres(robot, tmp_path):
     library = Library(tmp_path / "parts.db", create=True)
     gauges = ["bore=diameter hole@-15,0 16+-0.1mm"]
     library.teach("a", write_dxf(tmp_path / "a.dxf", plate - bore), tolerance="0.8mm", gauges=gauges)
-    bitten = plate - bore - shapely.box(5, -25, 15, -23)
-    picture = CELL.picture([laid(plate - bore, 340, -50, 30), laid(bitten, 560, -180, 0)])
+    notched = plate - bore - shapely.box(5, -25, 15, -23)
+    picture = CELL.picture([laid(plate - bore, 340, -50, 30), laid(notched, 560, -180, 0)])
     good, bad = sorted(library.find(picture, calibration=robot).detections, key=lambda part: part.x)
     assert good.inspection.passed
     assert good.inspection.gauges[0].value == pytest.approx(16, abs=0.05)

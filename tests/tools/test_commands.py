@@ -163,7 +163,7 @@ def test_search_options_narrow_the_answer(run, shared_library, parts):
 
 
 def painted(path, colour):
-    """The x and y of the pixels of about that colour."""
+    """Return the x and y of the pixels that have about that colour."""
     return np.argwhere(np.abs(cv2.imread(str(path)).astype(int) - colour).max(axis=2) < 30)[:, ::-1]
 
 
@@ -199,7 +199,7 @@ def test_show_draws_edges_and_origin_into_this_folder(run, tmp_path):
 
 
 @pytest.mark.parametrize("arguments", [["list"], ["find", "scene.png"], ["show", "a"], ["remove", "a"]])
-def test_a_library_that_is_none(run, tmp_path, arguments):
+def test_a_missing_or_invalid_library_is_refused(run, tmp_path, arguments):
     assert "there is no library" in run(*arguments, "--library", "none.db").refusal
     assert "not a Lineament library" in run(*arguments, "--library", "scene.png").refusal
     assert not (tmp_path / "none.db").exists()

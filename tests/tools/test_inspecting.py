@@ -17,7 +17,7 @@ BODY = shapely.box(-35, -20, 35, 20) - shapely.box(20, 8, 35, 20)
 DRAWN = BODY - shapely.Point(-20, 0).buffer(6, 32) - shapely.Point(10, -8).buffer(4, 32)
 
 
-def shot(path, shape, px_per_mm=2.0):
+def write_photograph(path, shape, px_per_mm=2.0):
     part = Part("", shapely.transform(shape, lambda points: points * (px_per_mm, -px_per_mm)))
     cv2.imwrite(path, simulation.photograph([Placed(part, Pose(170, 150, 25))], (340, 300)))
     return path
@@ -54,7 +54,7 @@ def test_a_folder_mixes_pictures_and_sheets(run, library, pictures, tmp_path):
 def test_one_drawing_serves_cameras_of_different_scale(run, library, tmp_path):
     run("teach", *library, write_dxf(tmp_path / "plate.dxf", DRAWN), "--px-per-mm", 2, "--origin", "-20,0")
     for scale, option in ((2, []), (3, ["--px-per-mm", 3])):
-        out = run("find", *library, "--json", shot(tmp_path / "a.png", DRAWN, scale), *option).out
+        out = run("find", *library, "--json", write_photograph(tmp_path / "a.png", DRAWN, scale), *option).out
         (part,) = json.loads(out)["detections"]
         expected = *Pose(170, 150, 25).place((-20 * scale, 0)), 25
         assert (part["x"], part["y"], part["angle"]) == pytest.approx(expected, abs=0.15)
@@ -66,8 +66,8 @@ def test_find_fails_a_defective_part_in_its_exit_code_report_and_overlay(run, li
     assert "picks a, tolerance 1mm, gauges bore" in run("list", *library).out
     assert run("show", *library, "plate", "--out", tmp_path / "model.png").code == 0
     good, bad = (
-        shot(tmp_path / "good.png", DRAWN),
-        shot(tmp_path / "bad.png", BODY - shapely.Point(-20, 0).buffer(6, 32)),
+        write_photograph(tmp_path / "good.png", DRAWN),
+        write_photograph(tmp_path / "bad.png", BODY - shapely.Point(-20, 0).buffer(6, 32)),
     )
     outcome = run("find", *library, good, "--expect", "plate")
     assert (outcome.code, "PASS" in outcome.out) == (0, True)

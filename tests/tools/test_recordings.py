@@ -37,7 +37,7 @@ def daemon(shared_library, tmp_path_factory):
     folder = tmp_path_factory.mktemp("station")
     (folder / "c.toml").write_text('[recorder]\nfolder = "saved"\nsave_on = ["unknown"]\n')
     with LaunchedDaemon(shared_library, folder, "--config", folder / "c.toml") as daemon:
-        daemon.saved, daemon.ends = folder / "saved", ["--frames", daemon.frames, "--results", daemon.results]
+        daemon.saved, daemon.endpoints = folder / "saved", ["--frames", daemon.frames, "--results", daemon.results]
         yield daemon
 
 
@@ -64,8 +64,8 @@ def recorded(daemon, scenes, program, tmp_path_factory):
     for scene in scenes:
         video.write(scene.image)
     video.release()
-    with recorder(program, folder / "belt.mcap", *daemon.ends) as process:
-        camera = [program, "camera", folder / "belt.avi", "--name", "belt", "--lockstep", *daemon.ends]
+    with recorder(program, folder / "belt.mcap", *daemon.endpoints) as process:
+        camera = [program, "camera", folder / "belt.avi", "--name", "belt", "--lockstep", *daemon.endpoints]
         subprocess.run(camera, check=True, timeout=60)
         process.send_signal(signal.SIGINT)
         assert f"{FRAMES} frames, {FRAMES} with a result" in process.stderr.read()
@@ -84,13 +84,13 @@ def test_a_video_goes_through_camera_serve_record_and_check_with_no_difference(
         for placed in whole:
             found = (part for part in entry.result["detections"] if part["model"] == placed.part.name)
             assert min(math.dist((part["x"], part["y"]), (placed.pose.x, placed.pose.y)) for part in found) < 0.5
-    for against in (["--library", shared_library], daemon.ends):
+    for against in (["--library", shared_library], daemon.endpoints):
         assert run("replay", recorded, "--check", *against) == (0, "", f"no difference in {FRAMES} frames\n")
 
 
 @pytest.mark.parametrize("step_px", [0, 5])
 def test_a_recording_that_starts_amid_a_run_shows_no_difference(daemon, parts, shared_library, tmp_path, run, step_px):
-    """The daemon had followed its parts for a while, and the check meets them afresh."""
+    """The daemon had tracked its parts for a while, and the check starts without that history."""
     with closing(Bench(daemon)) as bench:
         for scene in itertools.islice(simulation.belt(parts, SIZE, step_px=step_px), 16):
             bench.ask(f"amid {step_px}", scene.image)
@@ -102,7 +102,7 @@ def test_a_recording_that_starts_amid_a_run_shows_no_difference(daemon, parts, s
     assert checked == (0, "", "no difference in 5 frames\n")
 
 
-def test_a_check_says_where_todays_library_differs(recorded, own_library, parts, run):
+def test_a_check_says_where_a_changed_library_differs(recorded, own_library, parts, run):
     name = next(iter(Recording(recorded))).result["detections"][0]["model"]
     picture = simulation.teach_picture(next(part for part in parts if part.name == name))
     with Library(own_library) as library:
@@ -119,7 +119,9 @@ def test_a_check_says_where_todays_library_differs(recorded, own_library, parts,
     assert any(line.startswith(name) and line.endswith("lost") for line in first["differences"])
 
 
-def test_a_check_by_a_stations_configuration_opens_none_of_its_doors(recorded, daemon, shared_library, tmp_path, run):
+def test_a_check_with_a_stations_configuration_opens_no_socket_and_writes_no_recording(
+    recorded, daemon, shared_library, tmp_path, run
+):
     config = tmp_path / "c.toml"
     config.write_text(f'library = "{shared_library}"\nresults.bind = "{daemon.results}"\nrecorder.folder = "new"\n')
     assert run("replay", recorded, "--check", "--config", config).code == 0
@@ -142,13 +144,13 @@ def test_a_cut_off_recording_is_checked_and_unpacked_up_to_its_end(recorded, sha
 
 @pytest.mark.parametrize("restamp", [[], ["--restamp"]])
 def test_a_replay_sends_the_same_frames_no_faster_than_their_pace(recorded, tmp_path, run, restamp):
-    frames, end = [entry.frame for entry in Recording(recorded)], f"ipc://{tmp_path}/frames"
+    frames, endpoint = [entry.frame for entry in Recording(recorded)], f"ipc://{tmp_path}/frames"
     with zmq.Context.instance().socket(zmq.SUB) as listener:
         listener.rcvtimeo, listener.linger = 1000 * PATIENCE_S, 0
         listener.subscribe(b"")
-        listener.connect(end)
+        listener.connect(endpoint)
         before = time.monotonic()
-        assert run("replay", recorded, "--frames", end, *restamp).code == 0
+        assert run("replay", recorded, "--frames", endpoint, *restamp).code == 0
         assert time.monotonic() - before > JOIN_S + frames[-1].arrived - frames[0].arrived
         names, headers, pixels = zip(*(listener.recv_multipart() for _ in frames), strict=True)
     assert set(names) == {b"belt"} and list(pixels) == [frame.payload for frame in frames]
@@ -158,7 +160,7 @@ def test_a_replay_sends_the_same_frames_no_faster_than_their_pace(recorded, tmp_
 
 def test_a_killed_recorder_leaves_what_it_had(daemon, program, tmp_path):
     path = tmp_path / "r.mcap"
-    with closing(Bench(daemon)) as bench, recorder(program, path, *daemon.ends, "--camera", "kept") as process:
+    with closing(Bench(daemon)) as bench, recorder(program, path, *daemon.endpoints, "--camera", "kept") as process:
         eventually(lambda: bench.ask("other", BLANK) and bench.ask("kept", BLANK) and len(list(Recording(path))) > 2)
         process.kill()
     recording = Recording(path)
@@ -166,24 +168,27 @@ def test_a_killed_recorder_leaves_what_it_had(daemon, program, tmp_path):
 
 
 def test_frames_are_recorded_without_a_daemon(program, tmp_path, run, shared_library):
-    ends = ["--frames", f"ipc://{tmp_path}/frames", "--results", f"ipc://{tmp_path}/results"]
-    with Camera("a", ends[1]) as camera, recorder(program, tmp_path / "r.mcap", *ends, "--count", 2) as process:
+    endpoints = ["--frames", f"ipc://{tmp_path}/frames", "--results", f"ipc://{tmp_path}/results"]
+    with (
+        Camera("a", endpoints[1]) as camera,
+        recorder(program, tmp_path / "r.mcap", *endpoints, "--count", 2) as process,
+    ):
         camera.wait_for_daemon()
         camera.publish_parts([b"junk"])
         camera.publish_frame(BLANK)
         camera.seq += 5
         camera.publish_frame(BLANK)
-        said = process.stderr.read()
-    assert all(words in said for words in ("2 frames, 0 with a result", "1 unreadable", "5 frames never arrived"))
+        messages = process.stderr.read()
+    assert all(words in messages for words in ("2 frames, 0 with a result", "1 unreadable", "5 frames never arrived"))
     assert (
         "no frame has a recorded" in run("replay", tmp_path / "r.mcap", "--check", "--library", shared_library).refusal
     )
 
 
 def test_the_daemon_saves_on_request_and_for_an_unknown_part(daemon, scene, shared_library, run):
-    stranger = simulation.separate(simulation.parts(9, size=120)[-1:], (320, 240), seed=2)
+    unknown = simulation.separate(simulation.parts(9, size=120)[-1:], (320, 240), seed=2)
     with closing(Bench(daemon)) as bench:
-        results = [bench.ask("cell", image) for image in (scene.image, BLANK, stranger.image, stranger.image)]
+        results = [bench.ask("cell", image) for image in (scene.image, BLANK, unknown.image, unknown.image)]
         assert results[2]["unknown"]
         asked = run("save", "--control", daemon.control, "--camera", "cell", "--note", "bad pick")
     recording = Recording(daemon.saved / asked.out.strip())
@@ -236,17 +241,17 @@ def test_results_find_their_frames_in_any_order_of_arrival(seed):
         item = rng.choice([queue for queue in queues if queue]).pop(0)
         pairs.add_frame(item) if isinstance(item, Frame) else pairs.add_result(item, 0.0)
         out += pairs.ready(0.0)
-    out += pairs.ready(pairing.WAIT_S)
+    out += pairs.ready(pairing.RESULT_WAIT_S)
     assert [entry.frame for entry in out] == frames
     assert [entry.frame for entry in out if entry.result] == answered
     assert all(entry.result["time_ns"] == entry.frame.time_ns for entry in out if entry.result)
 
 
-def test_a_frame_that_nothing_names_gets_no_result_rather_than_anothers():
+def test_a_frame_without_seq_or_time_gets_no_result_rather_than_a_wrong_one():
     pairs = pairing.Pairing()
     pairs.add_frame(Frame(0.0, "a"))
     pairs.add_result({"camera": "a", "seq": None, "time_ns": None}, 0.0)
-    assert ([entry.result for entry in pairs.ready(0.0)], pairs.nameless) == ([None], 1)
+    assert ([entry.result for entry in pairs.ready(0.0)], pairs.unidentified) == ([None], 1)
 
 
 PART = Detection("m", 100, 50, 179.95, 1, False, 0.9, 1, 1, track=1)

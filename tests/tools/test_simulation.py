@@ -54,7 +54,7 @@ def test_separate_parts_are_whole_and_apart(parts):
         simulation.separate(parts[:1], (40, 40))
 
 
-def test_visible_counts_what_is_covered_or_outside():
+def test_visible_excludes_what_is_occluded_or_outside_the_frame():
     square = simulation.bar(40, 40)
     placed = [Placed(square, Pose(x, y)) for x, y in [(50, 50), (70, 70), (-0.5, 150)]]
     assert [one.visible for one in simulation.scene_of(placed, (200, 200)).truth] == [0.75, 1, 0.5]

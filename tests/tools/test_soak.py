@@ -7,16 +7,16 @@ from lineament_tools.soak.summary import SoakSummary
 def test_a_short_soak(run):
     outcome = run("soak", "--frames", 2000)
     assert outcome.code == 0, outcome.err
-    findings = json.loads(outcome.out)
-    assert findings["sent"] >= 2000
-    assert min(findings[count] for count in ("searched", "errors", "dropped", "faults", "parts_found")) > 0
+    summary = json.loads(outcome.out)
+    assert summary["sent"] >= 2000
+    assert min(summary[count] for count in ("searched", "errors", "dropped", "faults", "parts_found")) > 0
 
 
 def test_each_kind_of_failure_is_noticed():
-    sound = SoakSummary(
+    passing = SoakSummary(
         sent=9, searched=9, parts_shown=5, parts_found=5, memory_mb=[200, 201], handles=[9, 9], exit_code=0
     )
-    assert sound.failures() == []
+    assert passing.failures() == []
     flaws = {
         "wrong_reports": 1,
         "sent": 10,
@@ -26,4 +26,4 @@ def test_each_kind_of_failure_is_noticed():
         "exit_code": 1,
     }
     for name, value in flaws.items():
-        assert len(replace(sound, **{name: value}).failures()) == 1
+        assert len(replace(passing, **{name: value}).failures()) == 1

@@ -6,7 +6,7 @@ import pytest
 
 from lineament import Library
 from lineament.files.pictures import read_picture
-from lineament_tools.studies import errors
+from lineament_tools.studies import line_errors
 from lineament_tools.studies.huet import accuracy
 
 LINES = np.array([(10j * k, 10j * k + 100) for k in range(20)])
@@ -26,8 +26,8 @@ def test_accuracy_is_the_ideal_rank_over_the_actual():
     ("name", "count", "unchanged"), [("extra", 28, 20), ("missing", 12, 12), ("split", 28, 12), ("displaced", 20, 12)]
 )
 def test_an_error_affects_its_share_of_the_lines(name, count, unchanged):
-    spoilt = errors.ERRORS[name](LINES, 0.4, np.random.default_rng(0))
-    assert (len(spoilt), np.isin(spoilt, LINES).all(1).sum()) == (count, unchanged)
+    corrupted = line_errors.ERRORS[name](LINES, 0.4, np.random.default_rng(0))
+    assert (len(corrupted), np.isin(corrupted, LINES).all(1).sum()) == (count, unchanged)
 
 
 def test_huets_study_covers_every_variant_and_repeats(run, tmp_path):

@@ -18,7 +18,7 @@ from lineament_tools import commands
 
 
 class _Commands(click.Group):
-    """Imports only the subcommand that is asked for."""
+    """A group that imports only the subcommand that is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
@@ -37,11 +37,11 @@ def lineament() -> None:
 
 
 def main() -> None:
-    """Run a command; a failure is one line on standard error."""
+    """Run a command, and report a failure as one line on standard error."""
     faulthandler.enable()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on a busy machine, its threads wait seconds for each other
-    atexit.register(gc.freeze)  # spares the exit a collection over all that Numba imports
-    warnings.filterwarnings("ignore", module="PIL")  # what is wrong with a picture is said once, by its reader
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads stall for seconds on a busy machine.
+    atexit.register(gc.freeze)  # This skips a slow garbage collection of Numba's modules at exit.
+    warnings.filterwarnings("ignore", module="PIL")  # `read_picture` already reports a bad picture.
     try:
         sys.exit(lineament.main(standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -56,5 +56,6 @@ def main() -> None:
 
 
 def _fail(cause: str, exit_code: int) -> None:
+    """Print the cause as one line on standard error, and exit."""
     click.echo(f"lineament: {' '.join(cause.splitlines())}", err=True)
     sys.exit(exit_code)

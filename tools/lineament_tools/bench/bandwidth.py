@@ -1,4 +1,4 @@
-"""How far the stages that pass over a frame are from the speed of the machine's memory."""
+"""Compare the stages that read the whole frame with the machine's memory bandwidth."""
 
 from __future__ import annotations
 
@@ -12,33 +12,49 @@ from lineament.propose.indexed.lookup import WHOLE_FRAME_LEVEL
 from lineament.runtime.arrays import Grey
 from lineament_tools.output.study_report import Cell, Table
 
-COPIED_BYTES, COPIES = 128_000_000, 5  # more than a processor's cache holds; the quickest copy counts
+COPIED_BYTES = 128_000_000  # The reference copy is larger than any processor's cache.
+COPIES = 5  # The fastest of this many copies counts.
 WHOLE_SEARCH = "whole search"
 
 
-def bandwidth(recogniser: Recogniser, images: Sequence[Grey], options: SearchOptions, ms: Mapping[str, float]) -> Table:
-    """`ms` has the mean time of each stage, and of `WHOLE_SEARCH`."""
+def bandwidth_table(
+    recogniser: Recogniser, images: Sequence[Grey], options: SearchOptions, ms: Mapping[str, float]
+) -> Table:
+    """Tabulate each stage's throughput beside that of a plain copy.
+
+    `ms` holds the mean time of each stage and of `WHOLE_SEARCH`.
+    """
     source, target = np.ones((2, COPIED_BYTES), np.uint8)
     copy_ms = 1000 * min(timeit.repeat(lambda: np.copyto(target, source), number=1, repeat=COPIES))
-    touched = [_least_bytes(recogniser, image, options) for image in images]
+    touched = [_min_bytes_touched(recogniser, image, options) for image in images]
 
-    def row(name: str, count: float, its_ms: float) -> list[Cell]:
-        return [name, count / 1e6, its_ms, count / its_ms / 1e6, its_ms / count / (copy_ms / (2 * COPIED_BYTES))]
+    def row(name: str, byte_count: float, stage_ms: float) -> list[Cell]:
+        return [
+            name,
+            byte_count / 1e6,
+            stage_ms,
+            byte_count / stage_ms / 1e6,
+            stage_ms / byte_count / (copy_ms / (2 * COPIED_BYTES)),
+        ]
 
     means = {name: float(np.mean([frame[name] for frame in touched])) for name in touched[0]}
-    rows = [row(name, count, ms[name]) for name, count in means.items() if count and name in ms]
+    rows = [row(name, byte_count, ms[name]) for name, byte_count in means.items() if byte_count and name in ms]
     header = ("stage", "MB", "ms", "GB/s", "times the limit")
     return Table(
         "bandwidth", "Against the speed of memory", header, [row("a plain copy", 2 * COPIED_BYTES, copy_ms), *rows]
     )
 
 
-def _least_bytes(recogniser: Recogniser, image: Grey, options: SearchOptions) -> dict[str, int]:
-    """The frame is read and each level written once; the levels that are traced everywhere are read once more."""
+def _min_bytes_touched(recogniser: Recogniser, image: Grey, options: SearchOptions) -> dict[str, int]:
+    """Return the bytes that each stage must read or write.
+
+    The frame is read once and each pyramid level is written once. Levels whose contours are traced everywhere are read
+    once more.
+    """
     search = recogniser.start_search(image, options)
     recogniser.run(search)
-    levels, sharp, _ = search.pattern.pyramid
-    pyramid = sharp.size + sum(level.size for level in levels if level is not sharp)
+    levels, frame, _ = search.pattern.pyramid
+    pyramid = frame.size + sum(level.size for level in levels if level is not frame)
     traced = [] if options.region else [level for level in search.pattern.traced if level >= WHOLE_FRAME_LEVEL]
     contours = sum(levels[level].size for level in traced)
     return {"pyramid": pyramid, "contours": contours, WHOLE_SEARCH: pyramid + contours}

@@ -1,4 +1,4 @@
-"""Lineament and OpenCV's matchers on the same frames: how quick they are, and how right."""
+"""Compare the speed and accuracy of Lineament and of OpenCV's matchers on the same frames."""
 
 from __future__ import annotations
 
@@ -19,68 +19,77 @@ from lineament_tools.bench.workload import MODELS_IN_VIEW, Sighting, Workload
 from lineament_tools.output.study_report import Cell, Table
 from lineament_tools.terminal import console
 
-FRAMES = 4  # some matchers take seconds for each
-NEAR_PX, NEAR_DEG = 8.0, 8.0  # a report this near the truth is right
+FRAMES = 4  # Only this many frames are used, because some matchers take seconds for each.
+MAX_ERROR_PX = 8.0  # A correct detection lies at most this far from the true position.
+MAX_ERROR_DEG = 8.0  # A correct detection's angle differs from the true one by at most this.
 
-Sightings = Sequence[Sequence[Sighting]]  # for each frame
+PartsByFrame = Sequence[Sequence[Sighting]]  # There is one inner sequence for each frame.
 
 
-class Tally(NamedTuple):
+class DetectionScore(NamedTuple):
+    """The numbers of true parts, of those found and of wrong detections."""
+
     parts: int
     found: int
     wrong: int
-    error_px: float | None  # the median
+    error_px: float | None  # This is the median position error of the parts that were found.
 
 
-def tally(reported: Sightings, truth: Sightings, symmetric: frozenset[str] = frozenset()) -> Tally:
-    """A second report of one part is wrong. The angles of `symmetric` models are not compared."""
+def score_detections(
+    reported: PartsByFrame, truth: PartsByFrame, symmetric: frozenset[str] = frozenset()
+) -> DetectionScore:
+    """Score detections against the truth. A duplicate is wrong, and the angles of `symmetric` models are ignored."""
     errors = []
     for reports, parts in zip(reported, truth, strict=True):
-        left = list(parts)
+        unmatched = list(parts)
         for name, pose in reports:
-            offers = (
+            candidates = (
                 (math.hypot(pose.x - part.pose.x, pose.y - part.pose.y), number)
-                for number, part in enumerate(left)
+                for number, part in enumerate(unmatched)
                 if part.model == name
-                and (name in symmetric or abs(wrap_degrees(pose.angle - part.pose.angle)) <= NEAR_DEG)
+                and (name in symmetric or abs(wrap_degrees(pose.angle - part.pose.angle)) <= MAX_ERROR_DEG)
             )
-            error, number = min(offers, default=(math.inf, 0))
-            if error <= NEAR_PX:
+            error, number = min(candidates, default=(math.inf, 0))
+            if error <= MAX_ERROR_PX:
                 errors.append(error)
-                del left[number]
+                del unmatched[number]
     wrong = sum(map(len, reported)) - len(errors)
-    return Tally(sum(map(len, truth)), len(errors), wrong, statistics.median(errors) if errors else None)
+    return DetectionScore(sum(map(len, truth)), len(errors), wrong, statistics.median(errors) if errors else None)
 
 
 def compare(workload: Workload, station: Station, images: Sequence[Grey], *, with_peers: bool) -> Table:
-    """Where no truth is known, Lineament's own answers stand for it."""
-    images, symmetric = images[:FRAMES], set[str]()
+    """Tabulate each matcher's time and accuracy. Without ground truth, Lineament's own results serve as the truth."""
+    images = images[:FRAMES]
+    symmetric: set[str] = set()
 
-    def ours(image: Grey) -> list[Sighting]:
+    def find_with_lineament(image: Grey) -> list[Sighting]:
         detections = station.find(image, workload.options).detections
         symmetric.update(part.model for part in detections if part.symmetry != 1)
         return [Sighting(part.model, part.pose) for part in detections]
 
-    truth = (workload.truth or [ours(image) for image in images])[:FRAMES]
+    truth = (workload.truth or [find_with_lineament(image) for image in images])[:FRAMES]
 
     def row(matcher: str, find: peers.Find, known: Sequence[str]) -> list[Cell]:
-        reported, seconds = [], []
+        """Time and score one matcher, which has been taught the `known` models."""
+        reported = []
+        seconds = []
         for image in console.progress(images, len(images), matcher, "frames"):
             start = time.perf_counter()
             reported.append(find(image))
             seconds.append(time.perf_counter() - start)
         findable = [[part for part in parts if part.model in known] for parts in truth]
-        scores: Sequence[Cell] = tally(reported, findable, frozenset(symmetric))
-        if find is ours and not workload.truth:
+        scores: Sequence[Cell] = score_detections(reported, findable, frozenset(symmetric))
+        if find is find_with_lineament and not workload.truth:
             scores = scores[0], None, None, None
         return [matcher, len(known), 1000 * statistics.median(seconds), *scores]
 
     names = sorted(workload.options.models or station.recogniser.names)
-    rows = [row("Lineament", ours, names)]
+    rows = [row("Lineament", find_with_lineament, names)]
     if with_peers:
         seen = Counter(part.model for parts in truth for part in parts)
         taught = sorted(names, key=lambda name: -seen[name])[:MODELS_IN_VIEW]
-        library, optics = Library(workload.library), Optics.of(px_per_mm=workload.optics.px_per_mm)
+        library = Library(workload.library)
+        optics = Optics.of(px_per_mm=workload.optics.px_per_mm)
         samples = {name: library.lesson(name).sample(optics) for name in taught}
         for matcher, teach in peers.available().items():
             try:

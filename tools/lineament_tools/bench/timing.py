@@ -1,4 +1,4 @@
-"""Times a workload. It is meant for a fresh process, whose memory then holds nothing else."""
+"""Time a workload. Run this in a fresh process, so that the memory figures count nothing else."""
 
 from __future__ import annotations
 
@@ -20,30 +20,34 @@ from lineament.runtime.arrays import Grey
 from lineament.runtime.parallel import CORES, map_in_threads
 from lineament.track.tracker import Tracker
 from lineament.warm_up import load_kernels
-from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth
+from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth_table
 from lineament_tools.bench.comparison import compare
 from lineament_tools.bench.workload import Workload
 from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
 from lineament_tools.terminal import console
 
+# The search is timed at these widths and heights in pixels.
 FRAME_SIZES = ((320, 240), (640, 480), (1280, 1024), (2448, 2048), (5472, 3648))
-FRAMES_OF_PER_SIZE = 3
-LIBRARY_STEPS = (1, 3)  # in each power of ten
+FRAMES_PER_SIZE = 3  # This many frames are timed at each size.
+LIBRARY_STEPS = (1, 3)  # Library sizes are these multiples of each power of ten.
 
 
-class Lap(NamedTuple):
+class TimedSearch(NamedTuple):
     ms: float
     result: Result
 
 
-def measure(workload: Workload, *, with_peers: bool, sweeps: bool, least_s: float) -> StudyReport:
-    """For each figure, the frames are searched again and again for `least_s`."""
+def measure(workload: Workload, *, with_peers: bool, vary_sizes: bool, min_seconds: float) -> StudyReport:
+    """Run the benchmark. For each figure, the frames are searched repeatedly for at least `min_seconds`."""
     load_kernels([workload.options.method])
-    empty_mb, start = _memory_mb("VmRSS"), time.perf_counter()
+    empty_mb = _memory_mb("VmRSS")
+    start = time.perf_counter()
     station = Library(workload.library).station(workload.optics)
-    load_s, loaded_mb = time.perf_counter() - start, _memory_mb("VmRSS")
+    load_s = time.perf_counter() - start
+    loaded_mb = _memory_mb("VmRSS")
     find = partial(station.find, options=workload.options)
-    for file in workload.frames:  # one at a time, as from a camera; this also warms what a first search loads
+    # Peak memory is measured with one frame at a time, as from a camera. This also warms up the search.
+    for file in workload.frames:
         image = read_picture(file)
         try:
             workload.optics.check_size(*image.shape[::-1])
@@ -52,81 +56,95 @@ def measure(workload: Workload, *, with_peers: bool, sweeps: bool, least_s: floa
         find(image)
     memory = [len(station.recogniser.names), load_s, empty_mb, loaded_mb, _memory_mb("VmHWM")]
     images = [read_picture(file) for file in workload.frames]
-    laps = _repeated(lambda: _laps(find, images), least_s)
+    searches = _repeat_for(lambda: _time_searches(find, images), min_seconds)
     tables = [
         Table("library", "Loading and memory", ("models", "load s", "MB before", "MB loaded", "MB peak"), [memory]),
-        _speeds(workload, station, images, laps, least_s),
-        _stages(laps),
-        bandwidth(station.recogniser, images, workload.options, _mean_ms(laps)),
+        _speed_table(workload, station, images, searches, min_seconds),
+        _stage_table(searches),
+        bandwidth_table(station.recogniser, images, workload.options, _mean_ms(searches)),
         compare(workload, station, images, with_peers=with_peers),
     ]
-    if not sweeps:
+    if not vary_sizes:
         return StudyReport(tables, [])
-    swept = [_by_library_size(workload, station, images, laps, least_s)]
+    scaling = [_by_library_size(workload, station, images, searches, min_seconds)]
     if not workload.optics.rectifier:  # a calibration holds for one size of frame
-        swept.append(_by_frame_size(find, images, least_s))
-    return StudyReport([*tables, *swept], [_plot(table) for table in swept])
+        scaling.append(_by_frame_size(find, images, min_seconds))
+    return StudyReport([*tables, *scaling], [_plot(table) for table in scaling])
 
 
 def _memory_mb(kind: str) -> float:
+    """Return a memory figure of this process from /proc, such as "VmRSS", in megabytes."""
     return int(re.findall(rf"{kind}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
-def _laps(find: Callable[[Grey], Result], images: Iterable[Grey]) -> Iterator[Lap]:
+def _time_searches(find: Callable[[Grey], Result], images: Iterable[Grey]) -> Iterator[TimedSearch]:
+    """Search each image once, and yield the time and the result."""
     for image in images:
         start = time.perf_counter()
         result = find(image)
-        yield Lap(1000 * (time.perf_counter() - start), result)
+        yield TimedSearch(1000 * (time.perf_counter() - start), result)
 
 
-def _repeated(one_round: Callable[[], Iterable[Lap]], least_s: float) -> list[Lap]:
-    end, laps = time.perf_counter() + least_s, list(one_round())
+def _repeat_for(one_round: Callable[[], Iterable[TimedSearch]], min_seconds: float) -> list[TimedSearch]:
+    """Run a round of searches once, and then again until `min_seconds` have passed."""
+    end = time.perf_counter() + min_seconds
+    searches = list(one_round())
     while time.perf_counter() < end:
-        laps += one_round()
-    return laps
+        searches += one_round()
+    return searches
 
 
-def _summary(laps: Sequence[Lap]) -> list[Cell]:
-    """The median time, the 95th percentile, and the parts found in a frame."""
-    median, slow = np.percentile([lap.ms for lap in laps], (50, 95)).tolist()
-    return [median, slow, fmean(len(lap.result.detections) for lap in laps)]
+def _summary(searches: Sequence[TimedSearch]) -> list[Cell]:
+    """Return the median time, its 95th percentile, and the mean number of detections in a frame."""
+    median, p95 = np.percentile([search.ms for search in searches], (50, 95)).tolist()
+    return [median, p95, fmean(len(search.result.detections) for search in searches)]
 
 
-def _speeds(workload: Workload, station: Station, images: Sequence[Grey], laps: Sequence[Lap], least_s: float) -> Table:
-    def row(case: str, laps: Sequence[Lap], seconds: float | None = None) -> list[Cell]:
-        return [case, len(laps) / (seconds or sum(lap.ms for lap in laps) / 1000), *_summary(laps)]
+def _speed_table(
+    workload: Workload, station: Station, images: Sequence[Grey], searches: Sequence[TimedSearch], min_seconds: float
+) -> Table:
+    """Tabulate the frame rate without tracking, on all cores at once, and with tracking."""
+
+    def row(case: str, searches: Sequence[TimedSearch], seconds: float | None = None) -> list[Cell]:
+        return [case, len(searches) / (seconds or sum(search.ms for search in searches) / 1000), *_summary(searches)]
 
     find = partial(station.find, options=workload.options)
-    rows, start = [row("each frame afresh", laps)], time.perf_counter()
+    rows = [row("each frame afresh", searches)]
+    start = time.perf_counter()
     if CORES > 1:
-        shares = map_in_threads(lambda _: _repeated(lambda: _laps(find, images), least_s), range(CORES))
-        rows.append(row(f"afresh, {CORES} threads", [*itertools.chain(*shares)], time.perf_counter() - start))
+        by_thread = map_in_threads(
+            lambda _: _repeat_for(lambda: _time_searches(find, images), min_seconds), range(CORES)
+        )
+        rows.append(row(f"afresh, {CORES} threads", [*itertools.chain(*by_thread)], time.perf_counter() - start))
     if len(workload.sequence) > 1:
         sequence = images if workload.sequence == workload.frames else [*map(read_picture, workload.sequence)]
-        tracked = _repeated(lambda: [*_laps(partial(find, tracker=Tracker()), sequence)][1:], least_s)
+        tracked = _repeat_for(lambda: [*_time_searches(partial(find, tracker=Tracker()), sequence)][1:], min_seconds)
         rows.append(row("in turn, tracked", tracked))
     sizes = {f"{image.shape[1]}×{image.shape[0]}" for image in images}
     title = f"{console.counted(len(images), 'frame')} of {sizes.pop() if len(sizes) == 1 else 'several sizes'}"
-    if cut := sum(not lap.result.complete for lap in laps[: len(images)]):
-        title += f"; the search was cut short in {cut}"
+    if incomplete := sum(not search.result.complete for search in searches[: len(images)]):
+        title += f"; the search was cut short in {incomplete}"
     return Table("speed", title, ("search", "frames/s", "ms", "ms 95%", "parts"), rows)
 
 
-def _mean_ms(laps: Sequence[Lap]) -> dict[str, float]:
-    """Of each stage, and last of the whole search."""
+def _mean_ms(searches: Sequence[TimedSearch]) -> dict[str, float]:
+    """Return the mean time of each stage and of the whole search, by name."""
     means: dict[str, float] = defaultdict(float)
-    for lap in laps:
-        for name, stage in lap.result.stages.items():
-            means[name] += 1000 * stage.seconds / len(laps)
-    return {**means, WHOLE_SEARCH: fmean(lap.ms for lap in laps)}
+    for search in searches:
+        for name, stage in search.result.stages.items():
+            means[name] += 1000 * stage.seconds / len(searches)
+    return {**means, WHOLE_SEARCH: fmean(search.ms for search in searches)}
 
 
-def _stages(laps: Sequence[Lap]) -> Table:
-    means = _mean_ms(laps)
+def _stage_table(searches: Sequence[TimedSearch]) -> Table:
+    """Tabulate each stage's mean time and the mean number of items that it passes on."""
+    means = _mean_ms(searches)
     whole_ms = means.pop(WHOLE_SEARCH)
 
     def passed_on(name: str) -> float:
-        return sum(lap.result.stages[name].count for lap in laps if name in lap.result.stages) / len(laps)
+        return sum(search.result.stages[name].count for search in searches if name in search.result.stages) / len(
+            searches
+        )
 
     rows: list[list[Cell]] = [[name, ms, 100 * ms / whole_ms, passed_on(name)] for name, ms in means.items()]
     rest_ms = whole_ms - sum(means.values())
@@ -135,39 +153,45 @@ def _stages(laps: Sequence[Lap]) -> Table:
 
 
 def _by_library_size(
-    workload: Workload, station: Station, images: Sequence[Grey], laps: Sequence[Lap], least_s: float
+    workload: Workload, station: Station, images: Sequence[Grey], searches: Sequence[TimedSearch], min_seconds: float
 ) -> Table:
-    """Every library holds the models that are in the frames, so that each search has the same to find."""
-    needed = {part.model for lap in laps for part in lap.result.detections} | (workload.options.models or set())
+    """Tabulate the time by library size. Every library holds the models in the frames, so each finds the same."""
+    needed = {part.model for search in searches for part in search.result.detections} | (
+        workload.options.models or set()
+    )
     names = sorted(station.recogniser.names, key=lambda name: name not in needed)
     steps = (step * 10**power for power in range(len(str(len(names)))) for step in LIBRARY_STEPS)
     counts = sorted({max(len(needed), 1), len(names), *(n for n in steps if 2 * len(needed) <= n <= len(names) / 2)})
     rows: list[list[Cell]] = []
     for count in console.progress(counts, len(counts), "Library sizes", "sizes"):
         models = Library(workload.library).models(names[:count], workload.optics)
-        some = replace(station, recogniser=Recogniser(models, station.recogniser.plane))
-        rows.append([count, *_steady(partial(some.find, options=workload.options), images, least_s)])
+        smaller_station = replace(station, recogniser=Recogniser(models, station.recogniser.plane))
+        rows.append(
+            [count, *_time_after_warm_up(partial(smaller_station.find, options=workload.options), images, min_seconds)]
+        )
     return Table("library-size", "By library size", ("models", "ms", "ms 95%", "parts"), rows)
 
 
-def _by_frame_size(find: Callable[[Grey], Result], images: Sequence[Grey], least_s: float) -> Table:
-    """Frames are cut down or tiled, so that the parts keep their size and their density."""
+def _by_frame_size(find: Callable[[Grey], Result], images: Sequence[Grey], min_seconds: float) -> Table:
+    """Tabulate the time by frame size. Frames are cropped or tiled, so the parts keep their size and density."""
     rows: list[list[Cell]] = []
     for width, height in console.progress(FRAME_SIZES, len(FRAME_SIZES), "Frame sizes", "sizes"):
         resized = [
             np.tile(image, (-(-height // image.shape[0]), -(-width // image.shape[1])))[:height, :width].copy()
-            for image in images[:FRAMES_OF_PER_SIZE]
+            for image in images[:FRAMES_PER_SIZE]
         ]
-        rows.append([width * height / 1e6, *_steady(find, resized, least_s), f"{width}×{height}"])
+        rows.append([width * height / 1e6, *_time_after_warm_up(find, resized, min_seconds), f"{width}×{height}"])
     return Table("frame-size", "By frame size", ("megapixels", "ms", "ms 95%", "parts", "size"), rows)
 
 
-def _steady(find: Callable[[Grey], Result], images: Sequence[Grey], least_s: float) -> list[Cell]:
+def _time_after_warm_up(find: Callable[[Grey], Result], images: Sequence[Grey], min_seconds: float) -> list[Cell]:
+    """Search once without timing, and then return the summary of repeated searches."""
     find(images[0])
-    return _summary(_repeated(lambda: _laps(find, images), least_s / 2))
+    return _summary(_repeat_for(lambda: _time_searches(find, images), min_seconds / 2))
 
 
 def _plot(table: Table) -> Plot:
-    xs, medians, slow = np.array([row[:3] for row in table.rows], float).T.tolist()
-    curves = {"median": medians, "95th percentile": slow}
+    """Plot a scaling table's median and 95th percentile against its first column."""
+    xs, medians, p95 = np.array([row[:3] for row in table.rows], float).T.tolist()
+    curves = {"median": medians, "95th percentile": p95}
     return Plot(table.name, table.header[0], "ms a frame", xs, {table.title: curves}, logarithmic=True)

@@ -1,4 +1,4 @@
-"""What a benchmark searches. It is all in files, so that a fresh process can take it up."""
+"""The library and frames that a benchmark searches. They are files, so that a fresh process can load them."""
 
 from __future__ import annotations
 
@@ -15,11 +15,13 @@ from lineament.runtime.arrays import Grey
 from lineament_tools import simulation
 from lineament_tools.terminal import console
 
-MODELS_IN_VIEW = 10  # built-in frames show only these, so that small libraries and slow matchers can search them too
-STEP_PX = 2.0  # of the parts in a built-in sequence, from frame to frame
+MODELS_IN_VIEW = 10  # Built-in frames show only this many models, so small libraries and slow matchers can search them.
+STEP_PX = 2.0  # The parts in a built-in sequence move this far in each frame.
 
 
 class Sighting(NamedTuple):
+    """A model's name and pose, either true or reported by a matcher."""
+
     model: str
     pose: Pose
 
@@ -27,25 +29,28 @@ class Sighting(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Workload:
     library: Path
-    frames: Sequence[Path]  # each is searched afresh
-    sequence: Sequence[Path]  # searched in turn, as one camera's
+    frames: Sequence[Path]  # Each of these is searched without tracking.
+    sequence: Sequence[Path]  # These are searched in order with tracking, like one camera's frames.
     options: SearchOptions
     optics: Optics
-    truth: Sequence[Sequence[Sighting]] | None = None  # of each of `frames`
+    # This holds the true parts in each of `frames`, if they are known.
+    truth: Sequence[Sequence[Sighting]] | None = None
 
 
 def built_in(
     folder: Path, options: SearchOptions, *, models: int, size: tuple[int, int], parts: int, frames: int, seed: int
 ) -> Workload:
-    """Teach built-in parts, and photograph some of them lying apart."""
-    rng, in_view = random.Random(seed), simulation.parts(min(models, MODELS_IN_VIEW), seed)
-    files, truth = [], []
+    """Teach built-in parts, render frames in which some of them lie apart, and write both into `folder`."""
+    rng = random.Random(seed)
+    in_view = simulation.parts(min(models, MODELS_IN_VIEW), seed)
+    files = []
+    truth = []
     for number in console.progress(range(frames), frames, "Photographing", "frames"):
         scene = simulation.separate(rng.choices(in_view, k=parts), size, seed=rng.getrandbits(32))
-        files += _written(folder / f"frame-{number}", [scene.image])
+        files += _write_frames(folder / f"frame-{number}", [scene.image])
         truth.append([Sighting(one.part.name, one.pose) for one in scene.truth])
 
-    def moved(number: int) -> Grey:
+    def moving_frame(number: int) -> Grey:
         shift = STEP_PX * (number - frames // 2)
         placed = [replace(one, pose=replace(one.pose, x=one.pose.x + shift)) for one in scene.truth]
         return simulation.photograph(placed, size, seed=seed, exposure=number)
@@ -58,11 +63,17 @@ def built_in(
         lessons = console.progress(map(lesson, range(models)), models, "Teaching", "models")
         library.teach_all(lessons, processes=models >= MODELS_WORTH_PROCESSES)
     return Workload(
-        library.path, files, _written(folder / "moving", map(moved, range(frames))), options, Optics(), truth
+        library.path,
+        files,
+        _write_frames(folder / "moving", map(moving_frame, range(frames))),
+        options,
+        Optics(),
+        truth,
     )
 
 
-def _written(stem: Path, images: Iterable[Grey]) -> list[Path]:
+def _write_frames(stem: Path, images: Iterable[Grey]) -> list[Path]:
+    """Write the images as numbered BMP files, and return their paths."""
     files = []
     for number, image in enumerate(images):
         files.append(Path(f"{stem}-{number}.bmp"))

@@ -1,4 +1,4 @@
-"""`lineament bench`."""
+"""`lineament bench` times the search on this machine."""
 
 from __future__ import annotations
 
@@ -24,19 +24,20 @@ from lineament_tools.terminal.arguments import (
     search_options,
 )
 
+# The built-in scenes have these defaults.
 BUILT_IN: dict[str, Any] = {"models": 100, "size": (1280, 1024), "parts": 6, "seed": 0}
-SIDES_PX = (64, 8000)
+SIDES_PX = (64, 8000)  # Each side of a built-in frame lies in this range.
 
 
 @click.command("bench")
 @click.argument("paths", metavar="[IMAGE]...", nargs=-1, type=PATH)
 @click.option("--library", type=PATH, metavar="FILE", help="Search the images for these models.")
 @click.option("--models", "count", type=click.IntRange(1, 100_000), help="Built-in parts to teach.  [default: 100]")
-@click.option("--size", type=Numbers("WxH", int), help="Of built-in frames.  [default: 1280x1024]")
-@click.option("--parts", type=click.IntRange(0, 1000), help="In each built-in frame.  [default: 6]")
-@click.option("--seed", type=click.IntRange(0), help="Picks built-in parts and frames.  [default: 0]")
-@click.option("--frames", type=click.IntRange(1, 1000), default=20, show_default=True, help="The most frames to use.")
-@click.option("--seconds", type=Between(0, 60), default=1.0, show_default=True, help="The least time for each figure.")
+@click.option("--size", type=Numbers("WxH", int), help="The size of built-in frames.  [default: 1280x1024]")
+@click.option("--parts", type=click.IntRange(0, 1000), help="Parts in each built-in frame.  [default: 6]")
+@click.option("--seed", type=click.IntRange(0), help="The seed of built-in scenes.  [default: 0]")
+@click.option("--frames", type=click.IntRange(1, 1000), default=20, show_default=True, help="Use at most so many.")
+@click.option("--seconds", type=Between(0, 60), default=1.0, show_default=True, help="Minimum time per figure.")
 @click.option("--peers/--no-peers", default=True, help="Also run OpenCV's matchers.  [default: peers]")
 @click.option("--out", type=PATH, metavar="FOLDER", help="Also vary library and frame size; write tables and plots.")
 @json_option
@@ -87,7 +88,7 @@ def command(
             if library:
                 files = files_in(paths, SUFFIXES)[:frames]
                 workload = Workload(library, files, files, options, Optics.of(calibration, px_per_mm))
-                # Whatever must be learnt again or compiled is, here, and so is no part of the time of loading.
+                # Relearning and compiling happen here, so that they do not count as loading time.
                 station = Library(library, processes=True).station(workload.optics)
                 if not station.recogniser.names:
                     raise LineamentError(f"the library {library} holds no model")
@@ -96,12 +97,14 @@ def command(
             else:
                 workload = built_in(Path(folder), options, frames=frames, **BUILT_IN | given)
                 load_kernels([options.method])
-        findings = run_in_fresh_process(partial(measure, workload, with_peers=peers, sweeps=bool(out), least_s=seconds))
+        report = run_in_fresh_process(
+            partial(measure, workload, with_peers=peers, vary_sizes=bool(out), min_seconds=seconds)
+        )
     if as_json:
-        for table in findings.tables:
+        for table in report.tables:
             for row in table.rows:
                 click.echo(json.dumps({"table": table.name, **dict(zip(table.header, row, strict=True))}))
     else:
-        show(findings)
+        show(report)
     if out:
-        write(findings, out)
+        write(report, out)

@@ -1,4 +1,4 @@
-"""`lineament calibrate`."""
+"""`lineament calibrate` prints a board, and fits a calibration to board pictures or to measured points."""
 
 from __future__ import annotations
 
@@ -18,22 +18,22 @@ if TYPE_CHECKING:
     from lineament.calibration.fit import CalibrationFit
 
 DEFAULT_DICTIONARY = "5x5_1000"
-MAX_ROWS = 60  # of a longer table, the worst are shown
+MAX_ROWS = 60  # A longer table of residuals shows only this many of the largest.
 
 _BOARD_OPTIONS = (
-    click.option("--squares", type=Numbers("NxM", int), default="10x7", show_default=True, help="Across and down."),
+    click.option("--squares", type=Numbers("NxM", int), default="10x7", show_default=True, help="Columns and rows."),
     click.option("--charuco", is_flag=True, help="A ChArUco board, which may reach out of the picture."),
-    click.option("--dictionary", metavar="NAME", help=f"Of its markers.  [default: {DEFAULT_DICTIONARY}]"),
+    click.option("--dictionary", metavar="NAME", help=f"The ArUco dictionary.  [default: {DEFAULT_DICTIONARY}]"),
     click.option("--marker-mm", type=float, metavar="MM", help="A marker's side.  [default: 3/4 of a square]"),
 )
 _out_option = click.option("--out", type=PATH, required=True, metavar="FILE", help="The calibration to write.")
 
 
 def _board_options(function: Callable[..., None]) -> Callable[..., None]:
-    """The command gets them, with its own --square-mm, as `board`."""
+    """Add the options that describe a board. The command gets them, with its own --square-mm, as `board`."""
 
     @functools.wraps(function)
-    def gathered(
+    def wrapper(
         squares: tuple[int, int],
         square_mm: float,
         charuco: bool,
@@ -46,7 +46,7 @@ def _board_options(function: Callable[..., None]) -> Callable[..., None]:
         dictionary = dictionary or (DEFAULT_DICTIONARY if charuco or marker_mm else None)
         function(board=Board(squares, square_mm, dictionary, marker_mm), **others)
 
-    return with_options(_BOARD_OPTIONS, gathered)
+    return with_options(_BOARD_OPTIONS, wrapper)
 
 
 @click.group("calibrate")
@@ -68,7 +68,7 @@ def print_board(board: Board, out: Path) -> None:
 @click.argument("paths", metavar="[TILTED]...", type=PATH, nargs=-1)
 @click.option("--plane", type=PATH, required=True, metavar="FILE", help="The board lying on the work plane.")
 @click.option("--square-mm", type=float, required=True, metavar="MM", help="A square's side, as measured.")
-@click.option("--thickness", type=float, default=0.0, metavar="MM", help="Of the board.  [default: 0]")
+@click.option("--thickness", type=float, default=0.0, metavar="MM", help="The board's thickness.  [default: 0]")
 @_out_option
 @_board_options
 def from_board(board: Board, paths: tuple[Path, ...], plane: Path, thickness: float, out: Path) -> None:
@@ -85,15 +85,15 @@ def from_board(board: Board, paths: tuple[Path, ...], plane: Path, thickness: fl
     corners = console.progress(
         map_in_threads(lambda file: board.corners(read_picture(file)), files), len(files), "Reading", "files"
     )
-    _conclude(fit_board(board, dict(zip(map(str, files), corners, strict=True)), thickness), "picture", out)
+    _save_and_report(fit_board(board, dict(zip(map(str, files), corners, strict=True)), thickness), "picture", out)
 
 
 @command.command("points")
 @click.argument("table", metavar="FILE.csv", type=PATH)
-@click.option("--size", type=Numbers("WxH", int), help="Of the camera's frames.  [default: that of --lens]")
+@click.option("--size", type=Numbers("WxH", int), help="The camera's frame size.  [default: that of --lens]")
 @click.option("--lens", type=PATH, metavar="FILE", help="A calibration from a board, to build on.")
 @click.option(
-    "--height", type=float, default=0.0, metavar="MM", help="Of the marks above the work plane.  [default: 0]"
+    "--height", type=float, default=0.0, metavar="MM", help="The marks' height above the work plane.  [default: 0]"
 )
 @click.option("--on-board", is_flag=True, help="The rows have x_board, y_board in millimetres, in place of pixels.")
 @_out_option
@@ -105,18 +105,19 @@ def from_points(
     from lineament.calibration.points import fit_points
     from lineament.files.point_table import BOARD_COLUMNS, COLUMNS, read_points
 
-    base = read_calibration(lens) if lens else None
-    if on_board and not base:
+    lens_calibration = read_calibration(lens) if lens else None
+    if on_board and not lens_calibration:
         raise LineamentError("--on-board needs --lens, the calibration from that board")
-    if not (size := size or (base.size if base else None)):
+    if not (size := size or (lens_calibration.size if lens_calibration else None)):
         raise LineamentError("give the size of the camera's frames with --size WxH, or a calibration with --lens")
     _refuse_overwriting(out)
-    seen, world, names = read_points(table, BOARD_COLUMNS if on_board else COLUMNS)
-    pixels = base.lowered(-height).to_pixels(seen) if base and on_board else seen
-    _conclude(fit_points(pixels, world, size, base, names, height), "point", out)
+    observed, world, names = read_points(table, BOARD_COLUMNS if on_board else COLUMNS)
+    pixels = lens_calibration.lowered(-height).to_pixels(observed) if lens_calibration and on_board else observed
+    _save_and_report(fit_points(pixels, world, size, lens_calibration, names, height), "point", out)
 
 
 def _refuse_overwriting(out: Path) -> None:
+    """Raise an error if `out` is an existing file that is neither empty nor a calibration."""
     from lineament.calibration.file import FORMAT
 
     if out.is_file():
@@ -125,7 +126,8 @@ def _refuse_overwriting(out: Path) -> None:
                 raise LineamentError(f"--out would overwrite {out}, which is not a calibration")
 
 
-def _conclude(fit: CalibrationFit, noun: str, out: Path) -> None:
+def _save_and_report(fit: CalibrationFit, noun: str, out: Path) -> None:
+    """Write the calibration, and print the residual of each picture or point and a summary."""
     from lineament.calibration.file import write_calibration
     from lineament.calibration.rectifier import Rectifier
 
@@ -135,12 +137,13 @@ def _conclude(fit: CalibrationFit, noun: str, out: Path) -> None:
         shown = sorted(shown, key=lambda each: -(each.mm or 0))[:MAX_ROWS]
     rows = [(name, "-" if mm is None else f"{mm:.3f}", "" if used else "left out") for name, mm, used in shown]
     console.print_table((noun, "residual mm", ""), rows, "<><")
-    rectifier, camera = Rectifier(fit.calibration), fit.calibration.camera
+    rectifier = Rectifier(fit.calibration)
+    camera = fit.calibration.camera
     click.echo(f"Fitted {fit.kind}: {fit.rms_mm:.3f} mm RMS, {rectifier.px_per_mm:.4f} px/mm at the centre.")
     click.echo(f"The axes are {'right' if rectifier.right_handed else 'left'}-handed, seen from the camera.")
     if camera:
         click.echo("The camera is above {:.1f}, {:.1f}, at a height of {:.1f} mm.".format(*camera))
     else:
-        click.echo("The camera's place is unknown, so models cannot have a height.")
+        click.echo("The camera's position is unknown, so models cannot have a height.")
     for warning in fit.warnings:
         console.warn(warning)

@@ -1,4 +1,4 @@
-"""`lineament camera`."""
+"""`lineament camera` publishes frames from a camera, a stream or files."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--fourcc", metavar="CODE", help="For a device: the format to ask for, such as MJPG or GREY.")
 @click.option("--fps", type=Between(0.001, 10_000), metavar="F", help="Frames a second, of a device or of files.")
 @click.option(
-    "--delay-ms", type=Between(0, 60_000), metavar="MS", help="For a device or stream: stamp frames so much earlier."
+    "--delay-ms", type=Between(0, 60_000), metavar="MS", help="For a device or stream: subtract this from timestamps."
 )
 @click.option("--count", type=click.IntRange(1), metavar="N", help="End after N frames.")
 @playing_options
@@ -52,8 +52,8 @@ def command(
     """
     from lineament_daemon.client import Camera
     from lineament_tools.driver.frame_player import playing
-    from lineament_tools.sources.live import Device, Stream, reconnecting
-    from lineament_tools.sources.stored import stored_shots
+    from lineament_tools.sources.live import Device, Stream, frames_with_reconnection
+    from lineament_tools.sources.stored import stored_frames
     from lineament_tools.terminal.stopping import until_stopped
 
     if not protocol.is_camera_name(name):
@@ -62,39 +62,42 @@ def command(
         raise click.UsageError("--fourcc takes a code of four letters, such as MJPG")
     live: Device | Stream | None = None
     if "://" in source:
-        _refuse("a stream", size=size, fourcc=fourcc, fps=fps, loop=loop, lockstep=lockstep)
+        _refuse_options("a stream", size=size, fourcc=fourcc, fps=fps, loop=loop, lockstep=lockstep)
         live = Stream(source)
-    elif device := _device(source):
-        _refuse("a device", loop=loop, lockstep=lockstep)
+    elif device := _device_path(source):
+        _refuse_options("a device", loop=loop, lockstep=lockstep)
         live = Device(device, size, fps, fourcc and fourcc.upper())
     else:
-        _refuse("files", size=size, fourcc=fourcc, delay_ms=delay_ms)
+        _refuse_options("files", size=size, fourcc=fourcc, delay_ms=delay_ms)
 
     with until_stopped():
         if live:
             with Camera(name, frames) as camera:
-                for picture, age_s in itertools.islice(reconnecting(live), count):
+                for picture, age_s in itertools.islice(frames_with_reconnection(live), count):
                     camera.publish_frame(picture, time_ns=time.time_ns() - round(age_s * 1e9 + (delay_ms or 0) * 1e6))
         else:
-            shots, at_s = stored_shots(Path(source), fps, loop), 0.0
-            first = next(shots)  # a bad source is refused before the wait for a daemon
+            stored = stored_frames(Path(source), fps, loop)
+            playback_s = 0.0
+            first = next(stored)  # This refuses a bad source before the wait for a daemon.
             with playing(name, frames, results if lockstep else None, keys) as player:
                 camera = player.camera
-                for picture, step_s in itertools.islice(itertools.chain([first], shots), count):
-                    time_ns = player.wait_until(at_s := at_s + step_s)
+                for picture, interval_s in itertools.islice(itertools.chain([first], stored), count):
+                    playback_s += interval_s
+                    time_ns = player.wait_until(playback_s)
                     player.answer(name, camera.publish_frame(picture, time_ns=time_ns), time_ns)
         click.echo(f"sent {console.counted(camera.seq, 'frame')}", err=True)
 
 
-def _device(source: str) -> str | None:
-    """It need not be plugged in yet."""
+def _device_path(source: str) -> str | None:
+    """Return the device path that the source names, even if it is not plugged in yet, or None for a file."""
     if re.fullmatch("[0-9]{1,3}", source) and not Path(source).exists():
         return f"/dev/video{int(source)}"
     named = re.fullmatch("/dev/(v4l/.+|[^/]+)", source) and not Path(source).is_dir()
     return source if named or Path(source).is_char_device() else None
 
 
-def _refuse(kind: str, **options: object) -> None:
+def _refuse_options(kind: str, **options: object) -> None:
+    """Raise a usage error if any of these options was given, since they do not apply to this kind of source."""
     for option, value in options.items():
         if value:
             raise click.UsageError(f"--{option.replace('_', '-')} does not apply to {kind}")

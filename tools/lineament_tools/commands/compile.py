@@ -1,4 +1,4 @@
-"""`lineament compile`."""
+"""`lineament compile` fills the kernel cache."""
 
 from __future__ import annotations
 

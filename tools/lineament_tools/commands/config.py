@@ -1,4 +1,4 @@
-"""`lineament config`."""
+"""`lineament config` checks a configuration and prints sample files."""
 
 from __future__ import annotations
 

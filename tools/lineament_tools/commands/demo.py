@@ -1,4 +1,4 @@
-"""`lineament demo`."""
+"""`lineament demo` runs the daemon on a simulated belt."""
 
 from __future__ import annotations
 
@@ -21,12 +21,15 @@ if TYPE_CHECKING:
     from lineament_tools.driver.daemon_process import LaunchedDaemon
     from lineament_tools.simulation import Scene
 
-MODELS, STRANGERS = 30, 6  # the page's belt also carries parts that are left for the user to teach
-PART_SIZE_PX = 150
-FRAME_SIZE, PAGE_FRAME_SIZE = (640, 240), (800, 600)
-BELT_STEP_PX, PAGE_STEP_PX = 16.0, 3.0
-PAGE_FRAMES_PER_S = 25
-ANSWER_WAIT_S = 60.0
+MODELS = 30  # This many built-in parts are taught.
+UNTAUGHT_PARTS = 6  # With --page, the belt also carries this many parts for the user to teach.
+PART_SIZE_PX = 150  # Every part is this far across.
+FRAME_SIZE = (640, 240)  # Frames have this width and height in pixels when results are printed.
+PAGE_FRAME_SIZE = (800, 600)  # Frames have this width and height in pixels with --page.
+BELT_STEP_PX = 16.0  # The belt moves this far in each frame when results are printed.
+PAGE_STEP_PX = 3.0  # The belt moves this far in each frame with --page.
+PAGE_FRAMES_PER_S = 25  # The simulated camera runs at this rate with --page.
+DAEMON_TIMEOUT_S = 60.0  # The daemon must connect, and answer each frame, within this time.
 
 
 @click.command("demo")
@@ -40,7 +43,7 @@ def command(frames: int, page: bool) -> None:
     from lineament_tools import simulation
     from lineament_tools.driver.daemon_process import LaunchedDaemon, free_port
 
-    parts = simulation.parts(MODELS + STRANGERS * page, size=PART_SIZE_PX)
+    parts = simulation.parts(MODELS + UNTAUGHT_PARTS * page, size=PART_SIZE_PX)
     address = f"127.0.0.1:{free_port()}" if page else None
     with tempfile.TemporaryDirectory(prefix="lineament-") as folder:
         click.echo(f"Teaching {MODELS} built-in parts, each from one picture.", err=True)
@@ -48,7 +51,7 @@ def command(frames: int, page: bool) -> None:
             library.teach_all(
                 Lesson(part.name, PictureSource.framed(simulation.teach_picture(part))) for part in parts[:MODELS]
             )
-            load_kernels()  # here, where its progress shows; the daemon then finds it cached
+            load_kernels()  # Compiling here shows progress, and the daemon then finds the kernels cached.
         click.echo("Starting the daemon and a simulated camera.", err=True)
         with (
             LaunchedDaemon(library.path, Path(folder), *(["--http", address] if address else [])) as daemon,
@@ -58,8 +61,8 @@ def command(frames: int, page: bool) -> None:
                 click.echo(f"Open http://{address}/ and teach a part that is marked unknown. Ctrl-C ends the demo.")
                 _stream(simulation.belt(parts, PAGE_FRAME_SIZE, step_px=PAGE_STEP_PX), camera, daemon)
             else:
-                with subscribe(daemon.results, timeout_s=ANSWER_WAIT_S) as results:
-                    camera.wait_for_daemon(ANSWER_WAIT_S)
+                with subscribe(daemon.results, timeout_s=DAEMON_TIMEOUT_S) as results:
+                    camera.wait_for_daemon(DAEMON_TIMEOUT_S)
                     for scene in itertools.islice(simulation.belt(parts, FRAME_SIZE, step_px=BELT_STEP_PX), frames):
                         camera.publish_frame(scene.image)
                         click.echo(report_line(results.receive()))
@@ -68,6 +71,7 @@ def command(frames: int, page: bool) -> None:
 
 
 def _stream(scenes: Iterable[Scene], camera: Camera, daemon: LaunchedDaemon) -> None:
+    """Publish the scenes at a steady rate until Ctrl-C."""
     with suppress(KeyboardInterrupt):
         for scene in scenes:
             if daemon.process.poll() is not None:

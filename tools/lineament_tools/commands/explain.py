@@ -1,4 +1,4 @@
-"""`lineament explain`."""
+"""`lineament explain` says why a part was not found."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @library_option
 @click.argument("picture", type=PATH)
 @click.argument("model", required=False)
-@click.option("--at", type=POINT, help="A place on the part in question.")
+@click.option("--at", type=POINT, help="A point on the part in question.")
 @click.option("--out", type=PATH, metavar="FILE", help="Where to draw the stages.  [default: STEM.explained.png]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of sentences.")
 @calibration_option
@@ -47,7 +47,7 @@ def command(
 ) -> None:
     """Say where a part was lost, by how much and what to change, and draw each stage of the search.
 
-    Ask about a MODEL, a place (--at) or both. With neither, every object in the picture is explained. The search
+    Ask about a MODEL, a point (--at) or both. With neither, every object in the picture is explained. The search
     options are those of the search that missed it.
     """
     from lineament.calibration.optics import Optics
@@ -57,11 +57,13 @@ def command(
     from lineament.warm_up import load_kernels
     from lineament_tools.output.stage_panels import draw_stages
 
-    options, optics, image = SearchOptions(**search), Optics.of(calibration, px_per_mm), read_picture(picture)
+    options = SearchOptions(**search)
+    optics = Optics.of(calibration, px_per_mm)
+    image = read_picture(picture)
     if model is None and options.models and len(options.models) == 1:
         (model,) = options.models
     with Library(library, processes=True) as models, console.compiling():
-        load_kernels()  # loading kernels is no stage's time
+        load_kernels()  # Loading the kernels must not count towards a stage's time.
         explanation = explain(models, image, model=model, at=at, options=options, optics=optics)
     out = out or Path(f"{picture.stem}.explained.png")
     write_picture(out, draw_stages(image, explanation, at))
@@ -72,11 +74,12 @@ def command(
     console.print_table(("stage", "ms", "passed on"), rows, "<>>")
     click.echo()
     for finding in explanation.findings:
-        click.echo(_told(finding))
+        click.echo(_describe_finding(finding))
     click.echo(f"The stages are drawn in {out}.", err=True)
 
 
-def _told(finding: Finding) -> str:
+def _describe_finding(finding: Finding) -> str:
+    """Return the sentences that say whether a part was found, and otherwise why not and what to change."""
     subject = finding.model or "The object"
     subject += "" if finding.at is None else f" near ({finding.at.real:.0f}, {finding.at.imag:.0f})"
     if finding.found:

@@ -1,4 +1,4 @@
-"""`lineament find`."""
+"""`lineament find` searches picture files."""
 
 from __future__ import annotations
 
@@ -69,13 +69,16 @@ def command(
 
     # `file` echoes a path exactly as it was typed.
     files = [str(f) if Path(path).is_dir() else path for path in paths for f in files_in([Path(path)], SUFFIXES)]
-    options, task, optics = SearchOptions(**search), Job(**job), Optics.of(calibration, px_per_mm)
+    options = SearchOptions(**search)
+    task = Job(**job)
+    optics = Optics.of(calibration, px_per_mm)
     models = Library(library, processes=True)
     if report and report.is_file() and report.suffix.lower() != ".csv":
         raise LineamentError(f"--csv would overwrite {report}, which is not a .csv file")
     overlays = _overlay_paths(files, draw) if draw else {}
 
-    def searched(file: str) -> Result | LineamentError:
+    def search_file(file: str) -> Result | LineamentError:
+        """Return a picture's result, or the error that kept it from being searched."""
         try:
             image = read_picture(file)
         except LineamentError as error:
@@ -92,15 +95,16 @@ def command(
         return result
 
     results: list[tuple[str, Result | LineamentError]] = []
-    failures, failed = [], []
+    errors = []
+    failed_verdicts = []
     with console.compiling():
-        for file, result in zip(files, map_in_threads(searched, files), strict=True):
+        for file, result in zip(files, map_in_threads(search_file, files), strict=True):
             if as_json:
                 click.echo(json.dumps({"file": file, **_as_map(result)}))
             if isinstance(result, LineamentError):
-                failures.append(result)
+                errors.append(result)
             elif result.verdict and not result.verdict.passed:
-                failed.append(f"{file} fails: {'; '.join(result.verdict.reasons)}")
+                failed_verdicts.append(f"{file} fails: {'; '.join(result.verdict.reasons)}")
             if report or not as_json:
                 results.append((click.format_filename(file), result))
     if not as_json:
@@ -110,16 +114,19 @@ def command(
     if report:
         with report.open("w", encoding=ENCODING, newline="") as stream:
             write_report(stream, ((file, _as_result(each)) for file, each in results))
-    if causes := failures or failed:
+    if causes := errors or failed_verdicts:
         others = f" (and {console.counted(len(causes) - 1, 'more picture')} failed)" * (len(causes) > 1)
-        raise (LineamentError if failures else _FailedVerdict)(f"{causes[0]}{others}")
+        raise (LineamentError if errors else _FailedVerdict)(f"{causes[0]}{others}")
 
 
 class _FailedVerdict(click.ClickException):
+    """Every picture was searched, but at least one has a failing verdict."""
+
     exit_code = 3
 
 
 def _draw(path: Path, image: Grey, result: Result, station: Station) -> None:
+    """Write the picture with its detections and defects drawn on it."""
     from lineament.files.pictures import write_picture
     from lineament_tools.output.defect_overlay import draw_inspections
     from lineament_tools.output.overlay import draw_result
@@ -130,23 +137,26 @@ def _draw(path: Path, image: Grey, result: Result, station: Station) -> None:
 
 
 def _as_result(result: Result | LineamentError) -> Result:
+    """Return the result, or for an error an empty result with a failing verdict."""
     return result if isinstance(result, Result) else Result(verdict=Verdict(False, (f"error: {result}",)))
 
 
 def _as_map(result: Result | LineamentError) -> dict[str, Any]:
+    """Return the JSON fields of a result or of an error."""
     if isinstance(result, Result):
         return result.as_map()
     return {**Result(complete=False).as_map(), "status": "error", "error": str(result)}
 
 
 def _overlay_paths(files: list[str], draw: Path) -> dict[str, Path]:
-    """A file for each picture's overlay, never one of the pictures."""
+    """Choose a file for each picture's overlay and create its folder. Refuse to overwrite any of the pictures."""
     if draw.suffix.lower() in _PICTURE_SUFFIXES and not draw.is_dir():
         if len(files) > 1:
             raise LineamentError(f"--draw needs a folder for {len(files)} pictures, not the file {draw}")
         overlays = {files[0]: draw}
     else:
-        overlays, uses = {}, dict[str, int]()
+        overlays = {}
+        uses: dict[str, int] = {}
         for file in dict.fromkeys(files):
             stem = Path(file).stem
             uses[stem] = uses.get(stem, 0) + 1

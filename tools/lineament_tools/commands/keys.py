@@ -1,4 +1,4 @@
-"""`lineament keys`."""
+"""`lineament keys` makes key pairs for CURVE encryption."""
 
 from __future__ import annotations
 

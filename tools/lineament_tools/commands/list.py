@@ -1,4 +1,4 @@
-"""`lineament list`."""
+"""`lineament list` prints a library's models."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ def command(library: Path, as_json: bool) -> None:
     if as_json:
         for model in models:
             fields = model._asdict() | {"findable": bool(model.findable), "options": json.loads(model.options)}
-            placing, traits = json.loads(model.placing), json.loads(model.traits)
+            placing = json.loads(model.placing)
+            traits = json.loads(model.traits)
             del fields["placing"], fields["traits"]
             fields |= {key: placing[key] for key in ("size_mm", "px_per_mm") if key in placing} | traits
             click.echo(json.dumps(fields))
@@ -40,8 +41,8 @@ def command(library: Path, as_json: bool) -> None:
 
 @cache
 def _notes(kind: str, options: str, traits: str, findable: bool) -> str:
-    """The options that are not the defaults."""
-    notes, said = [] if findable else ["too few edges"], json.loads(traits)
+    """Describe a model's traits and its options that differ from the defaults. Both are given as JSON."""
+    notes = [] if findable else ["too few edges"]
     defaults = MatchOptions(polarity="any" if kind == "drawing" else "taught")
     for key, value in json.loads(options).items():
         if isinstance(value, list):
@@ -49,7 +50,7 @@ def _notes(kind: str, options: str, traits: str, findable: bool) -> str:
                 notes.append("{} {:g}:{:g}".format(key, *value))
         elif key not in ("inspected", "height_mm") and value != getattr(defaults, key, None):
             notes.append(key if value is True else f"{key} {value}")
-    for key, value in said.items():
+    for key, value in json.loads(traits).items():
         if isinstance(value, list):
             notes.append(f"{key} {' '.join(text.rpartition('=')[0] for text in value)}")
         else:

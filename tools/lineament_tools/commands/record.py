@@ -1,4 +1,4 @@
-"""`lineament record`."""
+"""`lineament record` stores frames and results in a file."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from lineament_tools.terminal.daemon_arguments import cameras_option, key_option
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
 
-RESERVE_BYTES = 256 << 20  # left free on the disk, which may also hold the library
+RESERVE_BYTES = 256 << 20  # Recording leaves this much free on the disk, which may also hold the library.
 
 
 @click.command("record")
@@ -53,14 +53,15 @@ def command(
     from shutil import disk_usage
 
     from lineament_daemon.recording.file import RecordingWriter
-    from lineament_tools.recordings.listening import Listener
+    from lineament_tools.recordings.listener import Listener
     from lineament_tools.terminal.stopping import until_stopped
 
     for endpoint in frames:
         check_endpoint(endpoint)
     if file.exists() and not (replace and file.is_file()):
         raise LineamentError(f"{file} exists: choose another name{', or give --replace' * file.is_file()}")
-    answered, full = 0, False
+    answered = 0
+    disk_full = False
     with (
         Listener(frames, results, cameras, keys) as listener,
         until_stopped(listener.stop),
@@ -68,21 +69,21 @@ def command(
     ):
         click.echo(f"recording from {', '.join(frames)} into {file}", err=True)
         for entry in listener.entries(count or math.inf, math.inf if seconds is None else seconds):
-            if full := disk_usage(file.parent).free < RESERVE_BYTES + entry.size:
+            if disk_full := disk_usage(file.parent).free < RESERVE_BYTES + entry.size:
                 break
             writer.write(entry)
             answered += entry.result is not None
     stored = f"{console.counted(writer.frames, 'frame')}, {answered:,} with a result"
-    if full:
+    if disk_full:
         raise LineamentError(f"the disk is nearly full, so {file} ends after {stored}")
     if not writer.frames:
         file.unlink()
         raise LineamentError(f"no {'readable ' * bool(listener.unreadable)}frame came from {', '.join(frames)}")
-    for number, noun, trouble in (
+    for number, noun, problem in (
         (listener.unreadable, "unreadable message", "left out"),
         (listener.pairing.lost, "frame", "never arrived, by the gaps in seq"),
-        (listener.pairing.nameless, "frame", "had no seq or time_ns to tie a result to"),
+        (listener.pairing.unidentified, "frame", "had no seq or time_ns to match a result with"),
     ):
         if number:
-            console.warn(f"{console.counted(number, noun)} {trouble}")
+            console.warn(f"{console.counted(number, noun)} {problem}")
     click.echo(f"{file}: {stored}, {file.stat().st_size / 1e6:,.1f} MB", err=True)

@@ -1,4 +1,4 @@
-"""`lineament remove`."""
+"""`lineament remove` deletes models from a library."""
 
 from __future__ import annotations
 

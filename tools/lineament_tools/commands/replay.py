@@ -1,4 +1,4 @@
-"""`lineament replay`."""
+"""`lineament replay` sends a recording again, or checks it against the current results."""
 
 from __future__ import annotations
 
@@ -17,20 +17,22 @@ from lineament_tools.terminal.daemon_arguments import camera_defaults, cameras_o
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
 
-_LIMIT: dict[str, Any] = {"type": Between(0), "metavar": "F", "show_default": True}
+_TOLERANCE_OPTION: dict[str, Any] = {"type": Between(0), "metavar": "F", "show_default": True}
 
 
 @click.command("replay")
 @click.argument("file", type=PATH)
 @cameras_option
-@click.option("--speed", type=Between(0.001), default=1.0, metavar="F", help="So many times the recording's pace.")
+@click.option("--speed", type=Between(0.001), default=1.0, metavar="F", help="A multiple of the recorded rate.")
 @click.option("--restamp", is_flag=True, help="Stamp the frames as exposed now, so that they answer triggers.")
 @playing_options
 @key_options
-@click.option("--check", is_flag=True, help="Report where today's answers differ from the recorded ones.")
-@click.option("--within-px", default=Tolerances.px, help="A move that is no difference.", **_LIMIT)
-@click.option("--within-mm", default=Tolerances.mm, help="The same in the world.", **_LIMIT)
-@click.option("--within-deg", default=Tolerances.deg, help="A turn that is no difference.", **_LIMIT)
+@click.option("--check", is_flag=True, help="Report where new results differ from the recorded ones.")
+@click.option("--within-px", default=Tolerances.px, help="The tolerance of positions in pixels.", **_TOLERANCE_OPTION)
+@click.option(
+    "--within-mm", default=Tolerances.mm, help="The tolerance of positions in millimetres.", **_TOLERANCE_OPTION
+)
+@click.option("--within-deg", default=Tolerances.deg, help="The tolerance of angles in degrees.", **_TOLERANCE_OPTION)
 @json_option
 @click.option("--library", type=PATH, metavar="FILE", help="Check against this library, with no daemon.")
 @click.option("--config", type=PATH, metavar="FILE", help="Check against these settings, with no daemon.")
@@ -54,7 +56,7 @@ def command(
     config: Path | None,
     defaults: dict[str, Any],
 ) -> None:
-    """Send a recording's frames to the daemon again, or check them against today's answers.
+    """Send a recording's frames to the daemon again, or compare new results with the recorded ones.
 
     A check exits 1 when anything differs. With --library or --config it searches by itself, and takes the search
     options of `serve`; otherwise it asks the running daemon.
@@ -62,7 +64,7 @@ def command(
     from lineament_daemon.recording.file import Recording
     from lineament_tools.driver.frame_player import playing
     from lineament_tools.recordings import replaying
-    from lineament_tools.recordings.reading import entries_of
+    from lineament_tools.recordings.reading import read_entries
     from lineament_tools.terminal.stopping import until_stopped
 
     if check and (loop or restamp or speed != 1):
@@ -71,19 +73,20 @@ def command(
         raise click.UsageError("--library, --config and --json need --check")
     if defaults and not (library or config):
         raise click.UsageError("a running daemon has its own settings: search options need --library or --config")
-    recording, limits = Recording(file), Tolerances(within_px, within_deg, within_mm)
-    rounds = (entries_of(recording, cameras) for _ in (itertools.count() if loop else [0]))
+    recording = Recording(file)
+    tolerances = Tolerances(within_px, within_deg, within_mm)
+    rounds = (read_entries(recording, cameras) for _ in (itertools.count() if loop else [0]))
     rest = itertools.chain.from_iterable(rounds)
-    entries = itertools.chain([next(rest)], rest)  # an empty recording is refused before the wait for a daemon
+    entries = itertools.chain([next(rest)], rest)  # This refuses an empty recording before the wait for a daemon.
     if library or config:
         from lineament_daemon.config.file import load_config
-        from lineament_tools.recordings.own_search import OwnSearch
+        from lineament_tools.recordings.offline_search import OfflineSearch
 
         flags = {"defaults": defaults} | ({"library": library.absolute()} if library else {})
-        replaying.check(OwnSearch(load_config(config, flags)), entries, limits, as_json)
+        replaying.check(OfflineSearch(load_config(config, flags)), entries, tolerances, as_json)
     elif check:
         with playing("", frames, results, keys) as player:
-            replaying.check(partial(replaying.send, player), entries, limits, as_json)
+            replaying.check(partial(replaying.send, player), entries, tolerances, as_json)
     else:
         with until_stopped(), playing("", frames, results if lockstep else None, keys) as player:
             click.echo(f"sent {console.counted(replaying.play(player, entries, speed, restamp), 'frame')}", err=True)

@@ -1,4 +1,4 @@
-"""`lineament save`."""
+"""`lineament save` asks a running daemon to write its latest frames to a recording."""
 
 from __future__ import annotations
 
@@ -11,21 +11,23 @@ from lineament_tools.terminal.daemon_arguments import control_option, key_option
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
 
-_PRESENT_S = 2.0
-_WRITE_S = 120.0
+_STATUS_TIMEOUT_S = 2.0  # A daemon that does not answer within this time is taken to be absent.
+_SAVE_TIMEOUT_S = 120.0  # The daemon must write the recording within this time.
 
 
 @click.command("save")
 @control_option
 @click.option("--camera", metavar="NAME", help="Only this camera.")
 @click.option("--seconds", type=float, metavar="S", help="Only frames of the last S seconds.")
-@click.option("--note", metavar="TEXT", help="Kept in the recording.")
+@click.option("--note", metavar="TEXT", help="A note to store in the recording.")
 @key_options
 def command(control: str, camera: str | None, seconds: float | None, note: str | None, keys: ClientKeys | None) -> None:
     """Have a running daemon save its last seconds, and print the file's path."""
     from lineament_daemon.client import request
 
-    request("status", control, timeout_s=_PRESENT_S, keys=keys)  # so that the long wait is only ever for a disk
+    request("status", control, timeout_s=_STATUS_TIMEOUT_S, keys=keys)  # This fails quickly if there is no daemon.
     click.echo(
-        request("save", control, timeout_s=_WRITE_S, keys=keys, camera=camera, seconds=seconds, note=note)["file"]
+        request("save", control, timeout_s=_SAVE_TIMEOUT_S, keys=keys, camera=camera, seconds=seconds, note=note)[
+            "file"
+        ]
     )

@@ -1,4 +1,4 @@
-"""`lineament serve`."""
+"""`lineament serve` runs the daemon."""
 
 from __future__ import annotations
 

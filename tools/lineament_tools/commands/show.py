@@ -1,4 +1,4 @@
-"""`lineament show`."""
+"""`lineament show` draws a model."""
 
 from __future__ import annotations
 
@@ -24,11 +24,12 @@ def command(library: Path, name: str, out: Path | None, calibration: Path | None
     from lineament.library.library import Library
     from lineament_tools.output.overlay import draw_model
 
-    models, optics = Library(library), Optics.of(calibration, px_per_mm)
+    models = Library(library)
+    optics = Optics.of(calibration, px_per_mm)
     lesson = models.lesson(name)
     (model,) = models.models([name], optics)
     grips = lesson.geometry(optics).grips if lesson.traits.picks else ()
-    # Not NAME.png, which is likely the very picture that was taught. A name is text, never a path.
+    # NAME.png could be the picture that was taught. Replacing characters keeps a name from acting as a path.
     out = out or Path(re.sub(r"[^\w -]", "_", name)[:60] + ".model.png")
     write_picture(out, draw_model(lesson.sample(optics), model.outline(), grips))
     if not model.findable:

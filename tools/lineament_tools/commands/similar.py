@@ -1,4 +1,4 @@
-"""`lineament similar`."""
+"""`lineament similar` ranks a library's models by shape similarity."""
 
 from __future__ import annotations
 
@@ -17,18 +17,22 @@ if TYPE_CHECKING:
     from lineament.propose.huet.hierarchy import Hierarchy
     from lineament.propose.huet.similar import Resemblance
 
-LISTED = 10  # models, for a picture
-CONFUSABLE = 0.9  # the likeness from which a pair is listed
-MAX_DRAWN = 120  # rows of the answer
+DEFAULT_TOP = 10  # By default, this many models are listed for a picture.
+MIN_PAIR_LIKENESS = 0.9  # By default, a pair of models is listed if its likeness is at least this.
+MAX_DRAWN_ROWS = 120  # The contact sheet shows at most this many rows of the table.
 
 
 @click.command("similar")
 @library_option
 @click.argument("file", type=PATH, required=False)
 @click.option("--roi", type=BOX, help="The region of the picture that shows the part.")
-@click.option("--top", type=click.IntRange(1), metavar="N", help=f"List at most N.  [default: {LISTED}; all pairs]")
 @click.option(
-    "--min-likeness", type=click.FloatRange(0, 1), help=f"List none below this.  [default: 0; {CONFUSABLE} for pairs]"
+    "--top", type=click.IntRange(1), metavar="N", help=f"List at most N.  [default: {DEFAULT_TOP}; all pairs]"
+)
+@click.option(
+    "--min-likeness",
+    type=click.FloatRange(0, 1),
+    help=f"List none below this.  [default: 0; {MIN_PAIR_LIKENESS} for pairs]",
 )
 @click.option("--sheet", type=PATH, metavar="FILE", help="Also draw the models on a contact sheet.")
 @json_option
@@ -54,48 +58,55 @@ def command(
         raise LineamentError("--roi needs a picture")
     if sheet and any(sheet.resolve() == given.resolve() for given in (library, file) if given):
         raise LineamentError(f"--sheet would overwrite {sheet}")
-    models, picture = Library(library, processes=True), similarity_sheet.query_picture(file, roi) if file else None
+    models = Library(library, processes=True)
+    picture = similarity_sheet.query_picture(file, roi) if file else None
     with console.compiling():
         recogniser = models.recogniser()
-        catalogue, names = recogniser.proposers.hierarchy, {number: name for name, number in recogniser.numbers.items()}
+        hierarchy = recogniser.proposers.hierarchy
+        names = {number: name for name, number in recogniser.numbers.items()}
         if picture is None:
-            rows = _pairs(catalogue, names, CONFUSABLE if min_likeness is None else min_likeness)[:top]
+            rows = _confusable_pairs(hierarchy, names, MIN_PAIR_LIKENESS if min_likeness is None else min_likeness)[
+                :top
+            ]
         else:
-            found = resemblances(catalogue, similarity_sheet.looks_of(str(file), picture), top or LISTED)
-            rows = [_row(one, names) for one in found if one.likeness >= (min_likeness or 0)]
+            found = resemblances(hierarchy, similarity_sheet.learn_queries(str(file), picture), top or DEFAULT_TOP)
+            rows = [_row(match, names) for match in found if match.likeness >= (min_likeness or 0)]
     if as_json:
         for row in rows:
             click.echo(json.dumps(row))
     else:
-        _print(rows, ("model",) if file else ("model", "resembles"))
+        _print_rows(rows, ("model",) if file else ("model", "resembles"))
     if sheet:
         tiles = [] if picture is None else [("query", picture)]
-        for row in rows[:MAX_DRAWN]:
+        for row in rows[:MAX_DRAWN_ROWS]:
             tiles.append((f"{row['likeness']:.2f} {row['model']}", models.lesson(row["model"]).sample().picture))
             if picture is None:
                 tiles.append((row["resembles"], models.lesson(row["resembles"]).sample().picture))
         write_picture(sheet, similarity_sheet.contact_sheet(tiles, paired=picture is None))
 
 
-def _row(one: Resemblance, names: dict[int, str]) -> dict[str, Any]:
-    pose = {"angle": round(one.angle, 1), "scale": round(one.scale, 3), "flipped": one.flipped}
-    return {"model": names[one.model], "likeness": round(one.likeness, 3), **pose}
+def _row(match: Resemblance, names: dict[int, str]) -> dict[str, Any]:
+    """Return a match's fields for the table or for JSON."""
+    pose = {"angle": round(match.angle, 1), "scale": round(match.scale, 3), "flipped": match.flipped}
+    return {"model": names[match.model], "likeness": round(match.likeness, 3), **pose}
 
 
-def _pairs(catalogue: Hierarchy, names: dict[int, str], least: float) -> list[dict[str, Any]]:
+def _confusable_pairs(hierarchy: Hierarchy, names: dict[int, str], min_likeness: float) -> list[dict[str, Any]]:
+    """Return a row for each pair of models that look alike, the most alike first."""
     from lineament.propose.huet.similar import look_alikes
 
     pairs: dict[frozenset[int], dict[str, Any]] = {}
-    numbers = catalogue.live.nonzero()[0].tolist()
+    numbers = hierarchy.live.nonzero()[0].tolist()
     for number in console.progress(numbers, len(numbers), "Comparing", "models"):
-        for one in look_alikes(catalogue, number, least):
-            key = frozenset((number, one.model))
-            if key not in pairs or one.likeness > pairs[key]["likeness"]:
-                pairs[key] = _row(one, names) | {"resembles": names[number]}
+        for match in look_alikes(hierarchy, number, min_likeness):
+            key = frozenset((number, match.model))
+            if key not in pairs or match.likeness > pairs[key]["likeness"]:
+                pairs[key] = _row(match, names) | {"resembles": names[number]}
     return sorted(pairs.values(), key=lambda row: -row["likeness"])
 
 
-def _print(rows: list[dict[str, Any]], names: tuple[str, ...]) -> None:
+def _print_rows(rows: list[dict[str, Any]], names: tuple[str, ...]) -> None:
+    """Print the rows as a table. `names` are the columns that hold model names."""
     lines = [
         (
             *(row[key] for key in names),

@@ -1,4 +1,4 @@
-"""`lineament soak`."""
+"""`lineament soak` runs an endurance test of the daemon."""
 
 from __future__ import annotations
 
@@ -8,19 +8,21 @@ from lineament.errors import LineamentError
 
 
 @click.command()
-@click.option("--frames", type=click.IntRange(1000), default=1_000_000, show_default=True, help="The least to send.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the parts and scenes.")
+@click.option(
+    "--frames", type=click.IntRange(1000), default=1_000_000, show_default=True, help="Send at least so many."
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The seed of the parts and scenes.")
 @click.option(
     "--flood-share",
     type=click.FloatRange(0, 0.9),
     default=0.5,
     show_default=True,
-    help="The share of them that is sent faster than it can be searched, and so is mostly dropped.",
+    help="The share of the frames that is sent faster than it can be searched, and so is mostly dropped.",
 )
 def command(frames: int, seed: int, flood_share: float) -> None:
     """Stream frames and faults through a daemon of its own.
 
-    Prints its findings as JSON. Fails on a wrong report, a frame that is not accounted for, or growth in the daemon's
+    Prints a summary as JSON. Fails on a wrong report, a frame that is not accounted for, or growth in the daemon's
     memory or file handles.
     """
     import json
@@ -28,7 +30,7 @@ def command(frames: int, seed: int, flood_share: float) -> None:
 
     from lineament_tools.soak.run import soak
 
-    findings = soak(frames, seed, flood_share)
-    click.echo(json.dumps(asdict(findings)))
-    if failures := findings.failures():
+    summary = soak(frames, seed, flood_share)
+    click.echo(json.dumps(asdict(summary)))
+    if failures := summary.failures():
         raise LineamentError(f"the soak failed: {'; '.join(failures)}")

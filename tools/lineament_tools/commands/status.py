@@ -1,4 +1,4 @@
-"""`lineament status`."""
+"""`lineament status` shows a running daemon's health and timings."""
 
 from __future__ import annotations
 
@@ -33,11 +33,16 @@ def command(control: str, timeout: float, as_json: bool, keys: ClientKeys | None
 
 
 def _lines(status: Map) -> list[str]:
-    health, uptime = "healthy" if status["healthy"] else "unhealthy", timedelta(seconds=round(status["uptime_s"]))
+    """Format the daemon's status as lines of text."""
+    health = "healthy" if status["healthy"] else "unhealthy"
+    uptime = timedelta(seconds=round(status["uptime_s"]))
     lines = [
         f"lineament {status['version']}: {health}, up {uptime}, pid {status['pid']}",
         f"library {status['library']['path']}: {status['library']['models']} models",
-        *(f"frames {end}: {'connected' if up else 'not connected'}" for end, up in status["frames"].items()),
+        *(
+            f"frames {endpoint}: {'connected' if connected else 'not connected'}"
+            for endpoint, connected in status["frames"].items()
+        ),
     ]
     for name, camera in status["cameras"].items():
         size = "{}×{}, ".format(*camera["size"]) if camera["size"] else ""
@@ -52,6 +57,6 @@ def _lines(status: Map) -> list[str]:
             lines.append(f"  last error: {camera['last_error']}")
         if camera["latency_ms"]:
             lines.append(f"  {'ms':<16}{'median':>8}{'95%':>8}")
-            for stage, spread in {**camera["stages_ms"], "whole frame": camera["latency_ms"]}.items():
-                lines.append(f"  {stage:<16}{spread['p50']:8.2f}{spread['p95']:8.2f}")
+            for stage, percentiles in {**camera["stages_ms"], "whole frame": camera["latency_ms"]}.items():
+                lines.append(f"  {stage:<16}{percentiles['p50']:8.2f}{percentiles['p95']:8.2f}")
     return lines

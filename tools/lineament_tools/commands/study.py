@@ -1,4 +1,4 @@
-"""`lineament study`."""
+"""`lineament study` repeats the experiments of Huet's and Clemens's theses."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from lineament_tools.terminal.arguments import PATH
 if TYPE_CHECKING:
     from lineament_tools.output.study_report import StudyReport
 
-HUET_MODELS = 2500
+HUET_MODELS = 2500  # By default, Huet's study ranks this many built-in parts.
 
 
 @click.group("study")
@@ -23,11 +23,14 @@ def command() -> None:
     """Repeat the experiments of a thesis, and write their tables and plots."""
 
 
-def _shared(function: Callable[..., Any]) -> Callable[..., Any]:
+def _study_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that both studies take."""
     options = (
         click.option("--library", type=PATH, metavar="FILE", help="Study these models.  [default: built-in parts]"),
-        click.option("--out", type=PATH, default="study", metavar="FOLDER", show_default=True, help="For the files."),
-        click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Picks parts and trials."),
+        click.option(
+            "--out", type=PATH, default="study", metavar="FOLDER", show_default=True, help="The output folder."
+        ),
+        click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The random seed."),
     )
     for option in reversed(options):
         option(function)
@@ -35,11 +38,11 @@ def _shared(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @command.command("huet")
-@_shared
+@_study_options
 @click.option("--models", type=click.IntRange(2, 100_000), help=f"Built-in parts to rank.  [default: {HUET_MODELS}]")
-@click.option("--queries", type=click.IntRange(1, 100_000), default=50, show_default=True, help="Models to ask for.")
+@click.option("--queries", type=click.IntRange(1, 100_000), default=50, show_default=True, help="Models to query.")
 def huet(library: Path | None, out: Path, seed: int, models: int | None, queries: int) -> None:
-    """Retrieval accuracy of each level and variant, under extra, missing, split and displaced lines."""
+    """Measure retrieval accuracy by level and variant, with extra, missing, split and displaced lines."""
     from lineament.learn.learn import learn
     from lineament.library.library import Library
     from lineament.model.bank import pack_models
@@ -51,59 +54,63 @@ def huet(library: Path | None, out: Path, seed: int, models: int | None, queries
 
     if library and models:
         raise LineamentError("--models is for built-in parts, and cannot go with --library")
-    own = Library(library) if library else None
-    names = own.names() if own else []
-    count = len(names) if own else models or HUET_MODELS
+    user_library = Library(library) if library else None
+    names = user_library.names() if user_library else []
+    count = len(names) if user_library else models or HUET_MODELS
     out.mkdir(parents=True, exist_ok=True)
 
     def picture_of(number: int) -> Grey:
         return (
-            own.lesson(names[number]).sample().picture
-            if own
+            user_library.lesson(names[number]).sample().picture
+            if user_library
             else simulation.teach_picture(simulation.part(number, seed))
         )
 
     with console.compiling():
         learnt = (
-            own.models(names) if own else map_in_threads(lambda number: learn("", picture_of(number)), range(count))
+            user_library.models(names)
+            if user_library
+            else map_in_threads(lambda number: learn("", picture_of(number)), range(count))
         )
         bank = pack_models(console.progress(learnt, count, "Learning", "models"))
         live = Hierarchy(bank, bank.models["threshold"] > 0).live.nonzero()[0]
-        _report(study(bank, live, picture_of, queries, seed), out)
+        _show_and_write(study(bank, live, picture_of, queries, seed), out)
 
 
 @command.command("clemens")
-@_shared
+@_study_options
 @click.option("--piles", type=click.IntRange(1, 100_000), default=10, show_default=True, help="Pictures to search.")
 def clemens(library: Path | None, out: Path, seed: int, piles: int) -> None:
-    """Tables 3.1 to 3.3: the features, success and times of the three algorithms, on piles with four models."""
+    """Measure the features, success and times of the three algorithms on piles (tables 3.1 to 3.3)."""
     import itertools
     import random
 
     from lineament.library.library import Library
     from lineament_tools import simulation
     from lineament_tools.studies.clemens import MODELS, run_trials, silhouette_part
-    from lineament_tools.studies.clemens_tables import findings_of
+    from lineament_tools.studies.clemens_tables import build_report
 
-    own = Library(library) if library else None
+    user_library = Library(library) if library else None
     out.mkdir(parents=True, exist_ok=True)
     with console.compiling():
-        if own:
-            names = own.names()
+        if user_library:
+            names = user_library.names()
             random.Random(seed).shuffle(names)
-            flat = (model for model in own.models(names) if model.findable and model.header["material"][0])
+            silhouettes = (
+                model for model in user_library.models(names) if model.findable and model.header["material"][0]
+            )
             parts = [
-                silhouette_part(model.name, own.lesson(model.name).sample().picture, model.symmetry)
-                for model in itertools.islice(flat, MODELS)
+                silhouette_part(model.name, user_library.lesson(model.name).sample().picture, model.symmetry)
+                for model in itertools.islice(silhouettes, MODELS)
             ]
         else:
             parts = simulation.parts(MODELS, seed, first=MODELS * seed)
-        _report(findings_of(run_trials(parts, piles, seed)), out)
+        _show_and_write(build_report(run_trials(parts, piles, seed)), out)
 
 
-def _report(findings: StudyReport, out: Path) -> None:
+def _show_and_write(report: StudyReport, out: Path) -> None:
     from lineament_tools.output.study_report import show, write
 
-    show(findings)
-    write(findings, out)
+    show(report)
+    write(report, out)
     click.echo(f"Tables and plots are in {out}", err=True)

@@ -1,4 +1,4 @@
-"""`lineament unpack`."""
+"""`lineament unpack` lists a recording's frames and extracts their pictures."""
 
 from __future__ import annotations
 
@@ -21,36 +21,38 @@ from lineament_tools.terminal.daemon_arguments import cameras_option
 @click.option("--seq", "seqs", type=int, multiple=True, metavar="N", help="Only the frame with this seq. Repeatable.")
 @json_option
 def command(file: Path, out: Path | None, cameras: tuple[str, ...], seqs: tuple[int, ...], as_json: bool) -> None:
-    """List the frames of a recording with their results, and take out their pictures."""
+    """List the frames of a recording with their results, and extract their pictures."""
     from collections import defaultdict
 
     from lineament.files.pictures import GreyStream, write_picture
     from lineament_daemon.recording.file import Recording
     from lineament_daemon.reports import Report
-    from lineament_tools.recordings.reading import arrival, entries_of
+    from lineament_tools.recordings.reading import format_arrival, read_entries
 
-    recording, listed = Recording(file), False
+    recording = Recording(file)
+    listed = False
     click.echo(", ".join(f"{key} {value}" for key, value in recording.notes.items() if value), err=True)
-    grey_of: dict[str | None, GreyStream] = defaultdict(GreyStream)
-    for number, entry in entries_of(recording, cameras):
-        frame, picture = entry.frame, None
+    grey_streams: dict[str | None, GreyStream] = defaultdict(GreyStream)
+    for number, entry in read_entries(recording, cameras):
+        frame = entry.frame
+        picture = None
         if seqs and frame.seq not in seqs:
             continue
         listed = True
         if out:
             out.mkdir(parents=True, exist_ok=True)
             try:
-                image = frame.image(grey_of[frame.camera])
+                image = frame.image(grey_streams[frame.camera])
             except LineamentError as error:
                 console.warn(f"frame {number}: {error}")
             else:
                 write_picture(picture := out / f"{file.stem}-{number:06}.png", image)
         if as_json:
-            fields = {"number": number, "arrived": arrival(frame), "camera": frame.camera, "seq": frame.seq}
+            fields = {"number": number, "arrived": format_arrival(frame), "camera": frame.camera, "seq": frame.seq}
             click.echo(json.dumps(fields | {"file": picture and str(picture), "result": entry.result}))
         else:
             unanswered = f"{frame.camera}{'' if frame.seq is None else f' #{frame.seq}'}  no result"
             line = report_line(Report.from_map(entry.result)) if entry.result else unanswered
-            click.echo(f"{number:6}  {arrival(frame)}  {line}")
+            click.echo(f"{number:6}  {format_arrival(frame)}  {line}")
     if not listed:
         raise LineamentError(f"{file} holds no frame with seq {' or '.join(map(str, seqs))}")

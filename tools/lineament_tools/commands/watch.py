@@ -1,4 +1,4 @@
-"""`lineament watch`."""
+"""`lineament watch` prints a running daemon's results."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
     from lineament_daemon.client import Report
     from lineament_daemon.keys import ClientKeys
 
-_HINT_AFTER_S = 3.0
+_HINT_AFTER_S = 3.0  # After this time without a first result, a message says what the command is waiting for.
 
 
 @click.command()
 @results_option
 @click.option("--camera", metavar="NAME", help="Only this camera.")
 @click.option("--count", type=click.IntRange(1), metavar="N", help="End after N results.")
-@click.option("--timeout", type=click.FloatRange(0, 86_400), metavar="SECONDS", help="Fail after so long a silence.")
+@click.option("--timeout", type=click.FloatRange(0, 86_400), metavar="SECONDS", help="Fail if no result comes in time.")
 @click.option("--json", "as_json", is_flag=True, help="Print each result whole, as a line of JSON.")
 @key_options
 def command(
@@ -41,6 +41,7 @@ def command(
 
 
 def report_line(report: Report) -> str:
+    """Summarise a frame's result in one line."""
     parts = [
         f"{part.model}{'?' * part.ambiguous} ({part.x:.2f}, {part.y:.2f}) {part.angle:.2f}°"
         + (f" = ({part.world.x:.2f}, {part.world.y:.2f}) mm {part.world.angle:.2f}°" if part.world else "")

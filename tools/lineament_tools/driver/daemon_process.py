@@ -15,23 +15,26 @@ from lineament.errors import LineamentError
 from lineament_daemon.client import NoAnswer, request
 from lineament_daemon.protocol import Map
 
-START_LIMIT_S = 300  # the first start compiles the kernels
-_STOP_LIMIT_S = 5
+START_TIMEOUT_S = 300  # The daemon must answer within this time. Its first start compiles the kernels.
+_STOP_TIMEOUT_S = 5  # A daemon that has not exited this long after SIGTERM is killed.
 
 
 def free_port() -> int:
+    """Return a TCP port on the loopback interface that is free at the moment."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
 
 
 class LaunchedDaemon:
-    """A context manager. Its sockets and its log lie in `folder`; `arguments` are further ones for `serve`."""
+    """A context manager that runs `lineament serve` with further `arguments`. Its sockets and log lie in `folder`."""
 
     def __init__(self, library: Path, folder: Path, *arguments: str | Path, env: Mapping[str, str] | None = None):
-        self.frames, self.results, self.control = (f"ipc://{folder}/{end}" for end in ("frames", "results", "control"))
+        self.frames = f"ipc://{folder}/frames"
+        self.results = f"ipc://{folder}/results"
+        self.control = f"ipc://{folder}/control"
         self.log = folder / "log"
-        ends = ["--frames", self.frames, "--results", self.results, "--control", self.control]
-        self.command = [sys.executable, "-m", "lineament_tools", "serve", "--library", str(library), *ends]
+        endpoints = ["--frames", self.frames, "--results", self.results, "--control", self.control]
+        self.command = [sys.executable, "-m", "lineament_tools", "serve", "--library", str(library), *endpoints]
         self.command += map(str, arguments)
         self._env = env
 
@@ -52,22 +55,24 @@ class LaunchedDaemon:
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=self._env)
 
     def wait_until_ready(self) -> None:
-        deadline = time.monotonic() + START_LIMIT_S
+        """Wait until the daemon answers. If it exits or times out, raise an error with its last log line."""
+        deadline = time.monotonic() + START_TIMEOUT_S
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(NoAnswer):
                 self.request("status", timeout_s=0.25)
                 return
-        last_words = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-        raise LineamentError(f"the daemon did not start: {last_words.removeprefix('lineament: ')}")
+        last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+        raise LineamentError(f"the daemon did not start: {last_line.removeprefix('lineament: ')}")
 
     def request(self, op: str, **fields: Any) -> Map:
+        """Send a request to the control socket, and return the reply."""
         return request(op, self.control, **fields)
 
     def stop(self) -> int:
-        """Returns its exit code."""
+        """Stop the daemon, and return its exit code."""
         self.process.terminate()
         try:
-            return self.process.wait(_STOP_LIMIT_S)
+            return self.process.wait(_STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             self.process.kill()
             return self.process.wait()

@@ -8,68 +8,72 @@ from typing import TextIO
 
 from lineament.records import Defect, Detection, Result
 
-ENCODING = "utf-8-sig"  # without the mark, Excel misreads names beyond ASCII
-COLUMNS = (
-    *("file", "verdict", "reasons", "model", "x", "y", "angle", "flipped", "score", "ambiguous", "x_mm", "y_mm"),
-    *("world_angle", "inspection", "deviation_px", "deviation_mm", "unseen", "defects", "failed_gauges"),
-)
-_FORMULA_STARTS = ("=", "+", "-", "@")
+ENCODING = "utf-8-sig"  # Without the byte order mark, Excel misreads names that are not ASCII.
+_DETECTION_COLUMNS = ("model", "x", "y", "angle", "flipped", "score", "ambiguous")  # These are fields of a Detection.
+_WORLD_COLUMNS = ("x_mm", "y_mm", "world_angle")
+_INSPECTION_COLUMNS = ("inspection", "deviation_px", "deviation_mm", "unseen", "defects", "failed_gauges")
+COLUMNS = ("file", "verdict", "reasons", *_DETECTION_COLUMNS, *_WORLD_COLUMNS, *_INSPECTION_COLUMNS)
+_FORMULA_STARTS = ("=", "+", "-", "@")  # A spreadsheet runs text that starts with one of these as a formula.
 
 _Cell = str | float | bool | None
 
 
 def write_report(stream: TextIO, results: Iterable[tuple[str, Result]]) -> None:
-    """One row for each part of each named frame, or for a frame that has none, and a column for each gauge.
+    """Write a row for each detection, or one for a frame that has none. Each gauge gets a column.
 
     Open the stream with `ENCODING` and `newline=""`.
     """
     rows = [row for name, result in results for row in _rows(name, result)]
     columns = list(dict.fromkeys([*COLUMNS, *(column for row in rows for column in row)]))
     writer = csv.writer(stream)
-    writer.writerow(map(_written, columns))
-    writer.writerows([_written(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(_format_cell, columns))
+    writer.writerows([_format_cell(row.get(column)) for column in columns] for row in rows)
 
 
-def _written(cell: _Cell) -> str:
+def _format_cell(cell: _Cell) -> str:
+    """Return a cell's text. Text that looks like a formula is escaped."""
     if isinstance(cell, str):
-        return "'" + cell if cell.lstrip().startswith(_FORMULA_STARTS) else cell  # or a spreadsheet would run it
+        return "'" + cell if cell.lstrip().startswith(_FORMULA_STARTS) else cell
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     return "" if cell is None else f"{cell:z.4f}"
 
 
-def _outcome(passed: bool) -> str:
+def _pass_or_fail(passed: bool) -> str:
     return "pass" if passed else "fail"
 
 
 def _rows(name: str, result: Result) -> Iterator[dict[str, _Cell]]:
+    """Yield the rows of one frame, by column name."""
     frame: dict[str, _Cell] = {"file": name}
     if result.verdict:
-        frame |= {"verdict": _outcome(result.verdict.passed), "reasons": "; ".join(result.verdict.reasons)}
+        frame |= {"verdict": _pass_or_fail(result.verdict.passed), "reasons": "; ".join(result.verdict.reasons)}
     if not result.detections:
         yield frame
     for detection in result.detections:
-        yield frame | _part(detection)
+        yield frame | _detection_cells(detection)
 
 
-def _part(part: Detection) -> dict[str, _Cell]:
-    row: dict[str, _Cell] = {column: getattr(part, column) for column in COLUMNS[3:10]}
+def _detection_cells(part: Detection) -> dict[str, _Cell]:
+    row: dict[str, _Cell] = {column: getattr(part, column) for column in _DETECTION_COLUMNS}
     if part.world:
         row |= {"x_mm": part.world.x, "y_mm": part.world.y, "world_angle": part.world.angle}
     if inspection := part.inspection:
         row |= {
-            "inspection": _outcome(inspection.passed),
+            "inspection": _pass_or_fail(inspection.passed),
             "deviation_px": inspection.deviation,
             "deviation_mm": inspection.deviation_mm,
             "unseen": inspection.unseen,
-            "defects": "; ".join(f"{described(each)} at {each.x:.0f},{each.y:.0f}" for each in inspection.defects),
+            "defects": "; ".join(
+                f"{describe_defect(each)} at {each.x:.0f},{each.y:.0f}" for each in inspection.defects
+            ),
             "failed_gauges": "; ".join(reading.name for reading in inspection.gauges if not reading.passed),
         }
         row |= {f"{reading.name} ({reading.unit})": reading.value for reading in inspection.gauges}
     return row
 
 
-def described(defect: Defect) -> str:
-    """Such as `shifted hole 0.82 mm`."""
+def describe_defect(defect: Defect) -> str:
+    """Return a defect's kind and size, such as "shifted hole 0.82 mm"."""
     size = f"{defect.size:.1f} px" if defect.size_mm is None else f"{defect.size_mm:.2f} mm"
     return f"{defect.kind.replace('_', ' ')} {size}"

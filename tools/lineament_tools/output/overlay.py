@@ -1,4 +1,4 @@
-"""Pictures of what was learnt and of what was found."""
+"""Draw models and detections over their pictures."""
 
 from __future__ import annotations
 
@@ -20,88 +20,112 @@ if TYPE_CHECKING:
 Canvas: TypeAlias = NDArray[np.uint8]  # (height, width, 3), BGR
 Colour: TypeAlias = tuple[int, int, int]
 
-GREEN, AMBER, RED, BLUE = (60, 220, 0), (0, 180, 255), (50, 50, 255), (255, 170, 40)
-PICK_RADIUS_PX = 6
-SHOWN_SIZE_PX = 640  # a small model is enlarged to about this
+GREEN = (60, 220, 0)
+AMBER = (0, 180, 255)
+RED = (50, 50, 255)
+BLUE = (255, 170, 40)
+PICK_RADIUS_PX = 6  # A pick point's ring has this radius.
+SHOWN_SIZE_PX = 640  # A small model is enlarged to about this size.
 
-_SHIFT = 4  # OpenCV draws at sixteenths of a pixel
+_FRACTION_BITS = 4  # OpenCV draws with this many fractional bits.
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-_PX_PER_PEN = 1000  # lines and letters grow with the picture
+_PX_PER_LINE_WIDTH = 1000  # Lines get one pixel wider, and letters larger, for every so many pixels of picture.
 
 
-def canvas_of(grey: Grey) -> Canvas:
+def to_canvas(grey: Grey) -> Canvas:
+    """Return a BGR copy of a grey picture to draw on."""
     return np.repeat(grey[..., None], 3, axis=2)
 
 
-def pen_of(canvas: Canvas) -> int:
-    """The width of a thin line, in pixels."""
-    return max(1, round(int(max(canvas.shape)) / _PX_PER_PEN))
+def thin_line_width(canvas: Canvas) -> int:
+    """Return the width of a thin line on this canvas, in pixels."""
+    return max(1, round(int(max(canvas.shape)) / _PX_PER_LINE_WIDTH))
 
 
-def _fixed(points: Floats) -> NDArray[np.int32]:
-    return np.asarray(np.rint(np.clip(points, -1e6, 1e6) * 2**_SHIFT), np.int32)
+def _to_fixed_point(points: Floats) -> NDArray[np.int32]:
+    """Convert points to the fixed-point integers that OpenCV draws with."""
+    return np.asarray(np.rint(np.clip(points, -1e6, 1e6) * 2**_FRACTION_BITS), np.int32)
 
 
-def placed(outline: Floats, pose: Pose) -> Floats:
-    """An outline's points in the frame."""
+def _transform_outline(outline: Floats, pose: Pose) -> Floats:
+    """Return an outline's points at a pose in the frame."""
     matrix = np.array(pose.matrix)
     points: Floats = outline[:, :2] @ matrix[:, :2].T + matrix[:, 2]
     return points
 
 
 def draw_points(canvas: Canvas, points: Floats, colour: Colour) -> None:
-    dots = np.repeat(_fixed(points)[:, None], 2, axis=1)
-    cv2.polylines(canvas, list(dots), False, colour, pen_of(canvas) + 1, cv2.LINE_AA, _SHIFT)
+    dots = np.repeat(_to_fixed_point(points)[:, None], 2, axis=1)
+    cv2.polylines(canvas, list(dots), False, colour, thin_line_width(canvas) + 1, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def draw_axes(canvas: Canvas, pose: Pose, length: float) -> None:
-    """A model's x axis in red and its y axis in blue."""
+    """Draw a model's x axis in red and its y axis in blue."""
     for tip, colour in (((length, 0), RED), ((0, length / 2), BLUE)):
-        line = _fixed(np.array([(pose.x, pose.y), pose.place(tip)]))
-        cv2.polylines(canvas, [line], False, colour, pen_of(canvas) + 1, cv2.LINE_AA, _SHIFT)
+        line = _to_fixed_point(np.array([(pose.x, pose.y), pose.place(tip)]))
+        cv2.polylines(canvas, [line], False, colour, thin_line_width(canvas) + 1, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def draw_pick(canvas: Canvas, pose: Pose, colour: Colour) -> None:
-    pen = pen_of(canvas)
-    centre, tip = _fixed(np.array([(pose.x, pose.y), pose.place((3 * PICK_RADIUS_PX * pen, 0))])).tolist()
-    cv2.circle(canvas, centre, PICK_RADIUS_PX * pen << _SHIFT, colour, pen + 1, cv2.LINE_AA, _SHIFT)
-    cv2.line(canvas, centre, tip, colour, pen + 1, cv2.LINE_AA, _SHIFT)
+    """Draw a pick point as a ring with a line along its direction."""
+    line_width = thin_line_width(canvas)
+    centre, tip = _to_fixed_point(
+        np.array([(pose.x, pose.y), pose.place((3 * PICK_RADIUS_PX * line_width, 0))])
+    ).tolist()
+    cv2.circle(
+        canvas,
+        centre,
+        PICK_RADIUS_PX * line_width << _FRACTION_BITS,
+        colour,
+        line_width + 1,
+        cv2.LINE_AA,
+        _FRACTION_BITS,
+    )
+    cv2.line(canvas, centre, tip, colour, line_width + 1, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def draw_label(canvas: Canvas, text: str, at: Point, colour: Colour) -> None:
-    """Text on a tag centred above a place, kept inside the picture."""
+    """Draw text on a coloured box that is centred above a point and kept inside the picture."""
     # Not every OpenCV has letters beyond ASCII, so accents are dropped.
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    text, pen = letters.encode("ascii", "replace").decode(), pen_of(canvas)
-    (width, height), below = cv2.getTextSize(text, _FONT, 0.45 * pen, pen)
+    text = letters.encode("ascii", "replace").decode()
+    line_width = thin_line_width(canvas)
+    (width, height), baseline = cv2.getTextSize(text, _FONT, 0.45 * line_width, line_width)
     x = int(max(0, min(at[0] - width / 2, canvas.shape[1] - width)))
-    y = int(max(height + pen, min(at[1] - below - 3 * pen, canvas.shape[0] - below)))
-    cv2.rectangle(canvas, (x - 2 * pen, y - height - pen), (x + width + 2 * pen, y + below), colour, cv2.FILLED)
-    cv2.putText(canvas, text, (x, y), _FONT, 0.45 * pen, (0, 0, 0), pen, cv2.LINE_AA)
+    y = int(max(height + line_width, min(at[1] - baseline - 3 * line_width, canvas.shape[0] - baseline)))
+    cv2.rectangle(
+        canvas,
+        (x - 2 * line_width, y - height - line_width),
+        (x + width + 2 * line_width, y + baseline),
+        colour,
+        cv2.FILLED,
+    )
+    cv2.putText(canvas, text, (x, y), _FONT, 0.45 * line_width, (0, 0, 0), line_width, cv2.LINE_AA)
 
 
-def colour_of(part: Detection) -> Colour:
-    """Red for a defect or a gauge out of limits, amber when ambiguous or partly unseen, else green."""
+def _status_colour(part: Detection) -> Colour:
+    """Return red for a defect or a gauge out of limits, amber if ambiguous or partly unseen, and otherwise green."""
     inspection = part.inspection
     if inspection is None or inspection.passed:
         return AMBER if part.ambiguous else GREEN
-    wrong = any(not reading.passed and reading.value is not None for reading in inspection.gauges)
-    return RED if inspection.defects or wrong else AMBER
+    out_of_limits = any(not reading.passed and reading.value is not None for reading in inspection.gauges)
+    return RED if inspection.defects or out_of_limits else AMBER
 
 
 def draw_result(image: Grey, result: Result, outline_of: Callable[[Detection], Floats]) -> Canvas:
-    """Each part's outline, axes, name and score, in its colour. Unknown objects get a blue box.
+    """Return the image with each part's outline, axes, name and score, and a blue box around each unknown object.
 
     `outline_of` gives a part's edge points in the frame. A pick point is a ring with its axis: red when it has no room.
     """
-    canvas = canvas_of(image)
+    canvas = to_canvas(image)
     labels: list[tuple[str, Point, Colour]] = []
     for unknown in result.unknown:
         x, y, width, height = unknown.box
-        cv2.rectangle(canvas, (x, y, width, height), BLUE, pen_of(canvas))
+        cv2.rectangle(canvas, (x, y, width, height), BLUE, thin_line_width(canvas))
         labels.append(("unknown", (x + width / 2, y), BLUE))
     for part in reversed(result.detections):
-        points, colour = outline_of(part), colour_of(part)
+        points = outline_of(part)
+        colour = _status_colour(part)
         draw_points(canvas, points, colour)
         draw_axes(canvas, part.pose, np.ptp(points, axis=0).max() / 5)
         for pick in part.picks or ():
@@ -113,8 +137,8 @@ def draw_result(image: Grey, result: Result, outline_of: Callable[[Detection], F
 
 
 def draw_model(sample: Sample, outline: Floats, grips: Sequence[Grip] = ()) -> Canvas:
-    """A model's picture with its learnt edges, origin and pick points. What the mask leaves out is tinted red."""
-    canvas = canvas_of(sample.picture)
+    """Return a model's picture with its learnt edges, origin and pick points. Masked areas are tinted red."""
+    canvas = to_canvas(sample.picture)
     if sample.mask is not None:
         canvas[sample.mask == 0] = canvas[sample.mask == 0] // 2 + np.array(RED, np.uint8) // 2
     size = max(sample.picture.shape)
@@ -123,15 +147,15 @@ def draw_model(sample: Sample, outline: Floats, grips: Sequence[Grip] = ()) -> C
     footprints = [grip.position + grip.heading * grip.footprint for grip in grips]
     marks = np.concatenate([[0], *footprints]) + complex(x, y)
     xs, ys = marks.real, marks.imag
-    beyond = np.array([[-ys.min(), ys.max() + 1 - canvas.shape[0]], [-xs.min(), xs.max() + 1 - canvas.shape[1]]])
-    (top, bottom), (left, right) = np.where(beyond > 0, np.minimum(beyond + size / 5, size), 0).astype(int)
+    overhang = np.array([[-ys.min(), ys.max() + 1 - canvas.shape[0]], [-xs.min(), xs.max() + 1 - canvas.shape[1]]])
+    (top, bottom), (left, right) = np.where(overhang > 0, np.minimum(overhang + size / 5, size), 0).astype(int)
     canvas = np.pad(canvas, ((top, bottom), (left, right), (0, 0)), constant_values=128)
     zoom = max(1, SHOWN_SIZE_PX // max(canvas.shape))
     canvas = canvas.repeat(zoom, axis=0).repeat(zoom, axis=1)
     pose = Pose((x + left + 0.5) * zoom - 0.5, (y + top + 0.5) * zoom - 0.5, scale=zoom)
-    draw_points(canvas, placed(outline, pose), GREEN)
+    draw_points(canvas, _transform_outline(outline, pose), GREEN)
     for grip, footprint in zip(grips, footprints, strict=True):
-        draw_points(canvas, placed(np.column_stack([footprint.real, footprint.imag]), pose), BLUE)
+        draw_points(canvas, _transform_outline(np.column_stack([footprint.real, footprint.imag]), pose), BLUE)
         draw_pick(
             canvas,
             Pose(*pose.place((grip.position.real, grip.position.imag)), -np.angle(grip.heading, deg=True)),

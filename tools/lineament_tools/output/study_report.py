@@ -1,4 +1,4 @@
-"""A study's or a benchmark's tables and plots, and the files that they become."""
+"""The tables and plots of a study or a benchmark, and their output to the terminal and to files."""
 
 from __future__ import annotations
 
@@ -12,20 +12,21 @@ import click
 
 from lineament_tools.terminal import console
 
-Cell = str | int | float | None  # None: it does not apply, or there was nothing to measure it on
-PANELS_PER_ROW = 3
+Cell = str | int | float | None  # None means that the figure does not apply, or that there was no data for it.
+PANELS_PER_ROW = 3  # A plot has at most this many panels side by side.
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    name: str  # of its file
-    title: str
+    name: str  # This is the stem of the table's file.
+    title: str  # A table without a title is too long for the terminal, and is only written to its file.
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
     @property
     def texts(self) -> list[list[str]]:
-        return [[_text(cell) for cell in row] for row in self.rows]
+        """Return the rows with every cell formatted."""
+        return [[_format_cell(cell) for cell in row] for row in self.rows]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +35,9 @@ class Plot:
     x_label: str
     y_label: str
     xs: Sequence[float]
-    panels: Mapping[str, Mapping[str, Sequence[float]]]  # by title, then by the label of the curve
-    logarithmic: bool = False  # on both axes; otherwise the values lie from 0 to 1
+    # The curves are keyed by the panel's title and then by their label.
+    panels: Mapping[str, Mapping[str, Sequence[float]]]
+    logarithmic: bool = False  # If true, both axes are logarithmic. Otherwise the values lie between 0 and 1.
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,36 +46,39 @@ class StudyReport:
     plots: Sequence[Plot]
 
 
-def _text(cell: Cell) -> str:
+def _format_cell(cell: Cell) -> str:
     if isinstance(cell, float):
         return f"{cell:.0f}" if abs(cell) >= 100 else f"{cell:.3g}"
     return "" if cell is None else str(cell)
 
 
-def show(findings: StudyReport) -> None:
-    for table in findings.tables:
-        if table.title:  # one without is too long to read here
+def show(report: StudyReport) -> None:
+    """Print each table that has a title."""
+    for table in report.tables:
+        if table.title:
             click.echo(table.title)
             console.print_table(table.header, table.texts, "<" + ">" * (len(table.header) - 1))
             click.echo()
 
 
-def write(findings: StudyReport, folder: Path) -> None:
-    for table in findings.tables:
+def write(report: StudyReport, folder: Path) -> None:
+    """Write each table as a CSV file and, if matplotlib is installed, each plot as a PNG file."""
+    for table in report.tables:
         with (folder / f"{table.name}.csv").open("w", encoding="utf-8", newline="") as stream:
             csv.writer(stream).writerows([table.header, *table.texts])
     if importlib.util.find_spec("matplotlib") is None:
         console.warn("no plots were drawn: they need matplotlib, which `lineament[plots]` installs")
         return
-    for plot in findings.plots:
-        _draw(plot, folder / f"{plot.name}.png")
+    for plot in report.plots:
+        _save_plot(plot, folder / f"{plot.name}.png")
 
 
-def _draw(plot: Plot, file: Path) -> None:
+def _save_plot(plot: Plot, file: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator
 
-    columns, rows = min(len(plot.panels), PANELS_PER_ROW), -(-len(plot.panels) // PANELS_PER_ROW)
+    columns = min(len(plot.panels), PANELS_PER_ROW)
+    rows = -(-len(plot.panels) // PANELS_PER_ROW)
     figure = Figure(figsize=(4.2 * columns + 2.5, 3.4 * rows), layout="constrained")
     for number, (title, curves) in enumerate(plot.panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number, title=title, xlabel=plot.x_label, ylabel=plot.y_label)
@@ -81,7 +86,7 @@ def _draw(plot: Plot, file: Path) -> None:
             axes.plot(plot.xs, values, marker="o", markersize=3, label=label)
         if plot.logarithmic:
             axes.loglog()
-            axes.set_ylim(axes.get_ylim()[0] / 2, axes.get_ylim()[1] * 2)  # so that a flat curve looks flat
+            axes.set_ylim(axes.get_ylim()[0] / 2, axes.get_ylim()[1] * 2)  # The margin makes a flat curve look flat.
             for axis, marks in ((axes.xaxis, (1, 3)), (axes.yaxis, (1, 2, 5))):
                 axis.set_major_locator(LogLocator(subs=marks))
                 axis.set_major_formatter("{x:g}")

@@ -1,1 +1,1 @@
-"""Making a recording from the sockets, and holding one against today's answers."""
+"""Make recordings from the sockets, replay them, and compare their results with new ones."""

@@ -11,9 +11,10 @@ from lineament_daemon.transport.frames import Frame
 from lineament_tools.terminal import console
 
 
-def entries_of(recording: Recording, cameras: Sequence[str]) -> Iterator[tuple[int, Entry]]:
-    """Those of these cameras, or of all, with their numbers in the file. What could not be read is said at the end."""
-    number, found = 0, False
+def read_entries(recording: Recording, cameras: Sequence[str]) -> Iterator[tuple[int, Entry]]:
+    """Yield the numbered entries of the given cameras, or of all. At the end, warn of any that could not be read."""
+    number = 0
+    found = False
     for number, entry in enumerate(recording, 1):
         if not cameras or entry.frame.camera in cameras:
             found = True
@@ -27,6 +28,6 @@ def entries_of(recording: Recording, cameras: Sequence[str]) -> Iterator[tuple[i
         console.warn(f"{recording.path} is cut off after {console.counted(number, 'whole frame')}")
 
 
-def arrival(frame: Frame) -> str:
-    """In local time."""
+def format_arrival(frame: Frame) -> str:
+    """Return a frame's arrival in local time, in ISO 8601 format."""
     return datetime.fromtimestamp(frame.arrived, UTC).astimezone().isoformat(timespec="milliseconds")

@@ -1,4 +1,4 @@
-"""Built-in parts, and camera-like scenes of them whose truth is exact. Equal seeds give equal pictures."""
+"""Built-in parts, and simulated camera images of them with exact ground truth. Equal seeds give equal images."""
 
 from lineament_tools.simulation.camera import CLEAN, Look, Placed, photograph, teach_picture
 from lineament_tools.simulation.scenes import Scene, belt, pile, scene_of, separate

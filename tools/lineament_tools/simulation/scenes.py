@@ -16,18 +16,19 @@ from lineament.runtime.arrays import Grey
 from lineament_tools.simulation.camera import Look, Placed, photograph
 from lineament_tools.simulation.shapes import Part
 
-FRAME_SIZE = (640, 480)  # width, height
+FRAME_SIZE = (640, 480)  # By default, a frame has this width and height in pixels.
 
-_GAP_PX = 6.0
-_TRIES = 200  # places for one part
-_FRESH_STARTS = 20
-_PILE_TONES = (-40.0, 0.0, 40.0, -20.0, 20.0)  # around the look's own, so that one part shows on another
+_GAP_PX = 6.0  # Separate parts lie at least this far from each other and from the border.
+_MAX_PLACEMENTS = 200  # This many random poses are tried for one part.
+_MAX_LAYOUTS = 20  # A layout that runs out of room is started again, up to this many times.
+# Parts in a pile differ in grey, so that their edges show on each other.
+_PILE_GREY_OFFSETS = (-40.0, 0.0, 40.0, -20.0, 20.0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scene:
     image: Grey
-    truth: tuple[Placed, ...]  # lowest first
+    truth: tuple[Placed, ...]  # The parts are in order from the bottom to the top.
 
 
 def scene_of(
@@ -37,14 +38,16 @@ def scene_of(
     seed: int = 0,
     exposure: int = 0,
 ) -> Scene:
-    """A scene of parts at poses of your own."""
-    truth = (replace(one, visible=share) for one, share in zip(placed, _visible(placed, size), strict=True))
+    """Render parts at poses of your own, and work out how much of each is visible."""
+    truth = (replace(one, visible=share) for one, share in zip(placed, _visible_shares(placed, size), strict=True))
     return Scene(photograph(placed, size, look, seed, exposure), tuple(truth))
 
 
-def _visible(placed: Sequence[Placed], size: tuple[int, int]) -> list[float]:
+def _visible_shares(placed: Sequence[Placed], size: tuple[int, int]) -> list[float]:
+    """Return the share of each part's outline that is in the frame and not occluded by a later part."""
     shapes = [one.shape for one in placed]
-    frame, tree = shapely.box(-0.5, -0.5, size[0] - 0.5, size[1] - 0.5), shapely.STRtree(shapes)
+    frame = shapely.box(-0.5, -0.5, size[0] - 0.5, size[1] - 0.5)
+    tree = shapely.STRtree(shapes)
     shares = []
     for index, shape in enumerate(shapes):
         clear = shape.boundary & frame
@@ -55,28 +58,30 @@ def _visible(placed: Sequence[Placed], size: tuple[int, int]) -> list[float]:
     return shares
 
 
-def _turned(rng: np.random.Generator, x: float, y: float) -> Pose:
+def _randomly_rotated(rng: np.random.Generator, x: float, y: float) -> Pose:
+    """Return a pose at this position with a random angle."""
     return Pose(float(x), float(y), wrap_degrees(rng.uniform(0, 360)))
 
 
 def separate(
     parts: Sequence[Part], size: tuple[int, int] = FRAME_SIZE, look: Look | None = None, seed: int = 0
 ) -> Scene:
-    """Each of the parts once, whole, at any angle and clear of the others."""
+    """Render each part once, at a random pose, wholly in the frame and clear of the others."""
     rng = np.random.default_rng(seed)
-    for _ in range(_FRESH_STARTS):
+    for _ in range(_MAX_LAYOUTS):
         placed: list[Placed] = []
-        taken: list[shapely.Geometry] = []
+        hulls: list[shapely.Geometry] = []
         for track, part in enumerate(parts):
-            for _ in range(_TRIES):
-                turned = Placed(part, _turned(rng, 0, 0), track=track)
-                hull = turned.shape.convex_hull
-                low, high = _GAP_PX - np.array(hull.bounds[:2]), np.array(size) - _GAP_PX - hull.bounds[2:]
+            for _ in range(_MAX_PLACEMENTS):
+                rotated = Placed(part, _randomly_rotated(rng, 0, 0), track=track)
+                hull = rotated.shape.convex_hull
+                low = _GAP_PX - np.array(hull.bounds[:2])
+                high = np.array(size) - _GAP_PX - hull.bounds[2:]
                 x, y = low + rng.random(2) * (high - low)
                 hull = shapely.affinity.translate(hull, x, y)
-                if (low <= high).all() and not (taken and shapely.dwithin(hull, taken, _GAP_PX).any()):
-                    placed.append(replace(turned, pose=Pose(float(x), float(y), turned.pose.angle)))
-                    taken.append(hull)
+                if (low <= high).all() and not (hulls and shapely.dwithin(hull, hulls, _GAP_PX).any()):
+                    placed.append(replace(rotated, pose=Pose(float(x), float(y), rotated.pose.angle)))
+                    hulls.append(hull)
                     break
             else:
                 break
@@ -92,15 +97,16 @@ def pile(
     seed: int = 0,
     least_visible: float = 0.5,
 ) -> Scene:
-    """The parts dropped on each other and across the border. One that finds no room is left out."""
-    rng, tone = np.random.default_rng(seed), (look or Look()).part
+    """Render parts that overlap each other and the border. A part is left out if it would hide too much of any."""
+    rng = np.random.default_rng(seed)
+    intensity = (look or Look()).part
     placed: list[Placed] = []
     for track, part in enumerate(parts):
-        for _ in range(_TRIES // 4):
-            near = placed[rng.integers(len(placed))].pose if placed else Pose(size[0] / 2, size[1] / 2)
-            pose = _turned(rng, *rng.normal((near.x, near.y), part.radius))
-            dropped = Placed(part, pose, tone + _PILE_TONES[track % len(_PILE_TONES)], track=track)
-            if min(_visible([*placed, dropped], size)) >= least_visible:
+        for _ in range(_MAX_PLACEMENTS // 4):
+            neighbour = placed[rng.integers(len(placed))].pose if placed else Pose(size[0] / 2, size[1] / 2)
+            pose = _randomly_rotated(rng, *rng.normal((neighbour.x, neighbour.y), part.radius))
+            dropped = Placed(part, pose, intensity + _PILE_GREY_OFFSETS[track % len(_PILE_GREY_OFFSETS)], track=track)
+            if min(_visible_shares([*placed, dropped], size)) >= least_visible:
                 placed.append(dropped)
                 break
     return scene_of(placed, size, look, seed)
@@ -113,23 +119,24 @@ def belt(
     seed: int = 0,
     step_px: float = 12.0,
 ) -> Iterator[Scene]:
-    """Endless frames of parts that ride to the right by `step_px` a frame. With a step of 0, only the noise changes."""
-    rng, tracks = np.random.default_rng(seed), itertools.count()
-    reach = max(part.radius for part in parts) + _GAP_PX
-    lanes = max(1, int(size[1] // (2 * reach)))
-    slack = max(0.0, size[1] / lanes / 2 - reach)
-    riding: deque[Placed] = deque()  # with x measured along the belt
-    next_x = size[0] - reach
+    """Yield endless frames of parts that move right by `step_px` a frame. With a step of 0, only the noise changes."""
+    rng = np.random.default_rng(seed)
+    tracks = itertools.count()
+    radius = max(part.radius for part in parts) + _GAP_PX
+    lanes = max(1, int(size[1] // (2 * radius)))
+    max_jitter = max(0.0, size[1] / lanes / 2 - radius)
+    on_belt: deque[Placed] = deque()  # Their x is measured along the belt.
+    next_x = size[0] - radius
     for frame in itertools.count():
         travel = frame * step_px
-        while next_x + travel > -reach:
+        while next_x + travel > -radius:
             for lane in range(lanes):
-                y = (lane + 0.5) * size[1] / lanes + rng.uniform(-slack, slack)
-                pose = _turned(rng, next_x - rng.uniform(0, reach / 2), y)
-                riding.append(Placed(parts[int(rng.integers(len(parts)))], pose, track=next(tracks)))
-            next_x -= 2.5 * reach
-        while riding and riding[0].pose.x + travel > size[0] + reach:
-            riding.popleft()
-        moved = [replace(one, pose=replace(one.pose, x=one.pose.x + travel)) for one in riding]
+                y = (lane + 0.5) * size[1] / lanes + rng.uniform(-max_jitter, max_jitter)
+                pose = _randomly_rotated(rng, next_x - rng.uniform(0, radius / 2), y)
+                on_belt.append(Placed(parts[int(rng.integers(len(parts)))], pose, track=next(tracks)))
+            next_x -= 2.5 * radius
+        while on_belt and on_belt[0].pose.x + travel > size[0] + radius:
+            on_belt.popleft()
+        moved = [replace(one, pose=replace(one.pose, x=one.pose.x + travel)) for one in on_belt]
         scene = scene_of(moved, size, look, seed, exposure=frame)
         yield Scene(scene.image, tuple(one for one in scene.truth if one.visible > 0))

@@ -1,1 +1,1 @@
-"""A long run of the real daemon, with faults injected and every report held against the truth."""
+"""An endurance test of the real daemon, which injects faults and checks every result against the ground truth."""

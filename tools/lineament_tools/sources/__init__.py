@@ -1,1 +1,1 @@
-"""Where `lineament camera` takes its pictures from."""
+"""The frame sources of `lineament camera`: devices, network streams, videos and folders."""

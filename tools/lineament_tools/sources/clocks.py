@@ -1,4 +1,7 @@
-"""From a live source's own time for a frame to its age. Too old is safe; too young would let it answer a trigger."""
+"""Estimate a live frame's age from its source's timestamp.
+
+An estimate that is too old is safe. One that is too young could let a stale frame answer a trigger.
+"""
 
 from __future__ import annotations
 
@@ -6,39 +9,45 @@ import math
 
 from lineament.errors import LineamentError
 
-MAX_AGE_S = 5.0
-DRIFT = 200e-6  # how much slower than ours a camera's clock may run
-SETTLE_S, SETTLE_GAIN_S = 0.5, 0.05  # a new stream has caught up once, in the first time, it gains less than the second
-_OTHER_CLOCK_S = 60.0  # no frame waits so long in a driver
+MAX_AGE_S = 5.0  # A stream that falls further behind than this is an error.
+MAX_DRIFT = 200e-6  # A camera's clock may run slower than ours by this share.
+SETTLE_S = 0.5  # A new stream has caught up once its clock offset has been steady for this long.
+STEADY_OFFSET_S = 0.05  # The clock offset is steady while it falls by less than this.
+_MAX_DRIVER_AGE_S = 60.0  # No frame waits this long in a driver, so an older timestamp is from another clock.
 
 
 def driver_age(driver_s: float, now_s: float) -> float:
-    """V4L2 stamps a frame by the monotonic clock. A driver that does not is taken at its frame's arrival."""
-    return now_s - driver_s if driver_s > 0 and 0 <= now_s - driver_s < _OTHER_CLOCK_S else 0.0
+    """Return a V4L2 frame's age in seconds, or 0 if the driver does not use the monotonic clock."""
+    return now_s - driver_s if driver_s > 0 and 0 <= now_s - driver_s < _MAX_DRIVER_AGE_S else 0.0
 
 
 class StreamClock:
-    """A stream's stamps keep the camera's rhythm, but start anywhere. The frame that came quickest ties them to ours.
+    """An estimate of the offset between a stream's timestamps, which start anywhere, and our clock.
 
-    So a frame that was held up on its way, or in a buffer, is known to be that much older.
+    The frame with the shortest delay sets the offset. A frame that was held up in the network or in a buffer is then
+    known to be that much older.
     """
 
     def __init__(self) -> None:
-        self._offset_s = math.inf  # our clock less the stream's
-        self._last: tuple[float, float] | None = None  # a frame's stamp and arrival
-        self._steady = (math.inf, math.inf)  # since when the offset has held, and at what
+        self._offset_s = math.inf  # This is our clock minus the stream's.
+        self._last: tuple[float, float] | None = None  # These are the previous frame's timestamp and arrival.
+        self._steady_since_s = math.inf
+        self._steady_offset_s = math.inf
         self._settled = False
 
     def age(self, stream_s: float, now_s: float) -> float | None:
-        """None at first, while frames of unknown age pour out of the buffers."""
+        """Return a frame's age in seconds, or None while a new stream is still emptying its buffers."""
         if self._last:
-            if stream_s == self._last[0] == 0:  # it has no stamps
-                self._offset_s, self._steady = now_s, (self._steady[0], now_s)
-            self._offset_s += DRIFT * (now_s - self._last[1])
-        self._last, self._offset_s = (stream_s, now_s), min(self._offset_s, now_s - stream_s)
-        if self._offset_s < self._steady[1] - SETTLE_GAIN_S:
-            self._steady = now_s, self._offset_s
-        self._settled |= now_s - self._steady[0] >= SETTLE_S
+            last_stream_s, last_arrival_s = self._last
+            if stream_s == last_stream_s == 0:  # The stream has no timestamps.
+                self._offset_s = self._steady_offset_s = now_s
+            self._offset_s += MAX_DRIFT * (now_s - last_arrival_s)
+        self._last = stream_s, now_s
+        self._offset_s = min(self._offset_s, now_s - stream_s)
+        if self._offset_s < self._steady_offset_s - STEADY_OFFSET_S:
+            self._steady_since_s = now_s
+            self._steady_offset_s = self._offset_s
+        self._settled |= now_s - self._steady_since_s >= SETTLE_S
         age_s = now_s - stream_s - self._offset_s
         if age_s > MAX_AGE_S:
             raise LineamentError(f"it has fallen more than {MAX_AGE_S:g} s behind")

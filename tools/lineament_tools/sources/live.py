@@ -1,4 +1,4 @@
-"""Cameras on USB or the network, called again whenever they drop."""
+"""Read USB and network cameras, and reconnect whenever they fail."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ import cv2
 from lineament.errors import LineamentError
 from lineament.runtime.arrays import Grey
 from lineament_tools.sources.clocks import StreamClock, driver_age
-from lineament_tools.sources.opencv import opened, pictures_of
+from lineament_tools.sources.opencv import open_capture, read_pictures
 from lineament_tools.terminal import console
 
-RETRY_S = 1.0
-STREAM_TIMEOUT_MS = 5000
+RETRY_S = 1.0  # A failed source is opened again after this time.
+STREAM_TIMEOUT_MS = 5000  # A stream that gives no frame for this long has failed.
 _SCHEMES = ("rtsp", "http", "https")
 
-Shots = Iterator[tuple[Grey, float]]  # each picture, and its age in seconds
+LiveFrames = Iterator[tuple[Grey, float]]  # Each item is a picture and its age in seconds.
 
 
 @dataclass(frozen=True)
@@ -34,22 +34,23 @@ class Device:
     fps: float | None = None
     fourcc: str | None = None
 
-    def shots(self) -> Shots:
+    def frames(self) -> LiveFrames:
+        """Open the device, and yield each picture with its age until the device fails."""
         if not Path(self.name).exists():
             raise LineamentError("there is no such device")
         if not os.access(self.name, os.R_OK | os.W_OK):
             raise LineamentError("permission denied: join the group video")
-        with opened(self.name, cv2.CAP_V4L2) as capture:
+        with open_capture(self.name, cv2.CAP_V4L2) as capture:
             if not capture.isOpened():
                 raise LineamentError("it is in use, or is no V4L2 camera")
-            self._set_up(capture)
-            for picture, driver_s in pictures_of(capture):
-                if self.size and picture.shape[::-1] != self.size:  # a driver silently takes its nearest size
+            self._configure(capture)
+            for picture, driver_s in read_pictures(capture):
+                if self.size and picture.shape[::-1] != self.size:  # A driver silently picks its nearest size.
                     raise LineamentError("it gives {}×{}, not {}×{}".format(*picture.shape[::-1], *self.size))
                 yield picture, driver_age(driver_s, time.monotonic())
 
-    def _set_up(self, capture: cv2.VideoCapture) -> None:
-        """In this order: the format decides which sizes there are, and the size which rates."""
+    def _configure(self, capture: cv2.VideoCapture) -> None:
+        """Set the format, size and rate in that order, because each limits the choices for the next."""
         if self.fourcc:
             capture.set(cv2.CAP_PROP_FOURCC, int.from_bytes(self.fourcc.encode().ljust(4), "little"))
         if self.size:
@@ -60,7 +61,7 @@ class Device:
 
 
 class Stream:
-    """RTSP, or Motion JPEG over HTTP."""
+    """A network camera that sends RTSP, or Motion JPEG over HTTP."""
 
     def __init__(self, url: str) -> None:
         scheme, _, rest = url.partition("://")
@@ -69,41 +70,42 @@ class Stream:
             raise LineamentError(f"a stream's address starts with one of {', '.join(f'{s}://' for s in _SCHEMES)}")
         self._url = f"{self._scheme}://{rest}"
         # Only the host is ever shown: some cameras take their password in the path. After a slash, an @ may end the
-        # password or be part of it, and then no piece is surely the host.
+        # password or be part of it, and then the host cannot be told for certain.
         authority, *path = re.split("[/?#]", rest, maxsplit=1)
         self.name = f"{self._scheme}://{'…' if '@' in ''.join(path) else authority.rpartition('@')[2]}"
 
-    def shots(self) -> Shots:
+    def frames(self) -> LiveFrames:
+        """Open the stream, and yield each picture with its age until the stream fails."""
         settings = {
-            cv2.CAP_PROP_OPEN_TIMEOUT_MSEC: 2 * STREAM_TIMEOUT_MS,  # it waits for a key frame
+            cv2.CAP_PROP_OPEN_TIMEOUT_MSEC: 2 * STREAM_TIMEOUT_MS,  # Opening waits for a key frame.
             cv2.CAP_PROP_READ_TIMEOUT_MSEC: STREAM_TIMEOUT_MS,
-            cv2.CAP_PROP_N_THREADS: 1,  # each further one holds a frame back
+            cv2.CAP_PROP_N_THREADS: 1,  # Each further decoding thread delays the stream by a frame.
         }
-        with opened(self._url, cv2.CAP_FFMPEG, settings) as capture:
+        with open_capture(self._url, cv2.CAP_FFMPEG, settings) as capture:
             if not capture.isOpened():
                 raise LineamentError("no stream opens: check the address, path and password")
             clock = StreamClock()
-            for picture, stream_s in pictures_of(capture):
-                # Motion JPEG has no stamps, and FFmpeg makes some up.
+            for picture, stream_s in read_pictures(capture):
+                # Motion JPEG has no timestamps, and FFmpeg makes some up.
                 age_s = clock.age(stream_s if self._scheme == "rtsp" else 0.0, time.monotonic())
                 if age_s is not None:
                     yield picture, age_s
 
 
-def reconnecting(source: Device | Stream) -> Shots:
-    """Never ends. Each change of state is said once."""
-    trouble: str | None = ""
+def frames_with_reconnection(source: Device | Stream) -> LiveFrames:
+    """Yield a source's frames forever, reopening it after a failure. Report each change of state once."""
+    last_failure: str | None = ""
     while True:
         try:
-            for picture, age_s in source.shots():
-                if trouble is not None:
-                    trouble = None
+            for picture, age_s in source.frames():
+                if last_failure is not None:
+                    last_failure = None
                     click.echo(f"{source.name}: connected, {picture.shape[1]}×{picture.shape[0]}", err=True)
                 yield picture, age_s
             cause = "no frame comes"
         except (LineamentError, cv2.error) as error:
             cause = str(error).strip()
-        if cause != trouble:
+        if cause != last_failure:
             console.warn(f"{source.name}: {cause}; trying again")
-        trouble = cause
+        last_failure = cause
         time.sleep(RETRY_S)

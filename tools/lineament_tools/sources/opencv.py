@@ -1,4 +1,4 @@
-"""Opens OpenCV's video readers, and takes grey pictures from them."""
+"""Read grey pictures through OpenCV's VideoCapture."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from lineament.runtime.arrays import Grey
 
 
 @contextmanager
-def opened(source: str | int, backend: int, settings: dict[int, int] | None = None) -> Iterator[cv2.VideoCapture]:
-    # The libraries' own complaints come with every attempt, and would quote a stream's password.
+def open_capture(source: str | int, backend: int, settings: dict[int, int] | None = None) -> Iterator[cv2.VideoCapture]:
+    """Yield a VideoCapture with its logging silenced, and release it afterwards."""
+    # OpenCV and FFmpeg would log every failed attempt, and would quote a stream's password.
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if "OPENCV_LOG_LEVEL" not in os.environ:
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -25,8 +26,8 @@ def opened(source: str | int, backend: int, settings: dict[int, int] | None = No
         capture.release()
 
 
-def pictures_of(capture: cv2.VideoCapture) -> Iterator[tuple[Grey, float]]:
-    """Each picture with the source's own time for it, in seconds, until no more comes."""
+def read_pictures(capture: cv2.VideoCapture) -> Iterator[tuple[Grey, float]]:
+    """Yield each picture with the source's timestamp in seconds, until a read fails."""
     while True:
         delivered, pixels = capture.read()
         if not delivered:

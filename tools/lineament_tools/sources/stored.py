@@ -11,50 +11,54 @@ import cv2
 from lineament.errors import LineamentError
 from lineament.files.pictures import SUFFIXES, GreyStream, read_pixels
 from lineament.runtime.arrays import Grey
-from lineament_tools.sources.opencv import opened, pictures_of
+from lineament_tools.sources.opencv import open_capture, read_pictures
 from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import files_in
 
-DEFAULT_FPS = 10.0  # for what has no pace of its own
+DEFAULT_FPS = 10.0  # A source without a frame rate of its own plays at this rate.
 
-Shots = Iterator[tuple[Grey, float]]  # each picture, and the seconds since the one before
+StoredFrames = Iterator[tuple[Grey, float]]  # Each item is a picture and the seconds since the previous one.
 
 
-def stored_shots(path: Path, fps: float | None, loop: bool) -> Shots:
-    """`fps` replaces a video's own pace."""
-    path.stat()  # names a missing file as that
-    still = path.is_dir() or path.suffix.lower() in SUFFIXES - {".gif"}
+def stored_frames(path: Path, fps: float | None, loop: bool) -> StoredFrames:
+    """Yield the frames of a video, a picture or a folder. `fps` overrides a video's own frame rate."""
+    path.stat()  # This gives a missing file its usual error message.
+    is_pictures = path.is_dir() or path.suffix.lower() in SUFFIXES - {".gif"}
     while True:
         empty = True
-        for shot in _pictures(path, fps or DEFAULT_FPS) if still else _video(path, fps):
+        for frame in _picture_frames(path, fps or DEFAULT_FPS) if is_pictures else _video_frames(path, fps):
             empty = False
-            yield shot
+            yield frame
         if empty:
-            raise LineamentError(f"{path} holds no {'picture' if still else 'video'} that can be read")
+            raise LineamentError(f"{path} holds no {'picture' if is_pictures else 'video'} that can be read")
         if not loop:
             return
 
 
-def _pictures(path: Path, fps: float) -> Shots:
-    grey_of = GreyStream()
-    for file in sorted(files_in([path], SUFFIXES), key=_as_numbered):
+def _picture_frames(path: Path, fps: float) -> StoredFrames:
+    """Yield a picture, or a folder's pictures in natural order. Unreadable ones in a folder are skipped."""
+    to_grey = GreyStream()
+    for file in sorted(files_in([path], SUFFIXES), key=_natural_sort_key):
         try:
-            yield grey_of(read_pixels(file)), 1 / fps
+            yield to_grey(read_pixels(file)), 1 / fps
         except LineamentError as error:
             if file == path:
                 raise
             console.warn(f"skipped {error}")
 
 
-def _as_numbered(file: Path) -> list[str | int]:
-    """Puts frame2 before frame10."""
+def _natural_sort_key(file: Path) -> list[str | int]:
+    """Return a sort key that puts frame2 before frame10."""
     return [int(word) if index % 2 else word for index, word in enumerate(re.split("([0-9]+)", str(file).casefold()))]
 
 
-def _video(path: Path, fps: float | None) -> Shots:
-    with opened(str(path.absolute()), cv2.CAP_FFMPEG) as capture:  # absolute, or "a:b.mp4" would name a protocol
+def _video_frames(path: Path, fps: float | None) -> StoredFrames:
+    """Yield a video's frames, with the intervals of its timestamps unless `fps` is given."""
+    # FFmpeg would read a relative path such as "a:b.mp4" as a protocol.
+    with open_capture(str(path.absolute()), cv2.CAP_FFMPEG) as capture:
         rate = capture.get(cv2.CAP_PROP_FPS)
-        usual_s, last_s = 1 / (fps or (rate if rate > 0 else DEFAULT_FPS)), None
-        for picture, at_s in pictures_of(capture):
-            yield picture, usual_s if fps or last_s is None or at_s <= last_s else at_s - last_s
-            last_s = at_s
+        interval_s = 1 / (fps or (rate if rate > 0 else DEFAULT_FPS))
+        last_s = None
+        for picture, timestamp_s in read_pictures(capture):
+            yield picture, interval_s if fps or last_s is None or timestamp_s <= last_s else timestamp_s - last_s
+            last_s = timestamp_s

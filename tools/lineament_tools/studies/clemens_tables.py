@@ -1,4 +1,4 @@
-"""The tables of Clemens's thesis, made of our trials."""
+"""Build the tables of Clemens's thesis from our trials."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from lineament.runtime.arrays import Ints
 from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
 from lineament_tools.studies.clemens import Trial
 
-LISTED_FAILURES = 7
-VISIBLE_BANDS = (0.2, 0.4, 0.6, 0.8, 1.0001)
+LISTED_FAILURES = 7  # Table 3.2 lists this many failures, those with the most visible outline.
+VISIBLE_BANDS = (0.2, 0.4, 0.6, 0.8, 1.0001)  # The plot groups trials into bins of visible share with these edges.
+# Each column of table 3.1 adds up these kinds of feature.
 TYPES = {
     "tip": [Kind.TIP],
     "peak": [Kind.PEAK],
@@ -24,31 +25,30 @@ TYPES = {
 }
 
 
-def findings_of(trials: Sequence[Trial]) -> StudyReport:
+def build_report(trials: Sequence[Trial]) -> StudyReport:
+    """Return the three tables, and a plot of success against visibility."""
     tables = [_features_table(trials), _outcomes_table(trials), _times_table(trials)]
     return StudyReport(tables, [_visibility_plot(trials)])
 
 
-def _ratio(above: float, below: float) -> float | None:
-    return float(above / below) if below else None
+def _ratio(numerator: float, denominator: float) -> float | None:
+    return float(numerator / denominator) if denominator else None
 
 
 def _features_table(trials: Sequence[Trial]) -> Table:
-    """His table 3.1."""
+    """Return Clemens's table 3.1, which counts features and matches."""
     kinds = {"total": list(Kind), **TYPES}
 
     def means(counts: Sequence[Ints]) -> list[float]:
         total = sum(counts, np.zeros(len(Kind)))
-        return [float(total[some].sum()) / len(trials) for some in kinds.values()]
+        return [float(total[group].sum()) / len(trials) for group in kinds.values()]
 
-    def ratios(above: Sequence[float], below: Sequence[float], factor: float = 1) -> list[Cell]:
-        return [_ratio(factor * a, b) for a, b in zip(above, below, strict=True)]
+    def ratios(numerator: Sequence[float], denominator: Sequence[float], factor: float = 1) -> list[Cell]:
+        return [_ratio(factor * a, b) for a, b in zip(numerator, denominator, strict=True)]
 
     mean = {key: means([trial.counts[key] for trial in trials]) for key in trials[0].counts}
-    kept, screened = (
-        np.multiply(mean["correct initial"], mean["possible"]),
-        np.multiply(mean["correct"], mean["initial"]),
-    )
+    kept = np.multiply(mean["correct initial"], mean["possible"])
+    screened = np.multiply(mean["correct"], mean["initial"])
     rows: list[Sequence[Cell]] = [
         ["1. frame features", *mean["frame"]],
         ["2. model features", *mean["model"]],
@@ -66,7 +66,7 @@ def _features_table(trials: Sequence[Trial]) -> Table:
     ]
     for name in ALGORITHMS:
         rows.append(
-            [f"14. correct used: {name}", *ratios(means([one.answers[name].used for one in trials]), mean["correct"])]
+            [f"14. correct used: {name}", *ratios(means([one.outcomes[name].used for one in trials]), mean["correct"])]
         )
     return Table(
         "clemens-3.1", f"Table 3.1: features and matches, the mean of {len(trials)} trials", ["", *kinds], rows
@@ -74,21 +74,25 @@ def _features_table(trials: Sequence[Trial]) -> Table:
 
 
 def _outcomes_table(trials: Sequence[Trial]) -> Table:
-    """His table 3.2."""
+    """Return Clemens's table 3.2, which compares the success of the three algorithms."""
     columns: list[dict[str, Cell]] = []
     for name in ALGORITHMS:
-        won = [(trial, trial.answers[name]) for trial in trials if trial.answers[name].correct]
-        failed = sorted((trial.visible for trial in trials if not trial.answers[name].correct), reverse=True)
-        ranks = [answer.seed_rank for _, answer in won if answer.seed_rank]
+        successes = [(trial, trial.outcomes[name]) for trial in trials if trial.outcomes[name].correct]
+        failed = sorted((trial.visible for trial in trials if not trial.outcomes[name].correct), reverse=True)
+        ranks = [outcome.seed_rank for _, outcome in successes if outcome.seed_rank]
         available = sum(int(trial.counts["correct"].sum()) for trial in trials)
         columns.append(
             {
-                f"correct first, of {len(trials)}": len(won),
-                "correct first, %": 100 * len(won) / len(trials),
-                "correct matches found, %": _ratio(100 * sum(int(answer.used.sum()) for _, answer in won), available),
+                f"correct first, of {len(trials)}": len(successes),
+                "correct first, %": 100 * len(successes) / len(trials),
+                "correct matches found, %": _ratio(
+                    100 * sum(int(outcome.used.sum()) for _, outcome in successes), available
+                ),
                 "worst failures: % visible": " ".join(f"{100 * share:.0f}" for share in failed[:LISTED_FAILURES]),
-                "least % visible with success": min((round(100 * trial.visible) for trial, _ in won), default=None),
-                "confidence": _ratio(sum(answer.confidence for _, answer in won), len(won)),
+                "least % visible with success": min(
+                    (round(100 * trial.visible) for trial, _ in successes), default=None
+                ),
+                "confidence": _ratio(sum(outcome.confidence for _, outcome in successes), len(successes)),
                 "mean rank of the winning seed": _ratio(sum(ranks), len(ranks)),
                 "lowest rank of a winning seed": max(ranks, default=None),
             }
@@ -98,17 +102,17 @@ def _outcomes_table(trials: Sequence[Trial]) -> Table:
 
 
 def _times_table(trials: Sequence[Trial]) -> Table:
-    """His table 3.3."""
-    times = {name: [trial.seconds | trial.answers[name].seconds for trial in trials] for name in ALGORITHMS}
+    """Return Clemens's table 3.3, which gives the time of each module."""
+    times = {name: [trial.seconds | trial.outcomes[name].seconds for trial in trials] for name in ALGORITHMS}
     rows: list[Sequence[Cell]] = [
         [
             module,
             *(
-                1000 * float(np.median([one[module] for one in all_of])) if module in all_of[0] else None
-                for all_of in times.values()
+                1000 * float(np.median([one[module] for one in timings])) if module in timings[0] else None
+                for timings in times.values()
             ),
         ]
-        for module in dict.fromkeys(module for all_of in times.values() for module in all_of[0])
+        for module in dict.fromkeys(module for timings in times.values() for module in timings[0])
     ]
     return Table(
         "clemens-3.3", "Table 3.3: the median milliseconds of each module, for one model", ["", *ALGORITHMS], rows
@@ -116,14 +120,23 @@ def _times_table(trials: Sequence[Trial]) -> Table:
 
 
 def _visibility_plot(trials: Sequence[Trial]) -> Plot:
+    """Plot each algorithm's success rate against the visible share of the outline."""
     bands = np.digitize([trial.visible for trial in trials], VISIBLE_BANDS[1:])
-    held = np.unique(bands).tolist()
+    occupied = np.unique(bands).tolist()
     curves = {
         name: [
-            float(np.mean([one.answers[name].correct for one, its in zip(trials, bands, strict=True) if its == band]))
-            for band in held
+            float(
+                np.mean(
+                    [
+                        one.outcomes[name].correct
+                        for one, trial_band in zip(trials, bands, strict=True)
+                        if trial_band == band
+                    ]
+                )
+            )
+            for band in occupied
         ]
         for name in ALGORITHMS
     }
-    middles = [(VISIBLE_BANDS[band] + VISIBLE_BANDS[band + 1]) / 2 for band in held]
+    middles = [(VISIBLE_BANDS[band] + VISIBLE_BANDS[band + 1]) / 2 for band in occupied]
     return Plot("clemens-visibility", "share of the outline that is visible", "correct first", middles, {"": curves})

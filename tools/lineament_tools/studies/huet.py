@@ -1,4 +1,4 @@
-"""Huet's experiments: how well each level and variant retrieves a model from a spoilt copy of its line pattern."""
+"""Huet's experiments: how well each level and variant retrieves a model from a corrupted copy of its line pattern."""
 
 from __future__ import annotations
 
@@ -21,63 +21,74 @@ from lineament.propose.huet.histograms import DISTANCES, histograms
 from lineament.propose.huet.matching import match
 from lineament.runtime.arrays import Floats, Grey, Ints
 from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
-from lineament_tools.studies.errors import ERRORS
+from lineament_tools.studies.line_errors import ERRORS
 from lineament_tools.terminal import console
 
-AFTER_HISTOGRAMS, AFTER_HAUSDORFF = 100, 20  # models that levels 1 and 2 pass on
-SHARES = (0.2, 0.4, 0.6, 0.8)  # of the lines that an error affects
-TABLED_SHARE = 0.4
-SCALES = (0.8, 1.25)  # of a query
-NOISE = 2.5  # grey levels, in a picture that is taken anew
-MODELS_AT_ONCE = 64
+AFTER_HISTOGRAMS = 100  # Level 1 passes on this many models.
+AFTER_HAUSDORFF = 20  # Level 2 passes on this many models.
+SHARES = (0.2, 0.4, 0.6, 0.8)  # Each error is applied to these shares of the lines.
+TABLED_SHARE = 0.4  # The summary table shows this one of the shares.
+SCALES = (0.8, 1.25)  # A query is scaled by a factor in this range.
+NOISE_GREYS = 2.5  # A simulated new picture has noise of this standard deviation.
+MODELS_PER_BATCH = 64  # Histograms are computed for this many models at a time.
 
 GRAPHS: dict[str, Callable[[Lines], Graphs]] = {
     "": nearest_graphs,
     "Delaunay": delaunay_graphs,
     "ungated": complete_graphs,
 }
-Variant = tuple[int, str]  # its level and its name
-MAIN: tuple[Variant, ...] = ((1, "Bhattacharyya"), (2, "fuzzy, Gaussian"), (3, "histograms"))  # as the method runs
+Variant = tuple[int, str]  # A variant is identified by its level and its name.
+# The product's own method uses these variants.
+MAIN_VARIANTS: tuple[Variant, ...] = ((1, "Bhattacharyya"), (2, "fuzzy, Gaussian"), (3, "histograms"))
 
 
 class Retriever:
-    """Ranks a library by every variant. Each level reorders the best of the main variant of the one before."""
+    """Ranks a library by every variant. Each level reorders the best models of the previous level's main variant."""
 
     def __init__(self, bank: ModelBank, numbers: Ints) -> None:
-        self._bank, self.numbers = bank, numbers
-        batches = [model_lines(bank, numbers[k : k + MODELS_AT_ONCE]) for k in range(0, len(numbers), MODELS_AT_ONCE)]
+        self._bank = bank
+        self.numbers = numbers
+        batches = [
+            model_lines(bank, numbers[k : k + MODELS_PER_BATCH]) for k in range(0, len(numbers), MODELS_PER_BATCH)
+        ]
         self._histograms = {
             name: np.vstack([histograms(make(lines)) for lines in batches]) for name, make in GRAPHS.items()
         }
 
     def ranks(self, lines: Lines, wanted: int) -> dict[Variant, int]:
-        """The place of model `wanted` in each variant's answer, from 1."""
-        order, ranks, query = np.arange(len(self.numbers)), {}, nearest_graphs(lines)
-        for main, count in zip(MAIN, (len(order), AFTER_HISTOGRAMS, AFTER_HAUSDORFF), strict=True):
+        """Return the rank of model `wanted`, from 1, in each variant's ordering of the library."""
+        order = np.arange(len(self.numbers))
+        ranks = {}
+        query = nearest_graphs(lines)
+        for main, count in zip(MAIN_VARIANTS, (len(order), AFTER_HISTOGRAMS, AFTER_HAUSDORFF), strict=True):
             best, rest = order[:count], order[count:]
             level = (self._level_1(lines), self._level_2(query, best), self._level_3(query, best))[main[0] - 1]
             for name, distances in level:
-                variant, answer = (main[0], name), np.r_[best[np.argsort(distances, kind="stable")], rest]
-                ranks[variant] = int(np.flatnonzero(self.numbers[answer] == wanted)[0]) + 1
-                order = answer if variant == main else order
+                variant = main[0], name
+                ordering = np.r_[best[np.argsort(distances, kind="stable")], rest]
+                ranks[variant] = int(np.flatnonzero(self.numbers[ordering] == wanted)[0]) + 1
+                order = ordering if variant == main else order
         return ranks
 
     def _level_1(self, lines: Lines) -> Iterator[tuple[str, Floats]]:
+        """Yield each variant's name and the histogram distances to all models."""
         for graph, make in GRAPHS.items():
             query = histograms(make(lines))[0]
-            for name in [MAIN[0][1]] if graph else DISTANCES:
+            for name in [MAIN_VARIANTS[0][1]] if graph else DISTANCES:
                 yield ", ".join(filter(None, (name, graph))), DISTANCES[name](query, self._histograms[graph])
 
-    def _level_2(self, query: Graphs, places: Ints) -> Iterator[tuple[str, Floats]]:
-        models = nearest_graphs(model_lines(self._bank, self.numbers[places]))
+    def _level_2(self, query: Graphs, candidates: Ints) -> Iterator[tuple[str, Floats]]:
+        """Yield each variant's name and the Hausdorff distances to the candidates."""
+        models = nearest_graphs(model_lines(self._bank, self.numbers[candidates]))
         for name, weighting in WEIGHTINGS.items():
             yield f"fuzzy, {name}", hausdorff(query, models, "fuzzy", weighting)
         yield "quantile", hausdorff(query, models, "quantile")
         yield "plain", hausdorff(query, models, "plain")
 
-    def _level_3(self, query: Graphs, places: Ints) -> Iterator[tuple[str, Floats]]:
-        graphs = nearest_graphs(model_lines(self._bank, self.numbers[places]))
-        models = [graphs.pattern(place) for place in range(len(places))]
+    def _level_3(self, query: Graphs, candidates: Ints) -> Iterator[tuple[str, Floats]]:
+        """Yield each variant's name and the negated graph-matching scores of the candidates."""
+        graphs = nearest_graphs(model_lines(self._bank, self.numbers[candidates]))
+        models = [graphs.pattern(index) for index in range(len(candidates))]
         for persistent in (True, False):
             for attributes in ("histogram", "vector"):
                 scores = [match(query, model, attributes, persistent).score for model in models]
@@ -85,62 +96,72 @@ class Retriever:
 
 
 def study(bank: ModelBank, live: Ints, picture_of: Callable[[int], Grey], queries: int, seed: int) -> StudyReport:
-    """`live` are the numbers of the models to rank, and `picture_of` gives the picture that one was taught from."""
+    """Query the library with corrupted copies of its own models, and report the retrieval accuracy.
+
+    `live` holds the numbers of the models to rank, and `picture_of` returns the picture that a model was taught from.
+    """
     if len(live) < 2:
         raise LineamentError("the study needs two or more models that can be found")
-    rng, retriever = np.random.default_rng(seed), Retriever(bank, live)
+    rng = np.random.default_rng(seed)
+    retriever = Retriever(bank, live)
     ranks: dict[tuple[str, float], list[dict[Variant, int]]] = defaultdict(list)
     for number in console.progress(np.resize(rng.permutation(live), queries).tolist(), queries, "Querying", "models"):
-        turn = cmath.rect(rng.uniform(*SCALES), rng.uniform(-np.pi, np.pi))
-        segments = model_lines(bank, np.array([number])).segments * turn
+        rotation = cmath.rect(rng.uniform(*SCALES), rng.uniform(-np.pi, np.pi))
+        segments = model_lines(bank, np.array([number])).segments * rotation
         ranks["exact", 0].append(retriever.ranks(lines_of(segments), number))
         for name, error in ERRORS.items():
             for share in SHARES:
                 ranks[name, share].append(retriever.ranks(lines_of(error(segments, share, rng)), number))
-        lines = model_lines(pack_models([learn("query", _retaken(picture_of(number), turn, rng))]), np.array([0]))
+        lines = model_lines(
+            pack_models([learn("query", _simulate_new_picture(picture_of(number), rotation, rng))]), np.array([0])
+        )
         lost = dict.fromkeys(ranks["exact", 0][0], len(live))
         ranks["new picture", 0].append(retriever.ranks(lines, number) if len(lines.segments) >= MIN_SEGMENTS else lost)
-    return _findings(ranks, len(live))
+    return _report(ranks, len(live))
 
 
-def _retaken(picture: Grey, turn: complex, rng: np.random.Generator) -> Grey:
-    """Turned, scaled and noisy, so that its contours are found and cut into segments anew."""
+def _simulate_new_picture(picture: Grey, rotation: complex, rng: np.random.Generator) -> Grey:
+    """Return the picture rotated, scaled and noisy, so that its contours are found and segmented anew."""
     height, width = picture.shape
-    side = int(np.hypot(height, width) * abs(turn)) + 1
-    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), np.degrees(cmath.phase(turn)), abs(turn))
+    side = int(np.hypot(height, width) * abs(rotation)) + 1
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), np.degrees(cmath.phase(rotation)), abs(rotation))
     matrix[:, 2] += (side - width) / 2, (side - height) / 2
-    ground = float(np.median(border_pixels(picture)))
-    turned = cv2.warpAffine(picture, matrix, (side, side), borderValue=ground)
-    return np.asarray(np.clip(turned + rng.normal(0.5, NOISE, turned.shape), 0, 255), np.uint8)
+    background = float(np.median(border_pixels(picture)))
+    rotated = cv2.warpAffine(picture, matrix, (side, side), borderValue=background)
+    return np.asarray(np.clip(rotated + rng.normal(0.5, NOISE_GREYS, rotated.shape), 0, 255), np.uint8)
 
 
 def accuracy(ranks: Sequence[int]) -> float:
-    """IAVRR/AVRR (section 2.5), averaged over the queries. With one right answer to each, the ideal rank is 1."""
+    """Return Huet's IAVRR/AVRR (section 2.5), averaged over queries that each have one right answer."""
     return float(np.mean(1 / np.array(ranks)))
 
 
-def _findings(ranks: dict[tuple[str, float], list[dict[Variant, int]]], models: int) -> StudyReport:
+def _report(ranks: dict[tuple[str, float], list[dict[Variant, int]]], models: int) -> StudyReport:
+    """Build the tables and plots from the ranks, which are keyed by kind of error and share."""
     variants = list(ranks["exact", 0][0])
-    places = {(variant, *trial): [one[variant] for one in ranks[trial]] for variant in variants for trial in ranks}
+    ranks_by_case = {
+        (variant, *trial): [one[variant] for one in ranks[trial]] for variant in variants for trial in ranks
+    }
     tabled = [("exact", 0), ("new picture", 0), *((name, TABLED_SHARE) for name in ERRORS)]
     summary: list[list[Cell]] = [
         [
             f"{variant[0]}: {variant[1]}",
-            *(100 * accuracy(places[variant, *trial]) for trial in tabled),
+            *(100 * accuracy(ranks_by_case[variant, *trial]) for trial in tabled),
         ]
         for variant in variants
     ]
     details: list[list[Cell]] = [
         [*variant, name, share, 100 * accuracy(found), 100 * found.count(1) / len(found), max(found)]
-        for (variant, name, share), found in places.items()
+        for (variant, name, share), found in ranks_by_case.items()
     ]
-    title = f"Retrieval accuracy in % among {models:,} models, with {TABLED_SHARE:.0%} of lines spoilt"
+    title = f"Retrieval accuracy in % among {models:,} models, with {TABLED_SHARE:.0%} of lines corrupted"
 
     def plot(name: str, shown: Sequence[Variant]) -> Plot:
         panels = {
             f"{error} lines".replace("combined lines", "combined"): {
                 f"{one[0]}: {one[1]}": [
-                    accuracy(places[one, *trial]) for trial in [("exact", 0), *((error, share) for share in SHARES)]
+                    accuracy(ranks_by_case[one, *trial])
+                    for trial in [("exact", 0), *((error, share) for share in SHARES)]
                 ]
                 for one in shown
             }
@@ -159,7 +180,7 @@ def _findings(ranks: dict[tuple[str, float], list[dict[Variant, int]]], models: 
             ),
         ],
         [
-            plot("huet-levels", MAIN),
+            plot("huet-levels", MAIN_VARIANTS),
             *(plot(f"huet-level-{n}", [one for one in variants if one[0] == n]) for n in (1, 2, 3)),
         ],
     )

@@ -17,17 +17,19 @@ from lineament.inspection.verdict import parse_expected
 from lineament.options import Job, Order, SearchOptions
 from lineament.records import Method
 
-PATH = click.Path(path_type=Path, readable=False)  # unchecked: whoever opens it names the cause
+# The path is not checked here, because the code that opens it gives a better message.
+PATH = click.Path(path_type=Path, readable=False)
 
 
 class Numbers(click.ParamType[tuple[Any, ...]]):
-    """A fixed count of numbers, written as in `form`: "X,Y" or "MIN:MAX"."""
+    """An option's value that is a fixed count of numbers, written like `form`: "X,Y" or "MIN:MAX"."""
 
     def __init__(self, form: str, number: type[int] | type[float] = float) -> None:
-        self.name, self._number = form, number
+        self.name = form
+        self._number_type = number
         self._count = len(re.split("[,:x]", form))
-        # In a range, a comma can only be a decimal one.
-        self._range = ":" in form
+        # In a range, a comma can only be a decimal separator.
+        self._is_range = ":" in form
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
         return self.name
@@ -36,18 +38,18 @@ class Numbers(click.ParamType[tuple[Any, ...]]):
         if isinstance(value, tuple):
             return value
         text = value.strip("()[] ").replace("\N{MINUS SIGN}", "-")
-        words = text.replace(",", ".").split(":") if self._range else re.split(r"\s*[,;xX×]\s*|\s+", text)
+        words = text.replace(",", ".").split(":") if self._is_range else re.split(r"\s*[,;xX×]\s*|\s+", text)
         try:
-            numbers = tuple(map(self._number, words))
+            numbers = tuple(map(self._number_type, words))
         except ValueError:
             numbers = ()
         if len(numbers) != self._count or not all(map(math.isfinite, numbers)):
-            self.fail(f"{value!r} is not {self.name}{' in whole numbers' * (self._number is int)}", param, ctx)
+            self.fail(f"{value!r} is not {self.name}{' in whole numbers' * (self._number_type is int)}", param, ctx)
         return numbers
 
 
 class Between(click.FloatRange):
-    """click's own range lets "nan" through."""
+    """A range of floats that refuses "nan", which click's own range accepts."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         number: float = super().convert(value, param, ctx)
@@ -69,13 +71,13 @@ scale_option = click.option(
 )
 
 _JOB_OPTIONS = (
-    click.option("--expect", metavar="MODEL[=N]", multiple=True, help="Parts that make a frame pass. Repeatable."),
+    click.option("--expect", metavar="MODEL[=N]", multiple=True, help="Parts that a frame needs to pass. Repeatable."),
     click.option(
         "--order",
         type=click.Choice(get_args(Order), case_sensitive=False),
         help="With 'pick', parts that a robot may take come first.  [default: score]",
     ),
-    click.option("--wrist", "wrist_deg", type=float, metavar="DEG", help="Where the gripper rests.  [default: 0]"),
+    click.option("--wrist", "wrist_deg", type=float, metavar="DEG", help="The gripper's rest angle.  [default: 0]"),
 )
 _SEARCH_OPTIONS = (
     click.option(
@@ -84,19 +86,19 @@ _SEARCH_OPTIONS = (
     click.option("--region", type=BOX, help="Report only parts whose centre lies here."),
     click.option("--model", "models", metavar="NAME", multiple=True, help="Report only this model. Repeatable."),
     click.option("--max-detections", type=int, metavar="N", help="Report at most the N best parts."),
-    click.option("--min-score", type=float, metavar="0..1", help="The least score to report."),
-    click.option("--min-visible", type=float, metavar="0..1", help="The least share of an outline that must be seen."),
+    click.option("--min-score", type=float, metavar="0..1", help="The minimum score to report."),
+    click.option("--min-visible", type=float, metavar="0..1", help="The share of an outline that must be visible."),
     click.option("--budget-ms", type=float, metavar="MS", help="Cut a search short after this time."),
 )
 
 
 def with_options(options: Sequence[Callable[..., Any]], command: Callable[..., Any]) -> Callable[..., Any]:
-    """As if they stood above it as decorators, in that order."""
+    """Apply click options to a command as if they stood above it as decorators, in the given order."""
     return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-def _take_given(record: type[SearchOptions | Job], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Take the record's fields out of `kwargs`, and return those that were given."""
+def _pop_given_fields(record: type[SearchOptions | Job], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Remove the record's fields from `kwargs`, and return those that the user gave."""
     values = {field.name: kwargs.pop(field.name) for field in fields(record)}
     return {name: value for name, value in values.items() if value is not None}
 
@@ -105,29 +107,29 @@ def search_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the search options. The command gets those that were given as `search`, a dict of SearchOptions' fields."""
 
     @functools.wraps(command)
-    def gathered(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         kwargs["models"] = frozenset(kwargs["models"]) or None
-        search = _take_given(SearchOptions, kwargs)
+        search = _pop_given_fields(SearchOptions, kwargs)
         SearchOptions(**search)  # refuse bad values before any slow work
         return command(*args, search=search, **kwargs)
 
-    return with_options(_SEARCH_OPTIONS, gathered)
+    return with_options(_SEARCH_OPTIONS, wrapper)
 
 
 def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `search_options`, for the fields of a Job, which the command gets as `job`."""
+    """Add the job options. The command gets those that were given as `job`, a dict of Job's fields."""
 
     @functools.wraps(command)
-    def gathered(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         kwargs["expect"] = parse_expected(kwargs["expect"]) or None
-        job = _take_given(Job, kwargs)
+        job = _pop_given_fields(Job, kwargs)
         return command(*args, job=job, **kwargs)
 
-    return with_options(_JOB_OPTIONS, gathered)
+    return with_options(_JOB_OPTIONS, wrapper)
 
 
 def files_in(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
-    """The paths in order, each folder replaced by the files of these kinds in and below it, bar hidden ones."""
+    """Return the paths, with each folder replaced by the files below it that have these suffixes and are not hidden."""
     files = []
     for path in paths:
         if not path.is_dir():

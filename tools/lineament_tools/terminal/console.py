@@ -1,4 +1,4 @@
-"""Tables on standard output; warnings and progress on standard error."""
+"""Print tables on standard output, and warnings and progress on standard error."""
 
 from __future__ import annotations
 
@@ -13,31 +13,36 @@ import click
 
 Item = TypeVar("Item")
 
-QUIET_S = 2.0  # work that ends sooner shows no progress
+_TERMINAL_REFRESH_S = 0.1  # A progress bar on a terminal is redrawn this often.
+_LOG_REFRESH_S = 5.0  # A progress bar in a log is redrawn this often, so that it takes few lines.
+QUIET_S = 2.0  # Work that ends sooner than this shows no progress bar.
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
-    """`align` has a < or a > for each column."""
+    """Print rows in aligned columns. `align` has a "<" (left) or a ">" (right) for each column."""
     lines = [header, *rows]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_display_width, column)) for column in zip(*lines, strict=True)]
 
     def padded(cell: str, width: int, side: str) -> str:
-        return f"{cell:{side}{width + len(cell) - _width(cell)}}"
+        return f"{cell:{side}{width + len(cell) - _display_width(cell)}}"
 
     click.echo("\n".join("  ".join(map(padded, line, widths, align)).rstrip() for line in lines))
 
 
-def _width(text: str) -> int:
+def _display_width(text: str) -> int:
+    """Return the number of terminal columns that the text takes."""
     if text.isascii():
         return len(text)
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 frame" or "2,000 frames"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def sized(pixels: Sequence[int], millimetres: Sequence[float] | None) -> str:
+    """Format a width and height in millimetres if they are known, and otherwise in pixels."""
     return "{:.2f} × {:.2f} mm".format(*millimetres) if millimetres else "{}×{}".format(*pixels)
 
 
@@ -45,24 +50,24 @@ def warn(message: str) -> None:
     click.echo(f"lineament: warning: {message}", err=True)
 
 
-def progress(items: Iterable[Item], total: int, doing: str, unit: str) -> Iterable[Item]:
-    """The items, with a bar for as long as they take."""
+def progress(items: Iterable[Item], total: int, description: str, unit: str) -> Iterable[Item]:
+    """Yield the items, and show a progress bar if they take long."""
     from tqdm import tqdm
 
-    pause_s = 0.1 if sys.stderr.isatty() else 5.0  # a log needs few lines
-    return tqdm(items, doing, total, unit=f" {unit}", delay=QUIET_S, mininterval=pause_s, disable=total < 2)
+    refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
+    return tqdm(items, description, total, unit=f" {unit}", delay=QUIET_S, mininterval=refresh_s, disable=total < 2)
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Count the functions that Numba compiles meanwhile. With all of them cached, it shows nothing."""
+    """Show a count of the functions that Numba compiles inside the block. Show nothing if all are cached."""
     from numba.core import event
     from tqdm import tqdm
 
     bars: list[tqdm[NoReturn]] = []
     lock = threading.Lock()
 
-    class Counter(event.Listener):  # type: ignore[misc]
+    class CompileListener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
             with lock:
                 if not bars:
@@ -73,7 +78,7 @@ def compiling() -> Iterator[None]:
             bars[0].update()
 
     try:
-        with event.install_listener("numba:compile", Counter()):
+        with event.install_listener("numba:compile", CompileListener()):
             yield
     finally:
         for bar in bars:

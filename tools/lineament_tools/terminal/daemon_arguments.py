@@ -21,14 +21,14 @@ from lineament_tools.terminal.arguments import (
 )
 
 
-def _checked(context: click.Context, parameter: click.Parameter, endpoint: str) -> str:
+def _validate_endpoint(context: click.Context, parameter: click.Parameter, endpoint: str) -> str:
     check_endpoint(endpoint)
     return endpoint
 
 
-_ENDPOINT: dict[str, Any] = {"metavar": "ENDPOINT", "show_default": True, "callback": _checked}
-results_option = click.option("--results", default=protocol.RESULTS, help="The daemon's results.", **_ENDPOINT)
-control_option = click.option("--control", default=protocol.CONTROL, help="The daemon's control.", **_ENDPOINT)
+_ENDPOINT: dict[str, Any] = {"metavar": "ENDPOINT", "show_default": True, "callback": _validate_endpoint}
+results_option = click.option("--results", default=protocol.RESULTS, help="The daemon's result socket.", **_ENDPOINT)
+control_option = click.option("--control", default=protocol.CONTROL, help="The daemon's control socket.", **_ENDPOINT)
 cameras_option = click.option(
     "--camera", "cameras", metavar="NAME", multiple=True, help="Only this camera. Repeatable."
 )
@@ -36,7 +36,7 @@ cameras_option = click.option(
 _PLAYING_OPTIONS = (
     click.option("--frames", default=protocol.FRAMES, help="Where to publish frames.", **_ENDPOINT),
     click.option("--loop", is_flag=True, help="Start again at the end."),
-    click.option("--lockstep", is_flag=True, help="Send each frame as soon as the last is answered at --results."),
+    click.option("--lockstep", is_flag=True, help="Send each frame once the previous one has a result at --results."),
     results_option,
 )
 
@@ -47,29 +47,29 @@ def playing_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def camera_defaults(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options that set `[defaults]`. The command gets those that were given as `defaults`, nested like it."""
+    """Add the options that set the configuration's `[defaults]`. The command gets those given as `defaults`."""
 
     @calibration_option
     @scale_option
     @job_options
     @search_options
     @functools.wraps(command)
-    def gathered(*args: Any, calibration: Path | None, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, calibration: Path | None, **kwargs: Any) -> Any:
         values = {key: kwargs.pop(key) for key in ("search", "job", "px_per_mm")}
         values["calibration"] = calibration and calibration.absolute()
         given = {key: value for key, value in values.items() if value not in (None, {})}
         return command(*args, defaults=given, **kwargs)
 
-    return gathered
+    return wrapper
 
 
 def key_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options for CURVE. The command gets `keys`, which is None without them."""
+    """Add the options for CURVE encryption. The command gets `keys`, which is None without them."""
 
     @click.option("--key", type=PATH, metavar="FILE", help="For CURVE: your own .key_secret file.")
     @click.option("--server-key", type=PATH, metavar="FILE", help="For CURVE: the daemon's .key file.")
     @functools.wraps(command)
-    def gathered(*args: Any, key: Path | None, server_key: Path | None, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, key: Path | None, server_key: Path | None, **kwargs: Any) -> Any:
         if key and server_key:
             from lineament_daemon.keys import ClientKeys
 
@@ -78,4 +78,4 @@ def key_options(command: Callable[..., Any]) -> Callable[..., Any]:
             raise click.UsageError("CURVE needs both --key and --server-key")
         return command(*args, keys=None, **kwargs)
 
-    return gathered
+    return wrapper

@@ -1,4 +1,4 @@
-"""Lets a long command end in good order."""
+"""Clean shutdown of a long-running command on Ctrl-C or SIGTERM."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def until_stopped(handler: Callable[..., object] = signal.default_int_handler) -> Iterator[None]:
-    """Ctrl-C and SIGTERM leave the block quietly; or, given a handler, only call that."""
-    earlier = {stop: signal.signal(stop, handler) for stop in (signal.SIGINT, signal.SIGTERM)}
+    """Leave the block quietly on Ctrl-C or SIGTERM. If a handler is given, call it instead."""
+    previous_handlers = {
+        signal_number: signal.signal(signal_number, handler) for signal_number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         with suppress(KeyboardInterrupt):
             yield
     finally:
-        for stop, previous in earlier.items():
-            signal.signal(stop, previous)
+        for signal_number, previous in previous_handlers.items():
+            signal.signal(signal_number, previous)

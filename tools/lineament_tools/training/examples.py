@@ -1,4 +1,4 @@
-"""What the network learns from: strips as inspection makes them, and the right answers."""
+"""Training examples for the edge network: image strips as inspection samples them, with their labels."""
 
 from __future__ import annotations
 
@@ -16,172 +16,205 @@ from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.similarity import Similarity
 from lineament.inspection import spots
 from lineament.runtime.arrays import ComplexArray, Floats, Table
-from lineament_tools.training.parts import MIDDLE, Specimen, specimen
-from lineament_tools.training.rendering import Shot, pictured
+from lineament_tools.training.parts import CENTRE, Specimen, random_specimen
+from lineament_tools.training.rendering import Rendering, render_specimen
 
-LOOKS = 5  # of each part
-PLAIN_SPOTS, OPEN_SPOTS = 10, 3  # are kept of each picture
-FOLLOWED = 12  # readings whose edge is out of reach
-READING = np.dtype(
+PICTURES_PER_PART = 5  # Each part is rendered this many times.
+MAX_PLAIN_SPOTS = 10  # A picture contributes at most this many spots that are not holes.
+MAX_HOLE_SPOTS = 3  # A picture contributes at most this many spots that are extra holes.
+MAX_FAR_POINTS = 12  # At most this many sample points whose edge is out of reach are sampled again nearer to it.
+OCCLUDED_SHARE = 0.12  # This share of the pictures has an occluder.
+# There is one label for each field of EdgeProbabilities. It is a class number, or NaN where it is undefined.
+# A fractional label is shared between the two nearest classes.
+LABELLED_SAMPLE = np.dtype(
     [
-        ("greys", "u1", AREA),
-        ("stride", "c8"),
-        ("before", "i2"),
-        ("after", "i2"),
-        ("rooms", "u1", 2),
-        ("pixel_size", "f2"),
-        (
-            "answers",
-            "f2",
-            len(EdgeProbabilities._fields),
-        ),  # a fraction is shared by the two nearest; NaN where none is asked
+        ("strip_greys", "u1", AREA),
+        ("normal_step", "c8"),
+        ("previous_point", "i2"),
+        ("next_point", "i2"),
+        ("clearance_cells", "u1", 2),
+        ("cell_zoom", "f2"),
+        ("labels", "f2", len(EdgeProbabilities._fields)),
     ]
 )
-_NEAR = np.r_[0, 1j ** np.arange(0, 4, 0.5)]
+_OFFSET, _DEVIATION, _OCCLUDED, _IS_HOLE = range(4)  # These are the columns of the labels.
+_NEIGHBOURHOOD = np.r_[0, 1j ** np.arange(0, 4, 0.5)]  # These offsets are a point and eight more around it.
 
 
 class Example(NamedTuple):
-    readings: Table
-    ground: float
-    face: float
+    """One picture's labelled sample points, with estimates of its background's and its material's grey levels."""
+
+    samples: Table
+    background: float
+    material: float
 
     def inputs(self, mirrored: bool = False) -> Inputs:
-        rows = self.readings
+        """Return the network's inputs for this example, or for its mirror image."""
+        rows = self.samples
+        greys = rows["strip_greys"].reshape(len(rows), SAMPLE_PITCH, -1)
+        steps = rows["normal_step"].astype(complex)
+        previous, following = rows["previous_point"].astype(int), rows["next_point"].astype(int)
+        if mirrored:
+            greys = greys[:, ::-1]
+            steps = steps.conj()
+            previous, following = following, previous
         strip = np.zeros((len(rows) + 1, AREA), np.float32)
-        strip[:-1] = (
-            rows["greys"].reshape(len(rows), SAMPLE_PITCH, -1)[:, :: -1 if mirrored else 1].reshape(len(rows), -1)
-        )
-        strides = (rows["stride"].conj() if mirrored else rows["stride"]).astype(complex)
-        before, after = (rows[name].astype(int) for name in ("before", "after")[:: -1 if mirrored else 1])
-        trail = SamplePoints(
-            strides, strides, before, after, rows["rooms"].astype(float), rows["pixel_size"].astype(float)
-        )
-        return network_inputs(strip, trail, self.ground, self.face, trail.zooms == 0)
+        strip[:-1] = greys.reshape(len(rows), -1)
+        zooms = rows["cell_zoom"].astype(float)
+        points = SamplePoints(steps, steps, previous, following, rows["clearance_cells"].astype(float), zooms)
+        return network_inputs(strip, points, self.background, self.material, zooms == 0)
 
 
-def examples(seed: int) -> list[Example]:
-    """One part in several looks."""
+def make_examples(seed: int) -> list[Example]:
+    """Return the examples for several pictures of one random part."""
     rng = np.random.default_rng(seed)
-    part = specimen(rng)
-    return [_example(rng, part) for _ in range(LOOKS)]
+    part = random_specimen(rng)
+    return [_make_example(rng, part) for _ in range(PICTURES_PER_PART)]
 
 
-def _example(rng: np.random.Generator, part: Specimen) -> Example:
-    trail, covered = _traced(rng, part.reference.sampled_outlines[-1].samples), rng.random() < 0.12
-    shot = pictured(rng, part, covered)
-    view, placing = ImageSampler(shot.picture), _misplaced(rng, shot)
-    body, stranger = _view(part.body), _view(part.stranger * covered)
+def _make_example(rng: np.random.Generator, part: Specimen) -> Example:
+    """Render the part, and label sample points on its outline, around its spots and at its defects."""
+    samples = _imitate_tracing(rng, part.reference.sampled_outlines[-1].samples)
+    occluded = rng.random() < OCCLUDED_SHARE
+    rendering = render_specimen(rng, part, occluded)
+    sampler = ImageSampler(rendering.picture)
+    pose_error = _random_pose_error(rng, rendering)
+    body = _mask_sampler(part.body)
+    occluder = _mask_sampler(part.occluder * occluded)
 
-    def readings(trail: SamplePoints) -> Table:
-        rows, places = np.empty(len(trail.positions), READING), placing.map_points(trail.positions)
-        rows["greys"] = np.rint(strip_of(view, trail, placing)[:-1])
-        rows["stride"], rows["pixel_size"] = trail.steps, trail.zooms
-        rows["before"], rows["after"], rows["rooms"] = (
-            trail.previous,
-            trail.next,
-            trail.clearances.clip(0, MAX_DEPTH_CELLS),
-        )
-        rows["answers"] = np.nan
-        rows["answers"][:, 0] = _ends(body, places, placing.map_directions(trail.steps))
-        rows["answers"][stranger.intensities(places) > 0, 0] = np.nan
+    def labelled_rows(samples: SamplePoints) -> Table:
+        """Sample the picture at these points, and label each with its edge's offset."""
+        rows = np.empty(len(samples.positions), LABELLED_SAMPLE)
+        positions = pose_error.map_points(samples.positions)
+        rows["strip_greys"] = np.rint(strip_of(sampler, samples, pose_error)[:-1])
+        rows["normal_step"] = samples.steps
+        rows["cell_zoom"] = samples.zooms
+        rows["previous_point"] = samples.previous
+        rows["next_point"] = samples.next
+        rows["clearance_cells"] = samples.clearances.clip(0, MAX_DEPTH_CELLS)
+        rows["labels"] = np.nan
+        rows["labels"][:, _OFFSET] = _edge_offset_labels(body, positions, pose_error.map_directions(samples.steps))
+        rows["labels"][occluder.intensities(positions) > 0, _OFFSET] = np.nan
         return rows
 
-    growth = rng.normal(0, 0.3) + rng.normal(0, 0.3, 2) @ (1, 1j) * ((trail.positions - MIDDLE) / 60) ** 2 / trail.steps
-    own = readings(trail._replace(positions=trail.positions + trail.steps * growth.real))
-    under = stranger.intensities(trail.positions[:, None] + 1.5 * _NEAR) > 127
-    own["answers"][:, 1] = np.where(under.any(axis=1), np.nan, _ends(body, trail.positions, trail.steps))
-    own["answers"][:, 2] = np.where(under.all(axis=1), 1, np.where(under.any(axis=1), np.nan, 0))
+    growth = (
+        rng.normal(0, 0.3) + rng.normal(0, 0.3, 2) @ (1, 1j) * ((samples.positions - CENTRE) / 60) ** 2 / samples.steps
+    )
+    outline_rows = labelled_rows(samples._replace(positions=samples.positions + samples.steps * growth.real))
+    under_occluder = occluder.intensities(samples.positions[:, None] + 1.5 * _NEIGHBOURHOOD) > 127
+    outline_rows["labels"][:, _DEVIATION] = np.where(
+        under_occluder.any(axis=1), np.nan, _edge_offset_labels(body, samples.positions, samples.steps)
+    )
+    outline_rows["labels"][:, _OCCLUDED] = np.where(
+        under_occluder.all(axis=1), 1, np.where(under_occluder.any(axis=1), np.nan, 0)
+    )
 
-    # Spots are sought once the pose has been fitted.
-    placing = Similarity(complex(*rng.normal(0, 0.7, 2)), 1 + 0j, False)
-    points, cells, opened = _spots(rng, part, view, placing)
+    # Inspection looks for spots after it has refined the pose, so the pose error is small.
+    pose_error = Similarity(complex(*rng.normal(0, 0.7, 2)), 1 + 0j, False)
+    points, cells, is_hole = _labelled_spots(rng, part, sampler, pose_error)
     rays = QUICK.rays if rng.random() < 0.4 else THOROUGH.rays
-    circles = readings(spots.circles(part.reference, points, cells, rays))
-    opened[stranger.intensities(placing.map_points(points)) > 0] = np.nan
-    circles["answers"][:, 3] = opened.repeat(rays)
-    circles["answers"][circles["answers"][:, 3] != 1, 0] = np.nan
+    circle_rows = labelled_rows(spots.circles(part.reference, points, cells, rays))
+    is_hole[occluder.intensities(pose_error.map_points(points)) > 0] = np.nan
+    circle_rows["labels"][:, _IS_HOLE] = is_hole.repeat(rays)
+    circle_rows["labels"][circle_rows["labels"][:, _IS_HOLE] != 1, _OFFSET] = np.nan
 
-    guests = _guests(rng, part, own["answers"][:, 0] + OFFSETS[0], points[opened == 1], cells[opened == 1])
-    tables, first = [own, circles, *map(readings, guests)], 0
+    queries = _query_points(
+        rng, part, outline_rows["labels"][:, _OFFSET] + OFFSETS[0], points[is_hole == 1], cells[is_hole == 1]
+    )
+    tables = [outline_rows, circle_rows, *map(labelled_rows, queries)]
+    first = 0
     for table in tables:
-        table["before"] += first
-        table["after"] += first
+        table["previous_point"] += first
+        table["next_point"] += first
         first += len(table)
-    tones = EdgeSampler.at(view, placing, QUICK, part.reference.sampled_outlines[-1]) if part.alien else shot
-    return Example(np.concatenate(tables), tones.background, tones.material)
+    intensities = (
+        EdgeSampler.at(sampler, pose_error, QUICK, part.reference.sampled_outlines[-1])
+        if part.is_wrong_part
+        else rendering
+    )
+    return Example(np.concatenate(tables), intensities.background, intensities.material)
 
 
-def _view(cover: Floats) -> ImageSampler:
-    return ImageSampler(np.rint(255 * cover).astype(np.uint8))
+def _mask_sampler(mask: Floats) -> ImageSampler:
+    """Return a sampler of a coverage mask, scaled to 255."""
+    return ImageSampler(np.rint(255 * mask).astype(np.uint8))
 
 
-def _traced(rng: np.random.Generator, trail: SamplePoints) -> SamplePoints:
-    """At times with the gaps and the rough normals of an outline that was taught from a picture."""
+def _imitate_tracing(rng: np.random.Generator, samples: SamplePoints) -> SamplePoints:
+    """Return the sample points, at times with the gaps and noisy normals of an outline taught from a picture."""
     if rng.random() < 0.85:
-        return trail
-    own = np.arange(len(trail.positions))
-    kept = np.repeat(np.r_[True, rng.random(len(own)) < 0.8], rng.integers(2, 9))[own]
-    numbers = np.cumsum(kept) - 1
-    before, after = (numbers[np.where(kept[each], each, own)] for each in (trail.previous, trail.next))
-    strides = trail.steps * np.exp(1j * rng.normal(0, 0.06, len(own)))
-    return SamplePoints(*(each[kept] for each in trail._replace(steps=strides, previous=before, next=after)))
+        return samples
+    indices = np.arange(len(samples.positions))
+    kept = np.repeat(np.r_[True, rng.random(len(indices)) < 0.8], rng.integers(2, 9))[indices]
+    new_indices = np.cumsum(kept) - 1
+    previous, following = (
+        new_indices[np.where(kept[each], each, indices)] for each in (samples.previous, samples.next)
+    )
+    normals = samples.steps * np.exp(1j * rng.normal(0, 0.06, len(indices)))
+    return SamplePoints(*(each[kept] for each in samples._replace(steps=normals, previous=previous, next=following)))
 
 
-def _misplaced(rng: np.random.Generator, shot: Shot) -> Similarity:
-    """As a search errs: mostly a little, and else along the shadow or the walls."""
+def _random_pose_error(rng: np.random.Generator, rendering: Rendering) -> Similarity:
+    """Return an error like a search's: mostly small, and at times towards the shadow or the side walls."""
     rough = rng.random() < 0.15
     shift = rng.normal(0, 2 if rough else 0.4, 2) @ (1, 1j)
     if rng.random() < 0.3:
-        skirt = shot.skirts[int(rng.random() < 0.3)]
-        shift += skirt * rng.uniform(0, 1) * min(1, 6 / (abs(skirt) + 1e-9))
-    turn = 1 + rng.normal(0, 0.014 if rough else 0.005, 2) @ (1, 1j)
-    return Similarity(complex(shift + MIDDLE * (1 - turn)), complex(turn), False)
+        offset = rendering.shadow_and_wall_offsets[int(rng.random() < 0.3)]
+        shift += offset * rng.uniform(0, 1) * min(1, 6 / (abs(offset) + 1e-9))
+    rotation = 1 + rng.normal(0, 0.014 if rough else 0.005, 2) @ (1, 1j)
+    return Similarity(complex(shift + CENTRE * (1 - rotation)), complex(rotation), False)
 
 
-def _ends(body: ImageSampler, places: ComplexArray, strides: ComplexArray) -> Floats:
-    """Where among OFFSETS the material ends: outwards from a place on it, and else inwards."""
+def _edge_offset_labels(body: ImageSampler, positions: ComplexArray, normals: ComplexArray) -> Floats:
+    """Return the edge's fractional index in OFFSETS, searching outwards from material and otherwise inwards."""
     steps = np.arange(0, OFFSETS[-1] + 0.1, 0.5)
-    sides, each = np.where(body.intensities(places) > 127.5, 1, -1), np.arange(len(places))
-    left = (body.intensities(places[:, None] + (strides * sides)[:, None] * steps) - 127.5) * sides[:, None]
-    ended = (left < 0).argmax(axis=1)
-    depths = steps[ended] + 0.5 * left[each, ended] / (left[each, ended - 1] - left[each, ended] + 1e-9)
-    return np.asarray(sides * np.where(ended, depths, steps[-1]) - OFFSETS[0])
+    sides = np.where(body.intensities(positions) > 127.5, 1, -1)
+    rows = np.arange(len(positions))
+    signed = (body.intensities(positions[:, None] + (normals * sides)[:, None] * steps) - 127.5) * sides[:, None]
+    crossing = (signed < 0).argmax(axis=1)
+    depths = steps[crossing] + 0.5 * signed[rows, crossing] / (
+        signed[rows, crossing - 1] - signed[rows, crossing] + 1e-9
+    )
+    return np.asarray(sides * np.where(crossing, depths, steps[-1]) - OFFSETS[0])
 
 
-def _spots(
-    rng: np.random.Generator, part: Specimen, view: ImageSampler, placing: Similarity
+def _labelled_spots(
+    rng: np.random.Generator, part: Specimen, sampler: ImageSampler, pose_error: Similarity
 ) -> tuple[ComplexArray, Floats, Floats]:
-    """Some of a picture's spots, and whether each is an extra hole."""
+    """Return the positions and cell sizes of some of a picture's spots, and whether each is an extra hole."""
     probes = part.reference.probes
     points, cells = spots.spots_on(
-        part.reference, view.intensities(placing.map_points(probes.positions), width=probes.step)
+        part.reference, sampler.intensities(pose_error.map_points(probes.positions), width=probes.step)
     )
-    around = placing.map_points(points[:, None] + cells[:, None] * _NEAR * 1.5)
-    extra = _view(part.extra).intensities(around) > 127
-    spoilt = (_view(part.body).intensities(around) < 127) & part.reference.solid(around)
-    opened = np.where(extra.sum(axis=1) > 3, 1.0, np.where(spoilt.any(axis=1), np.nan, 0.0))
-    plain = np.flatnonzero(opened == 0)
-    plain = plain[np.argsort(rng.random(len(plain)) * (np.arange(len(plain)) + 2))[:PLAIN_SPOTS]]
-    chosen = np.r_[plain, rng.permutation(np.flatnonzero(opened == 1))[:OPEN_SPOTS]]
-    return points[chosen], cells[chosen], opened[chosen]
+    around = pose_error.map_points(points[:, None] + cells[:, None] * _NEIGHBOURHOOD * 1.5)
+    extra = _mask_sampler(part.extra_holes).intensities(around) > 127
+    defective = (_mask_sampler(part.body).intensities(around) < 127) & part.reference.solid(around)
+    is_hole = np.where(extra.sum(axis=1) > 3, 1.0, np.where(defective.any(axis=1), np.nan, 0.0))
+    plain = np.flatnonzero(is_hole == 0)
+    plain = plain[np.argsort(rng.random(len(plain)) * (np.arange(len(plain)) + 2))[:MAX_PLAIN_SPOTS]]
+    chosen = np.r_[plain, rng.permutation(np.flatnonzero(is_hole == 1))[:MAX_HOLE_SPOTS]]
+    return points[chosen], cells[chosen], is_hole[chosen]
 
 
-def _guests(
+def _query_points(
     rng: np.random.Generator, part: Specimen, offsets: Floats, holes: ComplexArray, cells: Floats
 ) -> Iterator[SamplePoints]:
-    """As inspection reads them to measure a defect: a displaced hole, a far edge, and an extra hole."""
-    course = part.reference.sampled_outlines[-1]
-    trail, rings = course.samples, course.outline.ring_indices[1:]
+    """Yield points like those with which inspection measures a shifted hole, a far edge and an extra hole."""
+    sampled_outline = part.reference.sampled_outlines[-1]
+    samples = sampled_outline.samples
+    rings = sampled_outline.outline.ring_indices[1:]
     if rings and rng.random() < 0.3:
-        ring, shrinkage = rings[rng.integers(len(rings))], rng.normal(0, 1.2)
-        places = trail.positions[ring] + rng.normal(0, 2.5, 2) @ (1, 1j) + trail.steps[ring] * shrinkage
+        ring = rings[rng.integers(len(rings))]
+        shrinkage = rng.normal(0, 1.2)
+        positions = samples.positions[ring] + rng.normal(0, 2.5, 2) @ (1, 1j) + samples.steps[ring] * shrinkage
         yield SamplePoints.along_edge(
-            places, trail.steps[ring], (trail.clearances[ring] + shrinkage * np.array([1, -2])).clip(2)
+            positions, samples.steps[ring], (samples.clearances[ring] + shrinkage * np.array([1, -2])).clip(2)
         )
-    far = np.flatnonzero(np.abs(offsets) > REACH)[: FOLLOWED * (len(offsets) == len(trail.positions))]
-    if len(far) and rng.random() < 0.5:
-        places = trail.positions[far] + trail.steps[far] * np.sign(offsets[far]) * rng.choice([12, 12, 24])
-        yield SamplePoints.along_edge(places, trail.steps[far], (MAX_DEPTH_CELLS, MAX_DEPTH_CELLS))
+    far = np.flatnonzero(np.abs(offsets) > REACH)[:MAX_FAR_POINTS]
+    has_every_point = len(offsets) == len(samples.positions)
+    if has_every_point and len(far) and rng.random() < 0.5:
+        positions = samples.positions[far] + samples.steps[far] * np.sign(offsets[far]) * rng.choice([12, 12, 24])
+        yield SamplePoints.along_edge(positions, samples.steps[far], (MAX_DEPTH_CELLS, MAX_DEPTH_CELLS))
     if len(holes) and rng.random() < 0.4:
         radius = cells[0] * spots.RADIUS_CELLS * rng.uniform(0.6, 1.4)
         rays = max(THOROUGH.rays, round(2 * np.pi * radius / SAMPLE_PITCH))

@@ -1,4 +1,4 @@
-"""Today's answers to recorded frames, by the daemon's own search run in this process."""
+"""Search recorded frames in this process, with the daemon's own pipeline code."""
 
 from __future__ import annotations
 
@@ -15,16 +15,19 @@ from lineament_daemon.transport.frames import Frame
 from lineament_tools.terminal import console
 
 
-class OwnSearch:
-    """It opens no socket, so a station's own configuration can be checked beside it without a robot hearing of it."""
+class OfflineSearch:
+    """A callable that returns the message that a daemon with this configuration would publish for a frame.
+
+    It opens no socket, so a running station's configuration can be checked without any result reaching its robot.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._cameras: dict[str, tuple[CameraState, LiveLibrary]] = {}
-        self._last: LiveLibrary | None = None
+        self._latest_library: LiveLibrary | None = None
 
     def __call__(self, frame: Frame) -> Map:
-        camera, library = self._cameras.get(frame.camera or "") or self._admit(frame.camera or "")
+        camera, library = self._cameras.get(frame.camera or "") or self._add_camera(frame.camera or "")
         frame = replace(frame, arrived=time.monotonic())
         try:
             image = frame.image(camera.grey_of)
@@ -33,9 +36,10 @@ class OwnSearch:
             return error_message(frame, str(error), camera.options.method, 0)
         return result_message(frame, result, 0)
 
-    def _admit(self, name: str) -> tuple[CameraState, LiveLibrary]:
+    def _add_camera(self, name: str) -> tuple[CameraState, LiveLibrary]:
+        """Set up a camera on its first frame, reusing the models that are already loaded."""
         settings = self._config.camera(name)
         with console.compiling():
-            self._last = LiveLibrary(replace(self._config, cameras={name: settings}), self._last)
-        self._cameras[name] = CameraState(name, settings), self._last
+            self._latest_library = LiveLibrary(replace(self._config, cameras={name: settings}), self._latest_library)
+        self._cameras[name] = CameraState(name, settings), self._latest_library
         return self._cameras[name]
