@@ -8,15 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from lineament import Job, SearchOptions
 from lineament.errors import LineamentError
-from lineament.options import Job, SearchOptions
 from lineament_daemon import protocol
 from lineament_daemon.config.addresses import check_endpoint, host_and_port, is_local, is_loopback
 from lineament_daemon.config.gateways import GatewaysConfig
 from lineament_daemon.config.recorder import RecorderConfig
 
 if TYPE_CHECKING:
-    from lineament.calibration.optics import Optics
+    from lineament import Optics
 
 MIN_TOKEN_CHARACTERS = 16
 
@@ -148,7 +148,7 @@ class Config:
 
     def optics(self) -> dict[str | None, Optics]:
         """Of each listed camera, and under None of all others. The calibration files are read now."""
-        from lineament.calibration.optics import Optics
+        from lineament import Optics
 
         read = cache(Optics.of)
         return {

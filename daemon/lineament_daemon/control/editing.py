@@ -15,18 +15,12 @@ from typing import Any, TypeVar
 import numpy as np
 import structlog
 
-from lineament.calibration.optics import AS_TAUGHT, Optics
+from lineament import Framing, Lesson, MatchOptions, Optics, Teaching, Traits
 from lineament.errors import LineamentError
-from lineament.files.pictures import decode_pixels
-from lineament.learn.learn import learn
-from lineament.library.lessons import Lesson, Teaching
-from lineament.library.sources import DrawingSource
-from lineament.model.traits import Traits
-from lineament.options import Framing, MatchOptions
-from lineament.runtime.arrays import ComplexArray
 from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Still
 from lineament_daemon.control.viewing import STILL_PX, STILL_QUALITY, jpeg_of, packed_points
+from lineament_daemon.core_adapter import AS_TAUGHT, ComplexArray, DrawingSource, decode_pixels, learn
 from lineament_daemon.pipeline.cameras import CameraState
 from lineament_daemon.pipeline.pipeline import Pipeline
 from lineament_daemon.protocol import Map

@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable, Collection
 import structlog
 
 from lineament.errors import LineamentError
-from lineament.inspection.verdict import parse_expected
 from lineament_daemon.control.editing import Editing
 from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Stills
 from lineament_daemon.control.viewing import Viewing
+from lineament_daemon.core_adapter import parse_expected
 from lineament_daemon.monitoring.health import Health
 from lineament_daemon.pipeline.cameras import CameraState
 from lineament_daemon.pipeline.pipeline import Pipeline

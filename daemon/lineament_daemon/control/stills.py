@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from lineament.errors import LineamentError
-from lineament.runtime.arrays import Grey
+from lineament_daemon.core_adapter import Grey
 from lineament_daemon.pipeline.answers import Answer
 
 MAX_KEPT, MAX_KEPT_BYTES = 16, 256 << 20

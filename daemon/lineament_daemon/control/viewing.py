@@ -14,12 +14,9 @@ import cv2
 import numpy as np
 
 from lineament.errors import LineamentError
-from lineament.explain.diagnosis import explain
-from lineament.files import drawings
-from lineament.files.pictures import decode_pixels, to_grey
-from lineament.runtime.arrays import ComplexArray, Floats, Grey
 from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Still, Stills
+from lineament_daemon.core_adapter import ComplexArray, Floats, Grey, decode_pixels, explain, is_drawing, to_grey
 from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.pipeline.cameras import CameraState
 from lineament_daemon.pipeline.pipeline import Pipeline
@@ -84,7 +81,7 @@ class Viewing:
         filename, data = request.text("filename"), request.blob("data")
         if filename is None or data is None:
             raise LineamentError("upload needs a filename and data")
-        if drawings.is_drawing(filename):
+        if is_drawing(filename):
             still = self._stills.keep(Still(drawing=data, suffix=PurePath(filename).suffix))
             return {"still": still.id, "kind": "drawing"}
         image = await asyncio.to_thread(lambda: to_grey(decode_pixels(data, upright=True)))

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum, IntFlag
 
-from lineament.picking.order import for_picking, pickable
+from lineament import pickable
 from lineament.records import Detection, Result
+from lineament_daemon.core_adapter import for_picking
 from lineament_daemon.gateways.numbers import number_of
 from lineament_daemon.protocol import Map
 

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from lineament.records import Method, Result
-from lineament.runtime.arrays import Grey
+from lineament_daemon.core_adapter import Grey
 from lineament_daemon.protocol import Map
 from lineament_daemon.transport.frames import Frame
 

@@ -8,8 +8,8 @@ from collections import deque
 from dataclasses import dataclass, replace
 
 from lineament.errors import LineamentError
-from lineament.files.pictures import GreyStream
 from lineament_daemon.config.settings import CameraConfig, Config
+from lineament_daemon.core_adapter import GreyStream
 from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.pipeline.camera_statistics import State, Vitals
 from lineament_daemon.pipeline.recognition import Finder

@@ -11,8 +11,8 @@ from functools import partial
 import structlog
 
 from lineament.errors import LineamentError
-from lineament.runtime.parallel import CORES
 from lineament_daemon.config.settings import Config
+from lineament_daemon.core_adapter import CORES
 from lineament_daemon.pipeline.answers import Answer, error_message, result_message
 from lineament_daemon.pipeline.cameras import Cameras, CameraState, FrameTask
 from lineament_daemon.pipeline.recognition import LiveLibrary

@@ -1,4 +1,4 @@
-"""The daemon's one door into the core: from a library file to something that finds, kept up to date."""
+"""Keeps the models of a library file loaded and up to date, and searches frames for them."""
 
 from __future__ import annotations
 
@@ -10,15 +10,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import structlog
 
-from lineament.calibration.optics import AS_TAUGHT, Optics
+from lineament import Job, Library, Optics, SearchOptions, Station
 from lineament.errors import LineamentError
-from lineament.library.library import Library
-from lineament.options import Job, SearchOptions
 from lineament.records import Result
-from lineament.runtime.arrays import Grey
-from lineament.station import OutdatedError, Station
-from lineament.track.tracker import Tracker
 from lineament_daemon.config.settings import Config
+from lineament_daemon.core_adapter import AS_TAUGHT, Grey, OutdatedError, Tracker
 
 log = structlog.get_logger()
 

@@ -13,8 +13,7 @@ import msgpack
 import numpy as np
 
 from lineament.errors import LineamentError
-from lineament.files.pictures import MAX_PIXELS, Pixels, decode_pixels, encode_picture, to_grey
-from lineament.runtime.arrays import Grey
+from lineament_daemon.core_adapter import MAX_PIXELS, Grey, Pixels, decode_pixels, encode_picture, to_grey
 from lineament_daemon.protocol import MAX_CAMERA_NAME_BYTES, Map, is_camera_name
 
 MAX_HEADER_BYTES = 1 << 16

@@ -1,0 +1,59 @@
+"""The daemon's only access to the core beyond the `lineament` package's public names, records and errors.
+
+The names that need Numba are loaded when they are first imported from here. The tools that only read frames or
+recordings therefore start without it.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from lineament.calibration.optics import AS_TAUGHT
+from lineament.files.drawings import is_drawing
+from lineament.files.pictures import MAX_PIXELS, GreyStream, Pixels, decode_pixels, encode_picture, to_grey
+from lineament.inspection.verdict import parse_expected
+from lineament.library.sources import DrawingSource
+from lineament.picking.order import for_picking
+from lineament.runtime.arrays import ComplexArray, Floats, Grey
+from lineament.runtime.parallel import CORES
+
+_LAZY_MODULES = {
+    "OutdatedError": "lineament.station",
+    "Tracker": "lineament.track.tracker",
+    "explain": "lineament.explain.diagnosis",
+    "learn": "lineament.learn.learn",
+}
+
+if TYPE_CHECKING:
+    from lineament.explain.diagnosis import explain
+    from lineament.learn.learn import learn
+    from lineament.station import OutdatedError
+    from lineament.track.tracker import Tracker
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY_MODULES[name]), name)
+
+
+__all__ = [
+    "AS_TAUGHT",
+    "CORES",
+    "MAX_PIXELS",
+    "ComplexArray",
+    "DrawingSource",
+    "Floats",
+    "Grey",
+    "GreyStream",
+    "OutdatedError",
+    "Pixels",
+    "Tracker",
+    "decode_pixels",
+    "encode_picture",
+    "explain",
+    "for_picking",
+    "is_drawing",
+    "learn",
+    "parse_expected",
+    "to_grey",
+]
