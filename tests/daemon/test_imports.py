@@ -10,6 +10,10 @@ from lineament_daemon import core_adapter
 
 DAEMON = Path(__file__).parents[2] / "daemon" / "lineament_daemon"
 
+# Each of the daemon's folders and top-level modules may import only those before it.
+ORDER = """protocol reports core_adapter config keys transport client pipeline monitoring control recording gateways web
+    service""".split()  # noqa: SIM905
+
 
 def imports():
     """Yield each of the daemon's files with the dotted name of each thing that it imports."""
@@ -37,3 +41,13 @@ def test_the_adapter_has_every_name_that_it_lists():
 def test_reading_a_recording_does_not_load_numba():
     code = "import sys, lineament_daemon.recording.file; print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_imports_run_one_way_between_the_daemons_folders():
+    backwards = set()
+    for file, name in imports():
+        if name.startswith("lineament_daemon."):
+            importer, imported = file.parts[0].removesuffix(".py"), name.split(".")[1]
+            if ORDER.index(imported) > ORDER.index(importer):
+                backwards.add((str(file), name))
+    assert backwards == set()

@@ -11,8 +11,8 @@ from typing import Literal
 from lineament.errors import LineamentError
 from lineament_daemon import protocol
 from lineament_daemon.config.addresses import host_and_port, is_loopback
-from lineament_daemon.gateways.numbers import MAX_NUMBER
 
+MAX_MODEL_NUMBER = 65_535  # A model's number must fit one Modbus register.
 MAX_UNITS = 247  # the unit ids of Modbus
 _MAX_PREFIX_BYTES = 255
 
@@ -113,7 +113,10 @@ class GatewaysConfig:
     def __post_init__(self) -> None:
         owners: dict[int, str] = {}
         for name, number in self.numbers.items():
-            _require(0 < number <= MAX_NUMBER, f"gateways.numbers: that of {name!r} must lie from 1 to {MAX_NUMBER}")
+            _require(
+                0 < number <= MAX_MODEL_NUMBER,
+                f"gateways.numbers: {name!r} needs a number from 1 to {MAX_MODEL_NUMBER}",
+            )
             other = owners.setdefault(number, name)
             _require(other == name, f"gateways.numbers gives {number} to both {other!r} and {name!r}")
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-MAX_NUMBER = 65_535  # one Modbus register
+from lineament_daemon.config.gateways import MAX_MODEL_NUMBER
 
 
 def number_in(text: str) -> int | None:
     """The number that a text spells in the plain way, so that no two texts spell the same one."""
-    return int(text) if re.fullmatch("[1-9][0-9]{0,4}", text) and int(text) <= MAX_NUMBER else None
+    return int(text) if re.fullmatch("[1-9][0-9]{0,4}", text) and int(text) <= MAX_MODEL_NUMBER else None
 
 
 def number_of(model: str, numbers: Mapping[str, int]) -> int:
