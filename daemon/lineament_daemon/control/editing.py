@@ -21,8 +21,8 @@ from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Still
 from lineament_daemon.control.viewing import STILL_PX, STILL_QUALITY, jpeg_of, packed_points
 from lineament_daemon.core_adapter import AS_TAUGHT, ComplexArray, DrawingSource, decode_pixels, learn
+from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.cameras import CameraState
-from lineament_daemon.pipeline.pipeline import Pipeline
 from lineament_daemon.protocol import Map
 
 log = structlog.get_logger()
@@ -37,9 +37,9 @@ _DEFAULTS = MatchOptions()
 
 class Editing:
     def __init__(
-        self, pipeline: Pipeline, still_of: Callable[[Request], Still], camera_of: Callable[[Request], CameraState]
+        self, setup: ActiveSetup, still_of: Callable[[Request], Still], camera_of: Callable[[Request], CameraState]
     ) -> None:
-        self._pipeline, self._still_of, self._camera_of = pipeline, still_of, camera_of
+        self._setup, self._still_of, self._camera_of = setup, still_of, camera_of
         self._lock = asyncio.Lock()
         self._undos: dict[str, tuple[list[Lesson], bool]] = {}  # what was lost, and whether to another of its name
 
@@ -52,7 +52,7 @@ class Editing:
             raise LineamentError(f"camera {still.camera} is silent, so its last picture is not current")
         frame = still.answer and still.answer.frame
         taken = {"seq": frame.seq, "age_s": time.monotonic() - frame.arrived} if frame else {}
-        names, file = [lesson.name for lesson in lessons], self._pipeline.library.file
+        names, file = [lesson.name for lesson in lessons], self._setup.library.file
         lost, learnt = await self._edit(
             lambda: (self._as_they_are(names if replacing else []), file.teach_all(lessons, replace=replacing))
         )
@@ -64,7 +64,7 @@ class Editing:
     async def preview(self, request: Request) -> Map:
         request.flag("replace")
         still, lessons = await self._lessons(request.text("name") or "part", request)
-        optics = self._pipeline.library.optics(still.camera) if still.camera else AS_TAUGHT
+        optics = self._setup.library.optics(still.camera) if still.camera else AS_TAUGHT
         return {"parts": len(lessons), **await asyncio.to_thread(_previewed, lessons[0], optics)}
 
     async def remove(self, request: Request) -> Map:
@@ -75,7 +75,7 @@ class Editing:
 
         def remove() -> list[Lesson]:
             lost = self._as_they_are(names)
-            self._pipeline.library.file.remove(*names)
+            self._setup.library.file.remove(*names)
             return lost
 
         lost = await self._edit(remove)
@@ -88,7 +88,7 @@ class Editing:
         if key not in self._undos:
             raise LineamentError("that change can no longer be undone")
         lessons, replaced = self._undos[key]
-        await self._edit(lambda: self._pipeline.library.file.teach_all(lessons, replace=replaced))
+        await self._edit(lambda: self._setup.library.file.teach_all(lessons, replace=replaced))
         self._undos.pop(key, None)
         names = [lesson.name for lesson in lessons]
         log.info("restored", models=names)
@@ -104,14 +104,14 @@ class Editing:
         """Change the library. Every search that starts after the reply sees the change."""
         async with self._lock:
             outcome = await asyncio.to_thread(change)
-            await asyncio.to_thread(self._pipeline.library.refresh)
+            await asyncio.to_thread(self._setup.library.refresh)
         return outcome
 
     def _as_they_are(self, names: list[str]) -> list[Lesson]:
         lessons = []
         for name in dict.fromkeys(names) if len(names) <= MAX_UNDONE_MODELS else ():
             with suppress(LineamentError):  # it is new; or it is damaged, and must be able to go all the same
-                lessons.append(self._pipeline.library.file.lesson(name))
+                lessons.append(self._setup.library.file.lesson(name))
         return lessons
 
     def _undo_for(self, lost: list[Lesson], replaced: bool) -> Map:
@@ -126,7 +126,7 @@ class Editing:
         teaching, mask = _teaching(request), request.blob("mask")
         request.text("still")
         request.refuse_other_keys()
-        still, library = self._still_of(request), self._pipeline.library
+        still, library = self._still_of(request), self._setup.library
         if (image := still.image) is not None:
             optics = library.optics(still.camera) if still.camera else AS_TAUGHT
             teaching = replace(teaching, optics=optics if optics.rectifier else AS_TAUGHT)
@@ -144,7 +144,7 @@ class Editing:
         return still, await asyncio.to_thread(_drawing_lessons, replace(teaching, optics=optics), name, still)
 
     def _portrayed(self, name: str, most_px: float) -> Map:
-        library = self._pipeline.library
+        library = self._setup.library
         lesson = library.file.lesson(name)
         sample, source = lesson.sample(), lesson.source
         model = library.file.model(name)

@@ -14,8 +14,9 @@ from lineament_daemon.control.stills import Stills
 from lineament_daemon.control.viewing import Viewing
 from lineament_daemon.core_adapter import parse_expected
 from lineament_daemon.monitoring.health import Health
-from lineament_daemon.pipeline.cameras import CameraState
-from lineament_daemon.pipeline.pipeline import Pipeline
+from lineament_daemon.pipeline.active_setup import ActiveSetup
+from lineament_daemon.pipeline.cameras import Cameras, CameraState
+from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.pipeline.triggers import TriggerTimeout, fresh_answer
 from lineament_daemon.protocol import MAX_TRIGGER_TIMEOUT_MS, TRIGGER_TIMEOUT_MS, Map
 
@@ -27,12 +28,19 @@ MAX_UNDER_WAY = 256  # requests that wait for a frame or for the library
 class Operations:
     """Each operation takes a `Request` and gives the fields of its reply, or raises LineamentError."""
 
-    def __init__(self, pipeline: Pipeline, health: Health, reload: Callable[[], Awaitable[None]]) -> None:
-        self.pipeline, self.health = pipeline, health
+    def __init__(
+        self,
+        setup: ActiveSetup,
+        cameras: Cameras,
+        observers: AnswerObservers,
+        health: Health,
+        reload: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._setup, self._cameras, self._observers, self._health = setup, cameras, observers, health
         self._reload_config = reload
         self._under_way = 0
-        viewing = Viewing(pipeline, Stills(), self._camera)
-        editing = Editing(pipeline, viewing.still_of, self._camera)
+        viewing = Viewing(setup, cameras, observers, Stills(), self._camera)
+        editing = Editing(setup, viewing.still_of, self._camera)
         self._table: dict[str, Callable[[Request], Awaitable[Map]]] = {
             "status": self._status,
             "models": self._models,
@@ -79,10 +87,10 @@ class Operations:
             self._under_way -= 1
 
     async def _status(self, request: Request) -> Map:
-        return self.health.status()
+        return self._health.status()
 
     async def _models(self, request: Request) -> Map:
-        return {"models": sorted(self.pipeline.library.catalogue.names)}
+        return {"models": sorted(self._setup.library.catalogue.names)}
 
     async def _select(self, request: Request) -> Map:
         camera, names = self._camera(request), request.texts("models")
@@ -90,9 +98,9 @@ class Operations:
         request.refuse_other_keys()
         models, expect = None if names is None else frozenset(names), None if counts is None else parse_expected(counts)
         named = frozenset([*(models or ()), *(expect or ())])
-        if self.pipeline.library.catalogue.lacks(named):  # it may have been taught a moment ago
-            await asyncio.to_thread(self.pipeline.library.refresh)
-        if lacking := self.pipeline.library.catalogue.lacks(named):
+        if self._setup.library.catalogue.lacks(named):  # it may have been taught a moment ago
+            await asyncio.to_thread(self._setup.library.refresh)
+        if lacking := self._setup.library.catalogue.lacks(named):
             raise LineamentError(f"there is no model {lacking[0]!r}")
         before = camera.options, camera.job
         camera.select(models, expect)
@@ -103,7 +111,10 @@ class Operations:
     async def _trigger(self, request: Request) -> Map:
         timeout_ms = request.number("timeout_ms", 0, MAX_TRIGGER_TIMEOUT_MS)
         camera = self._camera_name(request)
-        answer = await fresh_answer(self.pipeline, camera, TRIGGER_TIMEOUT_MS if timeout_ms is None else timeout_ms)
+        if timeout_ms is None:
+            timeout_ms = TRIGGER_TIMEOUT_MS
+        latency_ms = self._setup.config.camera(camera).latency_ms
+        answer = await fresh_answer(self._cameras, self._observers, camera, latency_ms, timeout_ms)
         failure = {} if answer.result else {"ok": False, "error": answer.message["error"]}
         return {"result": answer.message, **failure}
 
@@ -115,12 +126,12 @@ class Operations:
         raise LineamentError("no frames are kept: set recorder.folder in the configuration")
 
     def _camera(self, request: Request) -> CameraState:
-        return self.pipeline.cameras.named(self._camera_name(request))
+        return self._cameras.named(self._camera_name(request))
 
     def _camera_name(self, request: Request) -> str:
         if (name := request.text("camera")) is not None:
             return name
-        cameras = self.pipeline.cameras.all()
+        cameras = self._cameras.all()
         if len(cameras) != 1:
             raise LineamentError(f"the request must name its camera, as there are {len(cameras)}")
         return cameras[0].name

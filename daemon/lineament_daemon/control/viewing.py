@@ -17,9 +17,10 @@ from lineament.errors import LineamentError
 from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Still, Stills
 from lineament_daemon.core_adapter import ComplexArray, Floats, Grey, decode_pixels, explain, is_drawing, to_grey
+from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.answers import Answer
-from lineament_daemon.pipeline.cameras import CameraState
-from lineament_daemon.pipeline.pipeline import Pipeline
+from lineament_daemon.pipeline.cameras import Cameras, CameraState
+from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.protocol import Map
 
 VIEW_PX, STILL_PX = 1280, 8192  # the longest side of a picture that is sent
@@ -53,8 +54,21 @@ class _Shown:
 
 
 class Viewing:
-    def __init__(self, pipeline: Pipeline, stills: Stills, camera_of: Callable[[Request], CameraState]) -> None:
-        self._pipeline, self._stills, self._camera_of = pipeline, stills, camera_of
+    def __init__(
+        self,
+        setup: ActiveSetup,
+        cameras: Cameras,
+        observers: AnswerObservers,
+        stills: Stills,
+        camera_of: Callable[[Request], CameraState],
+    ) -> None:
+        self._setup, self._cameras, self._observers, self._stills, self._camera_of = (
+            setup,
+            cameras,
+            observers,
+            stills,
+            camera_of,
+        )
         self._shown: dict[str, _Shown] = {}
         self._explaining = asyncio.Lock()
 
@@ -126,7 +140,7 @@ class Viewing:
             if answer is camera.latest and answer.frame.arrived >= earliest:
                 loop.call_soon_threadsafe(came.set)
 
-        with self._pipeline.observed(observe):
+        with self._observers.registered(observe):
             for wait_s in (GAP_WAIT_S, VIEW_WAIT_S - GAP_WAIT_S):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait_s):
@@ -149,16 +163,16 @@ class Viewing:
         outlines = []
         for part in still.answer.result.detections if still.answer.result else ():
             try:
-                outlines.append(packed_points(self._pipeline.library.catalogue.station(still.camera).outline(part)))
+                outlines.append(packed_points(self._setup.library.catalogue.station(still.camera).outline(part)))
             except LineamentError:  # its model has been removed since
                 outlines.append(b"")
         age_s = time.monotonic() - still.answer.frame.arrived
         return reply | {"kind": "frame", "result": still.answer.message, "outlines": outlines, "age_s": age_s}
 
     def _explained(self, still: Still, image: Grey, model: str | None, at: tuple[float, ...] | None) -> Map:
-        library, cameras = self._pipeline.library, {each.name: each for each in self._pipeline.cameras.all()}
+        library, cameras = self._setup.library, {each.name: each for each in self._cameras.all()}
         camera = cameras.get(still.camera or "")
-        options = camera.options if camera else self._pipeline.config.defaults.search
+        options = camera.options if camera else self._setup.config.defaults.search
         models = options.models and options.models & library.catalogue.names
         optics = library.optics(still.camera or "")
         place = None if at is None else (at[0], at[1])

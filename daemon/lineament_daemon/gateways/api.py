@@ -7,6 +7,9 @@ from contextlib import suppress
 
 from lineament.errors import LineamentError
 from lineament_daemon.control.operations import Operations
+from lineament_daemon.monitoring.health import Health
+from lineament_daemon.pipeline.active_setup import ActiveSetup
+from lineament_daemon.pipeline.cameras import Cameras
 from lineament_daemon.protocol import Map
 
 ALLOWED = frozenset({"status", "models", "select", "trigger"})
@@ -14,13 +17,13 @@ PACE_S = 0.001  # the pause after each of a peer's requests: a flood must leave 
 
 
 class GatewayApi:
-    def __init__(self, operations: Operations) -> None:
+    def __init__(self, operations: Operations, setup: ActiveSetup, cameras: Cameras, health: Health) -> None:
         self._operations = operations
-        self.pipeline, self.health = operations.pipeline, operations.health
+        self._setup, self._cameras, self.health = setup, cameras, health
 
     @property
     def numbers(self) -> Mapping[str, int]:
-        return self.pipeline.config.gateways.numbers
+        return self._setup.config.gateways.numbers
 
     async def ask(self, request: object) -> Map:
         """As `Operations.handle`, but a frozen camera fails a trigger, with `frozen`: its picture is an old one."""
@@ -32,6 +35,6 @@ class GatewayApi:
 
     def frozen(self, camera: str) -> str | None:
         with suppress(LineamentError):  # a reload may just have forgotten it
-            if self.pipeline.cameras.named(camera).state == "frozen":
+            if self._cameras.named(camera).state == "frozen":
                 return f"camera {camera} repeats the same frame; for a source that may, set frozen_after = 0"
         return None

@@ -19,6 +19,7 @@ from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.broker import Broker
 from lineament_daemon.gateways.offers import offered_message
 from lineament_daemon.pipeline.answers import Answer, error_message
+from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.protocol import HEARTBEAT_S, VERSION, Map
 from lineament_daemon.reports import Report
 
@@ -112,7 +113,7 @@ class _Gateway:
 
 
 @asynccontextmanager
-async def mqtt_gateway(desk: GatewayApi, config: MqttConfig) -> AsyncIterator[None]:
+async def mqtt_gateway(desk: GatewayApi, observers: AnswerObservers, config: MqttConfig) -> AsyncIterator[None]:
     """The daemon starts, and searches, whether or not the broker is there."""
     gateway, loop = _Gateway(desk, config), asyncio.get_running_loop()
 
@@ -123,7 +124,7 @@ async def mqtt_gateway(desk: GatewayApi, config: MqttConfig) -> AsyncIterator[No
     gateway.broker.open()
     status = asyncio.create_task(gateway.keep_status())
     try:
-        with desk.pipeline.observed(hand_on):
+        with observers.registered(hand_on):
             yield
     finally:
         for task in (status, *gateway.under_way):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Sequence
 from enum import IntFlag
 
@@ -47,7 +46,7 @@ class Registers:
         outcome = self._session.outcome if self._cycle and self._cycle.done() else None
         words = [0] * END
         words[:WRITABLE] = self._written
-        words[STATE : STATE + 2] = self._state(outcome), int(time.monotonic() - self._desk.pipeline.started) & _WORD
+        words[STATE : STATE + 2] = self._state(outcome), int(self._desk.health.uptime_s()) & _WORD
         if outcome:
             summary = self._request_id, outcome.status, outcome.verdict, len(outcome.offers), outcome.withheld
             words[STATE + 2 : STATE + 7] = map(int, summary)

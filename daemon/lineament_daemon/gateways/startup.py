@@ -5,12 +5,13 @@ from __future__ import annotations
 from contextlib import AsyncExitStack
 
 from lineament_daemon.config.gateways import GatewaysConfig
-from lineament_daemon.control.operations import Operations
 from lineament_daemon.gateways.api import GatewayApi
+from lineament_daemon.pipeline.observers import AnswerObservers
 
 
-async def open_gateways(stack: AsyncExitStack, operations: Operations, config: GatewaysConfig) -> None:
-    desk = GatewayApi(operations)
+async def open_gateways(
+    stack: AsyncExitStack, desk: GatewayApi, observers: AnswerObservers, config: GatewaysConfig
+) -> None:
     if config.text:
         from lineament_daemon.gateways.text import text_gateway
 
@@ -22,4 +23,4 @@ async def open_gateways(stack: AsyncExitStack, operations: Operations, config: G
     if config.mqtt:
         from lineament_daemon.gateways.mqtt import mqtt_gateway
 
-        await stack.enter_async_context(mqtt_gateway(desk, config.mqtt))
+        await stack.enter_async_context(mqtt_gateway(desk, observers, config.mqtt))

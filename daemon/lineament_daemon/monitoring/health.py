@@ -8,10 +8,12 @@ from importlib.metadata import version
 
 import structlog
 
+from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.camera_statistics import State
-from lineament_daemon.pipeline.cameras import CameraState
+from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.pipeline import Pipeline
 from lineament_daemon.protocol import VERSION, Map
+from lineament_daemon.transport.frame_receiver import Inlet
 
 log = structlog.get_logger()
 
@@ -23,18 +25,24 @@ _COMPLAINTS: dict[State, str] = {
 
 
 class Health:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, setup: ActiveSetup, cameras: Cameras, inlet: Inlet, pipeline: Pipeline) -> None:
         self.faults: dict[str, str] = {}  # other parts of the daemon keep their present trouble here, under their name
         self.version = version("lineament")
-        self._pipeline = pipeline
+        self._setup, self._cameras, self._inlet, self._pipeline = setup, cameras, inlet, pipeline
         self._logged: set[str] = set()
+
+    def uptime_s(self) -> float:
+        return time.monotonic() - self._pipeline.started
+
+    def refused_messages(self) -> int:
+        """Return the number of received messages that belonged to no camera."""
+        return self._pipeline.refused
 
     def problems(self) -> list[str]:
         """All that is wrong now. With none, the daemon is healthy."""
-        pipeline = self._pipeline
-        cameras, library = pipeline.cameras.all(), pipeline.library
-        problems = [pipeline.stall(), library.fault, *self.faults.values()]
-        if not cameras and 0 < pipeline.config.defaults.silent_after_s < time.monotonic() - pipeline.started:
+        cameras, library = self._cameras.all(), self._setup.library
+        problems = [self._pipeline.stall(), library.fault, *self.faults.values()]
+        if not cameras and 0 < self._setup.config.defaults.silent_after_s < self.uptime_s():
             problems.append("no camera has sent a frame")
         for camera in cameras:
             if complaint := _COMPLAINTS.get(camera.state):
@@ -48,26 +56,27 @@ class Health:
         return {
             "v": VERSION,
             "time_ns": time.time_ns(),
-            "uptime_s": time.monotonic() - self._pipeline.started,
+            "uptime_s": self.uptime_s(),
             "healthy": not problems,
             "problems": problems,
-            "cameras": {camera.name: {"state": camera.state} for camera in self._pipeline.cameras.all()},
+            "cameras": {camera.name: {"state": camera.state} for camera in self._cameras.all()},
         }
 
     def status(self) -> Map:
-        pipeline, catalogue = self._pipeline, self._pipeline.library.catalogue
+        library = self._setup.library
+        catalogue = library.catalogue
         return self.heartbeat() | {
             "version": self.version,
             "pid": os.getpid(),
-            "workers": pipeline.workers,
+            "workers": self._cameras.workers,
             "library": {
-                "path": str(pipeline.library.path),
+                "path": str(library.path),
                 "models": len(catalogue.names),
                 "revision": catalogue.revision,
             },
-            "frames": pipeline.inlet.connections(),
-            "refused": pipeline.refused,
-            "cameras": {camera.name: _camera_status(camera) for camera in pipeline.cameras.all()},
+            "frames": self._inlet.connections(),
+            "refused": self.refused_messages(),
+            "cameras": {camera.name: _camera_status(camera) for camera in self._cameras.all()},
         }
 
     def log_changes(self, problems: list[str]) -> None:

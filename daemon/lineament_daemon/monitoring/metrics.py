@@ -17,8 +17,9 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from lineament_daemon.monitoring.health import Health
+from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.camera_statistics import LATENCY_BUCKETS_S, State
-from lineament_daemon.pipeline.pipeline import Pipeline
+from lineament_daemon.pipeline.cameras import Cameras
 
 _COUNTERS = {
     "received": ("lineament_frames_received", "Frames that arrived."),
@@ -30,15 +31,16 @@ _COUNTERS = {
 
 
 class _PipelineCollector(Collector):
-    def __init__(self, pipeline: Pipeline, health: Health) -> None:
-        self._pipeline, self._health = pipeline, health
+    def __init__(self, setup: ActiveSetup, cameras: Cameras, health: Health) -> None:
+        self._setup, self._cameras, self._health = setup, cameras, health
 
     def collect(self) -> Iterator[Metric]:
-        pipeline, cameras = self._pipeline, self._pipeline.cameras.all()
+        cameras = self._cameras.all()
+        refused = self._health.refused_messages()
         yield InfoMetricFamily("lineament", "The running release.", {"version": self._health.version})
         yield GaugeMetricFamily("lineament_healthy", "1 when status lists no problem.", not self._health.problems())
-        yield GaugeMetricFamily("lineament_models", "Models in memory.", len(pipeline.library.catalogue.names))
-        yield CounterMetricFamily("lineament_messages_refused", "Messages that belong to no camera.", pipeline.refused)
+        yield GaugeMetricFamily("lineament_models", "Models in memory.", len(self._setup.library.catalogue.names))
+        yield CounterMetricFamily("lineament_messages_refused", "Messages that belong to no camera.", refused)
         for count, (name, meaning) in _COUNTERS.items():
             counter = CounterMetricFamily(name, meaning, labels=["camera"])
             for camera in cameras:
@@ -60,8 +62,8 @@ class _PipelineCollector(Collector):
         yield from (states, stages, latency)
 
 
-def metrics_registry(pipeline: Pipeline, health: Health) -> CollectorRegistry:
+def metrics_registry(setup: ActiveSetup, cameras: Cameras, health: Health) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_PipelineCollector(pipeline, health))
+    registry.register(_PipelineCollector(setup, cameras, health))
     ProcessCollector(registry=registry)
     return registry

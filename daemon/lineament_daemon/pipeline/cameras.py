@@ -91,6 +91,7 @@ class Cameras:
         self._lock = threading.Lock()
         self._cameras: dict[str, CameraState] = {}
         self._turns: deque[CameraState] = deque()
+        self.workers = workers  # This many frames may be searched at once.
         self._free_workers = workers
         self.configure(config)
 

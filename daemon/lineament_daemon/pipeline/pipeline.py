@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 
 import structlog
 
 from lineament.errors import LineamentError
-from lineament_daemon.config.settings import Config
-from lineament_daemon.core_adapter import CORES
+from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.answers import Answer, error_message, result_message
 from lineament_daemon.pipeline.cameras import Cameras, CameraState, FrameTask
-from lineament_daemon.pipeline.recognition import LiveLibrary
+from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.protocol import result_topic
 from lineament_daemon.transport.frame_receiver import TICK_MS, Inlet
 from lineament_daemon.transport.frames import Frame
 from lineament_daemon.transport.result_publisher import Outlet
 
 log = structlog.get_logger()
-
-Observer = Callable[[Answer], None]
 
 
 class Pipeline:
@@ -33,16 +28,21 @@ class Pipeline:
     one thread more than may search at once, so one is always free to take over the listening when more frames come.
     """
 
-    def __init__(self, config: Config, library: LiveLibrary, inlet: Inlet, outlet: Outlet) -> None:
-        self.config, self.library, self.inlet, self.outlet = config, library, inlet, outlet
-        self.workers = config.limits.workers or CORES
-        self.cameras = Cameras(config, self.workers)
+    def __init__(
+        self, setup: ActiveSetup, cameras: Cameras, observers: AnswerObservers, inlet: Inlet, outlet: Outlet
+    ) -> None:
+        self._setup, self._cameras, self._observers, self._inlet, self._outlet = (
+            setup,
+            cameras,
+            observers,
+            inlet,
+            outlet,
+        )
         self.started = self._listened = time.monotonic()
         self.refused = 0  # messages that belong to no camera
-        self._observers: tuple[Observer, ...] = ()
         self._listening = threading.Lock()
         self._stopping = False
-        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(self.workers + 1)]
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(cameras.workers + 1)]
 
     def start(self) -> None:
         for thread in self._threads:
@@ -55,24 +55,12 @@ class Pipeline:
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    @contextmanager
-    def observed(self, observer: Observer) -> Iterator[None]:
-        """Call `observer` with each answer once it is published, in each camera's order.
-
-        It runs on the searching thread, so it should only hand the answer on. Enter this on the event loop.
-        """
-        self._observers = (*self._observers, observer)
-        try:
-            yield
-        finally:
-            self._observers = tuple(other for other in self._observers if other is not observer)
-
     def stall(self) -> str | None:
         """Why frames cannot be processed, if that is so."""
-        overdue = time.monotonic() - self.config.limits.stall_s
+        overdue = time.monotonic() - self._setup.config.limits.stall_s
         if not all(thread.is_alive() for thread in self._threads):
             return "a worker has died"
-        for camera in self.cameras.all():
+        for camera in self._cameras.all():
             if (camera.busy_since or float("inf")) < overdue:
                 return f"a search for camera {camera.name} has hung"
         return "frames are not being read" if self._listened < overdue - 1 else None
@@ -80,12 +68,12 @@ class Pipeline:
     def _work(self) -> None:
         job = None
         while not self._stopping:
-            job = self.cameras.take(finished=job) or self._listen()
+            job = self._cameras.take(finished=job) or self._listen()
             if job:
                 self._answer(job)
 
     def _listen(self) -> FrameTask | None:
-        bell = self.inlet.bell
+        bell = self._inlet.bell
         while not self._listening.acquire(blocking=False):
             bell.wait(TICK_MS / 1000)
             if self._stopping:
@@ -93,11 +81,11 @@ class Pipeline:
         try:
             bell.disarm()
             while not self._stopping:
-                if job := self.cameras.take():
-                    bell.arm(ring=self.cameras.any_due or not self.inlet.drained)
+                if job := self._cameras.take():
+                    bell.arm(ring=self._cameras.any_due or not self._inlet.drained)
                     return job
                 self._listened = time.monotonic()
-                for frame in self.inlet.receive():
+                for frame in self._inlet.receive():
                     self._accept(frame)
         finally:
             self._listening.release()
@@ -107,11 +95,11 @@ class Pipeline:
         try:
             if frame.camera is None:
                 raise LineamentError(frame.fault)
-            self.cameras.put(frame.camera, frame)
+            self._cameras.put(frame.camera, frame)
         except LineamentError as error:
             self.refused += 1
-            message = error_message(frame, str(error), self.config.defaults.search.method, 0)
-            self.outlet.publish(result_topic(frame.camera), message)
+            message = error_message(frame, str(error), self._setup.config.defaults.search.method, 0)
+            self._outlet.publish(result_topic(frame.camera), message)
             log.warning("message refused", sender=frame.camera, error=str(error))
 
     def _answer(self, job: FrameTask) -> None:
@@ -120,7 +108,7 @@ class Pipeline:
             if frame.fault:
                 raise LineamentError(frame.fault)
             image = frame.image(camera.grey_of)
-            result = self.library.search(
+            result = self._setup.library.search(
                 partial(camera.finder.find, image=image, options=camera.options, job=camera.job, time_ns=frame.time_ns)
             )
             answer = Answer(frame, image, result, result_message(frame, result, job.dropped))
@@ -132,13 +120,9 @@ class Pipeline:
             self._publish(camera, answer)
             log.warning("frame failed", camera=camera.name, seq=frame.seq, error=cause, exc_info=not foreseen)
         camera.vitals.note_answer(answer)
-        for observer in self._observers:
-            try:
-                observer(answer)
-            except Exception:
-                log.exception("observer failed")
+        self._observers.notify(answer)
 
     def _publish(self, camera: CameraState, answer: Answer) -> None:
         if answer.image is not None:
             camera.latest = answer  # first, as whoever reads this result may at once ask to teach its frame
-        self.outlet.publish(result_topic(camera.name), answer.message)
+        self._outlet.publish(result_topic(camera.name), answer.message)

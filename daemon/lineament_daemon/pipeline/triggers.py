@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from lineament.errors import LineamentError
 from lineament_daemon.pipeline.answers import Answer
-from lineament_daemon.pipeline.pipeline import Pipeline
+from lineament_daemon.pipeline.cameras import Cameras
+from lineament_daemon.pipeline.observers import AnswerObservers
 
 
 class TriggerTimeout(LineamentError):
@@ -33,10 +34,11 @@ class _Trigger:
         return True
 
 
-async def fresh_answer(pipeline: Pipeline, camera: str, timeout_ms: float) -> Answer:
+async def fresh_answer(
+    cameras: Cameras, observers: AnswerObservers, camera: str, latency_ms: float, timeout_ms: float
+) -> Answer:
     """The first answer whose frame came at least the camera's latency after now, and is not stamped before now."""
     loop = asyncio.get_running_loop()
-    latency_ms = pipeline.config.camera(camera).latency_ms
     trigger = _Trigger(time.monotonic() + latency_ms / 1000, time.time_ns())
     answers: asyncio.Queue[Answer] = asyncio.Queue()
 
@@ -45,26 +47,25 @@ async def fresh_answer(pipeline: Pipeline, camera: str, timeout_ms: float) -> An
             loop.call_soon_threadsafe(answers.put_nowait, answer)
 
     try:
-        with pipeline.observed(observe):
+        with observers.registered(observe):
             async with asyncio.timeout(timeout_ms / 1000):  # `wait_for` may swallow a cancellation
                 return await answers.get()
     except TimeoutError:
-        cause = _cause(trigger, pipeline, camera, timeout_ms)
+        cause = _cause(trigger, cameras, camera, latency_ms, timeout_ms)
     raise TriggerTimeout(f"camera {camera!r} gave no result in {timeout_ms:g} ms: {cause}")
 
 
-def _cause(trigger: _Trigger, pipeline: Pipeline, name: str, timeout_ms: float) -> str:
-    cameras = {camera.name: camera for camera in pipeline.cameras.all() if camera.vitals.received}
-    latency_ms = pipeline.config.camera(name).latency_ms
+def _cause(trigger: _Trigger, cameras: Cameras, name: str, latency_ms: float, timeout_ms: float) -> str:
+    senders = {camera.name: camera for camera in cameras.all() if camera.vitals.received}
     if trigger.stamp_lag_ms is not None:
         return (
             f"its frames came, but the last one's time_ns stamp was {trigger.stamp_lag_ms:.0f} ms before the request;"
             " check the camera's clock"
         )
-    if name not in cameras:
-        others = f", unlike {', '.join(map(repr, sorted(cameras)[:5]))}" if cameras else ""
+    if name not in senders:
+        others = f", unlike {', '.join(map(repr, sorted(senders)[:5]))}" if senders else ""
         return f"it has never sent a frame{others}"
-    last_arrival = time.monotonic() - cameras[name].vitals.quiet_s()
+    last_arrival = time.monotonic() - senders[name].vitals.quiet_s()
     if last_arrival >= trigger.earliest_arrival:
         return "a frame came in time, but its search had not ended"
     if last_arrival >= trigger.earliest_arrival - latency_ms / 1000 or timeout_ms <= latency_ms:

@@ -17,6 +17,8 @@ from lineament.errors import LineamentError
 from lineament_daemon.config.recorder import RecorderConfig
 from lineament_daemon.control.requests import Request
 from lineament_daemon.pipeline.answers import Answer
+from lineament_daemon.pipeline.cameras import Cameras
+from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.protocol import Map
 from lineament_daemon.recording.causes import Causes
 from lineament_daemon.recording.file import Entry
@@ -114,20 +116,22 @@ class Recorder:
 
 
 @asynccontextmanager
-async def recording(operations: Operations, config: RecorderConfig) -> AsyncIterator[None]:
-    recorder, pipeline = Recorder(config, operations.health.faults), operations.pipeline
+async def recording(
+    config: RecorderConfig, operations: Operations, cameras: Cameras, observers: AnswerObservers, faults: dict[str, str]
+) -> AsyncIterator[None]:
+    recorder = Recorder(config, faults)
 
     async def save(request: Request) -> Map:
         camera, seconds, note = request.text("camera"), request.number("seconds", 0, 86_400), request.text("note") or ""
         request.refuse_other_keys()
         if len(note) > MAX_NOTE_CHARACTERS:
             raise LineamentError(f"a note may have {MAX_NOTE_CHARACTERS:,} characters")
-        latest = [each.latest for each in pipeline.cameras.all() if each.latest]
+        latest = [each.latest for each in cameras.all() if each.latest]
         return await asyncio.shield(asyncio.wrap_future(recorder.save(camera, seconds, note, latest)))
 
     operations.offer("save", save)
     try:
-        with pipeline.observed(recorder.observe):
+        with observers.registered(recorder.observe):
             yield
     finally:
         await asyncio.wait([asyncio.wrap_future(recorder.drained())], timeout=_LAST_SAVE_S)

@@ -16,11 +16,16 @@ from lineament.errors import LineamentError
 from lineament_daemon.config.settings import Config
 from lineament_daemon.control.operations import Operations
 from lineament_daemon.control.socket import ControlSocket, Doorkeeper
+from lineament_daemon.core_adapter import CORES
+from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.startup import open_gateways
 from lineament_daemon.keys import Keyring
 from lineament_daemon.monitoring import systemd
 from lineament_daemon.monitoring.health import Health
 from lineament_daemon.monitoring.logs import set_log_level
+from lineament_daemon.pipeline.active_setup import ActiveSetup
+from lineament_daemon.pipeline.cameras import Cameras
+from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.pipeline.pipeline import Pipeline
 from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_daemon.protocol import HEARTBEAT_S, HEARTBEAT_TOPIC
@@ -68,26 +73,29 @@ class Service:
         context = zmq.Context()
         awaitable = zmq.asyncio.Context(context)
         self._door = Doorkeeper(awaitable, keyring.clients)
-        outlet = Outlet(context, config.results.bind, keyring.own if config.results.curve else None)
+        self._outlet = Outlet(context, config.results.bind, keyring.own if config.results.curve else None)
         control_keys = keyring.own if config.control.curve else None
         self._control = ControlSocket(awaitable, config.control.bind, control_keys, self._door)
-        inlet = Inlet(context, config)
+        self._inlet = Inlet(context, config)
 
-        self._pipeline = pipeline = Pipeline(config, await _warm_library(config), inlet, outlet)
-        self._health = Health(pipeline)
-        self._operations = Operations(pipeline, self._health, self._reload)
+        self._setup = ActiveSetup(config, await _warm_library(config))
+        self._cameras = Cameras(config, workers=config.limits.workers or CORES)
+        self._observers = AnswerObservers()
+        self._pipeline = Pipeline(self._setup, self._cameras, self._observers, self._inlet, self._outlet)
+        self._health = Health(self._setup, self._cameras, self._inlet, self._pipeline)
+        self._operations = Operations(self._setup, self._cameras, self._observers, self._health, self._reload)
         await self._open_doors(stack, config)
         warm_decoders()
         allocator.keep_for_frames()
         gc.freeze()  # a full collection would otherwise walk all of Numba in the middle of a frame
-        inlet.subscribe(config.frames.connect, keyring.cameras)
-        pipeline.start()
-        stack.callback(pipeline.stop, _LAST_SEARCH_S)
+        self._inlet.subscribe(config.frames.connect, keyring.cameras)
+        self._pipeline.start()
+        stack.callback(self._pipeline.stop, _LAST_SEARCH_S)
         systemd.notify("READY=1")
         log.info(
             "ready",
             version=self._health.version,
-            models=len(pipeline.library.catalogue.names),
+            models=len(self._setup.library.catalogue.names),
             frames=config.frames.connect,
             results=config.results.bind,
             control=config.control.bind,
@@ -99,28 +107,34 @@ class Service:
         if config.recorder:
             from lineament_daemon.recording.recorder import recording
 
-            await stack.enter_async_context(recording(self._operations, config.recorder))
+            recorder = recording(config.recorder, self._operations, self._cameras, self._observers, self._health.faults)
+            await stack.enter_async_context(recorder)
         if config.http.listen:
+            from lineament_daemon.monitoring.metrics import metrics_registry
             from lineament_daemon.web.server import web_server
 
-            await stack.enter_async_context(web_server(self._operations, config.http.listen, config.http.token))
-        await open_gateways(stack, self._operations, config.gateways)
+            registry = metrics_registry(self._setup, self._cameras, self._health)
+            await stack.enter_async_context(
+                web_server(self._operations, registry, config.http.listen, config.http.token)
+            )
+        api = GatewayApi(self._operations, self._setup, self._cameras, self._health)
+        await open_gateways(stack, api, self._observers, config.gateways)
 
     async def _beat(self) -> None:
         while True:
             heartbeat = self._health.heartbeat()
-            self._pipeline.outlet.publish(HEARTBEAT_TOPIC, heartbeat)
+            self._outlet.publish(HEARTBEAT_TOPIC, heartbeat)
             self._health.log_changes(heartbeat["problems"])
             systemd.notify(f"STATUS={'; '.join(heartbeat['problems']) or 'healthy'}")
             await asyncio.sleep(HEARTBEAT_S)
 
     async def _follow_library(self) -> None:
-        revision = self._pipeline.library.catalogue.revision
+        revision = self._setup.library.catalogue.revision
         while True:
             await asyncio.sleep(LIBRARY_POLL_S)
-            if revision != (revision := self._pipeline.library.catalogue.revision):
+            if revision != (revision := self._setup.library.catalogue.revision):
                 await asyncio.to_thread(allocator.give_back)  # by now, frames have let go of the earlier models
-            await asyncio.to_thread(self._pipeline.library.refresh)
+            await asyncio.to_thread(self._setup.library.refresh)
 
     async def _follow_hangups(self) -> None:
         while await self._hangups.wait():
@@ -131,7 +145,7 @@ class Service:
         """A silent camera is no reason for a restart. A daemon that could not search its frames is."""
         while limit_s := systemd.watchdog_s():
             try:
-                await asyncio.to_thread(self._pipeline.library.catalogue.probe)
+                await asyncio.to_thread(self._setup.library.catalogue.probe)
             except Exception as error:
                 self._health.faults["probe"] = f"a trial search failed: {error!r}"
             else:
@@ -157,8 +171,7 @@ class Service:
 
     async def _apply(self, config: Config) -> None:
         """All that can fail comes before the first change."""
-        pipeline = self._pipeline
-        running, library = pipeline.config.fixed_at_start(), pipeline.library
+        running, library = self._setup.config.fixed_at_start(), self._setup.library
         if fixed := [key for key, value in config.fixed_at_start().items() if value != running[key]]:
             raise LineamentError(f"a change to {' and '.join(fixed)} needs a restart")
         keyring = Keyring.read(config)
@@ -167,12 +180,12 @@ class Service:
         revoked = self._door.clients - keyring.clients
         library = await _warm_library(config, library)
         config.check_models(library.catalogue.names)
-        pipeline.inlet.subscribe(config.frames.connect, keyring.cameras)
-        pipeline.config, pipeline.library, self._door.clients = config, library, keyring.clients
-        pipeline.cameras.configure(config)
+        self._inlet.subscribe(config.frames.connect, keyring.cameras)
+        self._setup.config, self._setup.library, self._door.clients = config, library, keyring.clients
+        self._cameras.configure(config)
         set_log_level(config.log_level)
         if revoked and config.results.curve:
-            await asyncio.to_thread(pipeline.outlet.hang_up)
+            await asyncio.to_thread(self._outlet.hang_up)
         await asyncio.to_thread(library.free_others)
 
 

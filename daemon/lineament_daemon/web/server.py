@@ -10,12 +10,11 @@ from pathlib import PurePath
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from lineament.errors import LineamentError
 from lineament_daemon.config.addresses import host_and_port, is_loopback
 from lineament_daemon.control.operations import Operations
-from lineament_daemon.monitoring.metrics import metrics_registry
 from lineament_daemon.web.control_socket import WebControl
 
 _SHUTDOWN_S = 0.2
@@ -62,8 +61,10 @@ def _guard(token: str | None, public: frozenset[str]) -> Middleware:
 
 
 @asynccontextmanager
-async def web_server(operations: Operations, address: str, token: str | None) -> AsyncIterator[None]:
-    registry, page = metrics_registry(operations.pipeline, operations.health), _page_files()
+async def web_server(
+    operations: Operations, registry: CollectorRegistry, address: str, token: str | None
+) -> AsyncIterator[None]:
+    page = _page_files()
     control = WebControl(operations)
 
     async def metrics(request: web.Request) -> web.Response:
