@@ -6,48 +6,21 @@ import threading
 import time
 from contextlib import contextmanager
 
-import numpy as np
-
-from lineament_daemon.client import Camera, subscribe
+from lineament_tools.bench import daemon_rig
+from lineament_tools.bench.daemon_rig import BLANK as BLANK
+from lineament_tools.bench.daemon_rig import DaemonRig
+from lineament_tools.bench.daemon_rig import eventually as eventually
 from lineament_tools.driver.daemon_process import free_port as free_port
 
-PATIENCE_S = 20
-BLANK = np.full((48, 64), 190, np.uint8)
+PATIENCE_S = daemon_rig.WAIT_LIMIT_S
 
 
-class Bench:
+class Bench(DaemonRig):
+    """A rig that can also send control requests, read the daemon's log and stream frames."""
+
     def __init__(self, daemon):
-        self.daemon, self.request = daemon, daemon.request
-        self.camera = Camera("", daemon.frames, backlog=0)
-        self.results = subscribe(daemon.results, timeout_s=PATIENCE_S)
-        self.join()
-
-    def join(self):
-        """Wait until frames reach the daemon, and its results reach us."""
-        eventually(lambda: self.camera.publish_parts([b""]) or self.results.poll(0.05))
-        self.ask("joined", BLANK)
-
-    def close(self):
-        self.camera.close()
-        self.results.close()
-
-    def send(self, name, image, **header):
-        self.camera.name = name
-        return self.camera.publish_frame(image, **header)
-
-    def result(self, name):
-        while (result := self.results.receive_map())["camera"] != name:
-            pass
-        return result
-
-    def results_up_to(self, name, seq):
-        results = [self.result(name)]
-        while results[-1]["seq"] != seq:
-            results.append(self.result(name))
-        return results
-
-    def ask(self, name, image, **header):
-        return self.results_up_to(name, self.send(name, image, **header))[-1]
+        self.request = daemon.request
+        super().__init__(daemon)
 
     def status(self, name):
         return self.request("status")["cameras"][name]
@@ -76,14 +49,6 @@ class Bench:
             stop.set()
             thread.join()
             self.ask(name, image)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return value
 
 
 def names(result):

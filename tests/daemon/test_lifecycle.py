@@ -145,7 +145,7 @@ def test_sigkill_in_a_teach_then_a_restart_then_sigterm_with_a_stalled_consumer(
 
         daemon.start()
         daemon.wait_until_ready()
-        bench.join()
+        bench.wait_until_connected()
         assert_truth(bench.ask("cam", scene.image), scene)
         with Library(own_library) as library:
             assert {model.name for model in library.models()} - {"cut"} == {part.name for part in parts}

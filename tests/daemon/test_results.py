@@ -54,7 +54,7 @@ def test_broken_frames_get_errors_and_displace_no_sound_one(bench, scene):
 def test_after_an_oversized_frame_the_camera_is_called_again(bench, scene):
     bench.send("huge", np.zeros((2500, 2500), np.uint8))
     eventually(lambda: any(event["event"] == "frames disconnected" for event in bench.log()))
-    bench.join()
+    bench.wait_until_connected()
     assert_truth(bench.ask("huge", scene.image), scene)
 
 

@@ -2,19 +2,20 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from lineament_tools.bench.gateway_peers import MOSQUITTO, Mosquitto
+from lineament_tools.bench.gateway_scene import picture, write_library_and_calibration
 from tests.daemon.bench import eventually, free_port
-from tests.daemon.gateways.peers import MOSQUITTO, Mosquitto
-from tests.daemon.gateways.table import furnish, picture, watched
+from tests.daemon.gateways.table import table_bench
 
 
 @pytest.fixture(scope="session")
-def furnished(tmp_path_factory):
-    furnish(folder := tmp_path_factory.mktemp("furnished"))
+def scene_folder(tmp_path_factory):
+    write_library_and_calibration(folder := tmp_path_factory.mktemp("scene_folder"))
     return folder
 
 
 @pytest.fixture(scope="session")
-def station(furnished, tmp_path_factory):
+def station(scene_folder, tmp_path_factory):
     """One daemon with every gateway on."""
     folder, ports = tmp_path_factory.mktemp("gateways"), {"text": free_port(), "modbus": free_port()}
     shared = 'allow = ["127.0.0.1", "127.0.1.0/24"], cameras = ["table", "bare", "stuck"], timeout_ms = 1500'
@@ -23,7 +24,7 @@ def station(furnished, tmp_path_factory):
         broker = MOSQUITTO and stack.enter_context(closing(Mosquitto(folder).start()))
         if broker:
             tables.append(f'gateways.mqtt = {{ broker = "127.0.0.1:{broker.port}", prefix = "plant/cell" }}')
-        bench = stack.enter_context(watched(furnished, folder, "\n".join(tables)))
+        bench = stack.enter_context(table_bench(scene_folder, folder, "\n".join(tables)))
         bench.ports, bench.broker = ports, broker
         yield bench
 

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lineament_tools.bench.gateway_peers import Plc, connect
+from lineament_tools.bench.gateway_scene import LEVER_POSE, picture
 from tests.daemon.bench import eventually
 from tests.daemon.gateways import peers
-from tests.daemon.gateways.peers import BUSY, DONE, ERROR, FAIL, HAS_PART, PASS, READY, Plc, connect, hung_up
-from tests.daemon.gateways.table import LEVER_AT, PICKS, picture
+from tests.daemon.gateways.peers import BUSY, DONE, ERROR, FAIL, HAS_PART, PASS, READY, hung_up
+from tests.daemon.gateways.table import PICKS
 
 
 @pytest.fixture
@@ -31,7 +33,7 @@ def test_the_handshake(cell, plc):
     assert plc.get(102, 5) == [41, peers.PART, 0, 3, 1]
     *plates, lever = sorted(plc.part(index) for index in range(3))
     assert [part[:4] for part in plates] == [(3, 1, pick, 1) for pick in PICKS]
-    assert lever[:4] == (70, 1, pytest.approx(LEVER_AT, abs=0.4), 0)
+    assert lever[:4] == (70, 1, pytest.approx(LEVER_POSE, abs=0.4), 0)
     assert 800 < lever[4] <= 1000
     assert plc.read_input_registers(102, count=48).registers == [*plc.get(102, 38), *[0] * 10]
     plc.put(0, 2)
@@ -40,7 +42,7 @@ def test_the_handshake(cell, plc):
 
 
 def test_the_handshake_by_coils(cell, plc):
-    with cell.streaming("table", picture("spoilt")):
+    with cell.streaming("table", picture("defective")):
         for all_parts, status, flags in ((False, peers.NONE_TO_PICK, 0), (True, peers.PART, 16)):
             plc.write_coils(0, [True, False, all_parts])
             eventually(lambda: plc.read_discrete_inputs(2).bits[0])

@@ -8,9 +8,10 @@ import pytest
 
 from lineament_daemon.config.gateways import MqttConfig
 from lineament_daemon.gateways.broker import Broker
+from lineament_tools.bench.gateway_peers import Mosquitto, Subscriber
+from lineament_tools.bench.gateway_scene import picture
 from tests.daemon.bench import BLANK, eventually, names
-from tests.daemon.gateways.peers import Mosquitto, Subscriber, needs_mosquitto
-from tests.daemon.gateways.table import picture
+from tests.daemon.gateways.peers import needs_mosquitto
 
 pytestmark = needs_mosquitto
 
@@ -35,7 +36,7 @@ def test_results_hold_only_pickable_parts_and_are_not_retained(cell, client):
     assert (len(good), result["withheld"]) == (3, 1)
     with join(cell) as later:
         assert later.ask("models")["models"] == ["70", "top plate"]
-        assert "plant/cell/result/table" not in later.passed
+        assert "plant/cell/result/table" not in later.topics_read
 
 
 def test_a_cameras_name_stays_one_level_of_its_topic(cell, client):

@@ -7,10 +7,12 @@ from contextlib import closing
 import pytest
 
 from lineament.errors import LineamentError
+from lineament_tools.bench.gateway_peers import Mosquitto, Plc, Subscriber, connect
+from lineament_tools.bench.gateway_scene import picture
 from tests.daemon.bench import eventually, free_port
 from tests.daemon.gateways import peers
-from tests.daemon.gateways.peers import Mosquitto, Plc, Subscriber, connect, hung_up, needs_mosquitto
-from tests.daemon.gateways.table import picture, restart, watched
+from tests.daemon.gateways.peers import hung_up, needs_mosquitto
+from tests.daemon.gateways.table import restart, table_bench
 
 pytestmark = needs_mosquitto
 
@@ -19,7 +21,7 @@ PASSWORD = "open sesame"
 
 
 @pytest.fixture(scope="module")
-def guarded(furnished, tmp_path_factory):
+def guarded(scene_folder, tmp_path_factory):
     """The broker asks for TLS, a certificate and a password."""
     folder, text, modbus = tmp_path_factory.mktemp("guarded"), free_port(), free_port()
     pem = folder / "both.pem"
@@ -50,7 +52,7 @@ def guarded(furnished, tmp_path_factory):
         client.tls_set(str(pem), str(pem))
         client.username_pw_set("cell", PASSWORD)
 
-    with watched(furnished, folder, tables) as bench:
+    with table_bench(scene_folder, folder, tables) as bench:
         eventually(lambda: "cannot be reached: Connection refused" in bench.problems())
         with closing(broker.start()), closing(Subscriber(broker.port, "lineament", True, prepare)) as bench.client:
             bench.client.wait("status", online=True)

@@ -7,10 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lineament_daemon.gateways.listener import MAX_CONNECTIONS
+from lineament_tools.bench.gateway_peers import Robot, connect
+from lineament_tools.bench.gateway_scene import LEVER_POSE, picture
 from tests.daemon.bench import BLANK, eventually
 from tests.daemon.gateways import peers
-from tests.daemon.gateways.peers import Robot, connect, hung_up
-from tests.daemon.gateways.table import LEVER_AT, PICKS, picture
+from tests.daemon.gateways.peers import hung_up
+from tests.daemon.gateways.table import PICKS
 
 
 @pytest.fixture
@@ -33,12 +35,12 @@ def test_each_pickable_part_is_given_once_at_its_pick_point(cell, robot):
     *plates, lever = sorted(parts, key=lambda part: (part.model, part.x))
     assert [(part.model, part.pick) for part in (*plates, lever)] == [(3, 1), (3, 1), (70, 0)]
     assert [list(part[4:7]) for part in plates] == PICKS
-    assert lever[4:7] == pytest.approx(LEVER_AT, abs=0.4)
+    assert lever[4:7] == pytest.approx(LEVER_POSE, abs=0.4)
     assert robot.ask("NEXT 3") == (peers.NO_MORE, 3, *[0] * 8)
 
 
 def test_a_defective_part_is_offered_only_when_asked_for(cell, robot):
-    with cell.streaming("table", picture("spoilt")):
+    with cell.streaming("table", picture("defective")):
         assert robot.ask("TRIGGER 1") == (peers.NONE_TO_PICK, 1, *[0] * 8)
         assert [(part.model, part.flags) for part in fetch(robot, "trigger,1.0,all")] == [(3, 16)]
     with cell.streaming("table", picture("none")):
