@@ -1,13 +1,16 @@
-// One camera, live. The next frame is asked for only when this one has been drawn, so a slow browser just gets fewer.
+// Shows one camera live. The next frame is requested only after this one is drawn, so a slow browser gets fewer.
 
 import { sleep } from "./dom.js";
 import { ask, bitmapOf } from "./link.js";
 import { drawResult, trailsAfter } from "./overlay.js";
 import { Viewer } from "./viewer.js";
 
-const RETRY_MS = 500, RATE_WINDOW_MS = 2000;
-const LEAST_PX = 320, MOST_PX = 2560;
-const DETAIL = 1.5;  // the daemon halves a frame until it fits, so it sends between half of this and this
+const RETRY_MS = 500; // A failed request is repeated after this pause.
+const RATE_WINDOW_MS = 2000; // The displayed frame rate is averaged over this time.
+const MIN_SIDE_PX = 320; // The requested limit on a frame's longer side is never smaller.
+const MAX_SIDE_PX = 2560; // The requested limit on a frame's longer side is never larger.
+// The limit is this many times the displayed size. The daemon halves a frame until it fits, so half of it may come.
+const OVERSAMPLING = 1.5;
 
 export class Feed {
   frame = null;
@@ -29,21 +32,24 @@ export class Feed {
     return this.#shownAt.filter((time) => time > performance.now() - RATE_WINDOW_MS);
   }
 
+  /** Start or stop fetching frames. */
   async run(wanted) {
     this.#wanted = wanted;
     if (this.#running) return;
     this.#running = true;
     while (this.#wanted) {
-      await this.#next().catch(() => sleep(RETRY_MS));  // the status tells why
-      await new Promise(requestAnimationFrame);  // which never comes in a hidden tab
+      await this.#next().catch(() => sleep(RETRY_MS)); // The status shows the cause.
+      await new Promise(requestAnimationFrame); // This pauses while the tab is hidden.
     }
     this.#running = false;
   }
 
+  /** Fetch the camera's next frame, and show it. */
   async #next() {
-    const { viewer } = this, { clientWidth, clientHeight } = viewer.canvas;
+    const { viewer } = this;
+    const { clientWidth, clientHeight } = viewer.canvas;
     const shownPx = viewer.size ? viewer.scale * Math.max(...viewer.size) : Math.max(clientWidth, clientHeight);
-    const most_px = Math.min(Math.max(DETAIL * shownPx, LEAST_PX), MOST_PX);
+    const most_px = Math.min(Math.max(OVERSAMPLING * shownPx, MIN_SIDE_PX), MAX_SIDE_PX);
     const frame = await ask("view", { camera: this.name, after: this.frame?.still, most_px });
     if (!frame.still) return;
     const bitmap = await bitmapOf(frame.jpeg);

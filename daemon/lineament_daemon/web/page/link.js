@@ -1,13 +1,15 @@
-// The daemon's control operations over a WebSocket, as docs/protocol.md describes. It reconnects by itself.
+// Sends control requests to the daemon over a WebSocket, as docs/protocol.md describes, and reconnects by itself.
 
 import { $, sleep } from "./dom.js";
 
-const RETRY_MS = 1000;
-export const MAX_UPLOAD_MB = 60;
+const RETRY_MS = 1000; // A lost connection is made again after this pause.
+export const MAX_UPLOAD_MB = 60; // A file of this size still fits in one message.
 
 const waiting = new Map();
-let socket = null, lastId = 0;
+let socket = null;
+let lastId = 0;
 
+/** Send a request, and return a promise of its reply. A refusal rejects the promise. */
 export function ask(op, fields = {}) {
   return new Promise((resolve, reject) => {
     if (socket?.readyState !== WebSocket.OPEN) throw new Error("The daemon is not connected.");
@@ -16,23 +18,28 @@ export function ask(op, fields = {}) {
   });
 }
 
+/** Encode a message as the length of its JSON, the JSON, and the bytes of its blobs. */
 function pack(message) {
   const blobs = [];
   let used = 0;
-  const text = new TextEncoder().encode(JSON.stringify(message, (_, value) => {
-    if (!(value instanceof Blob)) return value;
-    blobs.push(value);
-    used += value.size;
-    return { $bytes: [used - value.size, value.size] };
-  }));
+  const text = new TextEncoder().encode(
+    JSON.stringify(message, (_, value) => {
+      if (!(value instanceof Blob)) return value;
+      blobs.push(value);
+      used += value.size;
+      return { $bytes: [used - value.size, value.size] };
+    }),
+  );
   const parts = [Uint32Array.of(text.length), text];
   if (blobs.length) return new Blob([...parts, ...blobs]);
-  const whole = new Uint8Array(4 + text.length);  // a Blob would take a detour through the browser's own process
+  // A Blob would be slower, because it passes through the browser's main process.
+  const whole = new Uint8Array(4 + text.length);
   whole.set(new Uint8Array(parts[0].buffer));
   whole.set(text, 4);
   return whole;
 }
 
+/** Decode a message. Each reference to bytes becomes an ArrayBuffer. */
 function unpack(buffer) {
   const end = 4 + new DataView(buffer).getUint32(0, true);
   const text = new TextDecoder().decode(buffer.slice(4, end));
@@ -43,7 +50,8 @@ function unpack(buffer) {
 }
 
 function receive({ data }) {
-  const reply = unpack(data), request = waiting.get(reply.id);
+  const reply = unpack(data);
+  const request = waiting.get(reply.id);
   waiting.delete(reply.id);
   if (reply.ok) request?.resolve(reply);
   else request?.reject(new Error(reply.error[0].toUpperCase() + reply.error.slice(1)));
@@ -57,6 +65,7 @@ async function askForToken(refused) {
   $("#token").value = "";
 }
 
+/** Connect, after asking for the token if that is needed, and return when the connection closes. */
 async function session(onOpen) {
   const bytes = [...new TextEncoder().encode(sessionStorage.token ?? "")];
   const address = new URL("control", location);
@@ -70,6 +79,7 @@ async function session(onOpen) {
   await new Promise((resolve) => (socket.onclose = resolve));
 }
 
+/** Stay connected for ever. `onLost` is called with the cause, if it is known. */
 export async function connect(onOpen, onLost) {
   for (;;) {
     const cause = await session(onOpen).catch((error) => (error instanceof TypeError ? null : error.message));

@@ -1,22 +1,28 @@
-// A picture that can be zoomed, moved and pointed at, by mouse, finger or keyboard.
+// Shows a picture that can be zoomed, panned and pointed at, by mouse, finger or keyboard.
 
 import { make } from "./dom.js";
-import { Pen, apart } from "./pen.js";
+import { Pen, distance } from "./pen.js";
 
-const MOST_ZOOM = 40, CLICK_SLOP_PX = 6, KEY_STEP_PX = 2, LONG_KEY_STEP_PX = 24;
+const MAX_ZOOM = 40; // A picture can be magnified to this many times its fitted size.
+const MAX_CLICK_MOVE_PX = 6; // A pointer that moves farther on the screen drags instead of clicking.
+const KEY_STEP_PX = 2; // An arrow key moves the cursor this far on the screen.
+const LONG_KEY_STEP_PX = 24; // With Shift, an arrow key moves the cursor this far.
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class Viewer {
-  /** Draws over the picture, with a Pen. */
+  /** This callback draws over the picture with a Pen. */
   paint = () => {};
-  /** Gets places in the picture's pixels: `press` and `click`; or `start`, `drag` and `end`, in place of moving. */
+  /**
+   * The tool's callbacks get positions in the picture's pixels. A tool has either `press` and `click`, or `start`,
+   * `drag` and `end`. With the latter, a drag draws instead of panning.
+   */
   tool = {};
   #zoom = 1;
   #centre = null;
   #pointers = new Map();
   #gesture = null;
-  #cursor = null;  // the keyboard's
-  #due = false;
+  #cursor = null; // This is the position of the keyboard's crosshair.
+  #redrawPending = false;
 
   constructor(label) {
     this.canvas = Object.assign(make("canvas"), { tabIndex: 0, role: "application", ariaLabel: label });
@@ -26,7 +32,10 @@ export class Viewer {
     this.canvas.onpointermove = (event) => this.#move(event);
     this.canvas.onpointerup = this.canvas.onpointercancel = (event) => this.#up(event);
     this.canvas.onkeydown = (event) => this.#key(event);
-    this.canvas.onblur = () => ((this.#cursor = null), this.redraw());
+    this.canvas.onblur = () => {
+      this.#cursor = null;
+      this.redraw();
+    };
     this.canvas.onwheel = (event) => {
       event.preventDefault();
       this.zoomBy(2 ** (-Math.sign(event.deltaY) / 3), [event.offsetX, event.offsetY]);
@@ -34,7 +43,7 @@ export class Viewer {
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
 
-  /** `size` is the frame's own, of which the bitmap may be a reduction. */
+  /** Show a bitmap. `size` is the frame's full size, and the bitmap may be smaller. */
   show(bitmap, size) {
     if (String(size) !== String(this.size)) this.fit();
     this.bitmap?.close();
@@ -42,12 +51,12 @@ export class Viewer {
     this.redraw();
   }
 
-  say(text, tone = "", stale = false) {
-    Object.assign(this.badge, { textContent: text, className: tone });
+  setBadge(text, severity = "", stale = false) {
+    Object.assign(this.badge, { textContent: text, className: severity });
     this.element.classList.toggle("stale", stale);
   }
 
-  /** Screen pixels for each of the picture's. */
+  /** Return the number of screen pixels for each pixel of the picture. */
   get scale() {
     const { clientWidth, clientHeight } = this.canvas;
     return this.size ? this.#zoom * Math.min(clientWidth / this.size[0], clientHeight / this.size[1]) : 0;
@@ -58,51 +67,63 @@ export class Viewer {
     this.redraw();
   }
 
-  lookLike(other) {
+  /** Take over another viewer's zoom and centre. */
+  copyViewFrom(other) {
     [this.#zoom, this.#centre] = [other.#zoom, other.#centre];
   }
 
+  /** Zoom by a factor, and keep the screen point `about` in place. */
   zoomBy(factor, about = this.#middle) {
     if (!this.scale) return;
-    const kept = this.#placeOf(about);
-    this.#zoom = Math.min(Math.max(this.#zoom * factor, 1), MOST_ZOOM);
-    this.#bring(kept, about);
+    const anchor = this.#toPicture(about);
+    this.#zoom = Math.min(Math.max(this.#zoom * factor, 1), MAX_ZOOM);
+    this.#panTo(anchor, about);
   }
 
   redraw() {
-    if (this.#due) return;
-    this.#due = true;
-    requestAnimationFrame(() => ((this.#due = false), this.#draw()));
+    if (this.#redrawPending) return;
+    this.#redrawPending = true;
+    requestAnimationFrame(() => {
+      this.#redrawPending = false;
+      this.#draw();
+    });
   }
 
   get #middle() {
     return [this.canvas.clientWidth / 2, this.canvas.clientHeight / 2];
   }
 
-  #placeOf(point) {
-    const centre = this.#centre ?? this.size.map((side) => (side - 1) / 2), middle = this.#middle, scale = this.scale;
+  /** Convert a point on the screen to a position in the picture. */
+  #toPicture(point) {
+    const centre = this.#centre ?? this.size.map((side) => (side - 1) / 2);
+    const middle = this.#middle;
+    const scale = this.scale;
     return point.map((value, axis) => centre[axis] + (value - middle[axis]) / scale);
   }
 
-  /** Move the picture so that a place of it lies at a point of the screen, as far as it then still fills the screen. */
-  #bring(place, point) {
-    const middle = this.#middle, scale = this.scale;
-    this.#centre = place.map((value, axis) => {
-      const half = (this.size[axis] - 1) / 2, room = Math.max(half + 0.5 - middle[axis] / scale, 0);
-      return Math.min(Math.max(value - (point[axis] - middle[axis]) / scale, half - room), half + room);
+  /** Pan so that a position in the picture lies at a screen point, as far as the picture still fills the screen. */
+  #panTo(position, point) {
+    const middle = this.#middle;
+    const scale = this.scale;
+    this.#centre = position.map((value, axis) => {
+      const half = (this.size[axis] - 1) / 2;
+      const maxShift = Math.max(half + 0.5 - middle[axis] / scale, 0);
+      return Math.min(Math.max(value - (point[axis] - middle[axis]) / scale, half - maxShift), half + maxShift);
     });
     this.redraw();
   }
 
   #draw() {
-    const { canvas, scale } = this, ratio = devicePixelRatio;
-    const width = Math.round(canvas.clientWidth * ratio), height = Math.round(canvas.clientHeight * ratio);
+    const { canvas, scale } = this;
+    const ratio = devicePixelRatio;
+    const width = Math.round(canvas.clientWidth * ratio);
+    const height = Math.round(canvas.clientHeight * ratio);
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const context = canvas.getContext("2d");
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
     context.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
     if (!scale || !this.bitmap) return;
-    const pen = new Pen(context, this.#placeOf([0, 0]), scale);
+    const pen = new Pen(context, this.#toPicture([0, 0]), scale);
     context.save();
     pen.picture(this.bitmap, this.size);
     this.paint(pen);
@@ -112,34 +133,37 @@ export class Viewer {
 
   #down(event) {
     if (!this.scale || event.button > 1) return;
-    const point = [event.offsetX, event.offsetY], place = this.#placeOf(point);
+    const point = [event.offsetX, event.offsetY];
+    const position = this.#toPicture(point);
     this.canvas.setPointerCapture(event.pointerId);
     this.#pointers.set(event.pointerId, point);
     if (this.#pointers.size > 1) {
       if (this.#gesture?.drawing) this.tool.cancel?.();
       this.#gesture = { moved: true };
     } else {
-      this.#gesture = { point, place, drawing: this.tool.start && event.button === 0 };
-      (this.#gesture.drawing ? this.tool.start : this.tool.press)?.(place);
+      this.#gesture = { point, position, drawing: this.tool.start && event.button === 0 };
+      (this.#gesture.drawing ? this.tool.start : this.tool.press)?.(position);
     }
   }
 
   #move(event) {
-    const before = this.#pointers.get(event.pointerId), point = [event.offsetX, event.offsetY], gesture = this.#gesture;
+    const before = this.#pointers.get(event.pointerId);
+    const point = [event.offsetX, event.offsetY];
+    const gesture = this.#gesture;
     if (!before || !gesture) return;
     this.#pointers.set(event.pointerId, point);
     const other = [...this.#pointers.values()].find((each) => each !== point);
-    gesture.moved ||= apart(point, gesture.point) > CLICK_SLOP_PX;
+    gesture.moved ||= distance(point, gesture.point) > MAX_CLICK_MOVE_PX;
     if (other) {
       const between = (one) => one.map((value, axis) => (value + other[axis]) / 2);
-      const kept = this.#placeOf(between(before));
-      this.zoomBy(apart(point, other) / (apart(before, other) || 1));
-      this.#bring(kept, between(point));
+      const anchor = this.#toPicture(between(before));
+      this.zoomBy(distance(point, other) / (distance(before, other) || 1));
+      this.#panTo(anchor, between(point));
     } else if (gesture.drawing) {
-      this.tool.drag?.(this.#placeOf(point));
+      this.tool.drag?.(this.#toPicture(point));
       this.redraw();
     } else if (gesture.moved) {
-      this.#bring(this.#placeOf(before), point);
+      this.#panTo(this.#toPicture(before), point);
     }
   }
 
@@ -148,20 +172,23 @@ export class Viewer {
     const gesture = this.#gesture;
     this.#gesture = null;
     if (gesture?.drawing) this.tool.end?.();
-    else if (gesture && !gesture.moved && event.type === "pointerup") this.tool.click?.(gesture.place);
+    else if (gesture && !gesture.moved && event.type === "pointerup") this.tool.click?.(gesture.position);
     this.redraw();
   }
 
-  /** Arrows move a crosshair. Enter clicks there, or starts a drag that the next Enter ends. */
+  /** Handle a key. Arrows move a crosshair. Enter clicks there, or starts a drag that the next Enter ends. */
   #key(event) {
-    const arrow = ARROWS[event.key], scale = this.scale;
+    const arrow = ARROWS[event.key];
+    const scale = this.scale;
     if (!scale || !(arrow || event.key === "Enter" || event.key === " ")) return;
     event.preventDefault();
-    this.#cursor ??= this.#placeOf(this.#middle);
+    this.#cursor ??= this.#toPicture(this.#middle);
     if (arrow) {
       const step = (event.shiftKey ? LONG_KEY_STEP_PX : KEY_STEP_PX) / scale;
-      this.#cursor = this.#cursor.map((value, axis) => Math.min(Math.max(value + step * arrow[axis], 0), this.size[axis] - 1));
-      this.#bring(this.#cursor, this.#middle);
+      this.#cursor = this.#cursor.map((value, axis) =>
+        Math.min(Math.max(value + step * arrow[axis], 0), this.size[axis] - 1),
+      );
+      this.#panTo(this.#cursor, this.#middle);
       if (this.#gesture?.drawing) this.tool.drag?.(this.#cursor);
     } else if (this.#gesture?.drawing) {
       this.#gesture = null;
@@ -176,7 +203,7 @@ export class Viewer {
     this.redraw();
   }
 
-  /** Change the tool, and drop what the last one had begun. */
+  /** Change the tool, and cancel the previous tool's unfinished drag. */
   use(tool) {
     if (this.#gesture?.drawing) this.tool.cancel?.();
     [this.tool, this.#gesture] = [tool, null];
