@@ -28,8 +28,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Camera", "NoAnswer", "Report", "Subscription", "request", "subscribe", "trigger"]
 
-_REPLY_MARGIN_S = 1.0  # beyond a trigger's own timeout, for the daemon to say why
-_LAST_FRAME_MS = 500  # how long a closing camera tries to deliver what it has sent
+_REPLY_MARGIN_S = 1.0  # A trigger waits this much longer than its timeout, so that the daemon can report the cause.
+_LINGER_MS = 500  # A closing camera tries this long to deliver the frames that it has sent.
+# An array's encoding follows from its dtype and the shape of one pixel.
 _ENCODINGS = {("uint8", ()): "mono8", ("uint16", ()): "mono16", ("uint8", (3,)): "bgr8"}
 
 
@@ -38,6 +39,8 @@ class NoAnswer(LineamentError, TimeoutError):
 
 
 class _Connection:
+    """A context manager that closes its socket on exit."""
+
     _socket: Socket
 
     def close(self) -> None:
@@ -51,32 +54,34 @@ class _Connection:
 
 
 class Subscription(_Connection):
-    """Results in the order that they were published. It outlasts a restart of the daemon."""
+    """Receives results in the order in which they were published. It continues after a restart of the daemon."""
 
     def __init__(self, endpoint: str, camera: str | None, timeout_s: float | None, keys: ClientKeys | None) -> None:
-        self._endpoint, self._camera, self._timeout_s = endpoint, camera, timeout_s
+        self._endpoint = endpoint
+        self._camera = camera
+        self._timeout_s = timeout_s
         self._socket = open_socket(zmq.Context.instance(), zmq.SUB)
         self._socket.subscribe(protocol.RESULT_PREFIX if camera is None else protocol.result_topic(camera))
         connect(self._socket, endpoint, keys)
 
     def poll(self, wait_s: float | None) -> Map | None:
-        """The next result as its plain map, or None if none comes in that time."""
+        """Return the next result as a plain map, or None if none comes in `wait_s`. None waits without a limit."""
         deadline = time.monotonic() + (wait_s or 0)
         while self._socket.poll(None if wait_s is None else max(round(1000 * (deadline - time.monotonic())), 0)):
             message: Map = msgpack.unpackb(self._socket.recv_multipart()[-1])
-            if self._camera in (None, message["camera"]):  # the topic of "a" is also the start of that of "a/b"
+            if self._camera in (None, message["camera"]):  # The topic of "a" is also a prefix of the topic of "a/b".
                 return message
         return None
 
     def receive_map(self) -> Map:
-        """The next result as its plain map. Raises NoAnswer after the subscription's timeout."""
+        """Return the next result as a plain map. Raise NoAnswer after the subscription's timeout."""
         message = self.poll(self._timeout_s)
         if message is None:
             raise NoAnswer(f"no result came from {self._endpoint} in {self._timeout_s:g} s")
         return message
 
     def receive(self) -> Report:
-        """The next result, typed."""
+        """Return the next result as a typed record. Raise NoAnswer after the subscription's timeout."""
         return Report.from_map(self.receive_map())
 
     def __iter__(self) -> Iterator[Report]:
@@ -91,15 +96,15 @@ def subscribe(
     timeout_s: float | None = None,
     keys: ClientKeys | None = None,
 ) -> Subscription:
-    """Follow the results of one camera, or of all."""
+    """Subscribe to the results of one camera, or of all cameras."""
     return Subscription(endpoint, camera, timeout_s, keys)
 
 
 def request(
     op: str, endpoint: str = protocol.CONTROL, *, timeout_s: float = 5.0, keys: ClientKeys | None = None, **fields: Any
 ) -> Map:
-    """Send one control request. A refusal raises LineamentError, with the daemon's reason."""
-    # A socket for each request: a late reply can then never be taken for the next one's.
+    """Send one control request and return the reply. A refusal raises LineamentError with the daemon's reason."""
+    # Each request has its own socket, so that a late reply is never taken for the next request's.
     with open_socket(zmq.Context.instance(), zmq.REQ) as socket:
         connect(socket, endpoint, keys)
         socket.send(msgpack.packb({"op": op, **fields}))
@@ -118,28 +123,34 @@ def trigger(
     timeout_s: float = protocol.TRIGGER_TIMEOUT_MS / 1000,
     keys: ClientKeys | None = None,
 ) -> Report:
-    """The result of a frame that is exposed after this call. `camera` may be left out while there is only one."""
+    """Return the result of a frame that is exposed after this call. `camera` is optional if there is only one."""
     wait_s = timeout_s + _REPLY_MARGIN_S
     reply = request("trigger", endpoint, timeout_s=wait_s, keys=keys, camera=camera, timeout_ms=1000 * timeout_s)
     return Report.from_map(reply["result"])
 
 
-def _close_both(socket: Socket, context: Context) -> None:
+def _close_socket_and_context(socket: Socket, context: Context) -> None:
     socket.close()
     context.term()
 
 
 class Camera(_Connection):
-    """Publishes frames. It waits for no search: beyond `backlog` unsent frames (0 for no limit), new ones are lost."""
+    """Publishes frames to a daemon, without waiting for their results.
+
+    When `backlog` frames are still unsent, further frames are lost. A `backlog` of 0 means no limit.
+    """
 
     def __init__(self, name: str, endpoint: str = protocol.FRAMES, *, backlog: int = 16) -> None:
-        self.name, self.seq = name, 0
-        self._endpoint, self._heard = endpoint, False
-        self._context = zmq.Context()  # its own: only the end of a context waits until the endpoint is free
+        self.name = name
+        self.seq = 0
+        self._endpoint = endpoint
+        self._has_subscriber = False
+        self._context = zmq.Context()  # Only terminating its own context waits until the endpoint is free.
         self._socket = open_socket(self._context, zmq.XPUB)
-        # Left to the collector together, the context would wait for its socket for ever.
-        self._end = weakref.finalize(self, _close_both, self._socket, self._context)
-        self._socket.sndhwm, self._socket.linger = backlog, _LAST_FRAME_MS
+        # If the garbage collector took both at once, the context would wait for its socket for ever.
+        self._finalizer = weakref.finalize(self, _close_socket_and_context, self._socket, self._context)
+        self._socket.sndhwm = backlog
+        self._socket.linger = _LINGER_MS
         try:
             bind(self._socket, endpoint)
         except LineamentError:
@@ -147,16 +158,16 @@ class Camera(_Connection):
             raise
 
     def close(self) -> None:
-        self._end()
+        self._finalizer()
 
     @property
     def heard(self) -> bool:
-        """Whether anybody is subscribed."""
+        """Return whether any subscriber is connected."""
         self._read_subscriptions()
-        return self._heard
+        return self._has_subscriber
 
     def wait_for_daemon(self, timeout_s: float = 10.0) -> None:
-        """Frames that are sent before a daemon has subscribed are lost."""
+        """Wait until a daemon has subscribed, or raise NoAnswer. Frames that are sent before that are lost."""
         deadline = time.monotonic() + timeout_s
         while not self.heard:
             if not self._socket.poll(max(round(1000 * (deadline - time.monotonic())), 0)):
@@ -184,18 +195,19 @@ class Camera(_Connection):
         else:
             encoding = encoding or _ENCODINGS.get((str(image.dtype), image.shape[2:]))
             if encoding is None or image.ndim < 2:
-                raise LineamentError(f"a {image.dtype} array of shape {image.shape} is no grey or BGR picture")
+                raise LineamentError(f"a {image.dtype} array of shape {image.shape} is not a grey or BGR picture")
             header |= {"encoding": encoding, "height": image.shape[0], "width": image.shape[1]}
-            image = image.tobytes()  # a copy, so that the caller may reuse its buffer at once
+            image = image.tobytes()  # This copies the pixels, so that the caller may reuse its buffer at once.
         self.publish_parts([self.name.encode(), msgpack.packb(header), image])
         self.seq += 1
         return self.seq
 
     def publish_parts(self, parts: list[bytes]) -> None:
-        """Send a message as it is, such as a recorded one."""
+        """Send a multipart message unchanged, such as a recorded one."""
         self._read_subscriptions()
         self._socket.send_multipart(parts, copy=False)
 
     def _read_subscriptions(self) -> None:
+        """Read the pending XPUB messages. One that starts with 1 subscribes, and one with 0 unsubscribes."""
         while self._socket.poll(0):
-            self._heard = self._socket.recv().startswith(b"\x01")
+            self._has_subscriber = self._socket.recv().startswith(b"\x01")

@@ -16,6 +16,7 @@ from lineament.picking.order import for_picking
 from lineament.runtime.arrays import ComplexArray, Floats, Grey
 from lineament.runtime.parallel import CORES
 
+# Each name that needs Numba is imported from this module on first use.
 _LAZY_MODULES = {
     "OutdatedError": "lineament.station",
     "Tracker": "lineament.track.tracker",

@@ -1,28 +1,30 @@
-"""What the daemon and its clients agree on. docs/protocol.md gives it in full."""
+"""The constants that the daemon and its clients share. docs/protocol.md describes the protocol in full."""
 
 from typing import Any, TypeAlias
 
-Map: TypeAlias = dict[str, Any]  # a message, as msgpack carries it
+Map: TypeAlias = dict[str, Any]  # A message is a map with string keys, as msgpack carries it.
 
-VERSION = 1
+VERSION = 1  # This changes when a key is removed or changes its meaning.
 
+# These are the default endpoints.
 FRAMES = "tcp://127.0.0.1:5555"
 RESULTS = "tcp://127.0.0.1:5556"
 CONTROL = "tcp://127.0.0.1:5557"
 
 RESULT_PREFIX = b"result/"
 HEARTBEAT_TOPIC = b"heartbeat/"
-HEARTBEAT_S = 1.0
+HEARTBEAT_S = 1.0  # The daemon publishes a heartbeat this often.
 
-TRIGGER_TIMEOUT_MS = 1000.0
-MAX_TRIGGER_TIMEOUT_MS = 600_000
-MAX_CAMERA_NAME_BYTES = 255
+TRIGGER_TIMEOUT_MS = 1000.0  # A trigger waits this long unless its request says otherwise.
+MAX_TRIGGER_TIMEOUT_MS = 600_000  # No trigger may wait longer.
+MAX_CAMERA_NAME_BYTES = 255  # The limit applies to the name in UTF-8.
 
 
 def result_topic(camera: str | None) -> bytes:
-    """The closing slash keeps cam1 apart from cam10."""
+    """Return the topic of a camera's results. The closing slash keeps a subscriber to cam1 from getting cam10."""
     return b"%b%b/" % (RESULT_PREFIX, (camera or "").encode())
 
 
 def is_camera_name(name: str) -> bool:
+    """Return whether the name is printable, not empty and not too long."""
     return name.isprintable() and 0 < len(name.encode()) <= MAX_CAMERA_NAME_BYTES

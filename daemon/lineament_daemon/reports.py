@@ -1,4 +1,4 @@
-"""A published result, read back into typed records."""
+"""Converts a published result back into typed records."""
 
 from __future__ import annotations
 
@@ -25,33 +25,38 @@ class Report(Result):
 
     @classmethod
     def from_map(cls, message: Map) -> Report:
-        """Keys that this release does not know are passed over."""
-        report: Report = _typed(cls, message)
+        """Build a report from a result message. Keys that this release does not know are ignored."""
+        report: Report = _convert(cls, message)
         return report
 
     def as_map(self) -> Map:
-        found = Result(**{name: getattr(self, name) for name in _fields(Result)}).as_map()
-        return found | {name: getattr(self, name) for name in self.__slots__ if name != "error" or self.error}
+        """Return the report as a result message."""
+        result_map = Result(**{name: getattr(self, name) for name in _field_types(Result)}).as_map()
+        return result_map | {name: getattr(self, name) for name in self.__slots__ if name != "error" or self.error}
 
 
-_fields = cache(get_type_hints)
+_field_types = cache(get_type_hints)
 
 
 @cache
-def _left_out(kind: type) -> dict[str, None]:
-    """The fields that may be None. A message then has no such key."""
-    return {name: None for name, hint in _fields(kind).items() if NoneType in get_args(hint)}
+def _optional_field_defaults(kind: type) -> dict[str, None]:
+    """Return None for each optional field of a record type, because a message omits the keys whose value is None."""
+    return {name: None for name, hint in _field_types(kind).items() if NoneType in get_args(hint)}
 
 
-def _typed(kind: Any, value: Any) -> Any:
+def _convert(kind: Any, value: Any) -> Any:
+    """Convert a message's value to the annotated type `kind`: lists become tuples, and maps become dataclasses."""
     if not isinstance(value, list | dict):
         return value
     if get_origin(kind) in (UnionType, Union):
-        kind = get_args(kind)[0]  # the other is None
+        kind = get_args(kind)[0]  # The union's other member is None.
     if isinstance(value, list):
-        return tuple(_typed(get_args(kind)[0], item) for item in value)
+        return tuple(_convert(get_args(kind)[0], item) for item in value)
     if not (isinstance(kind, type) and is_dataclass(kind)):
         return value
-    kinds = _fields(kind)
-    named = (("passed" if key == "pass" else key, item) for key, item in value.items())
-    return kind(**_left_out(kind) | {name: _typed(kinds[name], item) for name, item in named if name in kinds})
+    field_types = _field_types(kind)
+    items = (("passed" if key == "pass" else key, item) for key, item in value.items())
+    return kind(
+        **_optional_field_defaults(kind)
+        | {name: _convert(field_types[name], item) for name, item in items if name in field_types}
+    )

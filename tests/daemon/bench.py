@@ -1,4 +1,4 @@
-"""A real daemon with a camera and a consumer attached, and small helpers for the tests around it."""
+"""A test bench around a real daemon, and small helpers for the tests that use it."""
 
 import json
 import math
@@ -33,7 +33,7 @@ class Bench(DaemonRig):
 
     @contextmanager
     def streaming(self, name, image, stamp=lambda: None):
-        """A frame every 10 ms. Gives the monotonic time at which each seq was sent."""
+        """Send a frame every 10 ms while the context is open. Yield the monotonic time at which each seq was sent."""
         stop, sent = threading.Event(), {}
 
         def stream():
@@ -52,11 +52,13 @@ class Bench(DaemonRig):
 
 
 def names(result):
+    """Return the sorted model names in a successful result."""
     assert result["status"] == "ok", result
     return sorted(detection["model"] for detection in result["detections"])
 
 
 def assert_truth(result, scene, limit_px=0.5):
+    """Assert that the result has exactly the scene's parts, each within `limit_px` of its true position."""
     truth = {placed.part.name: placed.pose for placed in scene.truth}
     assert names(result) == sorted(truth)
     for found in result["detections"]:

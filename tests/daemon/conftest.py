@@ -22,7 +22,7 @@ slow.latency_ms = 300
 
 @pytest.fixture(scope="session")
 def bench(shared_library, parts, tmp_path_factory):
-    """One daemon for many tests. Each uses camera names of its own, and puts back what it changes."""
+    """Yield one daemon for many tests. Each test uses its own camera names, and restores what it changes."""
     folder, port = tmp_path_factory.mktemp("daemon"), free_port()
     library, config = shutil.copy(shared_library, folder / "parts.db"), folder / "config.toml"
     config.write_text(CONFIG.format(folder=folder, port=port, model=parts[0].name))

@@ -16,35 +16,35 @@ def test_every_frame_is_accounted_for_in_order(seed):
     cameras = Cameras(Config(Path(), cameras={"a": CameraConfig(queue=3)}), workers)
     sent, taken, running = Counter(), [], []
 
-    def turn(finished=None):
-        if job := cameras.take(finished):
-            running.append(job)
-            taken.append(job)
-        assert len({job.camera.name for job in running}) == len(running) <= workers
+    def schedule(finished=None):
+        if task := cameras.take(finished):
+            running.append(task)
+            taken.append(task)
+        assert len({task.camera.name for task in running}) == len(running) <= workers
 
     for _ in range(500):
         name = rng.choice("aabbbc")
         sent[name] += 1
         cameras.put(name, Frame(0, name, sent[name], fault="broken" if rng.random() < 0.1 else None))
-        turn(running.pop(rng.randrange(len(running))) if running and rng.random() < 0.5 else None)
+        schedule(running.pop(rng.randrange(len(running))) if running and rng.random() < 0.5 else None)
     while running:
-        turn(running.pop())
+        schedule(running.pop())
 
     for name, count in sent.items():
-        jobs = [job for job in taken if job.camera.name == name]
-        seqs = [job.frame.seq for job in jobs]
+        tasks = [task for task in taken if task.camera.name == name]
+        seqs = [task.frame.seq for task in tasks]
         assert seqs == sorted(set(seqs))
-        assert seqs[-1] == count == len(jobs) + sum(job.dropped for job in jobs)
-    assert sum(job.camera.name == "a" for job in taken) == sent["a"]
+        assert seqs[-1] == count == len(tasks) + sum(task.dropped for task in tasks)
+    assert sum(task.camera.name == "a" for task in taken) == sent["a"]
 
 
 def test_a_busy_camera_cannot_starve_another():
-    cameras, order, job = Cameras(Config(Path()), workers=1), [], None
+    cameras, order, task = Cameras(Config(Path()), workers=1), [], None
     for name in ("fast", "other", "third"):
         cameras.put(name, Frame(0))
     for _ in range(4):
-        job = cameras.take(job)
-        order.append(job.camera.name)
+        task = cameras.take(task)
+        order.append(task.camera.name)
         cameras.put("fast", Frame(0))
     assert order == ["fast", "other", "third", "fast"]
 

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from lineament import Library
 from lineament.errors import LineamentError
 from lineament_daemon.client import Camera, trigger
-from lineament_daemon.control.operations import MAX_UNDER_WAY
+from lineament_daemon.control.operations import MAX_PENDING_REQUESTS
 from lineament_tools import simulation
 from tests.daemon.bench import BLANK, PATIENCE_S, assert_truth, eventually, names
 
@@ -30,7 +30,7 @@ def dealer(bench):
 
 
 @pytest.fixture(scope="module")
-def stranger():
+def untaught_part():
     return simulation.part(40, size=120)
 
 
@@ -102,31 +102,33 @@ def test_a_trigger_fails_with_its_frame(bench):
 
 
 def test_waiting_triggers_are_bounded_and_hold_up_no_status(bench, dealer):
-    for index in range(MAX_UNDER_WAY + 1):
+    for index in range(MAX_PENDING_REQUESTS + 1):
         dealer.send(msgpack.packb({"op": "trigger", "camera": "awaited", "timeout_ms": 60_000, "id": index}))
     assert "under way" in msgpack.unpackb(dealer.recv())["error"]
     assert bench.request("status")["ok"]
     with bench.streaming("awaited", BLANK):
-        replies = [msgpack.unpackb(dealer.recv()) for _ in range(MAX_UNDER_WAY)]
-    assert {reply["id"] for reply in replies if reply["result"]["camera"] == "awaited"} == set(range(MAX_UNDER_WAY))
+        replies = [msgpack.unpackb(dealer.recv()) for _ in range(MAX_PENDING_REQUESTS)]
+    assert {reply["id"] for reply in replies if reply["result"]["camera"] == "awaited"} == set(
+        range(MAX_PENDING_REQUESTS)
+    )
 
 
-def test_teach_from_the_current_frame(bench, stranger):
-    taught, later = simulation.teach_picture(stranger), simulation.separate([stranger], (320, 240), seed=2)
+def test_teach_from_the_current_frame(bench, untaught_part):
+    taught, later = simulation.teach_picture(untaught_part), simulation.separate([untaught_part], (320, 240), seed=2)
     assert names(bench.ask("teacher", later.image)) == []
     bench.ask("teacher", taught)
-    assert bench.request("teach", camera="teacher", name=stranger.name, timeout_s=PATIENCE_S)["warning"] is None
+    assert bench.request("teach", camera="teacher", name=untaught_part.name, timeout_s=PATIENCE_S)["warning"] is None
     assert_truth(bench.ask("teacher", later.image), later)
     with pytest.raises(LineamentError, match="already exists"):
-        bench.request("teach", camera="teacher", name=stranger.name)
-    bench.request("select", camera="teacher", models=[stranger.name])
-    bench.request("remove", models=[stranger.name])
+        bench.request("teach", camera="teacher", name=untaught_part.name)
+    bench.request("select", camera="teacher", models=[untaught_part.name])
+    bench.request("remove", models=[untaught_part.name])
     assert "none of this camera's models" in bench.ask("teacher", later.image)["error"]
-    assert f"camera teacher looks for {stranger.name}" in bench.problems()
+    assert f"camera teacher looks for {untaught_part.name}" in bench.problems()
 
 
-def test_a_change_to_the_library_is_taken_in_with_no_frame_lost(bench, stranger):
-    scene = simulation.separate([stranger], (320, 240), seed=3)
+def test_a_change_to_the_library_is_taken_in_with_no_frame_lost(bench, untaught_part):
+    scene = simulation.separate([untaught_part], (320, 240), seed=3)
 
     def seen():
         seq = bench.send("shift", scene.image)
@@ -135,18 +137,18 @@ def test_a_change_to_the_library_is_taken_in_with_no_frame_lost(bench, stranger)
         return names(result)
 
     with Library(bench.library) as library, ThreadPoolExecutor() as elsewhere:
-        elsewhere.submit(library.teach, stranger.name, simulation.teach_picture(stranger))
-        assert eventually(seen) == [stranger.name]
-        elsewhere.submit(library.remove, stranger.name)
+        elsewhere.submit(library.teach, untaught_part.name, simulation.teach_picture(untaught_part))
+        assert eventually(seen) == [untaught_part.name]
+        elsewhere.submit(library.remove, untaught_part.name)
         eventually(lambda: not seen())
 
 
 def test_a_damaged_library_leaves_the_models_in_memory(bench, scene):
-    sound = bench.library.read_bytes()
-    bench.library.write_bytes(sound[:50] + bytes(5000))
+    intact = bench.library.read_bytes()
+    bench.library.write_bytes(intact[:50] + bytes(5000))
     eventually(lambda: "models in memory" in bench.problems())
     assert_truth(bench.ask("damaged", scene.image), scene)
-    bench.library.write_bytes(sound)
+    bench.library.write_bytes(intact)
     eventually(lambda: "models in memory" not in bench.problems())
 
 

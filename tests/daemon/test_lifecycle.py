@@ -1,4 +1,4 @@
-"""Starts, stops and misfortunes of the real process."""
+"""Starts, stops and failures of the real process."""
 
 import os
 import resource
@@ -31,9 +31,9 @@ def service(shared_library, tmp_path_factory):
     library, config = shutil.copy(shared_library, folder / "parts.db"), folder / "config.toml"
     config.write_text("limits = { stall_s = 0.3, workers = 2 }\ndefaults.silent_after_s = 0")
     (folder / "step_s").touch()
-    env = os.environ | {"MEDDLE": str(folder), "NOTIFY_SOCKET": str(folder / "notify"), "WATCHDOG_USEC": "200000"}
+    env = os.environ | {"FAULT_FOLDER": str(folder), "NOTIFY_SOCKET": str(folder / "notify"), "WATCHDOG_USEC": "200000"}
     daemon = LaunchedDaemon(library, folder, "--config", config, env=env)
-    daemon.command[1:3] = [str(Path(__file__).with_name("meddled.py"))]
+    daemon.command[1:3] = [str(Path(__file__).with_name("fault_injection.py"))]
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(env["NOTIFY_SOCKET"])
         with daemon, closing(Bench(daemon)) as bench:
@@ -43,7 +43,7 @@ def service(shared_library, tmp_path_factory):
 
 
 def notices(service, wait_s=0.0):
-    """What systemd has been told since this was last called."""
+    """Return the notifications that systemd has received since the last call."""
     time.sleep(wait_s)
     heard = []
     with suppress(BlockingIOError):
@@ -60,16 +60,16 @@ def test_systemd_hears_of_the_start_and_of_reloads(service):
     assert [notice for notice in notices(service) if notice.startswith("RE")] == ["RELOADING=1", "READY=1"]
 
 
-@pytest.mark.parametrize(("mishap", "problem"), [("hang", "camera stuck has hung"), ("crash", "trial search failed")])
-def test_the_watchdog_is_fed_only_while_frames_can_be_searched(service, mishap, problem):
-    (service.folder / mishap).touch()
+@pytest.mark.parametrize(("fault", "problem"), [("hang", "camera stuck has hung"), ("crash", "trial search failed")])
+def test_the_watchdog_is_fed_only_while_frames_can_be_searched(service, fault, problem):
+    (service.folder / fault).touch()
     seq = service.send("stuck", BLANK[:7, :7])
     eventually(lambda: problem in service.problems())
     notices(service)
     assert "WATCHDOG=1" not in notices(service, wait_s=0.3)
     other = service.ask("other", BLANK)
-    assert other.get("error") == {"hang": None, "crash": "internal error: MemoryError()"}[mishap]
-    (service.folder / mishap).unlink()
+    assert other.get("error") == {"hang": None, "crash": "internal error: MemoryError()"}[fault]
+    (service.folder / fault).unlink()
     eventually(lambda: "WATCHDOG=1" in notices(service))
     assert service.ask("stuck", BLANK)["seq"] > seq
 

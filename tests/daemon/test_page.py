@@ -21,25 +21,25 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 TOKEN = "a long enough tökén, with spaces"
 CAMERA, MARKUP = "<b>cam</b>", '<img src=x onerror="document.title=1">'
-SIZE, STRANGER_AT, LARGE_AT = (640, 480), (460, 140), (300, 350)
+SIZE, UNTAUGHT_AT, LARGE_AT = (640, 480), (460, 140), (300, 350)
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="the page's tests need `chromium` on the PATH")
 
 
 @pytest.fixture(scope="module")
-def stranger():
+def untaught_part():
     return simulation.part(77, size=120)
 
 
 @pytest.fixture(scope="module")
-def station(shared_library, parts, stranger, tmp_path_factory):
-    """Its camera shows a taught part, a stranger, and a taught part that is too large."""
+def station(shared_library, parts, untaught_part, tmp_path_factory):
+    """Yield a daemon whose camera shows a taught part, an untaught part, and a taught part that is too large."""
     folder, port = tmp_path_factory.mktemp("page"), free_port()
     library, config = shutil.copy(shared_library, folder / "parts.db"), folder / "config.toml"
     config.write_text(
         f'http = {{ listen = "127.0.0.1:{port}", token = "{TOKEN}" }}\ndefaults.frozen_after = 0', "utf-8"
     )
-    placed = [Placed(parts[0], Pose(140, 140, 30)), Placed(stranger, Pose(*STRANGER_AT))]
+    placed = [Placed(parts[0], Pose(140, 140, 30)), Placed(untaught_part, Pose(*UNTAUGHT_AT))]
     image = simulation.photograph([*placed, Placed(parts[1], Pose(*LARGE_AT, 50, 1.2))], SIZE)
     with LaunchedDaemon(library, folder, "--config", config) as daemon, closing(Bench(daemon)) as bench:
         bench.port, bench.library, stop = port, Library(library), threading.Event()
@@ -70,7 +70,7 @@ def log_in(page, token):
 
 @pytest.fixture
 def page(browser, station):
-    """Logged in and live. It must raise no error, and ask no other server for anything."""
+    """Yield a page that is logged in and live. It must raise no error, and ask no other server for anything."""
     page, faults, address = browser.new_page(), [], f"http://127.0.0.1:{station.port}/"
     page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
@@ -100,7 +100,7 @@ def drag(page, start, end):
 
 
 def test_a_part_is_taught_by_drawing_a_box_then_found_removed_and_restored(page, station):
-    (x, y), row = STRANGER_AT, page.locator("#detections tr", has_text=MARKUP)
+    (x, y), row = UNTAUGHT_AT, page.locator("#detections tr", has_text=MARKUP)
     page.get_by_role("tab", name="Teach").click()
     page.get_by_role("button", name="Teach from the camera").click()
     expect(page.locator("#learnt")).to_contain_text("Draw a box")
@@ -178,10 +178,10 @@ def drop(page, name, data):
     page.dispatch_event("body", "drop", {"dataTransfer": page.evaluate_handle(script, [name, list(data)])})
 
 
-def test_dropped_files_are_taught(page, station, stranger):
+def test_dropped_files_are_taught(page, station, untaught_part):
     drop(page, "notes.txt", b"no picture")
     expect(page.locator("#toasts")).to_contain_text("Not a PNG")
-    drop(page, "dropped.png", encode_picture(simulation.teach_picture(stranger)))
+    drop(page, "dropped.png", encode_picture(simulation.teach_picture(untaught_part)))
     page.get_by_role("button", name="Save").click()
     expect(page.locator("#detections")).to_contain_text("dropped")
     drop(page, "plate.svg", PLATE_SVG)

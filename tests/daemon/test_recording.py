@@ -1,4 +1,4 @@
-"""The recording's file, the ring, its causes and its quota, without a daemon."""
+"""The recording's file, the ring buffer, the causes and the quota, tested without a daemon."""
 
 import random
 import threading
@@ -14,14 +14,14 @@ from lineament.records import Inspection, Verdict
 from lineament_daemon.config.recorder import RecorderConfig
 from lineament_daemon.pipeline.answers import Answer, result_message
 from lineament_daemon.recording import file
-from lineament_daemon.recording.causes import Causes
+from lineament_daemon.recording.causes import CauseDetector
 from lineament_daemon.recording.file import Entry, Recording, RecordingWriter
-from lineament_daemon.recording.folder import Folder
+from lineament_daemon.recording.folder import RecordingFolder
 from lineament_daemon.recording.recorder import Recorder
 from lineament_daemon.recording.ring_buffer import RingBuffer
 from lineament_daemon.transport.frames import Frame
 
-NOTHING, STRANGER = Result(), Result(unknown=(Unknown((1, 2, 30, 40)),))
+NOTHING, UNKNOWN_OBJECT = Result(), Result(unknown=(Unknown((1, 2, 30, 40)),))
 
 
 def entry(seq, camera="a", width=8, at=None, result=NOTHING):
@@ -31,7 +31,7 @@ def entry(seq, camera="a", width=8, at=None, result=NOTHING):
 
 
 def write(path, entries, **options):
-    """Gives the file's length after each entry."""
+    """Write a recording, and return the file's length after each entry."""
     with RecordingWriter(path, **options) as writer:
         return [writer.write(one) or path.stat().st_size for one in entries]
 
@@ -44,7 +44,7 @@ def seqs(entries):
 def test_frames_and_results_come_back_as_they_were(tmp_path, compress):
     jpeg = Entry(Frame(0.35, "zelle/ü 1", None, None, "jpeg", payload=memoryview(b"not decoded")))
     padded = Entry(Frame(0.4, "b", 2**64 - 1, -5, "mono16", 2, 2, 6, memoryview(bytes(10))))
-    written = [entry(1, result=STRANGER), entry(2, result=None), entry(3), jpeg, padded]
+    written = [entry(1, result=UNKNOWN_OBJECT), entry(2, result=None), entry(3), jpeg, padded]
     write(tmp_path / "r.mcap", written, compress=compress, note="why")
     recording = Recording(tmp_path / "r.mcap")
     read = list(recording)
@@ -137,33 +137,33 @@ def test_the_ring_keeps_each_cameras_last_seconds_within_its_memory():
 
 
 def inspected(*tracks, passed=False):
-    look = Inspection(passed, 3.0, 0.0)
-    return Result(tuple(Detection("m", 0, 0, 0, 1, False, 1, 1, 1, track=one, inspection=look) for one in tracks))
+    inspection = Inspection(passed, 3.0, 0.0)
+    return Result(tuple(Detection("m", 0, 0, 0, 1, False, 1, 1, 1, track=one, inspection=inspection) for one in tracks))
 
 
-def test_a_thing_is_news_once_while_it_stays_in_view():
-    causes = Causes(frozenset({"failed", "unknown", "error"}))
-    story = [
+def test_an_event_is_a_cause_once_while_it_lasts():
+    causes = CauseDetector(frozenset({"failed", "unknown", "error"}))
+    steps = [
         (0.0, inspected(1, passed=True), None),
         (0.1, inspected(2), "failed"),
         (0.2, NOTHING, None),
         (0.9, inspected(2), None),
         (1.8, inspected(2, 3), "failed"),
-        (1.9, STRANGER, "unknown"),
-        (2.0, STRANGER, None),
-        (2.1, Result(unknown=STRANGER.unknown * 2), "unknown"),
-        (5.0, STRANGER, "unknown"),
+        (1.9, UNKNOWN_OBJECT, "unknown"),
+        (2.0, UNKNOWN_OBJECT, None),
+        (2.1, Result(unknown=UNKNOWN_OBJECT.unknown * 2), "unknown"),
+        (5.0, UNKNOWN_OBJECT, "unknown"),
         (5.1, Result(verdict=Verdict(False)), "failed"),
         (5.2, None, "error"),
     ]
-    assert [causes.news("a", result, at) for at, result, _ in story] == [cause for *_, cause in story]
-    assert causes.news("b", None, 5.3) == "error"
-    assert Causes(frozenset({"failed"})).news("a", STRANGER, 0) is None
+    assert [causes.new_cause("a", result, at) for at, result, _ in steps] == [cause for *_, cause in steps]
+    assert causes.new_cause("b", None, 5.3) == "error"
+    assert CauseDetector(frozenset({"failed"})).new_cause("a", UNKNOWN_OBJECT, 0) is None
 
 
-def test_the_quota_takes_the_oldest_and_spares_requests_and_strangers(tmp_path):
+def test_the_quota_deletes_the_oldest_and_spares_requests_and_foreign_files(tmp_path):
     (tmp_path / "keep me.mcap").write_bytes(bytes(1 << 20))
-    folder, frames = Folder(tmp_path, 1 << 20), [entry(seq, width=256) for seq in range(30)]
+    folder, frames = RecordingFolder(tmp_path, 1 << 20), [entry(seq, width=256) for seq in range(30)]
     asked = folder.save(frames[:4], "request", None)["file"]
     saved = [folder.save(frames[:4], "unknown", "../../a/\N{SNOWMAN}")["file"] for _ in range(6)]
     ours = sorted(tmp_path.glob("2*"))
@@ -210,8 +210,8 @@ def test_a_failed_save_is_a_fault_until_one_succeeds(tmp_path):
 
 
 def test_a_hung_disk_holds_up_no_frame_and_takes_bounded_memory(tmp_path, monkeypatch):
-    back, save = threading.Event(), Folder.save
-    monkeypatch.setattr(Folder, "save", lambda *arguments: back.wait() and save(*arguments))
+    disk_recovered, save = threading.Event(), RecordingFolder.save
+    monkeypatch.setattr(RecordingFolder, "save", lambda *arguments: disk_recovered.wait() and save(*arguments))
     recorder = Recorder(RecorderConfig(tmp_path, memory_mb=1, save_on=frozenset({"failed"})))
     try:
         for seq in range(200):
@@ -219,7 +219,7 @@ def test_a_hung_disk_holds_up_no_frame_and_takes_bounded_memory(tmp_path, monkey
         with pytest.raises(LineamentError, match="disk is still busy"):
             recorder.save(None, None, "", [])
     finally:
-        back.set()
+        disk_recovered.set()
     recorder.drained().result()
     assert 1 << 20 < sum(path.stat().st_size for path in tmp_path.iterdir()) < 2.1 * (1 << 20)
     assert recorder.save(None, None, "", []).result()["frames"] > 10

@@ -38,20 +38,20 @@ def test_an_empty_frame_of_any_size_is_ok(bench, shape):
     assert names(bench.ask("sizes", np.full(shape, 128, np.uint8))) == []
 
 
-def test_broken_frames_get_errors_and_displace_no_sound_one(bench, scene):
+def test_broken_frames_get_errors_and_displace_no_valid_one(bench, scene):
     jpeg = encode_picture(scene.image, ".jpg")
     assert "truncated" in bench.ask("broken", jpeg[:2000])["error"]
     bench.send("broken", scene.image)
     bench.camera.publish_parts([b"broken", b"\xc1", b""])
-    sound, garbled, short = bench.results_up_to("broken", bench.send("broken", b"123", encoding="mono8"))
-    assert_truth(sound, scene)
+    valid, garbled, short = bench.results_up_to("broken", bench.send("broken", b"123", encoding="mono8"))
+    assert_truth(valid, scene)
     assert (garbled["status"], garbled["seq"], garbled["detections"], garbled["complete"]) == ("error", None, [], False)
     assert "width" in short["error"]
     bench.camera.publish_parts([b"\xff", b"", b""])
     assert "name" in bench.result(None)["error"]
 
 
-def test_after_an_oversized_frame_the_camera_is_called_again(bench, scene):
+def test_after_an_oversized_frame_the_daemon_reconnects(bench, scene):
     bench.send("huge", np.zeros((2500, 2500), np.uint8))
     eventually(lambda: any(event["event"] == "frames disconnected" for event in bench.log()))
     bench.wait_until_connected()

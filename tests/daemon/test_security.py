@@ -35,13 +35,13 @@ keys = {keys}
 @pytest.fixture(scope="module")
 def secured(shared_library, tmp_path_factory):
     folder = tmp_path_factory.mktemp("secured")
-    for name in ("daemon", "robot", "guest", "stranger", "camera"):
+    for name in ("daemon", "robot", "revocable", "unlisted", "camera"):
         make_keys(folder / name)
     ends = {end: f"tcp://127.0.0.1:{free_port()}" for end in ("frames", "results", "control")}
     secured = SimpleNamespace(**ends, folder=folder, port=free_port())
     secured.keys = lambda name: ClientKeys.read(folder / f"{name}.key_secret", folder / "daemon.key")
 
-    def configure(clients=("robot", "guest"), camera=False, library=shared_library):
+    def configure(clients=("robot", "revocable"), camera=False, library=shared_library):
         cameras, keys = ([secured.frames], f'{{ "{secured.frames}" = "camera.key" }}') if camera else ([], "{}")
         clients = [f"{name}.key" for name in clients]
         text = CONFIG.format(**ends, port=secured.port, token=TOKEN, clients=clients, cameras=cameras, keys=keys)
@@ -73,7 +73,7 @@ def test_control_admits_only_listed_keys(secured, run):
     assert (shown.code, ": healthy" in shown.out) == (0, True)
     assert "no daemon answered" in run("status", "--control", secured.control, "--timeout", 0.2).refusal
     with pytest.raises(NoAnswer):
-        request("status", secured.control, timeout_s=0.3, keys=secured.keys("stranger"))
+        request("status", secured.control, timeout_s=0.3, keys=secured.keys("unlisted"))
 
 
 def test_a_reload_adds_an_encrypted_camera_whose_results_reach_only_listed_keys(secured, scene):
@@ -81,57 +81,60 @@ def test_a_reload_adds_an_encrypted_camera_whose_results_reach_only_listed_keys(
     secured.request("reload")
     frame = [b"cam", msgpack.packb({"seq": 1, "encoding": "mono8", "width": 640, "height": 480}), scene.image]
     with (
-        subscribe(secured.results, keys=secured.keys("stranger")) as stranger,
+        subscribe(secured.results, keys=secured.keys("unlisted")) as unlisted,
         subscribe(secured.results) as plain,
         subscribe(secured.results, keys=secured.keys("robot")) as robot,
         open_socket(zmq.Context.instance(), zmq.PUB) as camera,
     ):
         bind(camera, secured.frames, read_pair(secured.folder / "camera.key_secret"))
         assert_truth(eventually(lambda: camera.send_multipart(frame) or robot.poll(0.05)), scene)
-        assert stranger.poll(0.1) is plain.poll(0) is None
+        assert unlisted.poll(0.1) is plain.poll(0) is None
     secured.configure()
     secured.request("reload")
     assert secured.request("status")["frames"] == {}
 
 
 def test_a_reload_shuts_out_a_key_that_is_connected(secured):
-    with open_socket(zmq.Context.instance(), zmq.REQ) as guest:
-        guest.rcvtimeo = PATIENCE_S * 1000
-        connect(guest, secured.control, secured.keys("guest"))
-        for clients in (["robot", "guest"], ["robot"]):
+    with open_socket(zmq.Context.instance(), zmq.REQ) as revocable:
+        revocable.rcvtimeo = PATIENCE_S * 1000
+        connect(revocable, secured.control, secured.keys("revocable"))
+        for clients in (["robot", "revocable"], ["robot"]):
             secured.configure(clients)
             secured.request("reload")
-            guest.send(msgpack.packb({"op": "models"}))
-            assert msgpack.unpackb(guest.recv())["ok"] == ("guest" in clients)
+            revocable.send(msgpack.packb({"op": "models"}))
+            assert msgpack.unpackb(revocable.recv())["ok"] == ("revocable" in clients)
 
 
 def test_a_reload_ends_the_subscription_of_a_revoked_key_alone(secured):
     secured.configure()
     secured.request("reload")
-    with open_socket(zmq.Context.instance(), zmq.SUB) as guest, open_socket(zmq.Context.instance(), zmq.SUB) as robot:
+    with (
+        open_socket(zmq.Context.instance(), zmq.SUB) as revocable,
+        open_socket(zmq.Context.instance(), zmq.SUB) as robot,
+    ):
 
         def beats_after(socket, time_ns):
             while msgpack.unpackb(socket.recv_multipart()[1])["time_ns"] < time_ns:
                 pass
 
-        for socket, name in ((guest, "guest"), (robot, "robot")):
+        for socket, name in ((revocable, "revocable"), (robot, "robot")):
             socket.rcvtimeo = PATIENCE_S * 1000
             socket.subscribe(HEARTBEAT_TOPIC)
             connect(socket, secured.results, secured.keys(name))
-        beats_after(guest, 0)
+        beats_after(revocable, 0)
         secured.configure(["robot"])
         secured.request("reload")
         revoked_ns = time.time_ns()
         beats_after(robot, revoked_ns)
-        guest.rcvtimeo = 200
+        revocable.rcvtimeo = 200
         with pytest.raises(zmq.Again):
-            beats_after(guest, revoked_ns)
+            beats_after(revocable, revoked_ns)
 
 
 def test_a_reload_does_not_pretend_to_take_a_new_secret_key(secured):
     secret = secured.folder / "daemon.key_secret"
     original = secret.read_bytes()
-    secret.write_bytes((secured.folder / "stranger.key_secret").read_bytes())
+    secret.write_bytes((secured.folder / "unlisted.key_secret").read_bytes())
     with pytest.raises(LineamentError, match="needs a restart"):
         secured.request("reload")
     secret.write_bytes(original)

@@ -1,4 +1,4 @@
-"""The operations behind the page, by the control socket as any client has them, and the web server's guards."""
+"""The operations behind the page, tested through the control socket, and the web server's access checks."""
 
 import asyncio
 import json
@@ -105,16 +105,16 @@ def test_bad_requests_name_their_cause(ask, op, fields, cause):
 
 
 def test_stills_are_bounded_and_the_last_used_stay():
-    held = stills.Stills()
-    first, second = (held.keep(stills.Still(BLANK)).id for _ in range(2))
+    cache = stills.StillCache()
+    first, second = (cache.keep(stills.Still(BLANK)).id for _ in range(2))
     for _ in range(stills.MAX_KEPT):
-        held.named(first)
-        held.keep(stills.Still(BLANK))
+        cache.get(first)
+        cache.keep(stills.Still(BLANK))
     with pytest.raises(LineamentError):
-        held.named(second)
-    held.keep(stills.Still(np.broadcast_to(np.uint8(0), (stills.MAX_KEPT_BYTES, 1))))
+        cache.get(second)
+    cache.keep(stills.Still(np.broadcast_to(np.uint8(0), (stills.MAX_KEPT_BYTES, 1))))
     with pytest.raises(LineamentError):
-        held.named(first)
+        cache.get(first)
 
 
 @settings(derandomize=True, max_examples=50, suppress_health_check=[HealthCheck.too_slow], deadline=None)

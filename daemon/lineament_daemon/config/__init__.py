@@ -1,1 +1,1 @@
-"""The daemon's settings, and how they are read from a file and from flags."""
+"""The daemon's settings, and how they are read from a file and from command-line options."""

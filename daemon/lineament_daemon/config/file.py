@@ -1,4 +1,4 @@
-"""Makes the daemon's settings from a TOML file and the command line's flags."""
+"""Builds the daemon's settings from a TOML file and the command-line options."""
 
 from __future__ import annotations
 
@@ -18,25 +18,29 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
     from pydantic_core import ErrorDetails
 
-MAX_FILE_BYTES = 4 << 20
+MAX_FILE_BYTES = 4 << 20  # A larger configuration file is refused.
+_MAX_REPORTED_ERRORS = 5  # A message names at most this many mistakes.
 
 
 def load_config(file: Path | None, flags: Mapping[str, Any]) -> Config:
-    """`flags` is nested like the file, and wins over it. Paths in the file are taken from its folder."""
+    """Return the validated configuration from an optional file and the command-line options.
+
+    `flags` is nested like the file, and overrides it. Relative paths in the file start at the file's folder.
+    """
     if file is None:
         if "library" not in flags:
             raise LineamentError("no library is named: give --library FILE or --config FILE")
-        return cast(Config, _built(Config, flags))
+        return cast(Config, _build_from_flags(Config, flags))
     try:
-        tables = _merged(_read(file), flags)
+        tables = _merge(_read_toml(file), flags)
         if isinstance(cameras := tables.get("cameras"), dict):
-            tables["cameras"] = {name: _merged(tables.get("defaults", {}), own) for name, own in cameras.items()}
-        return cast(Config, _anchored(_validated(tables), file.absolute().parent))
+            tables["cameras"] = {name: _merge(tables.get("defaults", {}), own) for name, own in cameras.items()}
+        return cast(Config, _resolve_paths(_validate(tables), file.absolute().parent))
     except LineamentError as error:
         raise LineamentError(f"{file}: {error}") from None
 
 
-def _read(file: Path) -> Map:
+def _read_toml(file: Path) -> Map:
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
@@ -49,55 +53,60 @@ def _read(file: Path) -> Map:
         raise LineamentError(f"not TOML in UTF-8: {error}") from None
 
 
-def _merged(under: Any, over: Any) -> Any:
-    if not (isinstance(under, Mapping) and isinstance(over, Mapping)):
-        return over
+def _merge(base: Any, override: Any) -> Any:
+    """Return the nested table `base` with the values of `override` laid over it."""
+    if not (isinstance(base, Mapping) and isinstance(override, Mapping)):
+        return override
     # The expected counts are one value: a camera's replace the defaults', and do not add to them.
-    return {**under, **{key: item if key == "expect" else _merged(under.get(key), item) for key, item in over.items()}}
+    return {**base, **{key: item if key == "expect" else _merge(base.get(key), item) for key, item in override.items()}}
 
 
-def _built(kind: Any, value: Any) -> Any:
-    """Flags are typed already, so a start without a file saves pydantic's time and memory."""
+def _build_from_flags(kind: Any, value: Any) -> Any:
+    """Build the dataclass `kind` from nested options. They are typed already, which saves importing pydantic."""
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
         return value
-    kinds = get_type_hints(kind)
-    return kind(**{key: _built(kinds[key], item) for key, item in value.items()})
+    field_types = get_type_hints(kind)
+    return kind(**{key: _build_from_flags(field_types[key], item) for key, item in value.items()})
 
 
 @cache
 def _validator() -> TypeAdapter[list[Config]]:
+    """Return pydantic's strict validator for a list of one configuration."""
     from pydantic import ConfigDict, TypeAdapter
 
-    # pydantic takes these rules for a container only, and hands them down to the records in it.
+    # pydantic accepts these rules only for a container, and applies them to the dataclasses inside it.
     return TypeAdapter(list[Config], config=ConfigDict(extra="forbid", strict=True, allow_inf_nan=False))
 
 
-def _validated(tables: Map) -> Config:
+def _validate(tables: Map) -> Config:
+    """Build the configuration from TOML tables. Raise LineamentError for unknown keys and wrong types."""
     from pydantic import ValidationError
 
-    # Strict checking of JSON lets a list be a tuple and a text a path, but not `true` a number.
+    # Strict validation of JSON accepts a list for a tuple and a string for a path, but not `true` for a number.
     text = json.dumps([tables], default=lambda value: sorted(value) if isinstance(value, frozenset) else str(value))
     try:
         return _validator().validate_json(text)[0]
     except ValidationError as error:
-        raise LineamentError("; ".join(map(_complaint, error.errors()[:5]))) from None
+        raise LineamentError("; ".join(map(_describe_error, error.errors()[:_MAX_REPORTED_ERRORS]))) from None
 
 
-def _complaint(error: ErrorDetails) -> str:
+def _describe_error(error: ErrorDetails) -> str:
+    """Return one validation error as text that starts with its dotted key."""
     key = ".".join(map(str, error["loc"][1:]))
     if error["type"] == "unexpected_keyword_argument":
         return f"unknown key {key}"
     return f"{key}: {error['msg'].lower()}"
 
 
-def _anchored(value: Any, folder: Path) -> Any:
+def _resolve_paths(value: Any, folder: Path) -> Any:
+    """Return a copy of the value in which every relative path, at any depth, starts at `folder`."""
     if isinstance(value, Path):
         return folder / value
     if isinstance(value, tuple):
-        return tuple(_anchored(item, folder) for item in value)
+        return tuple(_resolve_paths(item, folder) for item in value)
     if isinstance(value, dict):
-        return {key: _anchored(item, folder) for key, item in value.items()}
+        return {key: _resolve_paths(item, folder) for key, item in value.items()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in dataclasses.fields(value)]
-        return dataclasses.replace(value, **{name: _anchored(getattr(value, name), folder) for name in names})
+        return dataclasses.replace(value, **{name: _resolve_paths(getattr(value, name), folder) for name in names})
     return value

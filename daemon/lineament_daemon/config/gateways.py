@@ -1,4 +1,4 @@
-"""The `[gateways]` tables of the configuration. A gateway is on when its table is there."""
+"""The `[gateways]` tables of the configuration. A gateway is switched on when its table is present."""
 
 from __future__ import annotations
 
@@ -13,29 +13,31 @@ from lineament_daemon import protocol
 from lineament_daemon.config.addresses import host_and_port, is_loopback
 
 MAX_MODEL_NUMBER = 65_535  # A model's number must fit one Modbus register.
-MAX_UNITS = 247  # the unit ids of Modbus
-_MAX_PREFIX_BYTES = 255
+MAX_UNITS = 247  # Modbus has this many unit ids, and each camera takes one.
+_MAX_PREFIX_BYTES = 255  # The MQTT topic prefix may be this long.
 
 
-def _require(holds: object, message: str) -> None:
-    if not holds:
+def _require(condition: object, message: str) -> None:
+    """Raise LineamentError with the message unless the condition is true."""
+    if not condition:
         raise LineamentError(message)
 
 
 def _require_extra(extra: str, module: str, package: str) -> None:
+    """Raise LineamentError unless the optional dependency of a gateway is installed."""
     _require(find_spec(module), f"gateways.{extra} needs {package}: install Lineament with its extra, '.[{extra}]'")
 
 
 @dataclass(frozen=True)
 class ListenerConfig:
-    """What the gateways that a controller connects to have in common."""
+    """The settings that the text and Modbus gateways share. Both listen for a controller's connection."""
 
     listen: str
-    allow: tuple[str, ...] = ()  # addresses or networks; with none, this machine alone
-    cameras: tuple[str, ...] = ()  # with none, the daemon's only camera
+    allow: tuple[str, ...] = ()  # These addresses or networks may connect. By default only this machine may.
+    cameras: tuple[str, ...] = ()  # By default the gateway serves the daemon's only camera.
     unit: Literal["mm", "px"] = "mm"
     timeout_ms: float = protocol.TRIGGER_TIMEOUT_MS
-    hold_s: float = 60.0  # how long a trigger's parts may be fetched
+    hold_s: float = 60.0  # A trigger's parts can be fetched for this long.
 
     def __post_init__(self) -> None:
         _require(
@@ -51,23 +53,30 @@ class ListenerConfig:
         _require(self.hold_s > 0, "a gateway's hold_s must be positive")
 
     def networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+        """Return the networks from which controllers may connect."""
         try:
             return [ipaddress.ip_network(entry.strip()) for entry in self.allow or ("127.0.0.0/8", "::1")]
         except ValueError as error:
-            raise LineamentError(f"`allow` takes such as 192.168.0.20 and 192.168.0.0/24: {error}") from None
+            raise LineamentError(
+                f"`allow` takes addresses such as 192.168.0.20 and networks such as 192.168.0.0/24: {error}"
+            ) from None
 
 
 @dataclass(frozen=True)
 class TextConfig(ListenerConfig):
+    """The `[gateways.text]` table."""
+
     listen: str = "127.0.0.1:5560"
     line_end: Literal["lf", "cr", "crlf"] = "lf"
 
 
 @dataclass(frozen=True)
 class ModbusConfig(ListenerConfig):
-    listen: str = "127.0.0.1:5020"  # 502 would need a privilege
+    """The `[gateways.modbus]` table."""
+
+    listen: str = "127.0.0.1:5020"  # The standard port 502 would need a privilege.
     word_order: Literal["high-first", "low-first"] = "high-first"
-    keep_on_reconnect: bool = False  # for a client that opens a connection for each request
+    keep_on_reconnect: bool = False  # Set this for a client that opens a new connection for each request.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,6 +85,8 @@ class ModbusConfig(ListenerConfig):
 
 @dataclass(frozen=True)
 class MqttConfig:
+    """The `[gateways.mqtt]` table."""
+
     broker: str = "127.0.0.1:1883"
     prefix: str = "lineament"
     format: Literal["json", "msgpack"] = "json"
@@ -86,8 +97,8 @@ class MqttConfig:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     tls: bool = False
-    ca: Path | None = None  # with none, the system's authorities
-    certificate: Path | None = None  # this client's own, with its key
+    ca: Path | None = None  # By default the system's certificate authorities are trusted.
+    certificate: Path | None = None  # This file holds the client's own certificate and its key.
 
     def __post_init__(self) -> None:
         host_and_port(self.broker)
@@ -105,7 +116,10 @@ class MqttConfig:
 
 @dataclass(frozen=True)
 class GatewaysConfig:
-    numbers: dict[str, int] = field(default_factory=dict)  # by model: controllers deal in numbers
+    """The `[gateways]` table."""
+
+    # Each model's name maps to the number by which controllers know it.
+    numbers: dict[str, int] = field(default_factory=dict)
     text: TextConfig | None = None
     modbus: ModbusConfig | None = None
     mqtt: MqttConfig | None = None
@@ -121,12 +135,16 @@ class GatewaysConfig:
             _require(other == name, f"gateways.numbers gives {number} to both {other!r} and {name!r}")
 
     def check_units(self, calibrated: dict[str, bool], others_calibrated: bool) -> None:
-        """A robot must never take pixels for millimetres. `calibrated` has the listed cameras."""
+        """Refuse a gateway that reports millimetres although none of its cameras is calibrated.
+
+        A robot must never take pixels for millimetres. `calibrated` covers the cameras that the configuration lists,
+        and `others_calibrated` covers all other cameras.
+        """
         for kind, gateway in (("text", self.text), ("modbus", self.modbus)):
             if gateway and gateway.unit == "mm":
-                own = [calibrated.get(name, others_calibrated) for name in gateway.cameras]
+                served = [calibrated.get(name, others_calibrated) for name in gateway.cameras]
                 _require(
-                    any(own or [others_calibrated, *calibrated.values()]),
+                    any(served or [others_calibrated, *calibrated.values()]),
                     f"gateways.{kind} gives millimetres, and none of its cameras has a calibration: "
                     'set one, or set unit = "px" there',
                 )

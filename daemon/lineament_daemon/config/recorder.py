@@ -13,11 +13,13 @@ Cause = Literal["failed", "unknown", "ambiguous", "error"]
 
 @dataclass(frozen=True)
 class RecorderConfig:
+    """The settings of the recorder, which keeps recent frames in memory and saves them to a folder."""
+
     folder: Path
-    seconds: float = 10.0  # of each camera, counted back from its newest frame
-    memory_mb: int = 256  # for all cameras together
-    quota_mb: int = 2048
-    save_on: frozenset[Cause] = frozenset()
+    seconds: float = 10.0  # Each camera's frames are kept this long, counted back from its newest frame.
+    memory_mb: int = 256  # All cameras share this memory.
+    quota_mb: int = 2048  # The saved recordings may take this much disk space.
+    save_on: frozenset[Cause] = frozenset()  # A result with one of these causes saves a recording.
 
     def __post_init__(self) -> None:
         if self.seconds < 0 or min(self.memory_mb, self.quota_mb) < 1:

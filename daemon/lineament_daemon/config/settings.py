@@ -18,37 +18,41 @@ from lineament_daemon.config.recorder import RecorderConfig
 if TYPE_CHECKING:
     from lineament import Optics
 
-MIN_TOKEN_CHARACTERS = 16
+MIN_TOKEN_CHARACTERS = 16  # A shorter HTTP token is too easy to guess.
 
 
-def _within(name: str, value: float, low: float, high: float) -> None:
+def _check_range(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise LineamentError(f"{name} must lie between {low} and {high}, not {value}")
 
 
 @dataclass(frozen=True)
 class CameraConfig:
+    """The `[defaults]` table, or the table of one camera under `[cameras]`."""
+
     search: SearchOptions = field(default_factory=SearchOptions)
     job: Job = field(default_factory=Job)
     calibration: Path | None = None
-    px_per_mm: float | None = None  # the scale of drawings, when no calibration gives it
-    queue: int = 0  # frames that may wait; with 0 only the newest does
-    latency_ms: float = 100.0  # the longest from the start of an exposure to the frame's arrival here
-    silent_after_s: float = 3.0  # 0 for a camera that may rest for any time
-    frozen_after: int = 5  # repeats of the same bytes; 0 for a source that may repeat
+    px_per_mm: float | None = None  # This is the scale of drawings when no calibration gives one.
+    queue: int = 0  # This many frames may wait for their search. With 0, only the newest frame waits.
+    latency_ms: float = 100.0  # At most this time passes from the start of an exposure to the frame's arrival.
+    silent_after_s: float = 3.0  # A camera that sends nothing for this long is silent. 0 turns the check off.
+    frozen_after: int = 5  # A camera that repeats a frame this often is frozen. 0 turns the check off.
 
     def __post_init__(self) -> None:
-        _within("queue", self.queue, 0, 1000)
-        _within("latency_ms", self.latency_ms, 0, 60_000)
-        _within("silent_after_s", self.silent_after_s, 0, 86_400)
-        _within("frozen_after", self.frozen_after, 0, 1_000_000)
+        _check_range("queue", self.queue, 0, 1000)
+        _check_range("latency_ms", self.latency_ms, 0, 60_000)
+        _check_range("silent_after_s", self.silent_after_s, 0, 86_400)
+        _check_range("frozen_after", self.frozen_after, 0, 1_000_000)
 
 
 @dataclass(frozen=True)
 class FramesConfig:
+    """The `[frames]` table, which says where frames come from."""
+
     connect: tuple[str, ...] = (protocol.FRAMES,)
-    keys: dict[str, Path] = field(default_factory=dict)  # the public key of each endpoint that speaks CURVE
-    imagezmq: str | None = None  # bound for imagezmq's REQ/REP senders
+    keys: dict[str, Path] = field(default_factory=dict)  # Each endpoint that uses CURVE has a public key.
+    imagezmq: str | None = None  # This endpoint is bound for imagezmq's REQ/REP senders.
 
     def __post_init__(self) -> None:
         for endpoint in (*self.connect, *filter(None, [self.imagezmq])):
@@ -57,6 +61,8 @@ class FramesConfig:
 
 @dataclass(frozen=True)
 class ResultsConfig:
+    """The `[results]` table, which says where results are published."""
+
     bind: str = protocol.RESULTS
     curve: bool = False
 
@@ -66,6 +72,8 @@ class ResultsConfig:
 
 @dataclass(frozen=True)
 class ControlConfig:
+    """The `[control]` table, which says where control requests are received."""
+
     bind: str = protocol.CONTROL
     curve: bool = False
 
@@ -80,12 +88,16 @@ class ControlConfig:
 
 @dataclass(frozen=True)
 class KeysConfig:
-    secret: Path | None = None  # the daemon's own .key_secret file
-    clients: tuple[Path, ...] = ()  # the .key file of each client that is let in
+    """The `[keys]` table, which names the CURVE key files."""
+
+    secret: Path | None = None  # This is the daemon's own .key_secret file.
+    clients: tuple[Path, ...] = ()  # These are the .key files of the clients that may connect.
 
 
 @dataclass(frozen=True)
 class HttpConfig:
+    """The `[http]` table, for the web page and the metrics."""
+
     listen: str | None = None
     token: str | None = field(default=None, repr=False)
 
@@ -100,20 +112,24 @@ class HttpConfig:
 
 @dataclass(frozen=True)
 class LimitsConfig:
+    """The `[limits]` table, which bounds the daemon's use of resources."""
+
     cameras: int = 32
-    message_mb: int = 128  # of one part of a frame's message
-    workers: int = 0  # frames searched at once; 0 for one a core
-    stall_s: float = 30.0  # a search that takes longer counts as hung
+    message_mb: int = 128  # One part of a frame's message may be this large.
+    workers: int = 0  # This many frames are searched at once. 0 means one for each core.
+    stall_s: float = 30.0  # A search that takes longer counts as hung.
 
     def __post_init__(self) -> None:
-        _within("cameras", self.cameras, 1, 256)
-        _within("message_mb", self.message_mb, 1, 1024)
-        _within("workers", self.workers, 0, 256)
-        _within("stall_s", self.stall_s, 0.001, 3600)
+        _check_range("cameras", self.cameras, 1, 256)
+        _check_range("message_mb", self.message_mb, 1, 1024)
+        _check_range("workers", self.workers, 0, 256)
+        _check_range("stall_s", self.stall_s, 0.001, 3600)
 
 
 @dataclass(frozen=True)
 class Config:
+    """The whole configuration. docs/production.md describes each key."""
+
     library: Path
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     frames: FramesConfig = field(default_factory=FramesConfig)
@@ -133,8 +149,8 @@ class Config:
             raise LineamentError("CURVE needs keys.secret: make it with `lineament keys`")
         if serves_curve and not self.keys.clients:
             raise LineamentError("CURVE needs keys.clients, the public keys of those who are let in")
-        if strays := self.frames.keys.keys() - set(self.frames.connect):
-            raise LineamentError(f"frames.keys names {min(strays)}, which is not in frames.connect")
+        if unconnected := self.frames.keys.keys() - set(self.frames.connect):
+            raise LineamentError(f"frames.keys names {min(unconnected)}, which is not in frames.connect")
         if len(self.cameras) > self.limits.cameras:
             raise LineamentError(f"{len(self.cameras)} cameras are listed, and limits.cameras is {self.limits.cameras}")
         for name in self.cameras:
@@ -144,29 +160,31 @@ class Config:
         self.gateways.check_units(calibrated, bool(self.defaults.calibration))
 
     def camera(self, name: str) -> CameraConfig:
+        """Return the settings of the named camera, or the defaults if it is not listed."""
         return self.cameras.get(name, self.defaults)
 
     def optics(self) -> dict[str | None, Optics]:
-        """Of each listed camera, and under None of all others. The calibration files are read now."""
+        """Read the calibration files, and return each listed camera's optics. The key None has the default optics."""
         from lineament import Optics
 
         read = cache(Optics.of)
         return {
-            name: read(each.calibration, each.px_per_mm)
-            for name, each in [(None, self.defaults), *self.cameras.items()]
+            name: read(settings.calibration, settings.px_per_mm)
+            for name, settings in [(None, self.defaults), *self.cameras.items()]
         }
 
     def check_models(self, known: Collection[str]) -> None:
+        """Raise LineamentError if the configuration names a model that is not in `known`."""
         tables = {"defaults": self.defaults} | {f"cameras.{name}": camera for name, camera in self.cameras.items()}
         for table, camera in tables.items():
             for key, names in (("search.models", camera.search.models), ("job.expect", camera.job.expect)):
-                if lacking := set(names or ()).difference(known):
-                    raise LineamentError(f"{table}.{key} names {min(lacking)!r}, which {self.library} lacks")
-        if lacking := set(self.gateways.numbers).difference(known):
-            raise LineamentError(f"gateways.numbers names {min(lacking)!r}, which {self.library} lacks")
+                if missing := set(names or ()).difference(known):
+                    raise LineamentError(f"{table}.{key} names {min(missing)!r}, which {self.library} lacks")
+        if missing := set(self.gateways.numbers).difference(known):
+            raise LineamentError(f"gateways.numbers names {min(missing)!r}, which {self.library} lacks")
 
     def fixed_at_start(self) -> dict[str, object]:
-        """The settings that a reload cannot change."""
+        """Return the settings that a reload cannot change, by their names in the file."""
         return {
             "results": self.results,
             "control": self.control,

@@ -1,1 +1,1 @@
-"""The control operations, and the socket that they come by."""
+"""The control operations, and the ZeroMQ socket that receives their requests."""

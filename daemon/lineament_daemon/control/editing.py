@@ -19,70 +19,86 @@ from lineament import Framing, Lesson, MatchOptions, Optics, Teaching, Traits
 from lineament.errors import LineamentError
 from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Still
-from lineament_daemon.control.viewing import STILL_PX, STILL_QUALITY, jpeg_of, packed_points
+from lineament_daemon.control.viewing import MIN_IMAGE_PX, STILL_PX, STILL_QUALITY, encode_jpeg, pack_points
 from lineament_daemon.core_adapter import AS_TAUGHT, ComplexArray, DrawingSource, decode_pixels, learn
+from lineament_daemon.monitoring.logs import MAX_LOGGED_MODELS
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.cameras import CameraState
 from lineament_daemon.protocol import Map
 
 log = structlog.get_logger()
 
-Outcome = TypeVar("Outcome")
+Value = TypeVar("Value")
 
-MAX_HEIGHT_MM, MAX_PX_PER_MM = 10_000, 10_000
-MAX_UNDOS, MAX_UNDONE_MODELS = 16, 16  # changes that can be taken back, and the models in one
-THUMBNAIL_PX = 256
+MAX_HEIGHT_MM = 10_000  # A request may not give a part a greater height.
+MAX_PX_PER_MM = 10_000  # A request may not give a drawing a greater scale.
+MAX_UNDOS = 16  # This many of the last changes can be undone.
+MAX_UNDONE_MODELS = 16  # A change to more models than this cannot be undone.
+THUMBNAIL_PX = 256  # By default, a model's picture is reduced until its longer side fits this.
 _DEFAULTS = MatchOptions()
 
 
-class Editing:
+class EditingOperations:
+    """Answers the operations teach, preview, remove, restore and model."""
+
     def __init__(
         self, setup: ActiveSetup, still_of: Callable[[Request], Still], camera_of: Callable[[Request], CameraState]
     ) -> None:
-        self._setup, self._still_of, self._camera_of = setup, still_of, camera_of
+        self._setup = setup
+        self._still_of = still_of
+        self._camera_of = camera_of
         self._lock = asyncio.Lock()
-        self._undos: dict[str, tuple[list[Lesson], bool]] = {}  # what was lost, and whether to another of its name
+        # Each undo key maps to the earlier lessons, and to whether other models replaced them.
+        self._undos: dict[str, tuple[list[Lesson], bool]] = {}
 
     async def teach(self, request: Request) -> Map:
-        name, replacing = request.text("name"), request.flag("replace")
+        """Teach models from a still or from a camera's last frame, and add them to the library."""
+        name = request.text("name")
+        replacing = request.flag("replace")
         if name is None:
             raise LineamentError("teach needs a name")
-        still, lessons = await self._lessons(name, request)
+        still, lessons = await self._read_lessons(name, request)
         if still.camera and request.text("still") is None and self._camera_of(request).state == "silent":
             raise LineamentError(f"camera {still.camera} is silent, so its last picture is not current")
-        frame = still.answer and still.answer.frame
-        taken = {"seq": frame.seq, "age_s": time.monotonic() - frame.arrived} if frame else {}
-        names, file = [lesson.name for lesson in lessons], self._setup.library.file
-        lost, learnt = await self._edit(
-            lambda: (self._as_they_are(names if replacing else []), file.teach_all(lessons, replace=replacing))
+        frame_fields = {}
+        if still.answer:
+            frame = still.answer.frame
+            frame_fields = {"seq": frame.seq, "age_s": time.monotonic() - frame.arrived}
+        names = [lesson.name for lesson in lessons]
+        file = self._setup.library.file
+        earlier, learnt = await self._edit(
+            lambda: (self._stored_lessons(names if replacing else []), file.teach_all(lessons, replace=replacing))
         )
         log.info("taught", camera=still.camera, model=name)
-        warning = "; ".join(each.warning for each in learnt if each.warning) or None
-        facts = {"name": names[0], "names": names, "symmetry": learnt[0].symmetry, "warning": warning}
-        return facts | taken | self._undo_for(lost, replaced=True)
+        warning = "; ".join(model.warning for model in learnt if model.warning) or None
+        reply = {"name": names[0], "names": names, "symmetry": learnt[0].symmetry, "warning": warning}
+        return reply | frame_fields | self._record_undo(earlier, replaced=True)
 
     async def preview(self, request: Request) -> Map:
-        request.flag("replace")
-        still, lessons = await self._lessons(request.text("name") or "part", request)
+        """Return what `teach` would learn from the same request, without changing the library."""
+        request.flag("replace")  # The key is accepted so that a teach request can be previewed unchanged.
+        still, lessons = await self._read_lessons(request.text("name") or "part", request)
         optics = self._setup.library.optics(still.camera) if still.camera else AS_TAUGHT
-        return {"parts": len(lessons), **await asyncio.to_thread(_previewed, lessons[0], optics)}
+        return {"parts": len(lessons), **await asyncio.to_thread(_preview_lesson, lessons[0], optics)}
 
     async def remove(self, request: Request) -> Map:
+        """Remove the named models from the library."""
         names = request.texts("models")
         request.refuse_other_keys()
         if not names:
             raise LineamentError("remove needs models, a list of names")
 
         def remove() -> list[Lesson]:
-            lost = self._as_they_are(names)
+            earlier = self._stored_lessons(names)
             self._setup.library.file.remove(*names)
-            return lost
+            return earlier
 
-        lost = await self._edit(remove)
-        log.info("removed", models=names[:20])
-        return self._undo_for(lost, replaced=False)
+        earlier = await self._edit(remove)
+        log.info("removed", models=names[:MAX_LOGGED_MODELS])
+        return self._record_undo(earlier, replaced=False)
 
     async def restore(self, request: Request) -> Map:
+        """Undo a removal or a replacement, given the `undo` key from its reply."""
         key = request.text("undo")
         request.refuse_other_keys()
         if key not in self._undos:
@@ -95,38 +111,48 @@ class Editing:
         return {"models": names}
 
     async def model(self, request: Request) -> Map:
-        name, most_px = request.text("name"), request.number("most_px", 16, STILL_PX) or THUMBNAIL_PX
+        """Return one model's settings, outline and taught picture."""
+        name = request.text("name")
+        max_px = request.number("most_px", MIN_IMAGE_PX, STILL_PX) or THUMBNAIL_PX
         if name is None:
             raise LineamentError("model needs a name")
-        return await asyncio.to_thread(self._portrayed, name, most_px)
+        return await asyncio.to_thread(self._describe_model, name, max_px)
 
-    async def _edit(self, change: Callable[[], Outcome]) -> Outcome:
-        """Change the library. Every search that starts after the reply sees the change."""
+    async def _edit(self, change: Callable[[], Value]) -> Value:
+        """Run `change` in a thread and reload the library. Every search that starts afterwards sees the change."""
         async with self._lock:
-            outcome = await asyncio.to_thread(change)
+            value = await asyncio.to_thread(change)
             await asyncio.to_thread(self._setup.library.refresh)
-        return outcome
+        return value
 
-    def _as_they_are(self, names: list[str]) -> list[Lesson]:
+    def _stored_lessons(self, names: list[str]) -> list[Lesson]:
+        """Return the stored lessons of the named models for a later undo, or none if there are too many names."""
+        if len(names) > MAX_UNDONE_MODELS:
+            return []
         lessons = []
-        for name in dict.fromkeys(names) if len(names) <= MAX_UNDONE_MODELS else ():
-            with suppress(LineamentError):  # it is new; or it is damaged, and must be able to go all the same
+        for name in dict.fromkeys(names):
+            with suppress(LineamentError):  # The model is new, or it is damaged and must still be removable.
                 lessons.append(self._setup.library.file.lesson(name))
         return lessons
 
-    def _undo_for(self, lost: list[Lesson], replaced: bool) -> Map:
-        if not lost:
+    def _record_undo(self, earlier: list[Lesson], replaced: bool) -> Map:
+        """Remember the earlier lessons, and return the reply's `undo` field. Without lessons there is no such field."""
+        if not earlier:
             return {}
         key = secrets.token_hex(8)
-        self._undos = dict([*self._undos.items(), (key, (lost, replaced))][-MAX_UNDOS:])
+        self._undos = dict([*self._undos.items(), (key, (earlier, replaced))][-MAX_UNDOS:])
         return {"undo": key}
 
-    async def _lessons(self, name: str, request: Request) -> tuple[Still, list[Lesson]]:
-        camera, px_per_mm = request.text("camera"), request.number("px_per_mm", 0, MAX_PX_PER_MM)
-        teaching, mask = _teaching(request), request.blob("mask")
-        request.text("still")
+    async def _read_lessons(self, name: str, request: Request) -> tuple[Still, list[Lesson]]:
+        """Return the still that a teach or preview request refers to, and a lesson for each part in it."""
+        camera = request.text("camera")
+        px_per_mm = request.number("px_per_mm", 0, MAX_PX_PER_MM)
+        teaching = _read_teaching(request)
+        mask = request.blob("mask")
+        request.text("still")  # This marks the key as known. `_still_of` reads it.
         request.refuse_other_keys()
-        still, library = self._still_of(request), self._setup.library
+        still = self._still_of(request)
+        library = self._setup.library
         if (image := still.image) is not None:
             optics = library.optics(still.camera) if still.camera else AS_TAUGHT
             teaching = replace(teaching, optics=optics if optics.rectifier else AS_TAUGHT)
@@ -140,13 +166,15 @@ class Editing:
                 "a drawing needs a scale, and the camera has none: give the pixels for each millimetre"
             )
         if mask is not None:
-            raise LineamentError("a mask is for a picture; of a drawing, choose layers")
+            raise LineamentError("a mask applies only to a picture; for a drawing, choose layers")
         return still, await asyncio.to_thread(_drawing_lessons, replace(teaching, optics=optics), name, still)
 
-    def _portrayed(self, name: str, most_px: float) -> Map:
+    def _describe_model(self, name: str, max_px: float) -> Map:
+        """Return the reply to a `model` request."""
         library = self._setup.library
         lesson = library.file.lesson(name)
-        sample, source = lesson.sample(), lesson.source
+        sample = lesson.sample()
+        source = lesson.source
         model = library.file.model(name)
         origin = complex(*sample.origin)
         return {
@@ -162,12 +190,13 @@ class Editing:
             "tolerance": lesson.traits.tolerance and str(lesson.traits.tolerance),
             "gauges": [*map(str, lesson.traits.gauges)],
             "origin": sample.origin,
-            "outline": packed_points(model.outline()[:, :2] @ (1, 1j) + origin),
-            "jpeg": jpeg_of(sample.picture, most_px, STILL_QUALITY),
+            "outline": pack_points(model.outline()[:, :2] @ (1, 1j) + origin),
+            "jpeg": encode_jpeg(sample.picture, max_px, STILL_QUALITY),
         }
 
 
-def _teaching(request: Request) -> Teaching:
+def _read_teaching(request: Request) -> Teaching:
+    """Return the teaching settings that a request gives."""
     roi = request.numbers("roi", 4)
     ranges = {key: (float(pair[0]), float(pair[1])) for key in ("angle", "scale") if (pair := request.numbers(key, 2))}
     polarity: Any = request.text("polarity")  # MatchOptions checks it
@@ -191,6 +220,7 @@ def _teaching(request: Request) -> Teaching:
 
 
 def _drawing_lessons(teaching: Teaching, name: str, still: Still) -> list[Lesson]:
+    """Return the lessons of an uploaded drawing. The drawing readers need a file, so it is written to one."""
     with tempfile.TemporaryDirectory(prefix="lineament-") as folder:
         file = Path(folder, f"drawing{still.suffix}")
         file.write_bytes(still.drawing)
@@ -200,24 +230,30 @@ def _drawing_lessons(teaching: Teaching, name: str, still: Still) -> list[Lesson
             raise LineamentError(str(error).removeprefix(f"{file}: ")) from error
 
 
-def _previewed(lesson: Lesson, optics: Optics) -> Map:
-    """Places are in the pixels of the still, or for a drawing in those of the `jpeg` that comes with them."""
-    source, sample, rectifier = lesson.source, lesson.sample(optics), optics.rectifier
+def _preview_lesson(lesson: Lesson, optics: Optics) -> Map:
+    """Learn a model from the lesson, and return the reply to a `preview` request.
+
+    Coordinates are in the still's pixels. For a drawing, they are in the pixels of the reply's `jpeg`.
+    """
+    source = lesson.source
+    sample = lesson.sample(optics)
+    rectifier = optics.rectifier
     model = learn(lesson.name, sample.picture, origin=sample.origin, mask=sample.mask, options=lesson.options)
     origin = complex(*(sample.origin if isinstance(source, DrawingSource) else source.origin))
 
-    def placed(arms: ComplexArray) -> bytes:
-        if rectifier and len(arms):
-            return packed_points(rectifier.to_frame(rectifier.from_frame(np.array([origin])) + arms))
-        return packed_points(origin + arms)
+    def in_picture(offsets: ComplexArray) -> bytes:
+        """Return offsets from the model's origin as packed points in the picture."""
+        if rectifier and len(offsets):
+            return pack_points(rectifier.to_frame(rectifier.from_frame(np.array([origin])) + offsets))
+        return pack_points(origin + offsets)
 
     grips = lesson.geometry(optics).grips if lesson.traits.picks or lesson.traits.inspected else ()
     reply = {
         "symmetry": model.symmetry,
         "findable": model.findable,
         "origin": (origin.real, origin.imag),
-        "outline": placed(model.outline()[:, :2] @ (1, 1j)),
-        "footprints": [placed(grip.position + grip.heading * grip.footprint) for grip in grips],
+        "outline": in_picture(model.outline()[:, :2] @ (1, 1j)),
+        "footprints": [in_picture(grip.position + grip.heading * grip.footprint) for grip in grips],
     }
     if not isinstance(source, DrawingSource):
         return reply
@@ -225,6 +261,8 @@ def _previewed(lesson: Lesson, optics: Optics) -> Map:
     return reply | {
         "size": sample.picture.shape[::-1],
         "size_mm": source.shape.size,
-        "jpeg": jpeg_of(sample.picture, STILL_PX, STILL_QUALITY),
-        "matrix": [part for column in (right - zero, up - zero, zero) for part in (column.real, column.imag)],
+        "jpeg": encode_jpeg(sample.picture, STILL_PX, STILL_QUALITY),
+        "matrix": [
+            coordinate for column in (right - zero, up - zero, zero) for coordinate in (column.real, column.imag)
+        ],
     }

@@ -1,4 +1,4 @@
-"""The one path for requests, whichever socket, page or gateway they come by."""
+"""Dispatches control requests, whether they come from the control socket, the web page or a gateway."""
 
 from __future__ import annotations
 
@@ -8,25 +8,29 @@ from collections.abc import Awaitable, Callable, Collection
 import structlog
 
 from lineament.errors import LineamentError
-from lineament_daemon.control.editing import Editing
+from lineament_daemon.control.editing import EditingOperations
 from lineament_daemon.control.requests import Request
-from lineament_daemon.control.stills import Stills
-from lineament_daemon.control.viewing import Viewing
+from lineament_daemon.control.stills import StillCache
+from lineament_daemon.control.viewing import ViewingOperations
 from lineament_daemon.core_adapter import parse_expected
 from lineament_daemon.monitoring.health import Health
+from lineament_daemon.monitoring.logs import MAX_LOGGED_MODELS
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.observers import AnswerObservers
-from lineament_daemon.pipeline.triggers import TriggerTimeout, fresh_answer
+from lineament_daemon.pipeline.triggers import TriggerTimeout, wait_for_fresh_answer
 from lineament_daemon.protocol import MAX_TRIGGER_TIMEOUT_MS, TRIGGER_TIMEOUT_MS, Map
 
 log = structlog.get_logger()
 
-MAX_UNDER_WAY = 256  # requests that wait for a frame or for the library
+MAX_PENDING_REQUESTS = 256  # This many requests may wait for a frame or for the library at once.
 
 
 class Operations:
-    """Each operation takes a `Request` and gives the fields of its reply, or raises LineamentError."""
+    """The table of control operations.
+
+    Each takes a `Request` and returns its reply's fields, or raises LineamentError.
+    """
 
     def __init__(
         self,
@@ -36,12 +40,15 @@ class Operations:
         health: Health,
         reload: Callable[[], Awaitable[None]],
     ) -> None:
-        self._setup, self._cameras, self._observers, self._health = setup, cameras, observers, health
+        self._setup = setup
+        self._cameras = cameras
+        self._observers = observers
+        self._health = health
         self._reload_config = reload
-        self._under_way = 0
-        viewing = Viewing(setup, cameras, observers, Stills(), self._camera)
-        editing = Editing(setup, viewing.still_of, self._camera)
-        self._table: dict[str, Callable[[Request], Awaitable[Map]]] = {
+        self._pending = 0
+        viewing = ViewingOperations(setup, cameras, observers, StillCache(), self._camera)
+        editing = EditingOperations(setup, viewing.still_of, self._camera)
+        self._operations: dict[str, Callable[[Request], Awaitable[Map]]] = {
             "status": self._status,
             "models": self._models,
             "select": self._select,
@@ -59,23 +66,24 @@ class Operations:
             "save": self._save,
         }
 
-    def offer(self, op: str, operation: Callable[[Request], Awaitable[Map]]) -> None:
-        """For an operation that an optional part of the daemon answers."""
-        self._table[op] = operation
+    def register(self, op: str, operation: Callable[[Request], Awaitable[Map]]) -> None:
+        """Add or replace an operation. The optional parts of the daemon use this."""
+        self._operations[op] = operation
 
     async def handle(self, fields: object, allowed: Collection[str] | None = None) -> Map:
-        """Answer a request with a map that has `ok`; never raises. `allowed` narrows the operations on offer."""
+        """Answer a request with a map that has `ok`, and never raise. `allowed` limits the available operations."""
         if not isinstance(fields, dict):
             return {"ok": False, "error": "a request must be one map, with an op"}
-        op, echo = fields.get("op"), {"id": fields["id"]} if isinstance(fields.get("id"), int | str) else {}
-        offered = [name for name in self._table if allowed is None or name in allowed]
-        self._under_way += 1
+        op = fields.get("op")
+        echo = {"id": fields["id"]} if isinstance(fields.get("id"), int | str) else {}
+        available = [name for name in self._operations if allowed is None or name in allowed]
+        self._pending += 1
         try:
-            if op not in offered:
-                raise LineamentError(f"op must be one of {', '.join(offered)}")
-            if self._under_way > MAX_UNDER_WAY and op != "status":
-                raise LineamentError(f"{MAX_UNDER_WAY} requests are under way already")
-            return {"ok": True, **echo, **await self._table[op](Request(fields))}
+            if op not in available:
+                raise LineamentError(f"op must be one of {', '.join(available)}")
+            if self._pending > MAX_PENDING_REQUESTS and op != "status":
+                raise LineamentError(f"{MAX_PENDING_REQUESTS} requests are under way already")
+            return {"ok": True, **echo, **await self._operations[op](Request(fields))}
         except TriggerTimeout as error:
             return {"ok": False, **echo, "error": str(error), "timed_out": True}
         except (LineamentError, OSError) as error:
@@ -84,7 +92,7 @@ class Operations:
             log.exception("request failed", op=op)
             return {"ok": False, **echo, "error": f"internal error: {error!r}"}
         finally:
-            self._under_way -= 1
+            self._pending -= 1
 
     async def _status(self, request: Request) -> Map:
         return self._health.status()
@@ -93,28 +101,32 @@ class Operations:
         return {"models": sorted(self._setup.library.catalogue.names)}
 
     async def _select(self, request: Request) -> Map:
-        camera, names = self._camera(request), request.texts("models")
+        """Set the models that a camera searches for, and the counts that it expects."""
+        camera = self._camera(request)
+        names = request.texts("models")
         counts = request.texts("expect")
         request.refuse_other_keys()
-        models, expect = None if names is None else frozenset(names), None if counts is None else parse_expected(counts)
+        models = None if names is None else frozenset(names)
+        expect = None if counts is None else parse_expected(counts)
         named = frozenset([*(models or ()), *(expect or ())])
-        if self._setup.library.catalogue.lacks(named):  # it may have been taught a moment ago
+        if self._setup.library.catalogue.missing_models(named):  # The model may have been taught a moment ago.
             await asyncio.to_thread(self._setup.library.refresh)
-        if lacking := self._setup.library.catalogue.lacks(named):
-            raise LineamentError(f"there is no model {lacking[0]!r}")
+        if missing := self._setup.library.catalogue.missing_models(named):
+            raise LineamentError(f"there is no model {missing[0]!r}")
         before = camera.options, camera.job
         camera.select(models, expect)
-        if before != (camera.options, camera.job):  # a gateway repeats its choice with each trigger
-            log.info("models selected", camera=camera.name, models=names and names[:20])
+        if before != (camera.options, camera.job):  # A gateway repeats its selection with each trigger.
+            log.info("models selected", camera=camera.name, models=names and names[:MAX_LOGGED_MODELS])
         return {"models": camera.selection}
 
     async def _trigger(self, request: Request) -> Map:
+        """Reply with the result of a frame that is exposed after the request."""
         timeout_ms = request.number("timeout_ms", 0, MAX_TRIGGER_TIMEOUT_MS)
         camera = self._camera_name(request)
         if timeout_ms is None:
             timeout_ms = TRIGGER_TIMEOUT_MS
         latency_ms = self._setup.config.camera(camera).latency_ms
-        answer = await fresh_answer(self._cameras, self._observers, camera, latency_ms, timeout_ms)
+        answer = await wait_for_fresh_answer(self._cameras, self._observers, camera, latency_ms, timeout_ms)
         failure = {} if answer.result else {"ok": False, "error": answer.message["error"]}
         return {"result": answer.message, **failure}
 
@@ -123,12 +135,15 @@ class Operations:
         return {}
 
     async def _save(self, request: Request) -> Map:
+        """Refuse the request. When the recorder is switched on, it replaces this operation."""
         raise LineamentError("no frames are kept: set recorder.folder in the configuration")
 
     def _camera(self, request: Request) -> CameraState:
+        """Return the camera that the request refers to."""
         return self._cameras.named(self._camera_name(request))
 
     def _camera_name(self, request: Request) -> str:
+        """Return the camera name in the request, or else the name of the only camera."""
         if (name := request.text("camera")) is not None:
             return name
         cameras = self._cameras.all()

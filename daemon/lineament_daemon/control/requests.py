@@ -10,15 +10,16 @@ from lineament.errors import LineamentError
 
 
 def _is_number(value: object) -> bool:
+    """Return whether the value is a finite int or float, and not a bool."""
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
 class Request:
-    """Each getter gives None for a key that is absent or nil, and refuses a value of another kind."""
+    """The fields of one request. A getter returns None for an absent or nil key, and refuses a wrong type."""
 
     def __init__(self, fields: Mapping[Any, Any]) -> None:
         self._fields = fields
-        self._asked = {"op", "id"}
+        self._known_keys = {"op", "id"}
 
     def text(self, key: str) -> str | None:
         value: str | None = self._get(key, "a text", lambda value: isinstance(value, str))
@@ -29,11 +30,13 @@ class Request:
         return value
 
     def flag(self, key: str) -> bool:
+        """Return a boolean field. An absent key counts as false."""
         return bool(self._get(key, "true or false", lambda value: isinstance(value, bool)))
 
     def number(self, key: str, low: float, high: float) -> float | None:
-        wanted = f"a number from {low} to {high}"
-        value: float | None = self._get(key, wanted, lambda value: _is_number(value) and low <= value <= high)
+        """Return a number that must lie between `low` and `high`."""
+        expected = f"a number from {low} to {high}"
+        value: float | None = self._get(key, expected, lambda value: _is_number(value) and low <= value <= high)
         return value
 
     def texts(self, key: str) -> list[str] | None:
@@ -43,20 +46,29 @@ class Request:
         return value
 
     def numbers(self, key: str, count: int) -> tuple[Any, ...] | None:
-        def fits(value: Any) -> bool:
+        """Return a list of exactly `count` numbers as a tuple."""
+
+        def is_valid(value: Any) -> bool:
             return isinstance(value, list) and len(value) == count and all(map(_is_number, value))
 
-        value = self._get(key, f"a list of {count} numbers", fits)
+        value = self._get(key, f"a list of {count} numbers", is_valid)
         return None if value is None else tuple(value)
 
     def refuse_other_keys(self) -> None:
-        """For a request that changes something, where a misspelt key must not pass unseen."""
-        for key in self._fields.keys() - self._asked:
+        """Raise LineamentError if the request has a key that no getter has read.
+
+        A request that changes something calls this, so that a misspelt key is not ignored.
+        """
+        for key in self._fields.keys() - self._known_keys:
             raise LineamentError(f"unknown key {key!r:.60}")
 
-    def _get(self, key: str, wanted: str, fits: Callable[[Any], bool]) -> Any:
-        self._asked.add(key)
+    def _get(self, key: str, expected: str, is_valid: Callable[[Any], bool]) -> Any:
+        """Return the key's value, and mark the key as known.
+
+        `expected` describes a valid value for the error message.
+        """
+        self._known_keys.add(key)
         value = self._fields.get(key)
-        if value is not None and not fits(value):
-            raise LineamentError(f"{key} must be {wanted}")
+        if value is not None and not is_valid(value):
+            raise LineamentError(f"{key} must be {expected}")
         return value

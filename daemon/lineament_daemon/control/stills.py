@@ -1,4 +1,4 @@
-"""Frames and files that clients hold on to, so that they can teach from one or ask about it after it has passed."""
+"""Keeps stills: frames and uploaded files that a client can teach from or ask about later."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from lineament.errors import LineamentError
 from lineament_daemon.core_adapter import Grey
 from lineament_daemon.pipeline.answers import Answer
 
-MAX_KEPT, MAX_KEPT_BYTES = 16, 256 << 20
+MAX_KEPT = 16  # At most this many stills are kept.
+MAX_KEPT_BYTES = 256 << 20  # The kept stills may take this much memory together.
 
 
 @dataclass(eq=False)
@@ -21,35 +22,36 @@ class Still:
     camera: str | None = None
     answer: Answer | None = None
     drawing: bytes = b""
-    suffix: str = ""  # of the drawing's file
-    id: str = field(default_factory=lambda: secrets.token_hex(8))  # not a count, which a restart would repeat
+    suffix: str = ""  # This is the file name suffix of the drawing.
+    id: str = field(default_factory=lambda: secrets.token_hex(8))  # A counter would repeat after a restart.
 
     @property
     def nbytes(self) -> int:
         return len(self.drawing) if self.image is None else self.image.nbytes
 
 
-class Stills:
-    """For the event loop alone."""
+class StillCache:
+    """A cache of stills that drops the least recently used. Only the event loop may use it."""
 
     def __init__(self) -> None:
         self._known: WeakValueDictionary[str, Still] = WeakValueDictionary()
-        self._kept: list[Still] = []  # the last one used comes last
+        self._kept: list[Still] = []  # The most recently used still comes last.
 
-    def note(self, still: Still) -> Still:
-        """It can be asked for as long as the caller holds it."""
+    def register(self, still: Still) -> Still:
+        """Make the still available by its id for as long as the caller holds a reference to it, and return it."""
         self._known[still.id] = still
         return still
 
     def keep(self, still: Still) -> Still:
-        """It stays until others push it out."""
+        """Keep the still until newer ones displace it, and return it."""
         kept = [other for other in self._kept if other is not still][1 - MAX_KEPT :]
         while kept and sum(other.nbytes for other in kept) + still.nbytes > MAX_KEPT_BYTES:
             del kept[0]
         self._kept = [*kept, still]
-        return self.note(still)
+        return self.register(still)
 
-    def named(self, name: str) -> Still:
-        if (still := self._known.get(name)) is None:
+    def get(self, still_id: str) -> Still:
+        """Return the still with this id, and mark it as recently used."""
+        if (still := self._known.get(still_id)) is None:
             raise LineamentError("that picture is no longer held: freeze or upload it again")
         return self.keep(still)

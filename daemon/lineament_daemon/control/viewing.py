@@ -1,4 +1,4 @@
-"""The operations that show what a camera sees. They work only when asked, so a viewer sets its own pace."""
+"""The operations that show what a camera sees. They do work only on request, so each viewer sets its own rate."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from lineament.errors import LineamentError
 from lineament_daemon.control.requests import Request
-from lineament_daemon.control.stills import Still, Stills
+from lineament_daemon.control.stills import Still, StillCache
 from lineament_daemon.core_adapter import ComplexArray, Floats, Grey, decode_pixels, explain, is_drawing, to_grey
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.answers import Answer
@@ -23,162 +23,191 @@ from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.protocol import Map
 
-VIEW_PX, STILL_PX = 1280, 8192  # the longest side of a picture that is sent
-VIEW_QUALITY, STILL_QUALITY = 75, 92
-VIEW_WAIT_S, GAP_WAIT_S = 1.0, 0.1  # for any new picture; and for a newer one, when an unseen one is at hand
-PERIOD_S = 0.05  # between the frames that are shown, on average
-SHOWN_FRAMES = 4  # of a camera: these can still be frozen, though newer ones have come
-SHOWN_S = 10.0  # and they are let go when nobody has looked for so long
+MIN_IMAGE_PX = 16  # A request may not limit a picture's longer side to less.
+VIEW_PX = 1280  # By default, a live picture's longer side is at most this.
+STILL_PX = 8192  # No picture is sent with a longer side.
+VIEW_QUALITY = 75  # Live pictures have this JPEG quality.
+STILL_QUALITY = 92  # Stills have this JPEG quality.
+VIEW_WAIT_S = 1.0  # A view waits this long for a picture that the viewer has not seen.
+NEWER_FRAME_WAIT_S = 0.1  # If an unseen picture is available already, a view waits only this long for a newer one.
+VIEW_PERIOD_S = 0.05  # On average, the frames that are shown lie at least this far apart.
+SHOWN_FRAMES = 4  # This many of a camera's last shown frames can still be frozen.
+SHOWN_EXPIRY_S = 10.0  # The shown frames are released when nobody has viewed the camera for this long.
 
 
-def jpeg_of(image: Grey, most_px: float, quality: int) -> bytes:
-    """Halved until it fits, which is several times quicker than any other reduction."""
-    while max(image.shape) > most_px and min(image.shape) > 1:
+def encode_jpeg(image: Grey, max_px: float, quality: int) -> bytes:
+    """Encode the image as a JPEG whose sides are at most `max_px`.
+
+    The image is halved until it fits, which is several times faster than any other reduction.
+    """
+    while max(image.shape) > max_px and min(image.shape) > 1:
         image = np.asarray(cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
     return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
 
-def packed_points(points: Floats | ComplexArray) -> bytes:
-    """Rows of x and y, or x + iy, as pairs of little-endian floats."""
+def pack_points(points: Floats | ComplexArray) -> bytes:
+    """Return points (rows of x and y, or x + iy) as pairs of little-endian 32-bit floats."""
     return points.astype("<c8" if np.iscomplexobj(points) else "<f4").tobytes()
 
 
 @dataclass
-class _Shown:
-    """What was last sent of one camera. Viewers share it."""
+class _ShownFrames:
+    """The frames of one camera that were last sent to viewers. All viewers share them."""
 
     stills: deque[Still] = field(default_factory=lambda: deque(maxlen=SHOWN_FRAMES))
-    replies: dict[float, asyncio.Future[Map]] = field(default_factory=dict)  # of the newest still, by size
-    due: float = 0.0  # the arrival from which the next frame is wanted
+    # These are the replies for the newest still, by picture size.
+    replies: dict[float, asyncio.Future[Map]] = field(default_factory=dict)
+    next_arrival: float = 0.0  # The next frame to show must arrive at or after this monotonic time.
     expiry: asyncio.TimerHandle | None = None
 
 
-class Viewing:
+class ViewingOperations:
+    """Answers the operations view, freeze, upload and explain."""
+
     def __init__(
         self,
         setup: ActiveSetup,
         cameras: Cameras,
         observers: AnswerObservers,
-        stills: Stills,
+        stills: StillCache,
         camera_of: Callable[[Request], CameraState],
     ) -> None:
-        self._setup, self._cameras, self._observers, self._stills, self._camera_of = (
-            setup,
-            cameras,
-            observers,
-            stills,
-            camera_of,
-        )
-        self._shown: dict[str, _Shown] = {}
+        self._setup = setup
+        self._cameras = cameras
+        self._observers = observers
+        self._stills = stills
+        self._camera_of = camera_of
+        self._shown: dict[str, _ShownFrames] = {}
         self._explaining = asyncio.Lock()
 
     async def view(self, request: Request) -> Map:
-        camera, after = self._camera_of(request), request.text("after")
-        most_px = request.number("most_px", 16, STILL_PX) or VIEW_PX
+        """Return a camera's newest frame with its result. The reply is empty if no frame follows the still `after`."""
+        camera = self._camera_of(request)
+        after = request.text("after")
+        max_px = request.number("most_px", MIN_IMAGE_PX, STILL_PX) or VIEW_PX
         if after is not None or camera.latest is None:
-            await self._next_turn(camera, after)
-        if (still := self._newest(camera)) is None or still.id == after:
+            await self._wait_for_next_frame(camera, after)
+        if (still := self._newest_still(camera)) is None or still.id == after:
             return {}
         replies = self._shown[camera.name].replies
-        if most_px not in replies:
-            work = asyncio.get_running_loop().run_in_executor(None, self._described, still, most_px, VIEW_QUALITY)
+        if max_px not in replies:
+            encoding = asyncio.get_running_loop().run_in_executor(
+                None, self._describe_still, still, max_px, VIEW_QUALITY
+            )
             replies.clear()
-            replies[most_px] = work
-        return await asyncio.shield(replies[most_px])
+            replies[max_px] = encoding
+        return await asyncio.shield(replies[max_px])
 
     async def freeze(self, request: Request) -> Map:
+        """Keep a frame as a still for later requests, and return it at full size."""
         return await asyncio.to_thread(
-            self._described, self._stills.keep(self.still_of(request)), STILL_PX, STILL_QUALITY
+            self._describe_still, self._stills.keep(self.still_of(request)), STILL_PX, STILL_QUALITY
         )
 
     async def upload(self, request: Request) -> Map:
-        filename, data = request.text("filename"), request.blob("data")
+        """Keep an uploaded picture or drawing as a still."""
+        filename = request.text("filename")
+        data = request.blob("data")
         if filename is None or data is None:
             raise LineamentError("upload needs a filename and data")
         if is_drawing(filename):
             still = self._stills.keep(Still(drawing=data, suffix=PurePath(filename).suffix))
             return {"still": still.id, "kind": "drawing"}
         image = await asyncio.to_thread(lambda: to_grey(decode_pixels(data, upright=True)))
-        return await asyncio.to_thread(self._described, self._stills.keep(Still(image)), STILL_PX, STILL_QUALITY)
+        return await asyncio.to_thread(self._describe_still, self._stills.keep(Still(image)), STILL_PX, STILL_QUALITY)
 
     async def explain(self, request: Request) -> Map:
-        still, model, at = self.still_of(request), request.text("model"), request.numbers("at", 2)
+        """Search a still again, and return why each part was found or missed."""
+        still = self.still_of(request)
+        model = request.text("model")
+        at = request.numbers("at", 2)
         if still.image is None:
             raise LineamentError("explain needs a picture, not a drawing")
-        async with self._explaining:  # one at a time leaves the other cores to the cameras
-            return await asyncio.to_thread(self._explained, still, still.image, model, at)
+        async with self._explaining:  # Running one at a time leaves the other cores to the cameras.
+            return await asyncio.to_thread(self._explain_still, still, still.image, model, at)
 
     def still_of(self, request: Request) -> Still:
-        """The one that a request names, or else its camera's last answered picture."""
+        """Return the still that a request names, or else the last answered frame of its camera."""
         if (name := request.text("still")) is not None:
-            return self._stills.named(name)
+            return self._stills.get(name)
         camera = self._camera_of(request)
         if (latest := camera.latest) is None:
             raise LineamentError(f"camera {camera.name} has given no picture yet")
         return Still(latest.image, camera.name, latest)
 
-    def _newest(self, camera: CameraState) -> Still | None:
+    def _newest_still(self, camera: CameraState) -> Still | None:
+        """Return the camera's last answered frame as a still, and record that it was shown."""
         if (latest := camera.latest) is None:
             return None
-        shown = self._shown.setdefault(camera.name, _Shown())
+        shown = self._shown.setdefault(camera.name, _ShownFrames())
         if not shown.stills or shown.stills[-1].answer is not latest:
-            shown.stills.append(self._stills.note(Still(latest.image, camera.name, latest)))
+            shown.stills.append(self._stills.register(Still(latest.image, camera.name, latest)))
             shown.replies.clear()
-            shown.due = max(min(shown.due, latest.frame.arrived) + PERIOD_S, latest.frame.arrived)
+            shown.next_arrival = max(
+                min(shown.next_arrival, latest.frame.arrived) + VIEW_PERIOD_S, latest.frame.arrived
+            )
         if shown.expiry:
             shown.expiry.cancel()
-        shown.expiry = asyncio.get_running_loop().call_later(SHOWN_S, self._shown.pop, camera.name)
+        shown.expiry = asyncio.get_running_loop().call_later(SHOWN_EXPIRY_S, self._shown.pop, camera.name)
         return shown.stills[-1]
 
-    async def _next_turn(self, camera: CameraState, after: str | None) -> None:
-        """Wait for a search to end. A picture that is encoded just then falls into the gap before the next frame."""
-        loop, came, shown = asyncio.get_running_loop(), asyncio.Event(), self._shown.get(camera.name)
+    async def _wait_for_next_frame(self, camera: CameraState, after: str | None) -> None:
+        """Wait until the camera's next search ends, or until the wait for it times out.
+
+        A picture that is encoded right after a search uses the idle time before the next frame.
+        """
+        loop = asyncio.get_running_loop()
+        answered = asyncio.Event()
+        shown = self._shown.get(camera.name)
         last = shown.stills[-1] if shown else None
-        earliest = shown.due if shown else 0.0
+        earliest = shown.next_arrival if shown else 0.0
 
         def observe(answer: Answer) -> None:
             if answer is camera.latest and answer.frame.arrived >= earliest:
-                loop.call_soon_threadsafe(came.set)
+                loop.call_soon_threadsafe(answered.set)
 
         with self._observers.registered(observe):
-            for wait_s in (GAP_WAIT_S, VIEW_WAIT_S - GAP_WAIT_S):
+            for wait_s in (NEWER_FRAME_WAIT_S, VIEW_WAIT_S - NEWER_FRAME_WAIT_S):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait_s):
-                        await came.wait()
+                        await answered.wait()
                 has_seen_all = camera.latest is (last.answer if last and last.id == after else None)
                 if not has_seen_all:
                     return
 
-    def _described(self, still: Still, most_px: float, quality: int) -> Map:
+    def _describe_still(self, still: Still, max_px: float, quality: int) -> Map:
+        """Return the reply that shows a still: its JPEG and, for a camera's frame, its result and outlines."""
         if (image := still.image) is None:
             raise LineamentError("a drawing has no picture of its own: ask for a preview")
         reply = {
             "still": still.id,
             "kind": "picture",
             "size": image.shape[::-1],
-            "jpeg": jpeg_of(image, most_px, quality),
+            "jpeg": encode_jpeg(image, max_px, quality),
         }
         if still.answer is None or still.camera is None:
             return reply
         outlines = []
         for part in still.answer.result.detections if still.answer.result else ():
             try:
-                outlines.append(packed_points(self._setup.library.catalogue.station(still.camera).outline(part)))
-            except LineamentError:  # its model has been removed since
+                outlines.append(pack_points(self._setup.library.catalogue.station(still.camera).outline(part)))
+            except LineamentError:  # The model has been removed since the search.
                 outlines.append(b"")
         age_s = time.monotonic() - still.answer.frame.arrived
         return reply | {"kind": "frame", "result": still.answer.message, "outlines": outlines, "age_s": age_s}
 
-    def _explained(self, still: Still, image: Grey, model: str | None, at: tuple[float, ...] | None) -> Map:
-        library, cameras = self._setup.library, {each.name: each for each in self._cameras.all()}
+    def _explain_still(self, still: Still, image: Grey, model: str | None, at: tuple[float, ...] | None) -> Map:
+        """Return the reply to an `explain` request. The search has the camera's options, but no time budget."""
+        library = self._setup.library
+        cameras = {each.name: each for each in self._cameras.all()}
         camera = cameras.get(still.camera or "")
         options = camera.options if camera else self._setup.config.defaults.search
         models = options.models and options.models & library.catalogue.names
         optics = library.optics(still.camera or "")
-        place = None if at is None else (at[0], at[1])
+        point = None if at is None else (at[0], at[1])
         options = replace(options, models=models, budget_ms=None)
-        explanation = explain(library.file, image, model=model, at=place, options=options, optics=optics)
+        explanation = explain(library.file, image, model=model, at=point, options=options, optics=optics)
         reply = explanation.as_map()
-        for told, finding in zip(reply["findings"], explanation.findings, strict=True):
-            told.update(outline=packed_points(finding.outline), seen=finding.seen.tobytes())
+        for fields, finding in zip(reply["findings"], explanation.findings, strict=True):
+            fields.update(outline=pack_points(finding.outline), seen=finding.seen.tobytes())
         return reply

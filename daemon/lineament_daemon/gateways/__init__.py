@@ -1,0 +1,1 @@
+"""The gateways to robot controllers and PLCs: text over TCP, Modbus TCP and MQTT."""

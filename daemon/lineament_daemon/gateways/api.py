@@ -1,4 +1,4 @@
-"""All that a gateway may ask of the daemon."""
+"""The interface through which the gateways use the daemon."""
 
 from __future__ import annotations
 
@@ -12,29 +12,38 @@ from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.cameras import Cameras
 from lineament_daemon.protocol import Map
 
-ALLOWED = frozenset({"status", "models", "select", "trigger"})
-PACE_S = 0.001  # the pause after each of a peer's requests: a flood must leave the interpreter to the searches
+ALLOWED_OPERATIONS = frozenset({"status", "models", "select", "trigger"})
+REQUEST_PAUSE_S = 0.001  # A gateway pauses this long after each request, so that a flood leaves the GIL to searches.
 
 
 class GatewayApi:
+    """The control operations and the state that a gateway may use."""
+
     def __init__(self, operations: Operations, setup: ActiveSetup, cameras: Cameras, health: Health) -> None:
         self._operations = operations
-        self._setup, self._cameras, self.health = setup, cameras, health
+        self._setup = setup
+        self._cameras = cameras
+        self.health = health
 
     @property
     def numbers(self) -> Mapping[str, int]:
+        """Return the configured number of each model, by its name."""
         return self._setup.config.gateways.numbers
 
     async def ask(self, request: object) -> Map:
-        """As `Operations.handle`, but a frozen camera fails a trigger, with `frozen`: its picture is an old one."""
-        reply = await self._operations.handle(request, ALLOWED)
-        if reply["ok"] and "result" in reply and (error := self.frozen(reply["result"]["camera"])):
+        """Answer a request like `Operations.handle`, but fail a frozen camera's trigger, with the key `frozen`.
+
+        The picture of a frozen camera is an old one, so a robot must not move on its result.
+        """
+        reply = await self._operations.handle(request, ALLOWED_OPERATIONS)
+        if reply["ok"] and "result" in reply and (error := self.frozen_error(reply["result"]["camera"])):
             del reply["result"]
             reply |= {"ok": False, "frozen": True, "error": error}
         return reply
 
-    def frozen(self, camera: str) -> str | None:
-        with suppress(LineamentError):  # a reload may just have forgotten it
+    def frozen_error(self, camera: str) -> str | None:
+        """Return an error message if the camera is frozen, and otherwise None."""
+        with suppress(LineamentError):  # A reload may just have removed the camera.
             if self._cameras.named(camera).state == "frozen":
-                return f"camera {camera} repeats the same frame; for a source that may, set frozen_after = 0"
+                return f"camera {camera} repeats the same frame; if that is normal for it, set frozen_after = 0"
         return None

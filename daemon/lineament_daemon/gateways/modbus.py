@@ -1,4 +1,4 @@
-"""The Modbus TCP gateway. pymodbus reads and answers the requests. Its own listener would let anybody in."""
+"""The Modbus TCP gateway. pymodbus decodes and answers requests, but its server is not used: it admits any address."""
 
 from __future__ import annotations
 
@@ -17,20 +17,29 @@ from lineament.errors import LineamentError
 from lineament_daemon.config.gateways import ModbusConfig
 from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.listener import listening
-from lineament_daemon.gateways.registers import COMMAND, END, STATE, WRITABLE, Registers
+from lineament_daemon.gateways.registers import (
+    COMMAND_ADDRESS,
+    REGISTER_COUNT,
+    STATE_ADDRESS,
+    WRITABLE_COUNT,
+    Registers,
+)
 
-_HEADER = struct.Struct(">HHH")  # transaction, protocol, bytes that follow
-_MAX_BODY_BYTES = 254
-_BITS = 16
-_BIT_FUNCTIONS = {1: COMMAND, 5: COMMAND, 15: COMMAND, 2: STATE}  # coils and discrete inputs are these registers' bits
-_FUNCTIONS = {*_BIT_FUNCTIONS, 3, 4, 6, 16, 22, 23}
-_ANY_UNIT = (0, 255)  # what a client sends that addresses the server itself
+_HEADER = struct.Struct(">HHH")  # A frame starts with the transaction id, the protocol id and the length of its body.
+_MIN_BODY_BYTES = 2  # A body holds at least the unit id and the function code.
+_MAX_BODY_BYTES = 254  # Modbus TCP allows no longer body.
+_REGISTER_BITS = 16
+# The coils (function codes 1, 5 and 15) and the discrete inputs (2) are the bits of these registers.
+_BIT_FUNCTIONS = {1: COMMAND_ADDRESS, 5: COMMAND_ADDRESS, 15: COMMAND_ADDRESS, 2: STATE_ADDRESS}
+_FUNCTIONS = {*_BIT_FUNCTIONS, 3, 4, 6, 16, 22, 23}  # The gateway supports these function codes.
+_SERVER_UNIT_IDS = (0, 255)  # A client sends one of these unit ids to address the server itself.
 
 
-async def _get(
+async def _read_values(
     registers: Registers, unit: int, function: int, address: int, count: int
 ) -> list[int] | list[bool] | ExcCodes:
-    if address + count > (_BITS if function in _BIT_FUNCTIONS else END):
+    """Return the registers or bits that a request reads, or an exception code. pymodbus calls this."""
+    if address + count > (_REGISTER_BITS if function in _BIT_FUNCTIONS else REGISTER_COUNT):
         return ExcCodes.ILLEGAL_ADDRESS
     if function not in _BIT_FUNCTIONS:
         return registers.read(address, count)
@@ -38,45 +47,52 @@ async def _get(
     return [bool(word >> bit & 1) for bit in range(address, address + count)]
 
 
-async def _set(
+async def _write_values(
     registers: Registers, peer: str, unit: int, function: int, address: int, values: Sequence[int]
 ) -> ExcCodes | None:
-    if address + len(values) > (_BITS if function in _BIT_FUNCTIONS else WRITABLE):
+    """Write the registers or coils of a request, or return an exception code. pymodbus calls this."""
+    if address + len(values) > (_REGISTER_BITS if function in _BIT_FUNCTIONS else WRITABLE_COUNT):
         return ExcCodes.ILLEGAL_ADDRESS
     if function in _BIT_FUNCTIONS:
-        (word,) = registers.read(COMMAND, 1)
+        (word,) = registers.read(COMMAND_ADDRESS, 1)
         for bit, value in enumerate(values, address):
             word = word & ~(1 << bit) | value << bit
-        address, values = COMMAND, [word]
+        address = COMMAND_ADDRESS
+        values = [word]
     registers.write(address, values, peer)
     return None
 
 
 class _Server:
-    def __init__(self, desk: GatewayApi, config: ModbusConfig) -> None:
-        self.units = [Registers(desk, config, camera) for camera in config.cameras or [None]]
+    """The Modbus server, with one unit for each camera."""
+
+    def __init__(self, api: GatewayApi, config: ModbusConfig) -> None:
+        self.units = [Registers(api, config, camera) for camera in config.cameras or [None]]
         self._framer = FramerSocket(True, None)
 
-    async def dialogue(self, reader: asyncio.StreamReader, peer: str) -> AsyncIterator[bytes]:
+    async def handle_connection(self, reader: asyncio.StreamReader, peer: str) -> AsyncIterator[bytes]:
+        """Read one connection's requests, and yield the encoded reply to each."""
         for registers in self.units:
-            registers.greet(peer)
+            registers.on_connect(peer)
         while True:
             header = await reader.readexactly(_HEADER.size)
             transaction, protocol, length = _HEADER.unpack(header)
-            if protocol or not 2 <= length <= _MAX_BODY_BYTES:
+            if protocol or not _MIN_BODY_BYTES <= length <= _MAX_BODY_BYTES:
                 raise LineamentError("it does not speak Modbus TCP")
             body = await reader.readexactly(length)
             unit, function = body[:2]
             reply = await self._reply(header + body, unit, function, peer)
             if isinstance(reply, ExcCodes):
                 reply = PDUexception(unit, function, reply)
-            reply.dev_id, reply.transaction_id = unit, transaction
+            reply.dev_id = unit
+            reply.transaction_id = transaction
             yield self._framer.buildFrame(reply)
 
     async def _reply(self, frame: bytes, unit: int, function: int, peer: str) -> ModbusPdu | ExcCodes:
+        """Carry out one request, and return its response or an exception code."""
         if function not in _FUNCTIONS:
             return ExcCodes.ILLEGAL_FUNCTION
-        number = 1 if unit in _ANY_UNIT or len(self.units) == 1 else unit
+        number = 1 if unit in _SERVER_UNIT_IDS or len(self.units) == 1 else unit
         if number > len(self.units):
             return ExcCodes.GATEWAY_PATH_UNAVIABLE
         try:
@@ -86,14 +102,15 @@ class _Server:
         if request is None or request.isError():
             return ExcCodes.ILLEGAL_VALUE
         registers = self.units[number - 1]
-        return await request.build_response(partial(_get, registers), partial(_set, registers, peer))
+        return await request.build_response(partial(_read_values, registers), partial(_write_values, registers, peer))
 
 
 @asynccontextmanager
-async def modbus_gateway(desk: GatewayApi, config: ModbusConfig) -> AsyncIterator[None]:
-    server = _Server(desk, config)
+async def modbus_gateway(api: GatewayApi, config: ModbusConfig) -> AsyncIterator[None]:
+    """Run the Modbus gateway while the context is open."""
+    server = _Server(api, config)
     try:
-        async with listening(config, server.dialogue):
+        async with listening(config, server.handle_connection):
             yield
     finally:
         for registers in server.units:

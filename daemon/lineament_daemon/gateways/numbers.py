@@ -1,4 +1,4 @@
-"""The numbers by which controllers know models."""
+"""Converts between model names and the numbers by which controllers know the models."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ from collections.abc import Mapping
 from lineament_daemon.config.gateways import MAX_MODEL_NUMBER
 
 
-def number_in(text: str) -> int | None:
-    """The number that a text spells in the plain way, so that no two texts spell the same one."""
+def parse_model_number(text: str) -> int | None:
+    """Return the model number that the text spells, or None. Leading zeros are refused, so each has one spelling."""
     return int(text) if re.fullmatch("[1-9][0-9]{0,4}", text) and int(text) <= MAX_MODEL_NUMBER else None
 
 
-def number_of(model: str, numbers: Mapping[str, int]) -> int:
-    """The configured number, or else a name that is a free number itself, or else 0."""
+def model_number(model: str, numbers: Mapping[str, int]) -> int:
+    """Return a model's configured number. Otherwise return its name if that is an unused number, and otherwise 0."""
     if model in numbers:
         return numbers[model]
-    own = number_in(model)
-    return 0 if own is None or own in numbers.values() else own
+    name_as_number = parse_model_number(model)
+    return 0 if name_as_number is None or name_as_number in numbers.values() else name_as_number
 
 
-def model_of(word: str, numbers: Mapping[str, int]) -> str:
-    """The name of the model that a number or a name stands for."""
-    wanted = number_in(word)
+def model_name(word: str, numbers: Mapping[str, int]) -> str:
+    """Return the name of the model that a controller's word stands for. The word is a number or a name."""
+    wanted = parse_model_number(word)
     return next((name for name, number in numbers.items() if number == wanted), word)

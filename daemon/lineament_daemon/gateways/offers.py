@@ -1,4 +1,4 @@
-"""What a controller is told of a result: which parts, in what order, and where to take them."""
+"""Converts a result into offers: the parts that a controller is told about, in picking order, with their poses."""
 
 from __future__ import annotations
 
@@ -9,15 +9,18 @@ from enum import IntEnum, IntFlag
 from lineament import pickable
 from lineament.records import Detection, Result
 from lineament_daemon.core_adapter import for_picking
-from lineament_daemon.gateways.numbers import number_of
+from lineament_daemon.gateways.numbers import model_number
 from lineament_daemon.protocol import Map
 
-MAX_PARTS = 100
-_FARTHEST = 2_000_000  # millimetres or pixels: their thousandths must fit 32 bits
+MAX_PARTS = 100  # One trigger offers at most this many parts.
+_MAX_COORDINATE = 2_000_000  # In thousandths of a millimetre or pixel, a coordinate must fit 32 bits.
 
 
 class Status(IntEnum):
-    """0 is what a failed read and a cleared register give, so it is no status. From 10 on they are errors."""
+    """The status codes for controllers. Codes from 10 on are errors.
+
+    0 is not a status, because a failed read and a cleared register both give 0.
+    """
 
     PART = 1
     EMPTY = 2
@@ -38,8 +41,8 @@ class Status(IntEnum):
         return self >= Status.TIMEOUT
 
 
-class Grade(IntEnum):
-    """The verdict."""
+class VerdictCode(IntEnum):
+    """The code for a result's verdict."""
 
     NONE = 0
     PASS = 1
@@ -47,6 +50,8 @@ class Grade(IntEnum):
 
 
 class Flags(IntFlag):
+    """The bits that say whether a part can be picked, and if not, why."""
+
     PICKABLE = 1
     FLIPPED = 2
     AMBIGUOUS = 4
@@ -57,70 +62,89 @@ class Flags(IntFlag):
 
 @dataclass(frozen=True, slots=True)
 class Offer:
-    """One part, in numbers alone."""
+    """One part as a controller gets it, in numbers only."""
 
     model: int = 0
     x: float = 0.0
     y: float = 0.0
     angle: float = 0.0
-    pick: int = 0  # which of the model's pick points, from 1; 0 for its origin
+    pick: int = 0  # This is the number of the model's pick point, from 1. It is 0 for the model's origin.
     flags: int = 0
     score: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What a controller is told about one request."""
+
     status: Status
     offers: tuple[Offer, ...] = ()
-    verdict: Grade = Grade.NONE
-    withheld: int = 0  # parts that were found and are not offered
+    verdict: VerdictCode = VerdictCode.NONE
+    withheld: int = 0  # This many parts were found but are not offered.
 
 
-def offered(parts: Iterable[Detection], all_parts: bool) -> list[Detection]:
+def offered_parts(parts: Iterable[Detection], all_parts: bool) -> list[Detection]:
+    """Return the pickable parts, or all parts, in picking order."""
     return [part for part in for_picking(parts) if all_parts or pickable(part)]
 
 
 def offered_message(message: Map, result: Result, all_parts: bool) -> Map:
-    """A result's message, with only the detections that are on offer."""
+    """Return a result's message with only the offered detections, and the number of the others as `withheld`."""
     fields_of = {id(part): fields for part, fields in zip(result.detections, message["detections"], strict=True)}
-    detections = [fields_of[id(part)] | {"pickable": pickable(part)} for part in offered(result.detections, all_parts)]
+    detections = [
+        fields_of[id(part)] | {"pickable": pickable(part)} for part in offered_parts(result.detections, all_parts)
+    ]
     return message | {"detections": detections, "withheld": len(fields_of) - len(detections)}
 
 
 def outcome_of(
     result: Result, *, unit: str, numbers: Mapping[str, int], models: Collection[str], all_parts: bool
 ) -> Outcome:
-    """With `models`, no other is offered, whatever somebody else has had the camera look for meanwhile."""
-    parts = offered((part for part in result.detections if not models or part.model in models), all_parts)
-    offers = [_offer(part, unit, numbers) for part in parts[:MAX_PARTS]]
-    verdict = Grade.NONE if result.verdict is None else Grade.PASS if result.verdict.passed else Grade.FAIL
+    """Return the outcome of a trigger that gave this result.
+
+    If `models` is not empty, no other model is offered, even if another client has changed the camera's selection.
+    """
+    parts = offered_parts((part for part in result.detections if not models or part.model in models), all_parts)
+    offers = [_make_offer(part, unit, numbers) for part in parts[:MAX_PARTS]]
+    verdict = VerdictCode.NONE
+    if result.verdict is not None:
+        verdict = VerdictCode.PASS if result.verdict.passed else VerdictCode.FAIL
     if None in offers:
         return Outcome(Status.NO_MILLIMETRES, (), verdict, len(result.detections))
-    empty = result.complete and not result.detections and not result.unknown
-    status = Status.PART if offers else Status.EMPTY if empty else Status.NONE_TO_PICK
+    if offers:
+        status = Status.PART
+    elif result.complete and not result.detections and not result.unknown:
+        status = Status.EMPTY
+    else:
+        status = Status.NONE_TO_PICK
     return Outcome(status, tuple(filter(None, offers)), verdict, len(result.detections) - len(offers))
 
 
-def _offer(part: Detection, unit: str, numbers: Mapping[str, int]) -> Offer | None:
+def _make_offer(part: Detection, unit: str, numbers: Mapping[str, int]) -> Offer | None:
+    """Return a part's offer, or None if it has no pose in this unit or lies out of range.
+
+    The pose is that of the first free pick point, or else of the first pick point, or else of the model's origin.
+    """
     picks = part.picks or ()
     number = next((number for number, pick in enumerate(picks, 1) if pick.free), min(len(picks), 1))
     target = picks[number - 1] if number else part
-    place = target.world if unit == "mm" else target
-    if place is None or not (abs(place.x) < _FARTHEST and abs(place.y) < _FARTHEST):
+    pose = target.world if unit == "mm" else target
+    if pose is None or not (abs(pose.x) < _MAX_COORDINATE and abs(pose.y) < _MAX_COORDINATE):
         return None
-    return Offer(number_of(part.model, numbers), place.x, place.y, place.angle, number, _flags(part), part.score)
+    return Offer(model_number(part.model, numbers), pose.x, pose.y, pose.angle, number, _flags(part), part.score)
 
 
 def _flags(part: Detection) -> int:
+    """Return the sum of a part's `Flags`."""
     flags = Flags.FLIPPED * part.flipped
     if pickable(part):
         return flags | Flags.PICKABLE.value
-    # Each reason is put to `pickable` alone, so that its rules stand in one place.
-    sound = replace(part, ambiguous=False, on_top=True, inspection=None, picks=None)
-    suspects = {
-        Flags.AMBIGUOUS: replace(sound, ambiguous=part.ambiguous),
-        Flags.COVERED: replace(sound, on_top=part.on_top),
-        Flags.FAILED: replace(sound, inspection=part.inspection),
-        Flags.NO_ROOM: replace(sound, picks=part.picks),
+    # `pickable` is asked about each reason separately, so that its rules stand in only one place.
+    faultless = replace(part, ambiguous=False, on_top=True, inspection=None, picks=None)
+    with_one_reason = {
+        Flags.AMBIGUOUS: replace(faultless, ambiguous=part.ambiguous),
+        Flags.COVERED: replace(faultless, on_top=part.on_top),
+        Flags.FAILED: replace(faultless, inspection=part.inspection),
+        Flags.NO_ROOM: replace(faultless, picks=part.picks),
     }
-    return flags + sum(flag for flag, suspect in suspects.items() if not pickable(suspect))
+    return flags + sum(flag for flag, variant in with_one_reason.items() if not pickable(variant))

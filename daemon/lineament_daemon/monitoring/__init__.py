@@ -1,1 +1,1 @@
-"""What the daemon tells of itself: health, metrics, logs and systemd notifications."""
+"""The daemon's reports about itself: health, metrics, logs and systemd notifications."""

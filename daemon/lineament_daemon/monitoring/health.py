@@ -1,4 +1,4 @@
-"""What the daemon says of itself: in `status`, in heartbeats and in the log."""
+"""Collects the daemon's health for the `status` operation, for heartbeats and for the log."""
 
 from __future__ import annotations
 
@@ -13,11 +13,13 @@ from lineament_daemon.pipeline.camera_statistics import State
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.pipeline import Pipeline
 from lineament_daemon.protocol import VERSION, Map
-from lineament_daemon.transport.frame_receiver import Inlet
+from lineament_daemon.transport.frame_receiver import FrameReceiver
 
 log = structlog.get_logger()
 
-_COMPLAINTS: dict[State, str] = {
+_MAX_NAMED_MODELS = 5  # A problem names at most this many missing models.
+# These camera states are problems, and are described with these words.
+_STATE_PROBLEMS: dict[State, str] = {
     "silent": "is silent",
     "frozen": "repeats the same frame",
     "failing": "gets only errors",
@@ -25,10 +27,16 @@ _COMPLAINTS: dict[State, str] = {
 
 
 class Health:
-    def __init__(self, setup: ActiveSetup, cameras: Cameras, inlet: Inlet, pipeline: Pipeline) -> None:
-        self.faults: dict[str, str] = {}  # other parts of the daemon keep their present trouble here, under their name
+    """Reads the state of the cameras, the library and the pipeline, and reports what is wrong."""
+
+    def __init__(self, setup: ActiveSetup, cameras: Cameras, receiver: FrameReceiver, pipeline: Pipeline) -> None:
+        # Other parts of the daemon keep their current fault here, under their own name.
+        self.faults: dict[str, str] = {}
         self.version = version("lineament")
-        self._setup, self._cameras, self._inlet, self._pipeline = setup, cameras, inlet, pipeline
+        self._setup = setup
+        self._cameras = cameras
+        self._receiver = receiver
+        self._pipeline = pipeline
         self._logged: set[str] = set()
 
     def uptime_s(self) -> float:
@@ -39,19 +47,23 @@ class Health:
         return self._pipeline.refused
 
     def problems(self) -> list[str]:
-        """All that is wrong now. With none, the daemon is healthy."""
-        cameras, library = self._cameras.all(), self._setup.library
-        problems = [self._pipeline.stall(), library.fault, *self.faults.values()]
+        """Return a description of each current problem. The daemon is healthy when there is none."""
+        cameras = self._cameras.all()
+        library = self._setup.library
+        problems = [self._pipeline.stall_reason(), library.fault, *self.faults.values()]
         if not cameras and 0 < self._setup.config.defaults.silent_after_s < self.uptime_s():
             problems.append("no camera has sent a frame")
         for camera in cameras:
-            if complaint := _COMPLAINTS.get(camera.state):
-                problems.append(f"camera {camera.name} {complaint}")
-            if lacking := library.catalogue.lacks(camera.options.models):
-                problems.append(f"camera {camera.name} looks for {', '.join(lacking[:5])}, which the library lacks")
+            if state_problem := _STATE_PROBLEMS.get(camera.state):
+                problems.append(f"camera {camera.name} {state_problem}")
+            if missing := library.catalogue.missing_models(camera.options.models):
+                problems.append(
+                    f"camera {camera.name} looks for {', '.join(missing[:_MAX_NAMED_MODELS])}, which the library lacks"
+                )
         return [problem for problem in problems if problem]
 
     def heartbeat(self) -> Map:
+        """Return the heartbeat message."""
         problems = self.problems()
         return {
             "v": VERSION,
@@ -63,23 +75,25 @@ class Health:
         }
 
     def status(self) -> Map:
+        """Return the reply to `status`: the heartbeat, with details of the library, the connections and the cameras."""
         library = self._setup.library
-        catalogue = library.catalogue
+        snapshot = library.catalogue
         return self.heartbeat() | {
             "version": self.version,
             "pid": os.getpid(),
             "workers": self._cameras.workers,
             "library": {
                 "path": str(library.path),
-                "models": len(catalogue.names),
-                "revision": catalogue.revision,
+                "models": len(snapshot.names),
+                "revision": snapshot.revision,
             },
-            "frames": self._inlet.connections(),
+            "frames": self._receiver.connections(),
             "refused": self.refused_messages(),
             "cameras": {camera.name: _camera_status(camera) for camera in self._cameras.all()},
         }
 
     def log_changes(self, problems: list[str]) -> None:
+        """Log the problems that have appeared or gone since the last call."""
         for problem in set(problems) - self._logged:
             log.warning("problem", problem=problem)
         for problem in self._logged.difference(problems):
@@ -88,11 +102,12 @@ class Health:
 
 
 def _camera_status(camera: CameraState) -> Map:
+    """Return one camera's entry in the reply to `status`."""
     latest = camera.latest
     return {
         "state": camera.state,
         "size": latest.image.shape[::-1] if latest and latest.image is not None else None,
         "models": camera.selection,
         "waiting": len(camera.waiting),
-        **camera.vitals.report(),
+        **camera.statistics.report(),
     }

@@ -1,4 +1,7 @@
-"""One JSON object a line on standard error, or plain text for a terminal. Logging never holds up a frame."""
+"""Logs to standard error: one JSON object per line, or plain text on a terminal.
+
+A separate thread writes the lines, so that logging never delays a frame.
+"""
 
 from __future__ import annotations
 
@@ -14,23 +17,30 @@ from dataclasses import dataclass
 import structlog
 from structlog.typing import EventDict
 
-REPEAT_WINDOW_S = 10.0
-REPEATS_IN_WINDOW = 5
-_MAX_SUBJECTS = 1000
-_MAX_WAITING_LINES = 1000
-_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}  # syslog's
+MAX_LOGGED_MODELS = 20  # An event lists at most this many model names.
+REPEAT_WINDOW_S = 10.0  # Repeats of an event are counted in windows of this length.
+REPEATS_IN_WINDOW = 5  # Further repeats in the same window are suppressed.
+_MAX_SUBJECTS = 1000  # The limiter starts afresh when it holds this many windows.
+_MAX_WAITING_LINES = 1000  # Further lines are dropped while this many wait to be written.
+_FLUSH_POLL_S = 0.005  # A flush checks this often whether all lines are written.
+_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}  # These are syslog's priorities.
 
 _lines: queue.Queue[str] = queue.Queue(_MAX_WAITING_LINES)
 
 
 @dataclass
 class _Window:
+    """The start of a time window, and the number of repeats of one event in it."""
+
     opened: float
     events: int = 0
 
 
 class RepeatLimiter:
-    """Passes the first few of an event about one subject in each window. The next to pass counts the rest."""
+    """A structlog processor that limits repeats of the same event about the same camera, endpoint or problem.
+
+    The first event of the next window reports how many were suppressed.
+    """
 
     def __init__(self) -> None:
         self._windows: dict[tuple[object, ...], _Window] = {}
@@ -51,27 +61,32 @@ class RepeatLimiter:
         return event
 
 
-class _Enqueue(logging.Handler):
+class _QueueHandler(logging.Handler):
+    """Puts formatted lines into the writing thread's queue, and drops them when the queue is full."""
+
     def emit(self, record: logging.LogRecord) -> None:
         # The journal takes the prefix as the line's priority, and strips it.
-        prefix = f"<{_PRIORITIES.get(record.levelname.lower(), 6)}>" if "JOURNAL_STREAM" in os.environ else ""
+        priority = _PRIORITIES.get(record.levelname.lower(), _PRIORITIES["info"])
+        prefix = f"<{priority}>" if "JOURNAL_STREAM" in os.environ else ""
         with suppress(queue.Full):
             _lines.put_nowait(f"{prefix}{self.format(record)}\n")
 
 
 def _write_lines() -> None:
+    """Write the queued lines to standard error, for ever."""
     while True:
         line = _lines.get()
-        with suppress(OSError):  # a full disk or a closed pipe costs the log, not the station
+        with suppress(OSError):  # A full disk or a closed pipe must not stop the daemon.
             os.write(sys.stderr.fileno(), line.encode(errors="replace"))
         _lines.task_done()
 
 
 def start_logging() -> None:
     """Route this package's events, and those of the libraries under it, to standard error."""
-    stdlib, processors = structlog.stdlib, structlog.processors
+    stdlib = structlog.stdlib
+    processors = structlog.processors
     renderer = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else processors.JSONRenderer()
-    handler = _Enqueue()
+    handler = _QueueHandler()
     handler.setFormatter(
         stdlib.ProcessorFormatter(
             processors=[
@@ -100,6 +115,7 @@ def set_log_level(level: str) -> None:
 
 
 def flush_log(wait_s: float = 0.3) -> None:
+    """Wait at most `wait_s` for the queued lines to be written."""
     deadline = time.monotonic() + wait_s
     while _lines.unfinished_tasks and time.monotonic() < deadline:
-        time.sleep(0.005)
+        time.sleep(_FLUSH_POLL_S)

@@ -1,4 +1,4 @@
-"""Prometheus metrics. They are read from the cameras' own counts when scraped, and so cost a frame nothing."""
+"""Prometheus metrics. They are read from the cameras' statistics at each scrape, so they add no time to a frame."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.camera_statistics import LATENCY_BUCKETS_S, State
 from lineament_daemon.pipeline.cameras import Cameras
 
+# Each of these attributes of CameraStatistics is exported as a counter with this name and description.
 _COUNTERS = {
     "received": ("lineament_frames_received", "Frames that arrived."),
     "answered": ("lineament_results", "Results published, errors included."),
@@ -31,8 +32,12 @@ _COUNTERS = {
 
 
 class _PipelineCollector(Collector):
+    """Collects the daemon's and the cameras' metrics for one scrape."""
+
     def __init__(self, setup: ActiveSetup, cameras: Cameras, health: Health) -> None:
-        self._setup, self._cameras, self._health = setup, cameras, health
+        self._setup = setup
+        self._cameras = cameras
+        self._health = health
 
     def collect(self) -> Iterator[Metric]:
         cameras = self._cameras.all()
@@ -41,10 +46,10 @@ class _PipelineCollector(Collector):
         yield GaugeMetricFamily("lineament_healthy", "1 when status lists no problem.", not self._health.problems())
         yield GaugeMetricFamily("lineament_models", "Models in memory.", len(self._setup.library.catalogue.names))
         yield CounterMetricFamily("lineament_messages_refused", "Messages that belong to no camera.", refused)
-        for count, (name, meaning) in _COUNTERS.items():
-            counter = CounterMetricFamily(name, meaning, labels=["camera"])
+        for attribute, (name, description) in _COUNTERS.items():
+            counter = CounterMetricFamily(name, description, labels=["camera"])
             for camera in cameras:
-                counter.add_metric([camera.name], getattr(camera.vitals, count))
+                counter.add_metric([camera.name], getattr(camera.statistics, attribute))
             yield counter
 
         states = GaugeMetricFamily("lineament_camera_state", "1 for the present state.", labels=["camera", "state"])
@@ -52,17 +57,19 @@ class _PipelineCollector(Collector):
         latency = HistogramMetricFamily("lineament_latency_seconds", "From arrival to result.", labels=["camera"])
         bounds = [*map(str, LATENCY_BUCKETS_S), "+Inf"]
         for camera in cameras:
-            vitals, present = camera.vitals, camera.state
+            statistics = camera.statistics
+            current_state = camera.state
             for state in get_args(State):
-                states.add_metric([camera.name, state], state == present)
-            for stage, seconds in vitals.stage_sums_s.copy().items():
+                states.add_metric([camera.name, state], state == current_state)
+            for stage, seconds in statistics.stage_sums_s.copy().items():
                 stages.add_metric([camera.name, stage], seconds)
-            buckets = list(zip(bounds, accumulate(vitals.latency_counts), strict=True))
-            latency.add_metric([camera.name], buckets, vitals.latency_sum_s)
+            buckets = list(zip(bounds, accumulate(statistics.latency_counts), strict=True))
+            latency.add_metric([camera.name], buckets, statistics.latency_sum_s)
         yield from (states, stages, latency)
 
 
 def metrics_registry(setup: ActiveSetup, cameras: Cameras, health: Health) -> CollectorRegistry:
+    """Return a registry with the daemon's metrics and the standard process metrics."""
     registry = CollectorRegistry()
     registry.register(_PipelineCollector(setup, cameras, health))
     ProcessCollector(registry=registry)

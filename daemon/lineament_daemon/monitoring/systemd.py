@@ -1,4 +1,4 @@
-"""Tells systemd how the service is doing. Outside systemd it does nothing."""
+"""Reports the service's state to systemd by the sd_notify protocol. Outside systemd it does nothing."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from contextlib import suppress
 
 
 def notify(*assignments: str) -> None:
+    """Send assignments such as "READY=1" to systemd, without waiting and without raising on a socket error."""
     address = os.environ.get("NOTIFY_SOCKET")
     if not address:
         return
@@ -17,7 +18,7 @@ def notify(*assignments: str) -> None:
 
 
 def watchdog_s() -> float | None:
-    """How long systemd waits for a sign of life from this process."""
+    """Return the watchdog's timeout, or None if systemd does not watch this process."""
     microseconds = os.environ.get("WATCHDOG_USEC")
-    ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
-    return int(microseconds) / 1e6 if microseconds and ours else None
+    is_for_this_process = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
+    return int(microseconds) / 1e6 if microseconds and is_for_this_process else None

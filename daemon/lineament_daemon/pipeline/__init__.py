@@ -1,1 +1,1 @@
-"""The way of a frame through the daemon: queueing, recognition and answering triggers."""
+"""A frame's path through the daemon: queueing, recognition, and answering triggers."""

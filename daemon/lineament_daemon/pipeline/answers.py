@@ -1,4 +1,4 @@
-"""What became of a frame."""
+"""The answer to a frame, and the message that publishes it."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ class Answer:
     """A published result together with its frame. It is shared, and so must not be changed."""
 
     frame: Frame
-    image: Grey | None  # None when the frame could not be decoded
-    result: Result | None  # None after an error
-    message: Map  # as it was published
+    image: Grey | None  # This is None when the frame could not be decoded.
+    result: Result | None  # This is None after an error.
+    message: Map  # This is the message as it was published.
 
 
 def result_message(frame: Frame, result: Result, dropped: int) -> Map:
+    """Return the message for a frame's result. `dropped` counts the frames skipped since the previous result."""
     message = result.as_map()
     latency_ms = (time.monotonic() - frame.arrived) * 1000
     message.update(camera=frame.camera, seq=frame.seq, time_ns=frame.time_ns, dropped=dropped, latency_ms=latency_ms)
@@ -29,4 +30,5 @@ def result_message(frame: Frame, result: Result, dropped: int) -> Map:
 
 
 def error_message(frame: Frame, error: str, method: Method, dropped: int) -> Map:
+    """Return the message for a frame that could not be searched."""
     return result_message(frame, Result(complete=False, method=method), dropped) | {"status": "error", "error": error}

@@ -1,4 +1,4 @@
-"""One camera's counts, times and health. Recording is cheap; sums are made only when somebody asks."""
+"""One camera's counters, timings and state. Rates and percentiles are computed only on request."""
 
 from __future__ import annotations
 
@@ -16,35 +16,39 @@ from lineament_daemon.transport.frames import Frame
 
 State = Literal["waiting", "live", "silent", "frozen", "failing"]
 
+# These are the upper bounds of the latency histogram's buckets.
 LATENCY_BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 5.0)
-FAILING_AFTER = 3  # errors in a row
-_RECENT = 128  # frames that rates and percentiles are taken from
-_RATE_WINDOW_S = 5.0
+FAILING_AFTER_ERRORS = 3  # A camera is failing after this many errors in a row.
+_RECENT_FRAMES = 128  # Rates and percentiles are taken from this many of the last frames.
+_RATE_WINDOW_S = 5.0  # Rates count only the frames that are younger than this.
 
 
-class Vitals:
+class CameraStatistics:
+    """Counts and times one camera's frames, and derives the camera's state from them."""
+
     def __init__(self) -> None:
         self.received = self.answered = self.dropped = self.errors = self.detections = 0
         self.latency_counts = [0] * (len(LATENCY_BUCKETS_S) + 1)
         self.latency_sum_s = 0.0
         self.stage_sums_s: dict[str, float] = {}
         self.last_error: str | None = None
-        self._born = time.monotonic()
+        self._created = time.monotonic()
         self._errors_in_a_row = self._repeats = 0
         self._last_frame: Frame | None = None
-        self._arrivals: deque[float] = deque(maxlen=_RECENT)
-        self._answers: deque[float] = deque(maxlen=_RECENT)
-        self._timings: deque[tuple[float, Mapping[str, Stage]]] = deque(maxlen=_RECENT)
+        self._arrival_times: deque[float] = deque(maxlen=_RECENT_FRAMES)
+        self._answer_times: deque[float] = deque(maxlen=_RECENT_FRAMES)
+        self._timings: deque[tuple[float, Mapping[str, Stage]]] = deque(maxlen=_RECENT_FRAMES)
 
-    def note_arrival(self, frame: Frame) -> None:
+    def record_arrival(self, frame: Frame) -> None:
         self.received += 1
-        self._arrivals.append(frame.arrived)
+        self._arrival_times.append(frame.arrived)
 
-    def note_answer(self, answer: Answer) -> None:
+    def record_answer(self, answer: Answer) -> None:
+        """Count a published answer, and check whether its frame repeats the previous one."""
         now = time.monotonic()
         self.answered += 1
         self.dropped += answer.message["dropped"]
-        self._answers.append(now)
+        self._answer_times.append(now)
         if answer.result is None:
             self.errors += 1
             self._errors_in_a_row += 1
@@ -63,19 +67,21 @@ class Vitals:
         self._last_frame = answer.frame
 
     def quiet_s(self) -> float:
-        """How long ago the last frame came."""
-        return time.monotonic() - (self._arrivals[-1] if self._arrivals else self._born)
+        """Return the time since the last frame arrived, or since the camera was added if it has sent none."""
+        return time.monotonic() - (self._arrival_times[-1] if self._arrival_times else self._created)
 
     def state(self, config: CameraConfig) -> State:
+        """Return the camera's state, by the thresholds in its configuration."""
         if 0 < config.silent_after_s < self.quiet_s():
             return "silent"
-        if self._errors_in_a_row >= FAILING_AFTER:
+        if self._errors_in_a_row >= FAILING_AFTER_ERRORS:
             return "failing"
         if 0 < config.frozen_after <= self._repeats:
             return "frozen"
         return "live" if self.received else "waiting"
 
     def report(self) -> Map:
+        """Return the counters, rates and percentiles for the reply to `status`."""
         timings = self._timings.copy()
         stages: dict[str, list[float]] = defaultdict(list)
         for _, frame_stages in timings:
@@ -88,21 +94,25 @@ class Vitals:
             "errors": self.errors,
             "last_error": self.last_error,
             "quiet_s": self.quiet_s(),
-            "frames_per_s": _rate(self._arrivals.copy()),
-            "results_per_s": _rate(self._answers.copy()),
-            "latency_ms": _spread_ms([latency for latency, _ in timings]) if timings else None,
-            "stages_ms": {name: _spread_ms(seconds) for name, seconds in stages.items()},
+            "frames_per_s": _rate_per_s(self._arrival_times.copy()),
+            "results_per_s": _rate_per_s(self._answer_times.copy()),
+            "latency_ms": _percentiles_ms([latency for latency, _ in timings]) if timings else None,
+            "stages_ms": {name: _percentiles_ms(seconds) for name, seconds in stages.items()},
         }
 
 
-def _rate(times: deque[float]) -> float:
+def _rate_per_s(times: deque[float]) -> float:
+    """Return the recent number of events per second, given their monotonic times."""
     now = time.monotonic()
     recent = [moment for moment in times if now - moment < _RATE_WINDOW_S]
     if len(recent) < 2:
         return len(recent) / _RATE_WINDOW_S
-    return len(recent) / max(now - recent[0], (recent[-1] - recent[0]) * len(recent) / (len(recent) - 1))
+    mean_period_s = (recent[-1] - recent[0]) / (len(recent) - 1)
+    # The time since the first event takes over when events stop, so that the rate then falls.
+    return len(recent) / max(now - recent[0], mean_period_s * len(recent))
 
 
-def _spread_ms(seconds: list[float]) -> dict[str, float]:
+def _percentiles_ms(seconds: list[float]) -> dict[str, float]:
+    """Return the median and the 95th percentile in milliseconds. The list is sorted in place."""
     seconds.sort()
     return {f"p{percent}": 1000 * seconds[len(seconds) * percent // 100] for percent in (50, 95)}

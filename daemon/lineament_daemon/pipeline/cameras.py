@@ -1,4 +1,4 @@
-"""The cameras, the frames that wait for each, and whose turn it is."""
+"""Keeps each camera's queue of frames, and schedules the cameras on the workers in round-robin order."""
 
 from __future__ import annotations
 
@@ -11,86 +11,102 @@ from lineament.errors import LineamentError
 from lineament_daemon.config.settings import CameraConfig, Config
 from lineament_daemon.core_adapter import GreyStream
 from lineament_daemon.pipeline.answers import Answer
-from lineament_daemon.pipeline.camera_statistics import State, Vitals
-from lineament_daemon.pipeline.recognition import Finder
+from lineament_daemon.pipeline.camera_statistics import CameraStatistics, State
+from lineament_daemon.pipeline.recognition import CameraFinder
 from lineament_daemon.transport.frames import Frame
 
-_MAX_WAITING_ERRORS = 1000  # more are counted as dropped
+_MAX_WAITING_ERRORS = 1000  # When this many faulty frames wait, further ones are only counted as dropped.
 
 
 class CameraState:
+    """One camera's settings, tracker, statistics and queue of frames."""
+
     def __init__(self, name: str, config: CameraConfig) -> None:
-        self.name, self.config = name, config
-        self.options = config.search  # with the models that control has selected
-        self.job = config.job  # with the counts that control has selected
+        self.name = name
+        self.config = config
+        self.options = config.search  # These include the models that a `select` request has chosen.
+        self.job = config.job  # This includes the counts that a `select` request has chosen.
         self.grey_of = GreyStream()
-        self.finder = Finder(name)
-        self.vitals = Vitals()
-        self.latest: Answer | None = None  # the last one with a picture
+        self.finder = CameraFinder(name)
+        self.statistics = CameraStatistics()
+        self.latest: Answer | None = None  # This is the last answer that has a picture.
         self.waiting: deque[Frame] = deque()
         self.busy_since: float | None = None
-        self._sound = 0  # of the waiting frames, those without a fault
-        self._skipped = 0
+        self._valid_count = 0  # This many of the waiting frames have no fault.
+        self._dropped = 0
 
     @property
     def state(self) -> State:
-        return self.vitals.state(self.config)
+        return self.statistics.state(self.config)
 
     @property
     def idle(self) -> bool:
+        """Return whether no frame of this camera waits or is being searched."""
         return self.busy_since is None and not self.waiting
 
     @property
     def selection(self) -> list[str] | None:
-        """The models that it looks for; None for all."""
+        """Return the names of the models that the camera searches for, or None for all models."""
         return None if self.options.models is None else sorted(self.options.models)
 
     def configure(self, config: CameraConfig) -> None:
-        """A selection of models outlasts a reload that leaves the configured ones alone."""
+        """Apply reloaded settings. Selected models and counts stay, unless the configured ones have changed."""
         models = self.options.models if config.search.models == self.config.search.models else config.search.models
         self.job = self.job if config.job == self.config.job else config.job
-        self.config, self.options = config, replace(config.search, models=models)
+        self.config = config
+        self.options = replace(config.search, models=models)
 
     def select(self, models: frozenset[str] | None, expect: dict[str, int] | None = None) -> None:
-        """Look for just these models, and expect these counts; with None, the configured ones again."""
+        """Search for only these models, and expect these counts. None restores the configured value."""
         self.job = self.config.job if expect is None else replace(self.config.job, expect=expect)
         self.options = replace(self.options, models=self.config.search.models if models is None else models)
 
     def put(self, frame: Frame) -> None:
-        self.vitals.note_arrival(frame)
-        if frame.fault is None and self._sound >= max(self.config.queue, 1):
+        """Queue a frame. Without a configured queue it replaces the waiting frame, and with a full queue it fails.
+
+        Faulty frames wait too, so that their errors are published in order.
+        """
+        self.statistics.record_arrival(frame)
+        if frame.fault is None and self._valid_count >= max(self.config.queue, 1):
             if self.config.queue:
                 frame.refuse(f"the queue of {self.config.queue} frames overflowed")
             else:
-                self._skipped += self._sound
-                self.waiting, self._sound = deque(older for older in self.waiting if older.fault), 0
-        if frame.fault and len(self.waiting) - self._sound >= _MAX_WAITING_ERRORS:
-            self._skipped += 1
+                self._dropped += self._valid_count
+                self.waiting = deque(older for older in self.waiting if older.fault)
+                self._valid_count = 0
+        if frame.fault and len(self.waiting) - self._valid_count >= _MAX_WAITING_ERRORS:
+            self._dropped += 1
         else:
-            self._sound += frame.fault is None
+            self._valid_count += frame.fault is None
             self.waiting.append(frame)
 
     def take(self) -> FrameTask:
-        job = FrameTask(self, self.waiting.popleft(), self._skipped)
-        self._sound -= job.frame.fault is None
-        self._skipped = 0
-        return job
+        """Remove the oldest waiting frame from the queue, and return it as a task."""
+        task = FrameTask(self, self.waiting.popleft(), self._dropped)
+        self._valid_count -= task.frame.fault is None
+        self._dropped = 0
+        return task
 
 
 @dataclass(slots=True)
 class FrameTask:
+    """A frame that a worker is to answer."""
+
     camera: CameraState
     frame: Frame
-    dropped: int
+    dropped: int  # This many of the camera's frames were skipped since its previous task.
 
 
 class Cameras:
-    """Cameras take turns, and each has one frame in work at most: results stay in order and nobody starves."""
+    """All cameras, and the round-robin queue of those with a frame to search.
+
+    Each camera has at most one frame in progress, so its results stay in order and no camera starves another.
+    """
 
     def __init__(self, config: Config, workers: int) -> None:
         self._lock = threading.Lock()
         self._cameras: dict[str, CameraState] = {}
-        self._turns: deque[CameraState] = deque()
+        self._ready: deque[CameraState] = deque()
         self.workers = workers  # This many frames may be searched at once.
         self._free_workers = workers
         self.configure(config)
@@ -99,7 +115,7 @@ class Cameras:
         """Apply new settings, and forget the silent cameras that they do not list."""
         with self._lock:
             self._config = config
-            for camera in self._forgettable():
+            for camera in self._removable():
                 del self._cameras[camera.name]
             for name, settings in config.cameras.items():
                 self._cameras.setdefault(name, CameraState(name, settings))
@@ -111,46 +127,50 @@ class Cameras:
             return list(self._cameras.values())
 
     @property
-    def any_due(self) -> bool:
-        """Whether a frame waits whose camera has none in work."""
-        return bool(self._turns)
+    def any_ready(self) -> bool:
+        """Return whether a frame waits whose camera has no frame in progress."""
+        return bool(self._ready)
 
     def named(self, name: str) -> CameraState:
+        """Return the camera with this name, or raise LineamentError."""
         if camera := self._cameras.get(name):
             return camera
         raise LineamentError(f"no camera is named {name!r}")
 
     def put(self, name: str, frame: Frame) -> None:
+        """Queue a frame for the named camera, and add the camera if it is new."""
         with self._lock:
-            camera = self._cameras.get(name) or self._admit(name)
+            camera = self._cameras.get(name) or self._add(name)
             if camera.idle:
-                self._turns.append(camera)
+                self._ready.append(camera)
             camera.put(frame)
 
     def take(self, finished: FrameTask | None = None) -> FrameTask | None:
-        """Hand back a job, if any, and get the next one that may start."""
+        """Mark the task `finished` as done, if one is given, and return the next task that may start, or None."""
         with self._lock:
             if finished:
                 self._free_workers += 1
                 finished.camera.busy_since = None
                 if finished.camera.waiting:
-                    self._turns.append(finished.camera)
-            if not (self._turns and self._free_workers):
+                    self._ready.append(finished.camera)
+            if not (self._ready and self._free_workers):
                 return None
             self._free_workers -= 1
-            camera = self._turns.popleft()
+            camera = self._ready.popleft()
             camera.busy_since = time.monotonic()
             return camera.take()
 
-    def _admit(self, name: str) -> CameraState:
+    def _add(self, name: str) -> CameraState:
+        """Add a camera. At the limit, the longest silent unlisted camera makes room, or LineamentError is raised."""
         if len(self._cameras) >= self._config.limits.cameras:
-            stale = max(self._forgettable(), key=lambda camera: camera.vitals.quiet_s(), default=None)
+            stale = max(self._removable(), key=lambda camera: camera.statistics.quiet_s(), default=None)
             if stale is None:
                 raise LineamentError(f"the limit of {self._config.limits.cameras} cameras is reached")
             del self._cameras[stale.name]
         camera = self._cameras[name] = CameraState(name, self._config.camera(name))
         return camera
 
-    def _forgettable(self) -> list[CameraState]:
+    def _removable(self) -> list[CameraState]:
+        """Return the cameras that the configuration does not list and that are not sending."""
         unlisted = (camera for name, camera in self._cameras.items() if name not in self._config.cameras)
         return [camera for camera in unlisted if camera.idle and camera.state in ("silent", "waiting")]

@@ -1,4 +1,4 @@
-"""The way of a frame through the daemon, and the threads that walk it."""
+"""The worker threads that receive frames, search them and publish their results."""
 
 from __future__ import annotations
 
@@ -14,33 +14,38 @@ from lineament_daemon.pipeline.answers import Answer, error_message, result_mess
 from lineament_daemon.pipeline.cameras import Cameras, CameraState, FrameTask
 from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.protocol import result_topic
-from lineament_daemon.transport.frame_receiver import TICK_MS, Inlet
+from lineament_daemon.transport.frame_receiver import POLL_TIMEOUT_MS, FrameReceiver
 from lineament_daemon.transport.frames import Frame
-from lineament_daemon.transport.result_publisher import Outlet
+from lineament_daemon.transport.result_publisher import ResultPublisher
 
 log = structlog.get_logger()
 
+_RECEIVE_GRACE_S = 1.0  # Receiving counts as stalled this much later than a search counts as hung.
+
 
 class Pipeline:
-    """Frames in, results out.
+    """Turns frames into published results, with threads in the leader/followers pattern.
 
-    The thread that receives a frame also searches it and sends the result, so no hand-over lies on that way. There is
-    one thread more than may search at once, so one is always free to take over the listening when more frames come.
+    The thread that receives a frame also searches it and publishes the result, so a frame never waits for a thread
+    switch. There is one more thread than there may be searches at once, so one is always free to take over receiving.
     """
 
     def __init__(
-        self, setup: ActiveSetup, cameras: Cameras, observers: AnswerObservers, inlet: Inlet, outlet: Outlet
+        self,
+        setup: ActiveSetup,
+        cameras: Cameras,
+        observers: AnswerObservers,
+        receiver: FrameReceiver,
+        publisher: ResultPublisher,
     ) -> None:
-        self._setup, self._cameras, self._observers, self._inlet, self._outlet = (
-            setup,
-            cameras,
-            observers,
-            inlet,
-            outlet,
-        )
-        self.started = self._listened = time.monotonic()
-        self.refused = 0  # messages that belong to no camera
-        self._listening = threading.Lock()
+        self._setup = setup
+        self._cameras = cameras
+        self._observers = observers
+        self._receiver = receiver
+        self._publisher = publisher
+        self.started = self._last_receive_time = time.monotonic()
+        self.refused = 0  # This counts the messages that belong to no camera.
+        self._receive_lock = threading.Lock()
         self._stopping = False
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(cameras.workers + 1)]
 
@@ -49,49 +54,52 @@ class Pipeline:
             thread.start()
 
     def stop(self, wait_s: float) -> None:
-        """Let the searches under way finish, if they can in that time."""
+        """Stop the workers, and wait at most `wait_s` for the searches in progress."""
         self._stopping = True
         deadline = time.monotonic() + wait_s
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def stall(self) -> str | None:
-        """Why frames cannot be processed, if that is so."""
+    def stall_reason(self) -> str | None:
+        """Return the reason why frames cannot be processed, or None if they can."""
         overdue = time.monotonic() - self._setup.config.limits.stall_s
         if not all(thread.is_alive() for thread in self._threads):
             return "a worker has died"
         for camera in self._cameras.all():
             if (camera.busy_since or float("inf")) < overdue:
                 return f"a search for camera {camera.name} has hung"
-        return "frames are not being read" if self._listened < overdue - 1 else None
+        return "frames are not being read" if self._last_receive_time < overdue - _RECEIVE_GRACE_S else None
 
     def _work(self) -> None:
-        job = None
+        """Run one worker: answer a waiting frame if there is one, and otherwise receive frames."""
+        task = None
         while not self._stopping:
-            job = self._cameras.take(finished=job) or self._listen()
-            if job:
-                self._answer(job)
+            task = self._cameras.take(finished=task) or self._receive_until_task()
+            if task:
+                self._answer(task)
 
-    def _listen(self) -> FrameTask | None:
-        bell = self._inlet.bell
-        while not self._listening.acquire(blocking=False):
-            bell.wait(TICK_MS / 1000)
+    def _receive_until_task(self) -> FrameTask | None:
+        """Become the receiving thread, and receive until a task can start. Return it, or None when stopping."""
+        wake_up = self._receiver.wake_up
+        while not self._receive_lock.acquire(blocking=False):
+            wake_up.wait(POLL_TIMEOUT_MS / 1000)
             if self._stopping:
                 return None
         try:
-            bell.disarm()
+            wake_up.disarm()
             while not self._stopping:
-                if job := self._cameras.take():
-                    bell.arm(ring=self._cameras.any_due or not self._inlet.drained)
-                    return job
-                self._listened = time.monotonic()
-                for frame in self._inlet.receive():
-                    self._accept(frame)
+                if task := self._cameras.take():
+                    wake_up.arm(immediately=self._cameras.any_ready or not self._receiver.drained)
+                    return task
+                self._last_receive_time = time.monotonic()
+                for frame in self._receiver.receive():
+                    self._enqueue(frame)
         finally:
-            self._listening.release()
+            self._receive_lock.release()
         return None
 
-    def _accept(self, frame: Frame) -> None:
+    def _enqueue(self, frame: Frame) -> None:
+        """Queue a received frame, or publish an error if it belongs to no camera."""
         try:
             if frame.camera is None:
                 raise LineamentError(frame.fault)
@@ -99,11 +107,14 @@ class Pipeline:
         except LineamentError as error:
             self.refused += 1
             message = error_message(frame, str(error), self._setup.config.defaults.search.method, 0)
-            self._outlet.publish(result_topic(frame.camera), message)
+            self._publisher.publish(result_topic(frame.camera), message)
             log.warning("message refused", sender=frame.camera, error=str(error))
 
-    def _answer(self, job: FrameTask) -> None:
-        camera, frame, image = job.camera, job.frame, None
+    def _answer(self, task: FrameTask) -> None:
+        """Decode and search one frame, publish its result or error, and notify the observers."""
+        camera = task.camera
+        frame = task.frame
+        image = None
         try:
             if frame.fault:
                 raise LineamentError(frame.fault)
@@ -111,18 +122,19 @@ class Pipeline:
             result = self._setup.library.search(
                 partial(camera.finder.find, image=image, options=camera.options, job=camera.job, time_ns=frame.time_ns)
             )
-            answer = Answer(frame, image, result, result_message(frame, result, job.dropped))
+            answer = Answer(frame, image, result, result_message(frame, result, task.dropped))
             self._publish(camera, answer)
-        except Exception as error:  # whatever one frame does, the next is served
-            foreseen = isinstance(error, LineamentError)
-            cause = str(error) if foreseen else f"internal error: {error!r}"
-            answer = Answer(frame, image, None, error_message(frame, cause, camera.options.method, job.dropped))
+        except Exception as error:  # No failure of one frame may stop the next from being served.
+            expected = isinstance(error, LineamentError)
+            cause = str(error) if expected else f"internal error: {error!r}"
+            answer = Answer(frame, image, None, error_message(frame, cause, camera.options.method, task.dropped))
             self._publish(camera, answer)
-            log.warning("frame failed", camera=camera.name, seq=frame.seq, error=cause, exc_info=not foreseen)
-        camera.vitals.note_answer(answer)
+            log.warning("frame failed", camera=camera.name, seq=frame.seq, error=cause, exc_info=not expected)
+        camera.statistics.record_answer(answer)
         self._observers.notify(answer)
 
     def _publish(self, camera: CameraState, answer: Answer) -> None:
+        """Publish the answer, and keep it as the camera's latest if it has a picture."""
         if answer.image is not None:
-            camera.latest = answer  # first, as whoever reads this result may at once ask to teach its frame
-        self._outlet.publish(result_topic(camera.name), answer.message)
+            camera.latest = answer  # This comes first, because a subscriber may at once ask to teach from the frame.
+        self._publisher.publish(result_topic(camera.name), answer.message)

@@ -18,58 +18,65 @@ from lineament_daemon.core_adapter import AS_TAUGHT, Grey, OutdatedError, Tracke
 
 log = structlog.get_logger()
 
-_MAX_RETRIES = 3  # of one frame, while its models keep changing
+_MAX_RETRIES = 3  # One frame is searched again at most this often while its models keep changing.
 
 
 @dataclass(frozen=True)
 class LibrarySnapshot:
-    """A library as it stood at one moment. All cameras share it, and a change makes a new one."""
+    """The loaded models of a library at one moment. All cameras share it, and a change makes a new snapshot."""
 
-    stations: Mapping[str | None, Station]  # by camera; None stands for those that the configuration does not list
+    stations: Mapping[str | None, Station]  # Each camera has a station. The key None stands for all unlisted cameras.
     names: frozenset[str]
-    call_for_default: Callable[[], str]  # has that one loaded, and says why it is not yet
+    # This asks for the unlisted cameras' station, and returns why it is not loaded yet.
+    request_default_station: Callable[[], str]
     revision: str = field(default_factory=lambda: secrets.token_hex(8))
 
-    def lacks(self, models: frozenset[str] | None) -> list[str]:
+    def missing_models(self, models: frozenset[str] | None) -> list[str]:
+        """Return those of the given model names that are not in the library, sorted."""
         return sorted((models or frozenset()) - self.names)
 
     def station(self, camera: str) -> Station:
+        """Return the camera's station. Raise LineamentError while the one for unlisted cameras is not loaded."""
         if station := self.stations.get(camera) or self.stations.get(None):
             return station
-        raise LineamentError(self.call_for_default())
+        raise LineamentError(self.request_default_station())
 
-    def probe(self) -> None:
-        """Search a small moving square the way that a camera's frames are searched; raises if that is broken."""
-        any_size = replace(next(iter(self.stations.values())), optics=AS_TAUGHT, traits={})
-        finder, catalogue = Finder("probe"), replace(self, stations={None: any_size})
-        for left in (24, 24, 27):
+    def self_test(self) -> None:
+        """Search and track a small synthetic square as a camera's frames are searched. Raise if that fails."""
+        uncalibrated = replace(next(iter(self.stations.values())), optics=AS_TAUGHT, traits={})
+        finder = CameraFinder("probe")
+        snapshot = replace(self, stations={None: uncalibrated})
+        for left in (24, 24, 27):  # The square appears, stays still, and then moves.
             image = np.full((96, 96), 200, np.uint8)
             image[24:64, left : left + 40] = 40
-            finder.find(catalogue, image, SearchOptions(), Job(), None)
+            finder.find(snapshot, image, SearchOptions(), Job(), None)
 
 
-class Finder:
-    """Finds parts in the frames of one camera."""
+class CameraFinder:
+    """Finds and tracks parts in the frames of one camera."""
 
     def __init__(self, camera: str) -> None:
-        self._camera, self._tracker = camera, Tracker()
+        self._camera = camera
+        self._tracker = Tracker()
 
     def find(
-        self, catalogue: LibrarySnapshot, image: Grey, options: SearchOptions, job: Job, time_ns: int | None
+        self, snapshot: LibrarySnapshot, image: Grey, options: SearchOptions, job: Job, time_ns: int | None
     ) -> Result:
-        if options.models and not options.models <= catalogue.names:
+        """Search one frame with the snapshot's models. Selected models that the library lacks are left out."""
+        if options.models and not options.models <= snapshot.names:
             # Removing one model must not stop the search for the others; `status` names it.
-            present = options.models & catalogue.names
+            present = options.models & snapshot.names
             if not present:
                 raise LineamentError("none of this camera's models is in the library")
             options = replace(options, models=present)
-        return catalogue.station(self._camera).find(image, options, job, self._tracker, time_ns)
+        return snapshot.station(self._camera).find(image, options, job, self._tracker, time_ns)
 
 
 class LiveLibrary:
-    """Follows a library file for the cameras of one configuration. While it cannot be read, the models in memory stay.
+    """Keeps the models of a library file loaded for the cameras of one configuration.
 
-    When every listed camera has optics of its own, models for other cameras are loaded only once such a camera sends.
+    While the file cannot be read, the models in memory stay in use. When every listed camera has its own optics, the
+    models for unlisted cameras are loaded only once such a camera sends a frame.
     """
 
     def __init__(self, config: Config, earlier: LiveLibrary | None = None) -> None:
@@ -78,64 +85,72 @@ class LiveLibrary:
             earlier.file if earlier and earlier.path == self.path else Library(self.path, processes=True)
         )
         self.fault: str | None = None
-        self._config, self._optics = config, config.optics()
+        self._config = config
+        self._optics = config.optics()
         self._lock = threading.Lock()
         listed = {self._optics[name].key for name in config.cameras}
         self._wants_default = not listed or self._optics[None].key in listed
         self._default_fault: str | None = None
-        self.catalogue = self._catalogue()
-        station = next(iter(self.catalogue.stations.values()))  # all have the same models, and need the same kernels
-        needs = {(each.job.order, each.search.method) for each in (config.defaults, *config.cameras.values())}
-        for order, method in needs:
+        self.catalogue = self._load_snapshot()
+        # All stations have the same models, and so need the same kernels.
+        station = next(iter(self.catalogue.stations.values()))
+        orders_and_methods = {
+            (each.job.order, each.search.method) for each in (config.defaults, *config.cameras.values())
+        }
+        for order, method in orders_and_methods:
             station.warm_up(Job(order=order), method)
-        self.catalogue.probe()
-        self._prepare()
+        self.catalogue.self_test()
+        self._prepare_stations()
 
     def search(self, find: Callable[[LibrarySnapshot], Result]) -> Result:
-        """A frame that meets a model which has just been replaced or removed is searched again, with the change."""
+        """Return `find` of the current snapshot. If a model changed during the search, refresh and search again."""
         for _ in range(_MAX_RETRIES):
-            catalogue = self.catalogue
+            snapshot = self.catalogue
             try:
-                return find(catalogue)
+                return find(snapshot)
             except OutdatedError:
                 self.refresh()
-                if self.catalogue is catalogue:
+                if self.catalogue is snapshot:
                     raise
         return find(self.catalogue)
 
     def optics(self, camera: str) -> Optics:
+        """Return the camera's optics, or the default optics if it is not listed."""
         return self._optics.get(camera, self._optics[None])
 
-    def free_others(self) -> None:
+    def release_unused_models(self) -> None:
         """Drop the models that only an earlier configuration needed."""
         self.file.close(keep=self._optics.values())
 
     def refresh(self) -> None:
-        """Take in what has changed. Searches go on meanwhile, with the earlier catalogue."""
+        """Load the changes to the library file. Meanwhile, searches continue with the previous snapshot."""
         with self._lock:
             try:
-                catalogue, self.fault = self._catalogue(self.catalogue), None
-            except Exception as error:  # whatever is in the file, the station goes on
-                foreseen = isinstance(error, LineamentError | OSError)
-                self.fault = f"{error if foreseen else repr(error)}; the models in memory are still used"
-                if not foreseen:
+                snapshot = self._load_snapshot(self.catalogue)
+                self.fault = None
+            except Exception as error:  # No content of the file may stop the daemon.
+                expected = isinstance(error, LineamentError | OSError)
+                self.fault = f"{error if expected else repr(error)}; the models in memory are still used"
+                if not expected:
                     log.exception("library failed to load")
                 return
-            if catalogue is not self.catalogue:
-                self.catalogue = catalogue
-                log.info("library changed", models=len(catalogue.names))
-                self._prepare()
+            if snapshot is not self.catalogue:
+                self.catalogue = snapshot
+                log.info("library changed", models=len(snapshot.names))
+                self._prepare_stations()
 
-    def _prepare(self) -> None:
+    def _prepare_stations(self) -> None:
+        """Prepare each station for its camera's job, so that the first frames need not wait for that."""
         for name, station in self.catalogue.stations.items():
             station.prepare(self._config.camera(name or "").job)
 
-    def _catalogue(self, earlier: LibrarySnapshot | None = None) -> LibrarySnapshot:
+    def _load_snapshot(self, earlier: LibrarySnapshot | None = None) -> LibrarySnapshot:
+        """Load a station for each camera, and return them as a snapshot. Return `earlier` if nothing has changed."""
         loaded = {optics: self.file.station(optics) for optics in {self._optics[name] for name in self._optics if name}}
         if self._wants_default and (default := self._optics[None]) not in loaded:
             try:
                 loaded[default] = self.file.station(default)
-            except LineamentError as error:  # a stray camera must not hold up the listed ones
+            except LineamentError as error:  # An unlisted camera must not stop the listed ones.
                 if not loaded:
                     raise
                 self._default_fault = str(error)
@@ -145,10 +160,11 @@ class LiveLibrary:
             if before == {name: station.recogniser for name, station in stations.items()}:
                 return earlier
             if first := next((station for station in stations.values() if station.traits), None):
-                first.warm_up()  # the first model with a tolerance or pick point brings new kernels
+                first.warm_up()  # The first model with a tolerance or a pick point needs further kernels.
         names = frozenset.intersection(*(frozenset(station.recogniser.names) for station in loaded.values()))
-        return LibrarySnapshot(stations, names, self._call_for_default)
+        return LibrarySnapshot(stations, names, self._request_default_station)
 
-    def _call_for_default(self) -> str:
+    def _request_default_station(self) -> str:
+        """Have the next refresh load the station for unlisted cameras, and return why it is not loaded yet."""
         self._wants_default = True
         return self._default_fault or "the models for cameras that the configuration does not list are being loaded"

@@ -1,1 +1,1 @@
-"""Recordings: their file, and the last seconds that the daemon keeps in memory."""
+"""Recordings: their file format, and the recorder that keeps the last seconds in memory."""

@@ -1,4 +1,4 @@
-"""Frames and their results in an MCAP file. docs/recordings.md gives the format."""
+"""Writes and reads frames and their results in an MCAP file. docs/recordings.md describes the format."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ from lineament.errors import LineamentError
 from lineament_daemon.protocol import Map, result_topic
 from lineament_daemon.transport.frames import Frame, read_frame
 
-FORMAT = 1
-MAX_CHUNK_BYTES = (1024 + 64) << 20  # above the largest frame that a daemon can be set to take
-_METADATA = "lineament"
-_ENTRY_BYTES = 8192  # beside the pixels: the header, the index, and ZeroMQ's least buffer
-_OBJECT_BYTES = 2048  # one detection or unknown object of a result
+FORMAT = 1  # This changes whenever the file format does.
+MAX_CHUNK_BYTES = (1024 + 64) << 20  # This exceeds the largest frame that a daemon can be configured to accept.
+_METADATA = "lineament"  # The MCAP metadata record has this name.
+_ENTRY_BYTES = 8192  # Besides its pixels, an entry takes this for its header, its index and ZeroMQ's smallest buffer.
+_OBJECT_BYTES = 2048  # Each detection or unknown object in a result takes this much.
 
 
 @dataclass(slots=True)
@@ -36,24 +36,29 @@ class Entry:
 
     @property
     def size(self) -> int:
-        """A generous estimate of its bytes, in memory or on disk."""
+        """Return a generous estimate of the entry's bytes, in memory or on disk."""
         objects = len(self.result["detections"]) + len(self.result["unknown"]) if self.result else 0
         return len(self.frame.payload) + _ENTRY_BYTES + objects * _OBJECT_BYTES
 
 
 def header_of(frame: Frame) -> Map:
-    """What `read_frame` would read this frame from."""
+    """Return the message header from which `read_frame` would read this frame."""
     layout = {"width": frame.width, "height": frame.height, "step": frame.step} if frame.width else {}
     return {"seq": frame.seq, "time_ns": frame.time_ns, "encoding": frame.encoding, **layout}
 
 
 class RecordingWriter:
-    """A context manager. Each entry is a chunk of its own, handed to the system at once: a crash costs at most one."""
+    """A context manager that writes a recording.
+
+    Each entry is a chunk of its own and is flushed at once, so a crash loses at most one entry.
+    """
 
     def __init__(self, path: Path, *, compress: bool = True, replace: bool = False, **notes: str) -> None:
-        self.path, self.frames = path, 0
+        self.path = path
+        self.frames = 0
         self._stream: BinaryIO = path.open("wb" if replace else "xb")
-        self._epoch_ns = time.time_ns() - time.monotonic_ns()  # fixed, so that a step of the clock leaves no gap
+        # This offset is taken once, so that a step of the wall clock leaves no gap.
+        self._epoch_ns = time.time_ns() - time.monotonic_ns()
         self._channels: dict[str, int] = {}
         compression = CompressionType.ZSTD if compress else CompressionType.NONE
         self._mcap = Writer(self._stream, chunk_size=MAX_CHUNK_BYTES, compression=compression)
@@ -62,16 +67,18 @@ class RecordingWriter:
         self._mcap.flush()  # type: ignore[no-untyped-call]
 
     def write(self, entry: Entry) -> None:
+        """Append a frame and its result to the file."""
         frame = entry.frame
         self.frames += 1
         arrived_ns = self._epoch_ns + round(frame.arrived * 1e9)
         message = {"camera": frame.camera, **header_of(frame), "data": frame.payload}
-        self._add(f"frame/{frame.camera}/", message, arrived_ns)
+        self._add_message(f"frame/{frame.camera}/", message, arrived_ns)
         if entry.result:
-            self._add(result_topic(frame.camera).decode(), entry.result, arrived_ns)
+            self._add_message(result_topic(frame.camera).decode(), entry.result, arrived_ns)
         self._mcap.flush()  # type: ignore[no-untyped-call]
 
-    def _add(self, topic: str, message: Map, time_ns: int) -> None:
+    def _add_message(self, topic: str, message: Map, time_ns: int) -> None:
+        """Add one message to the current chunk, and register its topic if that is new."""
         if topic not in self._channels:
             self._channels[topic] = self._mcap.register_channel(topic, "msgpack", schema_id=0)
         self._mcap.add_message(self._channels[topic], time_ns, msgpack.packb(message), time_ns, self.frames)
@@ -81,38 +88,45 @@ class RecordingWriter:
 
     def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
         with self._stream:
-            if failure is None:  # an index behind half a chunk would pass for a whole file
+            if failure is None:  # With an index after half a chunk, the file would look complete.
                 self._mcap.finish()  # type: ignore[no-untyped-call]
                 self._stream.flush()
                 os.fsync(self._stream.fileno())
 
 
 class Recording:
-    """The entries of a file, read one at a time. A frame's `arrived` is in Unix seconds here.
+    """Reads the entries of a file, one at a time. Here, a frame's `arrived` is in Unix seconds.
 
-    After a reading, `cut_off` and `damaged` say what could not be read.
+    After an iteration, `cut_off` says whether the file ended early, and `damaged` counts the entries that could not be
+    read.
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, self.cut_off, self.damaged = path, False, 0
-        self.notes = self._notes()
+        self.path = path
+        self.cut_off = False
+        self.damaged = 0
+        self.notes = self._read_notes()
         if self.notes.get("format") != str(FORMAT):
             raise LineamentError(f"{path} has format {self.notes.get('format')!r}, and this release reads {FORMAT}")
 
     def __iter__(self) -> Iterator[Entry]:
-        self.cut_off, self.damaged = False, 0
-        entry, number = None, 0
+        self.cut_off = False
+        self.damaged = 0
+        entry = None
+        sequence = 0
         for message, fields in self._messages():
             if "data" in fields:
                 if entry:
                     yield entry
-                entry, number = self._entry(fields, message.log_time), message.sequence
-            elif entry and message.sequence == number:
+                entry = self._read_entry(fields, message.log_time)
+                sequence = message.sequence
+            elif entry and message.sequence == sequence:
                 entry.result = fields
         if entry:
             yield entry
 
-    def _notes(self) -> dict[str, str]:
+    def _read_notes(self) -> dict[str, str]:
+        """Return the file's Lineament metadata. Raise LineamentError if none comes before the first message."""
         for record in self._records():
             if isinstance(record, Metadata) and record.name == _METADATA:
                 return record.metadata
@@ -120,36 +134,45 @@ class Recording:
                 break
         raise LineamentError(f"{self.path} is not a Lineament recording")
 
-    def _entry(self, fields: Map, arrived_ns: int) -> Entry | None:
-        payload, camera = fields.pop("data"), str(fields.get("camera", "")).encode()
+    def _read_entry(self, fields: Map, arrived_ns: int) -> Entry | None:
+        """Return the entry for a frame message. Count it as damaged and return None if it is not a valid frame."""
+        payload = fields.pop("data")
+        camera = str(fields.get("camera", "")).encode()
         parts = [camera, msgpack.packb(fields), payload if isinstance(payload, bytes) else b""]
         frame = read_frame([memoryview(part) for part in parts], arrived_ns / 1e9)
         self.damaged += frame.fault is not None
         return None if frame.fault else Entry(frame)
 
     def _messages(self) -> Iterator[tuple[Message, Map]]:
+        """Yield each message with its decoded fields, and skip and count damaged chunks."""
         for record in self._records():
             if isinstance(record, Chunk) and record.uncompressed_size > MAX_CHUNK_BYTES:
                 self.damaged += 1
                 continue
             try:
-                inside = breakup_chunk(record, validate_crc=True) if isinstance(record, Chunk) else [record]
-                messages = [(one, dict(msgpack.unpackb(one.data))) for one in inside if isinstance(one, Message)]
-            except Exception:  # the checksum, each decompressor and msgpack have kinds of their own
+                records = breakup_chunk(record, validate_crc=True) if isinstance(record, Chunk) else [record]
+                messages = [
+                    (inner, dict(msgpack.unpackb(inner.data))) for inner in records if isinstance(inner, Message)
+                ]
+            except Exception:  # The checksum, each decompressor and msgpack raise their own exception types.
                 self.damaged += 1
             else:
                 yield from messages
 
     def _records(self) -> Iterator[McapRecord]:
+        """Yield the file's MCAP records, and set `cut_off` if they end early."""
         with self.path.open("rb") as stream:
             try:
-                yield from StreamReader(_Whole(stream), emit_chunks=True).records  # type: ignore[arg-type]
+                yield from StreamReader(_ExactReader(stream), emit_chunks=True).records  # type: ignore[arg-type]
             except (McapError, ValueError):
                 self.cut_off = True
 
 
-class _Whole:
-    """mcap takes a short read for a whole record, and allocates whatever a damaged length asks for."""
+class _ExactReader:
+    """Wraps a stream so that a read returns either all the requested bytes or none.
+
+    mcap would take a short read for a whole record, and would allocate whatever a damaged length asks for.
+    """
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream

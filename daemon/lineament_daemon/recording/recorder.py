@@ -1,4 +1,4 @@
-"""Keeps the last seconds in memory, and saves them on request or for a cause."""
+"""Keeps the last seconds of frames in memory, and saves them on request or when a result gives a cause."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.pipeline.cameras import Cameras
 from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.protocol import Map
-from lineament_daemon.recording.causes import Causes
+from lineament_daemon.recording.causes import CauseDetector
 from lineament_daemon.recording.file import Entry
-from lineament_daemon.recording.folder import REQUEST, Folder
+from lineament_daemon.recording.folder import REQUEST_CAUSE, RecordingFolder
 from lineament_daemon.recording.ring_buffer import RingBuffer, newest_within
 
 if TYPE_CHECKING:
@@ -30,44 +30,52 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-MAX_NOTE_CHARACTERS = 1000
-_LAST_SAVE_S = 0.8  # how long a stop waits for the disk
+MAX_NOTE_CHARACTERS = 1000  # A `save` request's note may be this long.
+MAX_SAVE_S = 86_400  # A `save` request may ask for this many seconds.
+_STOP_WAIT_S = 0.8  # When the daemon stops, it waits this long for unfinished saves.
 
 
 class Recorder:
-    """A searching thread only files references here. One other thread does all that touches the disk."""
+    """Buffers frames and saves recordings. The workers only store references, and one other thread writes the files."""
 
     def __init__(self, config: RecorderConfig, faults: dict[str, str] | None = None) -> None:
-        """A save that fails stands in `faults` until one succeeds."""
+        """Create the folder. A failed save is reported in `faults` until another save succeeds."""
         self._faults = {} if faults is None else faults
         self._memory_bytes = config.memory_mb << 20
-        self._ring, self._causes = RingBuffer(config.seconds, self._memory_bytes), Causes(config.save_on)
-        self._folder = Folder(config.folder, config.quota_mb << 20)
+        self._ring = RingBuffer(config.seconds, self._memory_bytes)
+        self._causes = CauseDetector(config.save_on)
+        self._folder = RecordingFolder(config.folder, config.quota_mb << 20)
         self._writer = ThreadPoolExecutor(1, "recorder")
         self._lock = threading.Lock()
         self._unwritten_bytes = 0
-        self._saved_until: dict[str, float] = {}  # by camera: the arrival of the last frame saved for a cause
+        # Each camera maps to the arrival time of its last frame that was saved for a cause.
+        self._saved_until: dict[str, float] = {}
 
     def observe(self, answer: Answer) -> None:
-        frame, camera = answer.frame, answer.frame.camera or ""
+        """Buffer an answered frame. If its result gives a cause, save the camera's frames that are not saved yet."""
+        frame = answer.frame
+        camera = answer.frame.camera or ""
         entry = Entry(frame, answer.message)
         with self._lock:
             earlier = []
-            if cause := self._causes.news(camera, answer.result, frame.arrived, time.monotonic() - frame.arrived):
+            if cause := self._causes.new_cause(camera, answer.result, frame.arrived, time.monotonic() - frame.arrived):
                 since = self._saved_until.get(camera, -math.inf)
-                earlier = [held for held in self._ring.entries(camera) if held.frame.arrived > since]
-            if not frame.fault:  # else it has no pixels
+                earlier = [buffered for buffered in self._ring.entries(camera) if buffered.frame.arrived > since]
+            if not frame.fault:  # A faulty frame has no pixels.
                 self._ring.add(camera, entry)
             if cause and (entries := earlier if frame.fault else [*earlier, entry]):
                 try:
-                    self._queue(entries, cause, camera)
+                    self._queue_save(entries, cause, camera)
                 except LineamentError as error:
-                    self._failed(error, cause, camera)
+                    self._report_failure(error, cause, camera)
                 else:
                     self._saved_until[camera] = frame.arrived
 
     def save(self, camera: str | None, seconds: float | None, note: str, latest: list[Answer]) -> Future[Map]:
-        """`latest` has each camera's last answer, which a client can have read before it was observed here."""
+        """Start saving the last `seconds` of one camera or of all, and return the future reply.
+
+        `latest` has each camera's last answer, because a client can read a result before `observe` has seen it.
+        """
         with self._lock:
             entries = self._ring.entries(camera)
             newest = {entry.frame.camera: entry.frame.arrived for entry in entries}
@@ -78,17 +86,23 @@ class Recorder:
                 and answer.frame.arrived > newest.get(answer.frame.camera, -math.inf)
             ]
             since = -math.inf if seconds is None else time.monotonic() - seconds
-            entries = sorted((one for one in entries if one.frame.arrived >= since), key=lambda one: one.frame.arrived)
+            entries = sorted(
+                (entry for entry in entries if entry.frame.arrived >= since), key=lambda entry: entry.frame.arrived
+            )
             if not entries:
                 raise LineamentError(f"no such frame{f' of camera {camera!r}' if camera else ''} is in memory")
-            return self._queue(entries, REQUEST, camera, note)
+            return self._queue_save(entries, REQUEST_CAUSE, camera, note)
 
     def drained(self) -> Future[None]:
-        """Done when all that waits now is written."""
+        """Return a future that is done when all the saves that wait now are written."""
         return self._writer.submit(lambda: None)
 
-    def _queue(self, entries: list[Entry], cause: str, camera: str | None, note: str = "") -> Future[Map]:
-        """What waits for the disk may fill the ring's memory once more. Behind that, a save is just its last frame."""
+    def _queue_save(self, entries: list[Entry], cause: str, camera: str | None, note: str = "") -> Future[Map]:
+        """Pass entries to the writing thread, and return the future reply.
+
+        Unwritten saves may take as much memory again as the ring buffer. Beyond that, a save holds only its last frame,
+        and beyond twice that it is refused.
+        """
         if self._unwritten_bytes > 2 * self._memory_bytes:
             raise LineamentError("the disk is still busy with earlier recordings")
         entries = newest_within(entries, self._memory_bytes - self._unwritten_bytes) or entries[-1:]
@@ -99,7 +113,7 @@ class Recorder:
             try:
                 saved = self._folder.save(entries, cause, camera, note)
             except Exception as error:
-                self._failed(error, cause, camera)
+                self._report_failure(error, cause, camera)
                 raise
             else:
                 self._faults.pop("recorder", None)
@@ -110,7 +124,8 @@ class Recorder:
 
         return self._writer.submit(write)
 
-    def _failed(self, error: Exception, cause: str, camera: str | None) -> None:
+    def _report_failure(self, error: Exception, cause: str, camera: str | None) -> None:
+        """Log a failed save, and report it as a fault."""
         self._faults["recorder"] = f"the last recording was not saved: {error}"
         log.error("recording not saved", camera=camera, cause=cause, error=str(error))
 
@@ -119,19 +134,22 @@ class Recorder:
 async def recording(
     config: RecorderConfig, operations: Operations, cameras: Cameras, observers: AnswerObservers, faults: dict[str, str]
 ) -> AsyncIterator[None]:
+    """Run the recorder and answer `save` requests while the context is open."""
     recorder = Recorder(config, faults)
 
     async def save(request: Request) -> Map:
-        camera, seconds, note = request.text("camera"), request.number("seconds", 0, 86_400), request.text("note") or ""
+        camera = request.text("camera")
+        seconds = request.number("seconds", 0, MAX_SAVE_S)
+        note = request.text("note") or ""
         request.refuse_other_keys()
         if len(note) > MAX_NOTE_CHARACTERS:
             raise LineamentError(f"a note may have {MAX_NOTE_CHARACTERS:,} characters")
         latest = [each.latest for each in cameras.all() if each.latest]
         return await asyncio.shield(asyncio.wrap_future(recorder.save(camera, seconds, note, latest)))
 
-    operations.offer("save", save)
+    operations.register("save", save)
     try:
         with observers.registered(recorder.observe):
             yield
     finally:
-        await asyncio.wait([asyncio.wrap_future(recorder.drained())], timeout=_LAST_SAVE_S)
+        await asyncio.wait([asyncio.wrap_future(recorder.drained())], timeout=_STOP_WAIT_S)

@@ -1,1 +1,1 @@
-"""The daemon's process and its life from start to stop."""
+"""The daemon's process, from its start to its stop."""

@@ -1,30 +1,37 @@
-"""Tells glibc's allocator what a daemon needs. With any other, nothing is done."""
+"""Tunes glibc's memory allocator for the daemon. With any other C library it does nothing."""
 
 from __future__ import annotations
 
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from malloc.h
-_KEPT_BYTES = 1 << 30  # of freed memory
+# These are parameter numbers of `mallopt`, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_M_ARENA_MAX = -8
+
+_KEPT_BYTES = 1 << 30  # The allocator keeps this much freed memory for reuse.
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def share_between_threads() -> None:
-    """Or each thread that has ever taught or loaded keeps its own megabytes, and resident memory creeps."""
+def use_single_arena() -> None:
+    """Make all threads share one arena.
+
+    Otherwise each thread that has ever taught or loaded models keeps its own megabytes, and resident memory grows.
+    """
     if _glibc:
-        _glibc.mallopt(_ARENA_MAX, 1)
+        _glibc.mallopt(_M_ARENA_MAX, 1)
 
 
-def keep_for_frames() -> None:
-    """A large frame's memory is used again. Fresh pages would cost more time than its search."""
+def keep_freed_memory() -> None:
+    """Keep freed memory for reuse. Faulting in fresh pages for a large frame takes longer than searching it."""
     if _glibc:
-        _glibc.mallopt(_MMAP_MAX, 0)
-        _glibc.mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
+        _glibc.mallopt(_M_MMAP_MAX, 0)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
-def give_back() -> None:
-    """What is free, as after a library has been replaced."""
+def release_free_memory() -> None:
+    """Return the free memory to the operating system, for example after the library has been replaced."""
     if _glibc:
         _glibc.malloc_trim(0)

@@ -1,4 +1,4 @@
-"""Makes this process the daemon. What must be settled before NumPy and OpenCV are imported is settled here."""
+"""Sets up the daemon's process, including all that must be set before NumPy and OpenCV are imported."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from lineament.errors import LineamentError
 from lineament_daemon.config.settings import Config
 from lineament_daemon.service import allocator
 
-# The daemon spreads cameras over the cores itself. These libraries' own pools would spin beside it.
-_THREAD_POOLS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
-_GIL_TURN_S = 0.0005  # the longest that control or HTTP work keeps a search waiting for the interpreter
+# The daemon spreads cameras over the cores itself, so these libraries' thread pools would only waste time.
+_THREAD_COUNT_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+_GIL_SWITCH_INTERVAL_S = 0.0005  # Control or HTTP work keeps a search waiting for the GIL at most this long.
 
 
 def run_daemon(load_config: Callable[[], Config]) -> NoReturn:
-    """Serve until told to stop, then end the process with 0. A failure to start is raised."""
+    """Serve until SIGTERM or SIGINT, and then end the process with exit code 0. A failure to start is raised."""
     for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: os._exit(0))  # until the event loop takes over, there is nothing to close
+        signal.signal(stop, lambda *_: os._exit(0))  # Until the event loop takes over, there is nothing to close.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    for pool in _THREAD_POOLS:
-        os.environ.setdefault(pool, "1")
-    allocator.share_between_threads()
-    sys.setswitchinterval(_GIL_TURN_S)
-    load_config()  # a mistake is reported before the slow imports
+    for variable in _THREAD_COUNT_VARIABLES:
+        os.environ.setdefault(variable, "1")
+    allocator.use_single_arena()
+    sys.setswitchinterval(_GIL_SWITCH_INTERVAL_S)
+    load_config()  # This reports a mistake in the configuration before the slow imports.
 
     import asyncio
 
@@ -46,4 +46,4 @@ def run_daemon(load_config: Callable[[], Config]) -> NoReturn:
         exit_code = 1
     finally:
         flush_log()
-    os._exit(exit_code)  # an orderly exit would wait for a thread that is compiling, teaching or hung
+    os._exit(exit_code)  # A normal exit would wait for any thread that is compiling, teaching or hung.

@@ -1,4 +1,4 @@
-"""The daemon's life: start, heartbeat, reload and stop. All but the frames' own threads runs on one event loop."""
+"""Starts, supervises, reloads and stops the daemon's parts. All but the worker threads run on one event loop."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import zmq.asyncio
 from lineament.errors import LineamentError
 from lineament_daemon.config.settings import Config
 from lineament_daemon.control.operations import Operations
-from lineament_daemon.control.socket import ControlSocket, Doorkeeper
+from lineament_daemon.control.socket import ControlSocket, KeyAuthenticator
 from lineament_daemon.core_adapter import CORES
 from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.startup import open_gateways
@@ -30,22 +30,25 @@ from lineament_daemon.pipeline.pipeline import Pipeline
 from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_daemon.protocol import HEARTBEAT_S, HEARTBEAT_TOPIC
 from lineament_daemon.service import allocator
-from lineament_daemon.transport.frame_receiver import Inlet
+from lineament_daemon.transport.frame_receiver import FrameReceiver
 from lineament_daemon.transport.frames import warm_decoders
-from lineament_daemon.transport.result_publisher import Outlet
+from lineament_daemon.transport.result_publisher import ResultPublisher
 
 log = structlog.get_logger()
 
-LIBRARY_POLL_S = 0.25
-_LAST_SEARCH_S = 0.7  # how long a stop waits for the searches under way
-_START_PATIENCE_S = 30  # asked of systemd again and again while kernels compile
+LIBRARY_POLL_S = 0.25  # The library file is checked for changes this often.
+_STOP_WAIT_S = 0.7  # When the daemon stops, it waits this long for the searches in progress.
+_START_EXTENSION_S = 30  # While models and kernels load, systemd's timeout is extended by this much each time.
+_EXTENSION_PERIOD_S = 5  # The extension is renewed this often.
+_CHECKS_PER_WATCHDOG_TIMEOUT = 4  # The self-test runs this often within the watchdog's timeout.
 
 
 class Service:
     """One run of the daemon. `load_config` is called again for each reload."""
 
-    def __init__(self, load_config: Callable[[], Config], hangups: asyncio.Event) -> None:
-        self._load_config, self._hangups = load_config, hangups
+    def __init__(self, load_config: Callable[[], Config], sighup: asyncio.Event) -> None:
+        self._load_config = load_config
+        self._sighup = sighup
         self._reloading = asyncio.Lock()
 
     async def run(self) -> None:
@@ -55,15 +58,16 @@ class Service:
             try:
                 await asyncio.gather(
                     self._control.serve(self._operations.handle),
-                    self._beat(),
-                    self._follow_library(),
-                    self._follow_hangups(),
+                    self._publish_heartbeats(),
+                    self._poll_library(),
+                    self._reload_on_sighup(),
                     self._feed_watchdog(),
                 )
             finally:
                 systemd.notify("STOPPING=1")
 
     async def _start(self, stack: AsyncExitStack) -> None:
+        """Bind the sockets, load the library, build the daemon's parts and start them. `stack` stops them again."""
         config = self._load_config()
         set_log_level(config.log_level)
         keyring = Keyring.read(config)
@@ -71,26 +75,26 @@ class Service:
 
         # Bind first, so that a second daemon is refused before the slow part.
         context = zmq.Context()
-        awaitable = zmq.asyncio.Context(context)
-        self._door = Doorkeeper(awaitable, keyring.clients)
-        self._outlet = Outlet(context, config.results.bind, keyring.own if config.results.curve else None)
+        async_context = zmq.asyncio.Context(context)
+        self._authenticator = KeyAuthenticator(async_context, keyring.clients)
+        self._publisher = ResultPublisher(context, config.results.bind, keyring.own if config.results.curve else None)
         control_keys = keyring.own if config.control.curve else None
-        self._control = ControlSocket(awaitable, config.control.bind, control_keys, self._door)
-        self._inlet = Inlet(context, config)
+        self._control = ControlSocket(async_context, config.control.bind, control_keys, self._authenticator)
+        self._receiver = FrameReceiver(context, config)
 
-        self._setup = ActiveSetup(config, await _warm_library(config))
+        self._setup = ActiveSetup(config, await _load_library(config))
         self._cameras = Cameras(config, workers=config.limits.workers or CORES)
         self._observers = AnswerObservers()
-        self._pipeline = Pipeline(self._setup, self._cameras, self._observers, self._inlet, self._outlet)
-        self._health = Health(self._setup, self._cameras, self._inlet, self._pipeline)
+        self._pipeline = Pipeline(self._setup, self._cameras, self._observers, self._receiver, self._publisher)
+        self._health = Health(self._setup, self._cameras, self._receiver, self._pipeline)
         self._operations = Operations(self._setup, self._cameras, self._observers, self._health, self._reload)
-        await self._open_doors(stack, config)
+        await self._start_optional_parts(stack, config)
         warm_decoders()
-        allocator.keep_for_frames()
-        gc.freeze()  # a full collection would otherwise walk all of Numba in the middle of a frame
-        self._inlet.subscribe(config.frames.connect, keyring.cameras)
+        allocator.keep_freed_memory()
+        gc.freeze()  # A full collection would otherwise traverse all of Numba's objects during a search.
+        self._receiver.subscribe(config.frames.connect, keyring.cameras)
         self._pipeline.start()
-        stack.callback(self._pipeline.stop, _LAST_SEARCH_S)
+        stack.callback(self._pipeline.stop, _STOP_WAIT_S)
         systemd.notify("READY=1")
         log.info(
             "ready",
@@ -102,8 +106,8 @@ class Service:
             http=config.http.listen,
         )
 
-    async def _open_doors(self, stack: AsyncExitStack, config: Config) -> None:
-        """Start each optional way in. It is a context manager around `Operations`, imported only when asked for."""
+    async def _start_optional_parts(self, stack: AsyncExitStack, config: Config) -> None:
+        """Start the recorder, the web server and the gateways. Each is imported only if it is configured."""
         if config.recorder:
             from lineament_daemon.recording.recorder import recording
 
@@ -120,41 +124,48 @@ class Service:
         api = GatewayApi(self._operations, self._setup, self._cameras, self._health)
         await open_gateways(stack, api, self._observers, config.gateways)
 
-    async def _beat(self) -> None:
+    async def _publish_heartbeats(self) -> None:
+        """Publish a heartbeat at a fixed interval, and pass the daemon's health to the log and to systemd."""
         while True:
             heartbeat = self._health.heartbeat()
-            self._outlet.publish(HEARTBEAT_TOPIC, heartbeat)
+            self._publisher.publish(HEARTBEAT_TOPIC, heartbeat)
             self._health.log_changes(heartbeat["problems"])
             systemd.notify(f"STATUS={'; '.join(heartbeat['problems']) or 'healthy'}")
             await asyncio.sleep(HEARTBEAT_S)
 
-    async def _follow_library(self) -> None:
+    async def _poll_library(self) -> None:
+        """Poll the library file, and load its changes."""
         revision = self._setup.library.catalogue.revision
         while True:
             await asyncio.sleep(LIBRARY_POLL_S)
             if revision != (revision := self._setup.library.catalogue.revision):
-                await asyncio.to_thread(allocator.give_back)  # by now, frames have let go of the earlier models
+                await asyncio.to_thread(allocator.release_free_memory)  # By now, no search uses the previous models.
             await asyncio.to_thread(self._setup.library.refresh)
 
-    async def _follow_hangups(self) -> None:
-        while await self._hangups.wait():
-            self._hangups.clear()
+    async def _reload_on_sighup(self) -> None:
+        """Reload the configuration after each SIGHUP."""
+        while await self._sighup.wait():
+            self._sighup.clear()
             await self._operations.handle({"op": "reload"})
 
     async def _feed_watchdog(self) -> None:
-        """A silent camera is no reason for a restart. A daemon that could not search its frames is."""
+        """Notify systemd's watchdog for as long as a test search succeeds and the pipeline is not stalled.
+
+        A silent camera is no reason for a restart, but a daemon that cannot search its frames is.
+        """
         while limit_s := systemd.watchdog_s():
             try:
-                await asyncio.to_thread(self._setup.library.catalogue.probe)
+                await asyncio.to_thread(self._setup.library.catalogue.self_test)
             except Exception as error:
                 self._health.faults["probe"] = f"a trial search failed: {error!r}"
             else:
                 self._health.faults.pop("probe", None)
-                if not self._pipeline.stall():
+                if not self._pipeline.stall_reason():
                     systemd.notify("WATCHDOG=1")
-            await asyncio.sleep(limit_s / 4)
+            await asyncio.sleep(limit_s / _CHECKS_PER_WATCHDOG_TIMEOUT)
 
     async def _reload(self) -> None:
+        """Read the configuration again and apply it. If it is refused, keep the running one and report a fault."""
         async with self._reloading:
             systemd.notify("RELOADING=1")
             try:
@@ -170,30 +181,34 @@ class Service:
                 systemd.notify("READY=1")
 
     async def _apply(self, config: Config) -> None:
-        """All that can fail comes before the first change."""
-        running, library = self._setup.config.fixed_at_start(), self._setup.library
+        """Switch to a new configuration. Everything that can fail comes before the first change."""
+        running = self._setup.config.fixed_at_start()
+        library = self._setup.library
         if fixed := [key for key, value in config.fixed_at_start().items() if value != running[key]]:
             raise LineamentError(f"a change to {' and '.join(fixed)} needs a restart")
         keyring = Keyring.read(config)
         if keyring.own != self._own_key:
             raise LineamentError(f"a new key in {config.keys.secret} needs a restart")
-        revoked = self._door.clients - keyring.clients
-        library = await _warm_library(config, library)
+        revoked = self._authenticator.clients - keyring.clients
+        library = await _load_library(config, library)
         config.check_models(library.catalogue.names)
-        self._inlet.subscribe(config.frames.connect, keyring.cameras)
-        self._setup.config, self._setup.library, self._door.clients = config, library, keyring.clients
+        self._receiver.subscribe(config.frames.connect, keyring.cameras)
+        self._setup.config = config
+        self._setup.library = library
+        self._authenticator.clients = keyring.clients
         self._cameras.configure(config)
         set_log_level(config.log_level)
         if revoked and config.results.curve:
-            await asyncio.to_thread(self._outlet.hang_up)
-        await asyncio.to_thread(library.free_others)
+            await asyncio.to_thread(self._publisher.disconnect_subscribers)
+        await asyncio.to_thread(library.release_unused_models)
 
 
-async def _warm_library(config: Config, earlier: LiveLibrary | None = None) -> LiveLibrary:
+async def _load_library(config: Config, earlier: LiveLibrary | None = None) -> LiveLibrary:
+    """Load the models and kernels in a thread, and keep extending systemd's timeout meanwhile."""
     loading = asyncio.ensure_future(asyncio.to_thread(LiveLibrary, config, earlier))
     while True:
-        systemd.notify("STATUS=loading models and kernels", f"EXTEND_TIMEOUT_USEC={_START_PATIENCE_S * 10**6}")
-        await asyncio.wait([loading], timeout=_START_PATIENCE_S / 6)
+        systemd.notify("STATUS=loading models and kernels", f"EXTEND_TIMEOUT_USEC={_START_EXTENSION_S * 10**6}")
+        await asyncio.wait([loading], timeout=_EXTENSION_PERIOD_S)
         if loading.done():
             return loading.result()
         log.info("still loading", hint="the first start on a machine compiles kernels, for up to a minute")
@@ -201,9 +216,10 @@ async def _warm_library(config: Config, earlier: LiveLibrary | None = None) -> L
 
 async def serve(load_config: Callable[[], Config]) -> None:
     """Run the daemon until SIGTERM or SIGINT; SIGHUP reloads."""
-    loop, hangups = asyncio.get_running_loop(), asyncio.Event()
-    service = loop.create_task(Service(load_config, hangups).run())
-    loop.add_signal_handler(signal.SIGHUP, hangups.set)
+    loop = asyncio.get_running_loop()
+    sighup = asyncio.Event()
+    service = loop.create_task(Service(load_config, sighup).run())
+    loop.add_signal_handler(signal.SIGHUP, sighup.set)
     for stop in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(stop, service.cancel)
     await asyncio.wait([service])

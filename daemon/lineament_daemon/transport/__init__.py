@@ -1,1 +1,1 @@
-"""The ZeroMQ sockets that frames come in by and results go out by."""
+"""The ZeroMQ sockets that receive frames and publish results."""

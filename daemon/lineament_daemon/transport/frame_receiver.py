@@ -1,4 +1,4 @@
-"""The sockets that frames come in by. One thread at a time listens."""
+"""Receives frames from the cameras' sockets."""
 
 from __future__ import annotations
 
@@ -14,22 +14,25 @@ from lineament_daemon.config.settings import Config
 from lineament_daemon.keys import ClientKeys
 from lineament_daemon.transport.frames import Frame, read_frame
 from lineament_daemon.transport.sockets import Context, Socket, bind, connect, open_socket
-from lineament_daemon.transport.wake_up import Bell
+from lineament_daemon.transport.wake_up import WakeUp
 
 log = structlog.get_logger()
 
-TICK_MS = 100  # the longest wait for a frame; also the pause before a lost camera is called again
-_BACKLOG = 16  # messages that ZeroMQ holds for each peer; they are drained all the time
-_BURST = 64  # messages taken from one socket before the others get a turn
-_MAX_PARTS = 8  # of a longer message, the rest is thrown away
+POLL_TIMEOUT_MS = 100  # One wait for frames lasts at most this long.
+_RECONNECT_DELAY_S = 0.1  # A lost connection is made again after this pause.
+_BACKLOG = 16  # ZeroMQ queues this many messages for each peer. The queues are read all the time.
+_MAX_BURST = 64  # At most this many messages are read from one socket before the other sockets are served.
+_MAX_PARTS = 8  # Further parts of a message are discarded.
 
-# Plain numbers are quicker than pyzmq's enums.
-_NOBLOCK, _POLLIN, _EVENTS = int(zmq.NOBLOCK), int(zmq.POLLIN), int(zmq.EVENTS)
+# Plain integers are faster than pyzmq's enums.
+_NOBLOCK = int(zmq.NOBLOCK)
+_POLLIN = int(zmq.POLLIN)
+_EVENTS = int(zmq.EVENTS)
 
 
-def _waiting(socket: Socket) -> Iterator[list[memoryview]]:
-    """The messages that can be had at once, uncopied."""
-    for _ in range(_BURST):
+def _pending_messages(socket: Socket) -> Iterator[list[memoryview]]:
+    """Yield the multipart messages that can be read without waiting, and without copying them."""
+    for _ in range(_MAX_BURST):
         if not socket.get(_EVENTS) & _POLLIN:  # type: ignore[operator]
             return
         part = socket.recv(_NOBLOCK, copy=False)
@@ -41,34 +44,38 @@ def _waiting(socket: Socket) -> Iterator[list[memoryview]]:
         yield parts
 
 
-class _Link:
-    """The subscription to one publisher."""
+class _Subscription:
+    """The subscription to one frame publisher, with a monitor socket for its connection events."""
 
     def __init__(self, context: Context, endpoint: str, keys: ClientKeys | None, max_bytes: int) -> None:
-        self.endpoint, self.keys = endpoint, keys
+        self.endpoint = endpoint
+        self.keys = keys
         self.socket = open_socket(context, zmq.SUB, max_bytes=max_bytes)
         self.socket.rcvhwm = _BACKLOG
         self.socket.subscribe(b"")
         self.events: Socket = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED)
         self.connected = False
-        self.redial_at: float | None = None
+        self.reconnect_at: float | None = None
 
-    def dial(self) -> None:
-        self.redial_at = None
+    def connect(self) -> None:
+        self.reconnect_at = None
         connect(self.socket, self.endpoint, self.keys)
 
-    def follow_events(self) -> None:
-        """ZeroMQ never calls again after an oversized message, so every lost connection is made anew here."""
-        for event, _ in _waiting(self.events):
+    def handle_events(self) -> None:
+        """Read the connection events, and schedule a new connection if it was lost.
+
+        ZeroMQ does not reconnect after an oversized message, so every lost connection is made again here.
+        """
+        for event, _ in _pending_messages(self.events):
             self.connected = event[:2].cast("H")[0] == zmq.EVENT_HANDSHAKE_SUCCEEDED
             if self.connected:
                 log.info("frames connected", endpoint=self.endpoint)
-            elif self.redial_at is None:
+            elif self.reconnect_at is None:
                 causes = "the sender stopped, has other keys, or sent more than limits.message_mb"
                 log.warning("frames disconnected", endpoint=self.endpoint, hint=causes)
-                with suppress(zmq.ZMQError):  # it may have forgotten the endpoint already
+                with suppress(zmq.ZMQError):  # ZeroMQ may have dropped the endpoint already.
                     self.socket.disconnect(self.endpoint)
-                self.redial_at = time.monotonic() + TICK_MS / 1000
+                self.reconnect_at = time.monotonic() + _RECONNECT_DELAY_S
 
     def close(self) -> None:
         if not self.socket.closed:
@@ -77,69 +84,79 @@ class _Link:
         self.socket.close()
 
 
-class Inlet:
+class FrameReceiver:
+    """Receives frames from all publishers and from imagezmq senders. Only one thread at a time may receive."""
+
     def __init__(self, context: Context, config: Config) -> None:
-        self._context, self._max_bytes = context, config.limits.message_mb << 20
-        self._links: tuple[_Link, ...] = ()
-        self._retired: deque[_Link] = deque()  # only the listening thread may close them
-        self._hub: Socket | None = None
-        self._watched: tuple[_Link, ...] | None = None  # the links that the bell and the poll are set up for
+        self._context = context
+        self._max_bytes = config.limits.message_mb << 20
+        self._subscriptions: tuple[_Subscription, ...] = ()
+        self._retired: deque[_Subscription] = deque()  # Only the receiving thread may close these.
+        self._imagezmq_socket: Socket | None = None
+        # The wake-up and the poll are set up for these subscriptions.
+        self._watched: tuple[_Subscription, ...] | None = None
         self._polled: list[tuple[Socket, int]] = []
-        self.bell = Bell()
-        self.drained = True  # else messages may be left, for which no bell would ring
+        self.wake_up = WakeUp()
+        self.drained = True  # When this is false, messages may be left that would wake no thread.
         if config.frames.imagezmq:
-            self._hub = open_socket(context, zmq.ROUTER, max_bytes=self._max_bytes)
-            self._hub.rcvhwm = _BACKLOG
-            bind(self._hub, config.frames.imagezmq)
+            self._imagezmq_socket = open_socket(context, zmq.ROUTER, max_bytes=self._max_bytes)
+            self._imagezmq_socket.rcvhwm = _BACKLOG
+            bind(self._imagezmq_socket, config.frames.imagezmq)
 
     def subscribe(self, endpoints: tuple[str, ...], keys: Mapping[str, ClientKeys]) -> None:
-        """Take frames from just these publishers. Those that stay lose no frame; on failure nothing changes."""
-        known = {(link.endpoint, link.keys): link for link in self._links}
-        links = []
+        """Receive from exactly these publishers. Those that stay lose no frame, and a failure changes nothing."""
+        known = {(subscription.endpoint, subscription.keys): subscription for subscription in self._subscriptions}
+        subscriptions = []
         with ExitStack() as undo:
             for endpoint in dict.fromkeys(endpoints):
-                link = known.pop((endpoint, keys.get(endpoint)), None)
-                if link is None:
-                    link = _Link(self._context, endpoint, keys.get(endpoint), self._max_bytes)
-                    undo.callback(link.close)
-                    link.dial()
-                links.append(link)
+                subscription = known.pop((endpoint, keys.get(endpoint)), None)
+                if subscription is None:
+                    subscription = _Subscription(self._context, endpoint, keys.get(endpoint), self._max_bytes)
+                    undo.callback(subscription.close)
+                    subscription.connect()
+                subscriptions.append(subscription)
             undo.pop_all()
-        self._links = tuple(links)
+        self._subscriptions = tuple(subscriptions)
         self._retired.extend(known.values())
 
     def connections(self) -> dict[str, bool]:
-        return {link.endpoint: link.connected for link in self._links}
+        """Return whether each publisher's endpoint is connected."""
+        return {subscription.endpoint: subscription.connected for subscription in self._subscriptions}
 
     def receive(self) -> Iterator[Frame]:
-        """Wait at most a tick, and give the frames that have come."""
-        links = self._links
-        if links is not self._watched or self._retired:
-            self._watch(links)
-        for link in links:
-            if link.redial_at is not None and time.monotonic() >= link.redial_at:
-                link.dial()
+        """Wait at most POLL_TIMEOUT_MS, and yield the frames that have arrived."""
+        subscriptions = self._subscriptions
+        if subscriptions is not self._watched or self._retired:
+            self._watch(subscriptions)
+        for subscription in subscriptions:
+            if subscription.reconnect_at is not None and time.monotonic() >= subscription.reconnect_at:
+                subscription.connect()
         if not self._polled:
-            time.sleep(TICK_MS / 1000)
-        ready = dict(zmq.zmq_poll(self._polled, TICK_MS))
+            time.sleep(POLL_TIMEOUT_MS / 1000)
+        ready = dict(zmq.zmq_poll(self._polled, POLL_TIMEOUT_MS))
         self.drained = True
-        for link in links:
-            if link.socket in ready or link.events in ready:  # a last frame is read before its link is dropped
-                for count, parts in enumerate(_waiting(link.socket), 1):
-                    self.drained &= count < _BURST
+        for subscription in subscriptions:
+            # A last frame is read before its connection is dropped.
+            if subscription.socket in ready or subscription.events in ready:
+                for count, parts in enumerate(_pending_messages(subscription.socket), 1):
+                    self.drained &= count < _MAX_BURST
                     yield read_frame(parts, time.monotonic())
-            if link.events in ready:
-                link.follow_events()
+            if subscription.events in ready:
+                subscription.handle_events()
                 self.drained = False
-        if self._hub and self._hub in ready:
-            for count, (sender, *parts) in enumerate(_waiting(self._hub), 1):
-                self.drained &= count < _BURST
-                self._hub.send_multipart([sender, b"", b"OK"])
+        if self._imagezmq_socket and self._imagezmq_socket in ready:
+            for count, (sender, *parts) in enumerate(_pending_messages(self._imagezmq_socket), 1):
+                self.drained &= count < _MAX_BURST
+                self._imagezmq_socket.send_multipart([sender, b"", b"OK"])
                 yield read_frame(parts[1:] or parts, time.monotonic())
 
-    def _watch(self, links: tuple[_Link, ...]) -> None:
-        sockets = [socket for link in links for socket in (link.socket, link.events)] + [*filter(None, [self._hub])]
-        self.bell.watch({socket.fileno() for socket in sockets})
-        self._watched, self._polled = links, [(socket, _POLLIN) for socket in sockets]
-        while self._retired and self._retired[0] not in links:
+    def _watch(self, subscriptions: tuple[_Subscription, ...]) -> None:
+        """Set up the poll and the wake-up for these subscriptions, and close the retired ones."""
+        sockets = [
+            socket for subscription in subscriptions for socket in (subscription.socket, subscription.events)
+        ] + [*filter(None, [self._imagezmq_socket])]
+        self.wake_up.watch({socket.fileno() for socket in sockets})
+        self._watched = subscriptions
+        self._polled = [(socket, _POLLIN) for socket in sockets]
+        while self._retired and self._retired[0] not in subscriptions:
             self._retired.popleft().close()

@@ -1,4 +1,4 @@
-"""Reads a camera's message. The header is checked on arrival; pixels are touched only if the frame is searched."""
+"""Parses a camera's message. The header is checked on arrival, and the pixels are decoded only for a search."""
 
 from __future__ import annotations
 
@@ -16,74 +16,80 @@ from lineament.errors import LineamentError
 from lineament_daemon.core_adapter import MAX_PIXELS, Grey, Pixels, decode_pixels, encode_picture, to_grey
 from lineament_daemon.protocol import MAX_CAMERA_NAME_BYTES, Map, is_camera_name
 
-MAX_HEADER_BYTES = 1 << 16
+MAX_HEADER_BYTES = 1 << 16  # A longer header is refused.
+_REPEAT_SAMPLES = 251  # Two frames are first compared in about this many bytes.
 
-# encoding: type of a sample, samples in a pixel, OpenCV's conversion to grey where `to_grey` would not know it
-_RAW: dict[str, tuple[np.dtype[Any], int, int | None]] = {
+# Each raw encoding has a sample type, a number of channels, and an OpenCV conversion if `to_grey` is not enough.
+_RAW_ENCODINGS: dict[str, tuple[np.dtype[Any], int, int | None]] = {
     "mono8": (np.dtype("u1"), 1, None),
     "mono16": (np.dtype("<u2"), 1, None),
     "bgr8": (np.dtype("u1"), 3, None),
-    "bgra8": (np.dtype("u1"), 4, cv2.COLOR_BGRA2GRAY),  # cameras leave the fourth byte at any value
+    "bgra8": (np.dtype("u1"), 4, cv2.COLOR_BGRA2GRAY),  # Cameras leave any value in the fourth byte.
     "rgb8": (np.dtype("u1"), 3, cv2.COLOR_RGB2GRAY),
     "bayer_rggb8": (np.dtype("u1"), 1, cv2.COLOR_BayerRGGB2GRAY),
     "bayer_bggr8": (np.dtype("u1"), 1, cv2.COLOR_BayerBGGR2GRAY),
     "bayer_gbrg8": (np.dtype("u1"), 1, cv2.COLOR_BayerGBRG2GRAY),
     "bayer_grbg8": (np.dtype("u1"), 1, cv2.COLOR_BayerGRBG2GRAY),
 }
-_ENCODINGS = (*_RAW, "jpeg", "png")
-_IMAGEZMQ = {("uint8", 1): "mono8", ("uint16", 1): "mono16", ("uint8", 3): "bgr8", ("uint8", 4): "bgra8"}
+_ENCODINGS = (*_RAW_ENCODINGS, "jpeg", "png")
+# An imagezmq array's encoding follows from its dtype and its number of channels.
+_IMAGEZMQ_ENCODINGS = {("uint8", 1): "mono8", ("uint16", 1): "mono16", ("uint8", 3): "bgr8", ("uint8", 4): "bgra8"}
 _NO_PAYLOAD = memoryview(b"")
 
 
 @dataclass(slots=True)
 class Frame:
-    """As much as could be read of one message. With a `fault` it is answered by an error, and holds no pixels."""
+    """A camera's message, as far as it could be parsed. A frame with a `fault` has no pixels, and gets an error."""
 
-    arrived: float  # by time.monotonic
+    arrived: float  # This is the arrival time by `time.monotonic`.
     camera: str | None = None
     seq: int | None = None
     time_ns: int | None = None
     encoding: str = ""
-    width: int = 0  # these three are 0 for JPEG and PNG
+    width: int = 0  # Width, height and step are 0 for JPEG and PNG.
     height: int = 0
-    step: int = 0
+    step: int = 0  # One row takes this many bytes, including its padding.
     payload: memoryview = _NO_PAYLOAD
     fault: str | None = None
 
     def refuse(self, fault: str) -> None:
-        self.fault, self.payload = fault, _NO_PAYLOAD
+        """Mark the frame as faulty, and release its pixels."""
+        self.fault = fault
+        self.payload = _NO_PAYLOAD
 
     def image(self, grey_of: Callable[[Pixels], Grey] = to_grey) -> Grey:
-        """The grey picture; for plain mono8 it is the received memory itself."""
-        if self.encoding not in _RAW:
+        """Return the frame as an 8-bit grey image. For unpadded mono8, this is the received memory without a copy."""
+        if self.encoding not in _RAW_ENCODINGS:
             return grey_of(decode_pixels(self.payload))
-        sample, channels, conversion = _RAW[self.encoding]
-        shape, strides = (self.height, self.width, channels), (self.step, channels * sample.itemsize, sample.itemsize)
+        sample_type, channels, conversion = _RAW_ENCODINGS[self.encoding]
+        shape = (self.height, self.width, channels)
+        strides = (self.step, channels * sample_type.itemsize, sample_type.itemsize)
         axes = 2 if channels == 1 else 3
-        pixels: Any = np.ascontiguousarray(np.ndarray(shape[:axes], sample, self.payload, 0, strides[:axes]))
+        pixels: Any = np.ascontiguousarray(np.ndarray(shape[:axes], sample_type, self.payload, 0, strides[:axes]))
         grey: Any = pixels if conversion is None else cv2.cvtColor(pixels, conversion)
         return grey if grey.ndim == 2 and grey.itemsize == 1 else grey_of(grey)
 
     def repeats(self, other: Frame) -> bool:
-        """Whether both hold the same bytes. A sparse sample settles it for a live sensor."""
-        ours, theirs = np.frombuffer(self.payload, np.uint8), np.frombuffer(other.payload, np.uint8)
-        stride = len(ours) // 251 + 1
+        """Return whether both frames hold the same bytes. For a live sensor, a sparse sample already differs."""
+        ours = np.frombuffer(self.payload, np.uint8)
+        theirs = np.frombuffer(other.payload, np.uint8)
+        stride = len(ours) // _REPEAT_SAMPLES + 1
         return ours[::stride].tobytes() == theirs[::stride].tobytes() and np.array_equal(ours, theirs)
 
 
 def read_frame(parts: Sequence[memoryview], arrived: float) -> Frame:
-    """Read three parts as Lineament's own format, and two as imagezmq's. Never raises."""
+    """Parse a message of three parts in Lineament's format, or of two in imagezmq's. An error becomes the `fault`."""
     frame = Frame(arrived, payload=parts[-1])
     try:
         if len(parts) == 2 and bytes(parts[0][:1]) == b"{":
-            header = _imagezmq_header(frame, parts[0])
+            header = _parse_imagezmq_header(frame, parts[0])
         else:
-            frame.camera = _camera_name(parts[0])
+            frame.camera = _parse_camera_name(parts[0])
             if len(parts) != 3:
                 raise LineamentError(f"a frame has three parts (camera, header, pixels), not {len(parts)}")
-            header = _header(parts[1])
-        frame.seq = _whole(header, "seq")
-        frame.time_ns = _whole(header, "time_ns")
+            header = _parse_header(parts[1])
+        frame.seq = _integer_field(header, "seq")
+        frame.time_ns = _integer_field(header, "time_ns")
         _read_layout(frame, header)
     except LineamentError as error:
         frame.refuse(str(error))
@@ -91,18 +97,20 @@ def read_frame(parts: Sequence[memoryview], arrived: float) -> Frame:
 
 
 def warm_decoders() -> None:
-    """They load on first use, which would cost a camera's first frame some 40 ms."""
+    """Load the image decoders now. Loading them on first use would delay a camera's first frame by about 40 ms."""
     decode_pixels(encode_picture(np.zeros((8, 8), np.uint8), ".jpg"))
 
 
-def _camera_name(data: bytes | memoryview) -> str:
+def _parse_camera_name(data: bytes | memoryview) -> str:
+    """Decode a camera's name, or raise LineamentError if it is not valid."""
     name = str(data[: MAX_CAMERA_NAME_BYTES + 1], errors="surrogateescape")
     if not is_camera_name(name):
         raise LineamentError(f"a camera's name must be 1 to {MAX_CAMERA_NAME_BYTES} bytes of printable UTF-8")
     return name
 
 
-def _header(data: memoryview, *, as_json: bool = False) -> Map:
+def _parse_header(data: memoryview, *, as_json: bool = False) -> Map:
+    """Decode a msgpack or JSON header, or raise LineamentError if it is not a map."""
     if len(data) > MAX_HEADER_BYTES:
         raise LineamentError(f"the header is longer than {MAX_HEADER_BYTES} bytes")
     try:
@@ -117,15 +125,16 @@ def _header(data: memoryview, *, as_json: bool = False) -> Map:
     return header
 
 
-def _imagezmq_header(frame: Frame, data: memoryview) -> Map:
-    header = _header(data, as_json=True)
+def _parse_imagezmq_header(frame: Frame, data: memoryview) -> Map:
+    """Set the frame's camera from an imagezmq header, and return the equivalent Lineament header."""
+    header = _parse_header(data, as_json=True)
     name = header.get("msg")
-    frame.camera = _camera_name(str(name if isinstance(name, str | int) else "").encode(errors="surrogatepass"))
+    frame.camera = _parse_camera_name(str(name if isinstance(name, str | int) else "").encode(errors="surrogatepass"))
     match header:
         case {"dtype": str(kind), "shape": [height, width]}:
-            encoding = _IMAGEZMQ.get((kind, 1))
+            encoding = _IMAGEZMQ_ENCODINGS.get((kind, 1))
         case {"dtype": str(kind), "shape": [height, width, int(channels)]}:
-            encoding = _IMAGEZMQ.get((kind, channels))
+            encoding = _IMAGEZMQ_ENCODINGS.get((kind, channels))
         case {"dtype": _} | {"shape": _}:
             encoding = None
         case _:
@@ -135,9 +144,10 @@ def _imagezmq_header(frame: Frame, data: memoryview) -> Map:
     return {"encoding": encoding, "width": width, "height": height}
 
 
-def _whole(header: Map, key: str) -> int | None:
+def _integer_field(header: Map, key: str) -> int | None:
+    """Return a header's 64-bit integer field, or None if it is absent. Raise LineamentError for any other value."""
     value = header.get(key)
-    if type(value) is float and math.isfinite(value) and value.is_integer():  # some languages have no other numbers
+    if type(value) is float and math.isfinite(value) and value.is_integer():  # Some languages have only floats.
         value = int(value)
     if value is None or (type(value) is int and -(2**63) <= value < 2**64):
         return value
@@ -145,25 +155,28 @@ def _whole(header: Map, key: str) -> int | None:
 
 
 def _read_layout(frame: Frame, header: Map) -> None:
+    """Check the header's encoding and size against the payload, and store them in the frame."""
     encoding = header.get("encoding")
     if encoding not in _ENCODINGS:
         given = f", not {encoding[:40]!r}" if isinstance(encoding, str) else ""
         raise LineamentError(f"the header's encoding must be one of {', '.join(_ENCODINGS)}{given}")
     frame.encoding = encoding
-    if encoding not in _RAW:
+    if encoding not in _RAW_ENCODINGS:
         return
-    width, height = _whole(header, "width") or 0, _whole(header, "height") or 0
+    width, height = _integer_field(header, "width") or 0, _integer_field(header, "height") or 0
     if min(width, height) < 1:
         raise LineamentError(f"a {encoding} frame needs a positive width and height")
     if width * height > MAX_PIXELS:
         raise LineamentError(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
-    sample, channels, _ = _RAW[encoding]
-    row = width * channels * sample.itemsize
-    step = _whole(header, "step") or row
-    if step < row:
-        raise LineamentError(f"the step is {step} bytes, and a row of {width} {encoding} pixels takes {row}")
-    if not step * (height - 1) + row <= len(frame.payload) <= step * height:  # the last row need not be padded
+    sample_type, channels, _ = _RAW_ENCODINGS[encoding]
+    row_bytes = width * channels * sample_type.itemsize
+    step = _integer_field(header, "step") or row_bytes
+    if step < row_bytes:
+        raise LineamentError(f"the step is {step} bytes, and a row of {width} {encoding} pixels takes {row_bytes}")
+    if not step * (height - 1) + row_bytes <= len(frame.payload) <= step * height:  # The last row need not be padded.
         raise LineamentError(
             f"a {width}×{height} {encoding} frame takes {step * height} bytes, and {len(frame.payload)} came"
         )
-    frame.width, frame.height, frame.step = width, height, step if height > 1 else row
+    frame.width = width
+    frame.height = height
+    frame.step = step if height > 1 else row_bytes

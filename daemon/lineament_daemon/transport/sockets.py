@@ -1,4 +1,4 @@
-"""Opens ZeroMQ sockets with the options that a long life needs."""
+"""Opens ZeroMQ sockets with the options that a long-running process needs."""
 
 from __future__ import annotations
 
@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 Socket: TypeAlias = "zmq.Socket[Any]"
 Context: TypeAlias = "zmq.Context[Any]"
 
-# A pulled cable is noticed in 11 s. ZMTP heartbeats would do that too, but abort the process when a queue stays full.
+# TCP keepalive notices a pulled cable in 11 s.
+# ZMTP heartbeats would too, but they abort the process when a queue stays full.
 _KEEPALIVE = {zmq.TCP_KEEPALIVE: 1, zmq.TCP_KEEPALIVE_IDLE: 5, zmq.TCP_KEEPALIVE_INTVL: 2, zmq.TCP_KEEPALIVE_CNT: 3}
 
 
 def open_socket(context: Context, kind: int, *, max_bytes: int = -1) -> Socket:
-    """`max_bytes` limits each part that comes in; a peer that sends more is cut off."""
+    """Return a new socket. A peer that sends a message part larger than `max_bytes` is disconnected."""
     socket: Socket = context.socket(kind)
     for option, value in {zmq.LINGER: 0, zmq.MAXMSGSIZE: max_bytes, **_KEEPALIVE}.items():
         socket.set(option, value)
@@ -33,27 +34,31 @@ def open_socket(context: Context, kind: int, *, max_bytes: int = -1) -> Socket:
 
 
 def connect(socket: Socket, endpoint: str, keys: ClientKeys | None = None) -> None:
+    """Connect the socket to an endpoint, with CURVE if keys are given."""
     if keys:
-        socket.curve_publickey, socket.curve_secretkey = keys.own.public, keys.own.secret
+        socket.curve_publickey = keys.own.public
+        socket.curve_secretkey = keys.own.secret
         socket.curve_serverkey = keys.server
-    with _opening(socket, "connect to", endpoint):
+    with _endpoint_errors(socket, "connect to", endpoint):
         socket.connect(endpoint)
 
 
 def bind(socket: Socket, endpoint: str, keys: KeyPair | None = None) -> None:
-    """Listen at an endpoint that nobody else holds."""
+    """Bind the socket to an endpoint, with CURVE if keys are given. Raise LineamentError if it is in use."""
     if keys:
-        socket.curve_secretkey, socket.curve_server = keys.secret, True
-    with _opening(socket, "listen at", endpoint):
+        socket.curve_secretkey = keys.secret
+        socket.curve_server = True
+    with _endpoint_errors(socket, "listen at", endpoint):
         if endpoint.startswith("ipc://") and not endpoint.startswith("ipc://@"):
-            with _vacant(Path(endpoint.removeprefix("ipc://"))):
+            with _reserve_ipc_path(Path(endpoint.removeprefix("ipc://"))):
                 socket.bind(endpoint)
         else:
             socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
 
 
 @contextmanager
-def _opening(socket: Socket, verb: str, endpoint: str) -> Iterator[None]:
+def _endpoint_errors(socket: Socket, verb: str, endpoint: str) -> Iterator[None]:
+    """Enable IPv6 if the endpoint needs it. On an error inside, close the socket and raise LineamentError."""
     socket.ipv6 = endpoint.startswith("tcp://[")
     try:
         yield
@@ -64,13 +69,16 @@ def _opening(socket: Socket, verb: str, endpoint: str) -> Iterator[None]:
 
 
 @contextmanager
-def _vacant(path: Path) -> Iterator[None]:
-    """ZeroMQ would silently replace whatever is at the path. The folder's lock settles a race of two starts."""
+def _reserve_ipc_path(path: Path) -> Iterator[None]:
+    """Check that no file and no live socket is at an IPC path, which ZeroMQ would silently replace.
+
+    The folder stays locked while the context is open, so that two processes that start together cannot both pass.
+    """
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         if path.exists() and not path.is_socket():
-            raise OSError("a file that is no socket is in the way")
+            raise OSError("a file that is not a socket is in the way")
         with posix.socket(posix.AF_UNIX) as probe:
             probe.setblocking(False)
             try:

@@ -1,6 +1,6 @@
-"""Wakes a spare thread when frames come in while nobody listens.
+"""Wakes a spare thread when frames arrive while no thread is receiving.
 
-Handing the listening over before each search would cost that search a tenth of its time.
+Waking one before every search instead would add a tenth to the search's time.
 """
 
 from __future__ import annotations
@@ -10,36 +10,43 @@ import selectors
 import threading
 
 
-class Bell:
-    """Only the listening thread watches, arms and disarms. Any other may wait."""
+class WakeUp:
+    """Lets spare threads sleep until a socket has a message. Only the receiving thread may watch, arm and disarm."""
 
     def __init__(self) -> None:
-        self._sockets, self._outer = selectors.DefaultSelector(), selectors.DefaultSelector()
-        self._waiting = threading.Lock()  # so that one thread wakes, not all
-        self._ready, end = os.pipe()
-        os.close(end)  # which leaves the other end readable for ever
+        self._socket_selector = selectors.DefaultSelector()
+        self._trigger_selector = selectors.DefaultSelector()
+        self._waiter_lock = threading.Lock()  # This lets only one thread wake.
+        self._always_readable, write_end = os.pipe()
+        os.close(write_end)  # This leaves the read end readable for ever.
         self._armed: int | None = None
 
     def watch(self, descriptors: set[int]) -> None:
-        """Those of ZeroMQ sockets, which turn readable when a message follows a read that found none."""
-        watched = {key.fd for key in self._sockets.get_map().values()}
-        for descriptor in watched - descriptors:
-            self._sockets.unregister(descriptor)
-        for descriptor in descriptors - watched:
-            self._sockets.register(descriptor, selectors.EVENT_READ)
+        """Set the file descriptors of the ZeroMQ sockets to watch.
 
-    def arm(self, *, ring: bool) -> None:
-        self._armed = self._ready if ring else self._sockets.fileno()
-        self._outer.register(self._armed, selectors.EVENT_READ)
+        Such a descriptor becomes readable when a message arrives after a read that found none.
+        """
+        watched = {key.fd for key in self._socket_selector.get_map().values()}
+        for descriptor in watched - descriptors:
+            self._socket_selector.unregister(descriptor)
+        for descriptor in descriptors - watched:
+            self._socket_selector.register(descriptor, selectors.EVENT_READ)
+
+    def arm(self, *, immediately: bool) -> None:
+        """Wake a waiting thread when a message arrives, or at once if `immediately` is true."""
+        self._armed = self._always_readable if immediately else self._socket_selector.fileno()
+        self._trigger_selector.register(self._armed, selectors.EVENT_READ)
 
     def disarm(self) -> None:
+        """Stop waking threads."""
         if self._armed is not None:
-            self._outer.unregister(self._armed)
+            self._trigger_selector.unregister(self._armed)
             self._armed = None
 
     def wait(self, timeout_s: float) -> None:
-        if self._waiting.acquire(timeout=timeout_s):
+        """Sleep until this thread is woken or the wait times out."""
+        if self._waiter_lock.acquire(timeout=timeout_s):
             try:
-                self._outer.select(timeout_s)
+                self._trigger_selector.select(timeout_s)
             finally:
-                self._waiting.release()
+                self._waiter_lock.release()

@@ -1,1 +1,1 @@
-"""The HTTP server and the page."""
+"""The HTTP server and the web page."""

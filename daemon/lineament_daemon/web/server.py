@@ -1,4 +1,4 @@
-"""The HTTP server of `serve --http`: the page's files, its way to the control operations, and metrics."""
+"""The HTTP server of `serve --http`. It serves the page's files, the control WebSocket and the metrics."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from lineament_daemon.config.addresses import host_and_port, is_loopback
 from lineament_daemon.control.operations import Operations
 from lineament_daemon.web.control_socket import WebControl
 
-_SHUTDOWN_S = 0.2
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_HEADERS = {
+_SHUTDOWN_S = 0.2  # When the daemon stops, it waits this long for HTTP requests in progress.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
@@ -28,27 +28,36 @@ _HEADERS = {
 
 
 def _page_files() -> dict[str, tuple[bytes, str]]:
-    """By their paths. They are read once, so that an upgrade cannot give this daemon another release's page."""
+    """Return the content and the media type of each of the page's files, by URL path.
+
+    They are read once, so that an upgrade cannot give a running daemon another release's page.
+    """
     folder = files("lineament_daemon.web") / "page"
-    kinds = ((file, _TYPES.get(PurePath(file.name).suffix)) for file in folder.iterdir())
+    kinds = ((file, _MEDIA_TYPES.get(PurePath(file.name).suffix)) for file in folder.iterdir())
     return {"/" + file.name.removesuffix("index.html"): (file.read_bytes(), kind) for file, kind in kinds if kind}
 
 
 def _has_token(request: web.Request, token: str) -> bool:
-    """A browser cannot give a WebSocket a header of its own, so there the token comes as a subprotocol."""
-    offered = request.headers.get(hdrs.SEC_WEBSOCKET_PROTOCOL, "").rpartition(",")[2].strip()
-    pairs = (request.headers.get(hdrs.AUTHORIZATION, ""), f"Bearer {token}"), (offered, f"token.{token.encode().hex()}")
+    """Return whether the request carries the token, as a bearer token or as a WebSocket subprotocol.
+
+    A browser cannot add its own header to a WebSocket, so it sends the token as a subprotocol.
+    """
+    subprotocol = request.headers.get(hdrs.SEC_WEBSOCKET_PROTOCOL, "").rpartition(",")[2].strip()
+    bearer = request.headers.get(hdrs.AUTHORIZATION, "")
+    pairs = (bearer, f"Bearer {token}"), (subprotocol, f"token.{token.encode().hex()}")
     return any(hmac.compare_digest(given.encode(errors="replace"), wanted.encode()) for given, wanted in pairs)
 
 
-def _guard(token: str | None, public: frozenset[str]) -> Middleware:
+def _access_middleware(token: str | None, public: frozenset[str]) -> Middleware:
+    """Return the middleware that checks each request's host, origin and token. The `public` paths need no token."""
+
     @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def check_access(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             local = is_loopback(request.url.host or "")
         except ValueError:
             raise web.HTTPBadRequest(text="the Host header is malformed") from None
-        if not token and not local:  # another site's name, pointed at this machine
+        if not token and not local:  # This prevents DNS rebinding, where another site's name points at this machine.
             raise web.HTTPForbidden(text="without a token, only localhost is served")
         origin = request.headers.get(hdrs.ORIGIN)
         if origin is not None and origin.partition("://")[2].lower() != request.host.lower():
@@ -57,13 +66,14 @@ def _guard(token: str | None, public: frozenset[str]) -> Middleware:
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
         return await handler(request)
 
-    return guard
+    return check_access
 
 
 @asynccontextmanager
 async def web_server(
     operations: Operations, registry: CollectorRegistry, address: str, token: str | None
 ) -> AsyncIterator[None]:
+    """Serve HTTP at the address while the context is open."""
     page = _page_files()
     control = WebControl(operations)
 
@@ -72,10 +82,10 @@ async def web_server(
 
     async def page_file(request: web.Request) -> web.Response:
         body, kind = page[request.path]
-        return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
+        return web.Response(body=body, content_type=kind, charset="utf-8", headers=_PAGE_HEADERS)
 
-    # The page's files hold nothing of the station, and must load in order to ask for the token.
-    application = web.Application(middlewares=[_guard(token, frozenset(page))])
+    # The page's files hold no data of the station, and must load in order to ask for the token.
+    application = web.Application(middlewares=[_access_middleware(token, frozenset(page))])
     application.add_routes([web.get("/metrics", metrics), web.get("/control", control.serve)])
     application.add_routes([web.get(path, page_file) for path in page])
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=_SHUTDOWN_S)
@@ -87,5 +97,5 @@ async def web_server(
             raise LineamentError(f"cannot listen at {address}: {error.strerror}") from None
         yield
     finally:
-        control.hang_up()
+        control.disconnect_all()
         await runner.cleanup()

@@ -16,7 +16,7 @@ def scene_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def station(scene_folder, tmp_path_factory):
-    """One daemon with every gateway on."""
+    """Yield one daemon with every gateway switched on."""
     folder, ports = tmp_path_factory.mktemp("gateways"), {"text": free_port(), "modbus": free_port()}
     shared = 'allow = ["127.0.0.1", "127.0.1.0/24"], cameras = ["table", "bare", "stuck"], timeout_ms = 1500'
     tables = [f'gateways.{kind} = {{ listen = "127.0.0.1:{port}", {shared} }}' for kind, port in ports.items()]
@@ -31,7 +31,7 @@ def station(scene_folder, tmp_path_factory):
 
 @pytest.fixture
 def cell(station):
-    """That daemon, left healthy and with nothing selected."""
+    """Yield the shared daemon, and leave it healthy and with nothing selected afterwards."""
     yield station
     station.request("select", camera="table")
     for camera, status in station.request("status")["cameras"].items():

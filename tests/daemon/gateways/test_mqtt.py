@@ -106,10 +106,10 @@ def test_a_broker_that_hangs_holds_up_no_frame(cell, client):
     assert client.wait("result/hung", seq=cell.ask("hung", BLANK)["seq"])
 
 
-def meet(mosquitto, then):
-    """What `then` makes of a connection, after the first attempt at it."""
+def after_connecting(mosquitto, then):
+    """Start the broker, attempt one connection, and return `then` of that connection."""
 
-    async def meeting():
+    async def attempt():
         changed = asyncio.Event()
         broker = Broker(MqttConfig(f"127.0.0.1:{mosquitto.port}"), ("will", b""), None, changed.set, print)
         broker.open()
@@ -120,18 +120,20 @@ def meet(mosquitto, then):
             await broker.close()
 
     with closing(mosquitto.start()):
-        return asyncio.run(meeting())
+        return asyncio.run(attempt())
 
 
 def test_a_refusal_by_the_broker_is_named(tmp_path):
-    assert "Not authorized" in meet(Mosquitto(tmp_path, "allow_anonymous false"), lambda broker: broker.trouble)
+    assert "Not authorized" in after_connecting(
+        Mosquitto(tmp_path, "allow_anonymous false"), lambda broker: broker.problem
+    )
 
 
 def test_what_waits_for_a_hung_broker_is_bounded(tmp_path):
     mosquitto = Mosquitto(tmp_path)
 
-    def overfeed(broker):
+    def flood(broker):
         mosquitto.process.send_signal(signal.SIGSTOP)
         return sum(broker.publish("a", bytes(50_000)) for _ in range(3000))
 
-    assert 256 <= meet(mosquitto, overfeed) < 1000  # the sockets' buffers take some
+    assert 256 <= after_connecting(mosquitto, flood) < 1000  # the sockets' buffers take some

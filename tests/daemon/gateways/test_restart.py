@@ -1,4 +1,4 @@
-"""A daemon whose gateways have their other settings, and which is killed in mid-run."""
+"""A daemon whose gateways have non-default settings, and which is killed while it runs."""
 
 import subprocess
 import time
@@ -22,7 +22,7 @@ PASSWORD = "open sesame"
 
 @pytest.fixture(scope="module")
 def guarded(scene_folder, tmp_path_factory):
-    """The broker asks for TLS, a certificate and a password."""
+    """Yield a daemon whose broker requires TLS, a client certificate and a password."""
     folder, text, modbus = tmp_path_factory.mktemp("guarded"), free_port(), free_port()
     pem = folder / "both.pem"
     certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=cell -keyout - -addext"
@@ -33,10 +33,10 @@ def guarded(scene_folder, tmp_path_factory):
         Mosquitto(folder, settings),
         f'unit = "px", cameras = ["bare"], hold_s = {HOLD_S}, timeout_ms = 9000',
     )
-    of_modbus = 'word_order = "low-first", keep_on_reconnect = true'
+    modbus_settings = 'word_order = "low-first", keep_on_reconnect = true'
     tables = f"""
         gateways.text = {{ listen = "localhost:{text}", line_end = "cr", {shared} }}
-        gateways.modbus = {{ listen = "127.0.0.1:{modbus}", {of_modbus}, {shared} }}
+        gateways.modbus = {{ listen = "127.0.0.1:{modbus}", {modbus_settings}, {shared} }}
         [gateways.mqtt]
         broker = "127.0.0.1:{broker.port}"
         format = "msgpack"

@@ -14,8 +14,8 @@ from lineament.records import Detection, Inspection, Pick, Result, Unknown
 from lineament_daemon.config.file import load_config
 from lineament_daemon.config.gateways import TextConfig
 from lineament_daemon.gateways.listener import listening
-from lineament_daemon.gateways.numbers import model_of, number_of
-from lineament_daemon.gateways.offers import MAX_PARTS, Grade, Offer, Outcome, Status, outcome_of
+from lineament_daemon.gateways.numbers import model_name, model_number
+from lineament_daemon.gateways.offers import MAX_PARTS, Offer, Outcome, Status, VerdictCode, outcome_of
 from lineament_daemon.gateways.text import MAX_ID, reply_line
 
 
@@ -85,8 +85,8 @@ def test_a_port_that_is_taken_is_named():
 
 def test_no_two_models_share_a_number():
     numbers, models = {"lever": 7, "9": 2}, ["lever", "7", "07", "8", "9", "70000", "bracket"]
-    assert [number_of(model, numbers) for model in models] == [7, 0, 0, 8, 2, 0, 0]
-    assert [model_of(word, numbers) for word in ("7", "07", "8", "2", "lever")] == ["lever", "07", "8", "9", "lever"]
+    assert [model_number(model, numbers) for model in models] == [7, 0, 0, 8, 2, 0, 0]
+    assert [model_name(word, numbers) for word in ("7", "07", "8", "2", "lever")] == ["lever", "07", "8", "9", "lever"]
 
 
 def part(visible=1.0, **fields):
@@ -127,7 +127,7 @@ def test_empty_means_that_nothing_is_there():
 @given(st.floats(-2e6, 2e6), st.floats(-180, 180))
 def test_a_reply_is_plain_decimals_that_fit_an_abb_string(place, angle):
     offers = (Offer(65535, place, place, angle, 16, 63),) * MAX_PARTS
-    line = reply_line(MAX_ID, Outcome(Status.PART, offers, Grade.FAIL))
+    line = reply_line(MAX_ID, Outcome(Status.PART, offers, VerdictCode.FAIL))
     assert len(line) + len("\r\n") <= 80
     assert set(line[1:-1]) <= set("0123456789-.,")
     assert float(line.split(",")[4]) == pytest.approx(place, abs=0.00051)

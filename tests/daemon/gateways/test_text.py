@@ -47,7 +47,7 @@ def test_a_defective_part_is_offered_only_when_asked_for(cell, robot):
         assert robot.ask("TRIGGER 1").status == peers.EMPTY
 
 
-def test_a_choice_of_models_holds_against_another_clients(cell, robot):
+def test_a_selection_of_models_holds_against_another_clients(cell, robot):
     with cell.streaming("table", picture()):
         for word, models in (("70", [70]), ("3", [3, 3]), ('"top plate"', [3, 3])):
             assert robot.ask(f"SELECT 5 {word}")[:2] == (peers.OK, 5)
@@ -99,9 +99,9 @@ def test_an_unlisted_camera_fails_each_trigger_until_a_listed_one_is_named(cell,
         assert robot.ask("TRIGGER 4").status == peers.PART
 
 
-def test_lines_may_come_in_pieces_and_with_any_ending(robot):
-    for piece in (b"sta", b"tus 1\r", b"\nSTATUS\t2\r\n\r\n  Status, +3 \rSTATUS 4\n"):
-        robot.socket.sendall(piece)
+def test_lines_may_come_in_fragments_and_with_any_ending(robot):
+    for fragment in (b"sta", b"tus 1\r", b"\nSTATUS\t2\r\n\r\n  Status, +3 \rSTATUS 4\n"):
+        robot.socket.sendall(fragment)
     assert [robot.read()[:2] for _ in range(4)] == [(peers.OK, number) for number in (1, 2, 3, 4)]
 
 
@@ -121,7 +121,7 @@ def test_anything_else_gets_one_reply_and_changes_nothing(cell, robot):
 
 
 @pytest.mark.parametrize("data", [b"x" * 10_000, b"POST / HTTP/1.1\r\n\r\nSELECT 1 70\n"], ids=["endless", "browser"])
-def test_what_is_no_controller_is_hung_up_on(cell, robot, data):
+def test_a_peer_that_is_not_a_controller_is_disconnected(cell, robot, data):
     robot.socket.sendall(data)
     assert hung_up(robot.socket)
     assert cell.status("table")["models"] is None

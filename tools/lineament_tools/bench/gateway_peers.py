@@ -103,7 +103,7 @@ class Plc(ModbusTcpClient):
 
     def get(self, address: int, count: int = 1) -> list[int]:
         """Return the values of `count` holding registers."""
-        return self.read_holding_registers(address, count=count, device_id=self.unit).registers
+        return list(self.read_holding_registers(address, count=count, device_id=self.unit).registers)
 
     def put(self, address: int, *values: int) -> None:
         """Write consecutive holding registers."""

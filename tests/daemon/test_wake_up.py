@@ -1,15 +1,15 @@
-"""The bell that calls a spare thread to listen."""
+"""The wake-up that calls a spare thread to receive frames."""
 
 import threading
 
 import zmq
 
-from lineament_daemon.transport.wake_up import Bell
+from lineament_daemon.transport.wake_up import WakeUp
 from tests.daemon.bench import PATIENCE_S
 
 
-def waiter(bell):
-    thread = threading.Thread(target=bell.wait, args=[3 * PATIENCE_S], daemon=True)
+def waiter(wake_up):
+    thread = threading.Thread(target=wake_up.wait, args=[3 * PATIENCE_S], daemon=True)
     thread.start()
     return thread
 
@@ -19,28 +19,28 @@ def wakes(thread, within_s):
     return not thread.is_alive()
 
 
-def test_it_rings_for_a_message_only_while_it_is_armed():
+def test_a_message_wakes_a_thread_only_while_armed():
     with zmq.Context() as context, context.socket(zmq.PUSH) as sender, context.socket(zmq.PULL) as receiver:
         receiver.bind("inproc://frames")
         sender.connect("inproc://frames")
-        bell = Bell()
-        bell.watch({receiver.fileno()})
-        thread = waiter(bell)
+        wake_up = WakeUp()
+        wake_up.watch({receiver.fileno()})
+        thread = waiter(wake_up)
         sender.send(b"heard")
         assert not wakes(thread, 0.05)
         assert receiver.recv() == b"heard"
         assert not receiver.poll(0)
-        bell.arm(ring=False)
+        wake_up.arm(immediately=False)
         assert not wakes(thread, 0.05)
         sender.send(b"missed")
         assert wakes(thread, PATIENCE_S)
         receiver.recv()
 
 
-def test_it_rings_at_once_when_asked_to():
-    bell = Bell()
-    thread = waiter(bell)
-    bell.arm(ring=True)
+def test_a_thread_is_woken_immediately_on_request():
+    wake_up = WakeUp()
+    thread = waiter(wake_up)
+    wake_up.arm(immediately=True)
     assert wakes(thread, PATIENCE_S)
-    bell.disarm()
-    assert not wakes(waiter(bell), 0.05)
+    wake_up.disarm()
+    assert not wakes(waiter(wake_up), 0.05)

@@ -1,4 +1,4 @@
-"""The library as the daemon follows it, without a daemon."""
+"""The daemon's LiveLibrary, which follows a library file, tested without a daemon."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ import pytest
 from lineament import Library
 from lineament.options import Job, SearchOptions
 from lineament_daemon.config.settings import CameraConfig, Config
-from lineament_daemon.pipeline.recognition import Finder, LiveLibrary
+from lineament_daemon.pipeline.recognition import CameraFinder, LiveLibrary
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def picked(own_library, parts, pictures):
 
 
 def picks(live, scene):
-    find = partial(Finder("a").find, image=scene.image, options=SearchOptions(), job=Job(), time_ns=None)
+    find = partial(CameraFinder("a").find, image=scene.image, options=SearchOptions(), job=Job(), time_ns=None)
     return {part.model: [pick.name for pick in part.picks or ()] for part in live.search(find).detections}
 
 
