@@ -187,8 +187,9 @@ class ViewingOperations:
         }
         if still.answer is None or still.camera is None:
             return reply
+        detections = still.answer.result.detections if still.answer.result else ()
         outlines = []
-        for part in still.answer.result.detections if still.answer.result else ():
+        for part in detections:
             try:
                 outlines.append(pack_points(self._setup.library.catalogue.station(still.camera).outline(part)))
             except LineamentError:  # The model has been removed since the search.

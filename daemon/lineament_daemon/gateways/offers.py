@@ -8,7 +8,7 @@ from enum import IntEnum, IntFlag
 
 from lineament import pickable
 from lineament.records import Detection, Result
-from lineament_daemon.core_adapter import for_picking
+from lineament_daemon.core_adapter import in_pick_order
 from lineament_daemon.gateways.numbers import model_number
 from lineament_daemon.protocol import Map
 
@@ -85,7 +85,7 @@ class Outcome:
 
 def offered_parts(parts: Iterable[Detection], all_parts: bool) -> list[Detection]:
     """Return the pickable parts, or all parts, in picking order."""
-    return [part for part in for_picking(parts) if all_parts or pickable(part)]
+    return [part for part in in_pick_order(parts) if all_parts or pickable(part)]
 
 
 def offered_message(message: Map, result: Result, all_parts: bool) -> Map:

@@ -103,7 +103,7 @@ class LiveLibrary:
         self._prepare_stations()
 
     def search(self, find: Callable[[LibrarySnapshot], Result]) -> Result:
-        """Return `find` of the current snapshot. If a model changed during the search, refresh and search again."""
+        """Call `find` with the current snapshot. If a model changes meanwhile, refresh and call it again."""
         for _ in range(_MAX_RETRIES):
             snapshot = self.catalogue
             try:

@@ -152,9 +152,9 @@ class FrameReceiver:
 
     def _watch(self, subscriptions: tuple[_Subscription, ...]) -> None:
         """Set up the poll and the wake-up for these subscriptions, and close the retired ones."""
-        sockets = [
-            socket for subscription in subscriptions for socket in (subscription.socket, subscription.events)
-        ] + [*filter(None, [self._imagezmq_socket])]
+        sockets = [socket for subscription in subscriptions for socket in (subscription.socket, subscription.events)]
+        if self._imagezmq_socket:
+            sockets.append(self._imagezmq_socket)
         self.wake_up.watch({socket.fileno() for socket in sockets})
         self._watched = subscriptions
         self._polled = [(socket, _POLLIN) for socket in sockets]
