@@ -1,1 +1,1 @@
-"""Learning a model from a picture of a part."""
+"""Learns a model from a picture of a part."""

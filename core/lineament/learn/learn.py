@@ -1,4 +1,4 @@
-"""From a picture to a model."""
+"""Learns a model from a picture: its edge points, symmetries, thumbnail and index entries."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from lineament.options import MatchOptions
 from lineament.records import Point
 from lineament.runtime.arrays import Grey
 
-LARGEST_SIDE_PX = 8192
+MAX_SIDE_PX = 8192  # A picture with a longer side is refused.
 _DEFAULTS = MatchOptions()
 
 
@@ -34,20 +34,20 @@ def learn(
     A picture with too few edges gives a model that is not `findable`.
     """
     height, width = picture.shape
-    if max(height, width) > LARGEST_SIDE_PX:
-        raise LineamentError(f"{name}: a part may span {LARGEST_SIDE_PX} px, and this is {width}×{height}")
+    if max(height, width) > MAX_SIDE_PX:
+        raise LineamentError(f"{name}: a part may span {MAX_SIDE_PX} px, and this is {width}×{height}")
     if mask is not None and mask.shape != picture.shape:
         raise LineamentError(f"{name}: the mask must be as large as the picture, {width}×{height}")
     origin = origin or ((width - 1) / 2, (height - 1) / 2)
     header = _header_for(options)
-    nothing = (
+    empty_arrays = (
         np.zeros(0, MODEL_POINT),
         np.zeros(0, NEAR_SYMMETRY),
         np.zeros(0, np.uint8),
         np.zeros(0, INDEX_ENTRY),
         np.zeros(0, np.int32),
     )
-    model = Model(name, options, origin, (height, width), header, *nothing)
+    model = Model(name, options, origin, (height, width), header, *empty_arrays)
     template = prepare_template(picture, mask)
     if template is None:
         return model
@@ -59,18 +59,27 @@ def learn(
 
 
 def _header_for(options: MatchOptions) -> np.ndarray:
+    """Return a model header in which the fields that come from the match options are set."""
     header = np.zeros(1, MODEL_HEADER)
     first, last = options.angle
     span = last - first if last >= first else (last - first) % 360
-    header["mid_angle"], header["half_angle_range"] = math.radians(first + span / 2), math.radians(span / 2) + 1e-6
+    header["mid_angle"] = math.radians(first + span / 2)
+    header["half_angle_range"] = math.radians(span / 2) + 1e-6
     header["min_scale"], header["max_scale"] = options.scale
-    header["any_polarity"], header["inspected"] = options.polarity == "any", options.inspected
-    header["symmetry"], header["radius"], header["height_mm"] = 1, 1, options.height_mm
+    header["any_polarity"] = options.polarity == "any"
+    header["inspected"] = options.inspected
+    header["symmetry"] = 1
+    header["radius"] = 1
+    header["height_mm"] = options.height_mm
     header["unseen_hole_px"] = options.unseen_hole_px
     return header
 
 
 def _thumbnail(template: Template, centre: complex, header: np.ndarray) -> Grey:
+    """Return the part's flattened picture on the check level, and note its corner and shape in the header.
+
+    Masked pixels are 0. A silhouette's intensities are stretched, so that its background is 1 and its material 255.
+    """
     level = template.check_level
     zoom, picture = 1 << level, template.pyramid.levels[level]
     left, top = (max(math.floor(value / zoom) - 1, 0) for value in template.box[:2])
@@ -81,5 +90,6 @@ def _thumbnail(template: Template, centre: complex, header: np.ndarray) -> Grey:
         background, material = template.intensities
         greys = (greys - background) * (255 / (material - background))
         known = known | ~template.in_picture(level)[top:bottom, left:right]
-    header["thumbnail_corner"], header["thumbnail_shape"] = complex(left, top) * zoom - centre, greys.shape
+    header["thumbnail_corner"] = complex(left, top) * zoom - centre
+    header["thumbnail_shape"] = greys.shape
     return np.asarray((np.clip(greys, 1, 255) * known).astype(np.uint8).ravel())

@@ -1,4 +1,4 @@
-"""The poses at which a model fits its own picture: its symmetries, and the near-symmetries that could fool a search."""
+"""Finds a model's symmetries, and the near-symmetries that could mislead a search, by matching it to its template."""
 
 from __future__ import annotations
 
@@ -21,133 +21,158 @@ from lineament.verify.cascade import measure_support
 from lineament.verify.evidence import FULL_SUPPORT
 from lineament.verify.gradient_check import score_rotations
 
-SWEEP_STEP_PX = 1.5  # of the work level, at the rim
-NEAR_AGREEMENT = 0.5  # of the model's agreement with its own picture
-NEAR_SHARE, SLIP_SHARE = 0.5, 0.38  # of the outline
-SAME_SLIP_PX = 2.0  # of the work level
-TEXTURE_LENIENCE = 0.7  # times both: a texture is accepted on fewer edges, and so is a wrong turn of it
-MAX_TURNS, TELLING_POINTS = 256, 40
-MISPLACED_PX, SMALL_RADIUS_PX = 0.75, 25.0  # of the work level; in a smaller model, less in proportion
-SYMMETRIC_SPREAD_PX = 0.3  # of the work level: a silhouette that fits itself more loosely is only nearly symmetric
-ROUND_AGREEMENT, ROUND_DRIFT_DEG = 0.8, 2.5
-CENTRING_TURNS = 6
-FINE_TEETH, FINE_TEETH_SHARE = 20, 0.7  # so many teeth are barely resolved, and this share of their turns must fit
-ODD_TURNS_DEG = (37.0, 101.0, 163.0)  # only a round part fits at all of them
-TEXTURE_SLACK = 0.06  # of a textured part's points may be out of place in a symmetric pose
+ROTATION_STEP_PX = 1.5  # One step of the rotation scan moves the outermost point this far on the work level.
+MIN_SCORE_SHARE = 0.5  # A rotation is a candidate when its gradient check scores this share of the taught pose's.
+MIN_VISIBLE_SHARE = 0.5  # A rotation is at least a near-symmetry when more than this share of the outline matches.
+MIN_SELF_MATCH_SHARE = 0.38  # A self-match counts when more than this share of the outline matches.
+SAME_POSE_PX = 2.0  # A self-match this near an earlier pose, on the work level, is a duplicate.
+# A textured model is accepted on fewer edges, and so is a wrong rotation of it.
+TEXTURED_FACTOR = 0.7  # MIN_SCORE_SHARE and MIN_VISIBLE_SHARE are multiplied by this for a textured model.
+MAX_ROTATIONS = 256  # At most this many candidate rotations are refined.
+MAX_DISCRIMINATIVE_POINTS = 40  # A model keeps this many of the points that tell its near-symmetries apart.
+MISPLACED_PX = 0.75  # A point this far from its edge, on the work level, is misplaced.
+SMALL_RADIUS_PX = 25.0  # For a model with a smaller radius, MISPLACED_PX shrinks in proportion.
+MAX_SYMMETRIC_RMS_PX = 0.3  # A silhouette that matches itself with a larger residual is only nearly symmetric.
+TEXTURED_MISPLACED_SHARE = 0.06  # This share of a textured model's points may be misplaced in a symmetric pose.
+ROUND_SCORE_SHARE = 0.8  # A round part scores more than this share of the taught pose's score at every rotation.
+ROUND_TEST_ANGLES_DEG = (37.0, 101.0, 163.0)  # Only a round part matches itself at all of these rotations.
+MAX_ROUND_DRIFT_DEG = 2.5  # Refinement rotates a round part by less than this from a test angle.
+CENTRING_ROTATIONS = 6  # The centre of symmetry is estimated from at most this many symmetric poses.
+SECTOR_SLACK_RAD = 0.1  # Near-symmetries are kept within one sector of the symmetry, plus this angle.
+FINE_TEETH = 20  # From this order of symmetry on, teeth are barely resolved.
+FINE_TEETH_SHARE = 0.7  # Only this share of the rotations of such an order must then match.
+ORDER_TOLERANCE_TURNS = 0.01  # A rotation may miss a multiple of the symmetry's angle by this share of a full turn.
+ORDER_TOLERANCE_SHARE = 0.1  # It may never miss by more than this share of the symmetry's angle.
 
 
 def with_symmetry(model: Model, template: Template, centre: complex) -> tuple[Model, complex]:
-    """The model with its symmetry and near-symmetries, and its centre, now exactly that of the symmetry."""
-    header, pyramid = model.header.copy(), template.pyramid
+    """Return the model with its symmetry and near-symmetries, and its centre, moved onto the centre of symmetry."""
+    header = model.header.copy()
     header["min_scale"] = header["max_scale"] = 1
-    bank, level = ModelBank(header, model.points, model.near_symmetries, model.thumbnail), header["work_level"][0]
+    pyramid, scratch = template.pyramid, new_scratch()
+    bank = ModelBank(header, model.points, model.near_symmetries, model.thumbnail)
+    level, radius = header["work_level"][0], header["radius"][0]
+    is_silhouette = bool(header["material"][0])
     points = model.points[header["levels"][0, level] : header["levels"][0, level + 1]]
-    hypotheses, even = _promising_turns(header, pyramid, points, centre, model.options.flip)
-    swept = len(hypotheses)
-    if header["material"][0] and not even:
+
+    # Refine the candidate poses, and find the points that each of them misplaces.
+    hypotheses, looks_round = _candidate_rotations(header, pyramid, points, centre, model.options.flip)
+    first_self_match = len(hypotheses)
+    if is_silhouette and not looks_round:
         hypotheses = concatenate_tables(hypotheses, find_self_matches(template, header, centre))
-    scratch, odd, started = new_scratch(), slice(1, 1 + len(ODD_TURNS_DEG)), hypotheses["rotation"].copy()
-    misplaced_px = MISPLACED_PX * min(header["radius"][0] / SMALL_RADIUS_PX, 1)
-    faint = measure_support(bank, pyramid, hypotheses, scratch)[:, : len(points)] < FULL_SUPPORT * (1 - misplaced_px**2)
-    astray = _astray(faint, points)
-    astray &= ~astray[0]  # the first fit is the model where it was taught
-    rotation, flipped, similar = (
-        hypotheses["rotation"],
-        hypotheses["flipped"],
-        hypotheses["visible"] > NEAR_SHARE * _lenience(header[0]),
-    )
-    for slip in range(swept, len(hypotheses)):  # it counts when it is new
-        residuals = (
-            abs(hypotheses["position"][:slip] - hypotheses["position"][slip])
-            + abs(rotation[:slip] - rotation[slip]) * header["radius"][0]
-        )
-        similar[slip] = (
-            hypotheses["visible"][slip] > SLIP_SHARE
-            and residuals[similar[:slip]].min(initial=np.inf) > SAME_SLIP_PX * 2**level
-        )
-    exact = similar & (astray.sum(1) <= (0 if header["material"][0] else TEXTURE_SLACK * len(points)))
-    exact &= (hypotheses["spread"] < SYMMETRIC_SPREAD_PX) | (level == 0 or not header["material"][0])
-    upright = exact & ~flipped
-    drift = max(math.radians(ROUND_DRIFT_DEG), 2 * MISPLACED_PX / header["radius"][0])
-    stayed = abs(np.angle(rotation / started)) < drift  # teeth would pull a fit round to the nearest
-    symmetry = 0 if even and (exact & stayed)[odd].all() else _order(np.angle(rotation[upright]))
+    start_rotation = hypotheses["rotation"].copy()
+    misplaced_px = MISPLACED_PX * min(radius / SMALL_RADIUS_PX, 1)
+    support = measure_support(bank, pyramid, hypotheses, scratch)[:, : len(points)]
+    misplaced = _misplaced_in_pairs(support < FULL_SUPPORT * (1 - misplaced_px**2), points)
+    misplaced &= ~misplaced[0]  # The first hypothesis is the taught pose.
+    position, rotation, flipped = hypotheses["position"], hypotheses["rotation"], hypotheses["flipped"]
+
+    # Sort them into similar poses and exact symmetries.
+    similar = hypotheses["visible"] > MIN_VISIBLE_SHARE * _threshold_factor(header[0])
+    for k in range(first_self_match, len(hypotheses)):
+        distances = abs(position[:k] - position[k]) + abs(rotation[:k] - rotation[k]) * radius
+        is_new = distances[similar[:k]].min(initial=np.inf) > SAME_POSE_PX * 2**level
+        similar[k] = hypotheses["visible"][k] > MIN_SELF_MATCH_SHARE and is_new
+    exact = similar & (misplaced.sum(1) <= (0 if is_silhouette else TEXTURED_MISPLACED_SHARE * len(points)))
+    if is_silhouette and level > 0:
+        exact &= hypotheses["spread"] < MAX_SYMMETRIC_RMS_PX
+    exact_unflipped = exact & ~flipped
+    max_drift = max(math.radians(MAX_ROUND_DRIFT_DEG), 2 * MISPLACED_PX / radius)
+    stayed = abs(np.angle(rotation / start_rotation)) < max_drift  # Teeth would pull a pose to the nearest tooth.
+    is_round = looks_round and (exact & stayed)[1 : 1 + len(ROUND_TEST_ANGLES_DEG)].all()
+    symmetry = 0 if is_round else _symmetry_order(np.angle(rotation[exact_unflipped]))
+
     shift = 0j
-    if symmetry != 1:  # the point that all those turns leave in place, by least squares
-        some = hypotheses[upright][:: math.ceil(np.count_nonzero(upright) / CENTRING_TURNS)].copy()
-        refine_at_full_resolution(bank, pyramid, some, scratch)
-        lever = 1 - some["rotation"]
-        shift = complex(np.vdot(lever, some["position"] - centre) / np.vdot(lever, lever))
-        steps = shift * POSITION_STEPS / header["radius"][0]
-        model.points["x"] -= round(steps.real)
-        model.points["y"] -= round(steps.imag)
+    if symmetry != 1:
+        shift = _offset_to_fixed_point(bank, pyramid, hypotheses[exact_unflipped], centre)
+        shift_steps = shift * POSITION_STEPS / radius
+        model.points["x"] -= round(shift_steps.real)
+        model.points["y"] -= round(shift_steps.imag)
+
+    # Keep the near-symmetries of one sector, and the points that tell them from the true pose.
     flip = model.options.flip and not (exact & flipped).any()
     near = similar & ~exact & (flip | ~flipped) & (symmetry > 0)
-    near &= np.angle(rotation) % (2 * np.pi) < 2 * np.pi / max(symmetry, 1) + 0.1
-    turns = np.zeros(np.count_nonzero(near), NEAR_SYMMETRY)
-    moved = hypotheses["position"] + rotation * np.where(flipped, -shift.conjugate(), shift) - centre - shift
-    turns["position"], turns["rotation"], turns["flipped"] = moved[near], rotation[near], flipped[near]
-    telling = spread_subset(points[astray[near].any(0)], TELLING_POINTS)
-    model.header["symmetry"], model.header["flip"], model.header["near_symmetries"] = symmetry, flip, (0, len(turns))
-    model.header["discriminative_points"] = len(model.points), len(model.points) + len(telling)
-    return replace(model, points=concatenate_tables(model.points, telling), near_symmetries=turns), centre + shift
+    near &= np.angle(rotation) % (2 * np.pi) < 2 * np.pi / max(symmetry, 1) + SECTOR_SLACK_RAD
+    offsets = position + rotation * np.where(flipped, -shift.conjugate(), shift) - centre - shift
+    near_symmetries = np.zeros(np.count_nonzero(near), NEAR_SYMMETRY)
+    near_symmetries["position"] = offsets[near]
+    near_symmetries["rotation"] = rotation[near]
+    near_symmetries["flipped"] = flipped[near]
+    discriminative = spread_subset(points[misplaced[near].any(0)], MAX_DISCRIMINATIVE_POINTS)
+    model.header["symmetry"] = symmetry
+    model.header["flip"] = flip
+    model.header["near_symmetries"] = 0, len(near_symmetries)
+    model.header["discriminative_points"] = len(model.points), len(model.points) + len(discriminative)
+    all_points = concatenate_tables(model.points, discriminative)
+    return replace(model, points=all_points, near_symmetries=near_symmetries), centre + shift
 
 
-def _lenience(header: np.void) -> float:
-    return 1.0 if header["material"] else TEXTURE_LENIENCE
+def _threshold_factor(header: np.void) -> float:
+    """Return the factor on the thresholds for a near-symmetry, which is lower for a textured model."""
+    return 1.0 if header["material"] else TEXTURED_FACTOR
 
 
-def _promising_turns(
+def _candidate_rotations(
     headers: Table, pyramid: Pyramid, points: Table, centre: complex, flip: bool
 ) -> tuple[Table, bool]:
-    """The taught pose, the odd turns, and the best of sweeps about the middles of the model and its longest contour.
+    """Return candidate poses for a symmetry, and whether the model scores about equally at every rotation.
 
-    Also whether the model agrees with its picture about equally at every turn.
+    The candidates are the taught pose, the test angles for a round part, and the peaks of a rotation scan.
+    The scan rotates the model about its centre, and about the centroid of its longest contour.
     """
     header = headers[0]
     radius = float(header["radius"])
-    contour = np.cumsum(points["flags"] & STARTS_CONTOUR)
-    longest = points[contour == np.bincount(contour).argmax()]
+    contour_numbers = np.cumsum(points["flags"] & STARTS_CONTOUR)
+    longest = points[contour_numbers == np.bincount(contour_numbers).argmax()]
     pivot = complex(longest["x"].mean(), longest["y"].mean()) * radius / POSITION_STEPS
-    steps = 12 * math.ceil(2 * np.pi * radius / (SWEEP_STEP_PX * 2.0 ** header["work_level"]) / 12)
-    search_pass = np.zeros((1 + flip, 2, steps), HYPOTHESIS)  # by side, pivot and angle
-    search_pass["rotation"], search_pass["sign"] = np.exp(2j * np.pi * np.arange(steps) / steps), 1
-    search_pass["position"][:, 0], search_pass["position"][0, 1] = (
-        centre,
-        centre + pivot - search_pass["rotation"][0, 1] * pivot,
-    )
+    steps = 12 * math.ceil(2 * np.pi * radius / (ROTATION_STEP_PX * 2.0 ** header["work_level"]) / 12)
+    scan = np.zeros((1 + flip, 2, steps), HYPOTHESIS)  # The axes are side, pivot and angle.
+    scan["rotation"] = np.exp(2j * np.pi * np.arange(steps) / steps)
+    scan["sign"] = 1
+    scan["position"][:, 0] = centre
+    scan["position"][0, 1] = centre + pivot - scan["rotation"][0, 1] * pivot
     if flip:
-        search_pass["flipped"][1], search_pass["position"][1, 1] = (
-            True,
-            centre + pivot + search_pass["rotation"][1, 1] * pivot.conjugate(),
-        )
-    score_rotations(pyramid, headers, spread_subset(points), search_pass.reshape(-1))
-    scores = search_pass["check"]
-    better, best = scores.argmax(1), scores.max(1)
-    promising = best > NEAR_AGREEMENT * _lenience(header) * scores[0, 0, 0]
+        scan["flipped"][1] = True
+        scan["position"][1, 1] = centre + pivot + scan["rotation"][1, 1] * pivot.conjugate()
+    score_rotations(pyramid, headers, spread_subset(points), scan.reshape(-1))
+    scores = scan["check"]
+    best_pivot, best = scores.argmax(1), scores.max(1)
+    promising = best > MIN_SCORE_SHARE * _threshold_factor(header) * scores[0, 0, 0]
     peaks = promising & (best >= np.roll(best, 1, 1)) & (best > np.roll(best, -1, 1))
-    if promising[0].all():  # nearly round: any turn may do
+    if promising[0].all():  # The part is nearly round, so any rotation may match.
         peaks[:, ::2] = promising[:, ::2]
     peaks[0, [0, 1, -1]] = False
-    side, angle = np.nonzero(peaks)
-    first = np.round(np.array([0, *ODD_TURNS_DEG]) / 360 * steps).astype(int)
-    side, angle = np.r_[0 * first, side][:MAX_TURNS], np.r_[first, angle][:MAX_TURNS]
-    return search_pass[side, better[side, angle], angle], bool(best[0].min() > ROUND_AGREEMENT * best[0, 0])
+    sides, angles = np.nonzero(peaks)
+    fixed_angles = np.round(np.array([0, *ROUND_TEST_ANGLES_DEG]) / 360 * steps).astype(int)
+    sides = np.r_[np.zeros_like(fixed_angles), sides][:MAX_ROTATIONS]
+    angles = np.r_[fixed_angles, angles][:MAX_ROTATIONS]
+    looks_round = bool(best[0].min() > ROUND_SCORE_SHARE * best[0, 0])
+    return scan[sides, best_pivot[sides, angles], angles], looks_round
 
 
-def _astray(faint: Flags, points: Table) -> Flags:
-    """The points that are out of place together with a neighbour."""
-    pairs = faint[:, 1:] & faint[:, :-1] & (points["flags"][1:] & STARTS_CONTOUR == 0)
-    astray = np.zeros_like(faint)
-    astray[:, 1:] = pairs
-    astray[:, :-1] |= pairs
-    return astray
+def _misplaced_in_pairs(unsupported: Flags, points: Table) -> Flags:
+    """Flag, for each hypothesis, the unsupported points that have an unsupported neighbour on their contour."""
+    pairs = unsupported[:, 1:] & unsupported[:, :-1] & (points["flags"][1:] & STARTS_CONTOUR == 0)
+    misplaced = np.zeros_like(unsupported)
+    misplaced[:, 1:] = pairs
+    misplaced[:, :-1] |= pairs
+    return misplaced
 
 
-def _order(angles: np.ndarray) -> int:
-    """The largest n for which every multiple of a turn's nth part is among the angles."""
+def _symmetry_order(angles: np.ndarray) -> int:
+    """Return the largest n for which the multiples of 360°/n are among the angles, which are in radians."""
     for order in range(math.ceil(len(angles) / FINE_TEETH_SHARE), 1, -1):
-        steps = angles * order / (2 * np.pi)
-        hit = np.round(steps[abs(steps - np.round(steps)) < min(0.01 * order, 0.1)]) % order
-        if len(set(hit)) >= (order if order < FINE_TEETH else FINE_TEETH_SHARE * order):
+        multiples = angles * order / (2 * np.pi)
+        tolerance = min(ORDER_TOLERANCE_TURNS * order, ORDER_TOLERANCE_SHARE)
+        present = np.round(multiples[abs(multiples - np.round(multiples)) < tolerance]) % order
+        if len(set(present)) >= (order if order < FINE_TEETH else FINE_TEETH_SHARE * order):
             return order
     return 1
+
+
+def _offset_to_fixed_point(bank: ModelBank, pyramid: Pyramid, symmetric_poses: Table, centre: complex) -> complex:
+    """Return the offset from `centre` to the point that the symmetric poses leave in place, by least squares."""
+    sample = symmetric_poses[:: math.ceil(len(symmetric_poses) / CENTRING_ROTATIONS)].copy()
+    refine_at_full_resolution(bank, pyramid, sample, new_scratch())
+    coefficients = 1 - sample["rotation"]
+    return complex(np.vdot(coefficients, sample["position"] - centre) / np.vdot(coefficients, coefficients))

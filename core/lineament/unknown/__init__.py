@@ -1,1 +1,1 @@
-"""Finding the part-sized objects that no detection explains."""
+"""Finds the part-sized objects that no detection explains."""

@@ -1,4 +1,4 @@
-"""The part-sized objects that no detection explains, and the models that they resemble."""
+"""Groups the residual contours into unknown objects, and names the models that each resembles by Huet's histograms."""
 
 from __future__ import annotations
 
@@ -20,80 +20,86 @@ from lineament.verify.footprints import points_outside_footprints
 from lineament.verify.residual_contours import tiles_near
 from lineament.verify.search import Search, searched_models
 
-SMALLEST, LARGEST = 0.35, 5.0  # an object's span, in those of the smallest and of the largest model
-HEAP = 2.5  # in the latter: a larger object is a heap, which resembles nothing
-GAP_PX = 6.0  # of the level: pieces this near each other are one object
-MIN_OUTLINE, MIN_STRETCH = 1.3, 0.4  # of an object's span: all of its contours, and the longest
-MAX_PULL = 0.7  # the length of its mean normal; half a circle has 0.64, and a lone straight edge 1
-SURE_GRADIENT = 15.0  # grey levels a pixel: an object with so strong an edge is no scratch
-CLEAR_SPAN_PX = 32  # of the level
-BUSY_POINTS = 25_000  # of contour: a frame with more is read one level coarser
-MAX_UNKNOWN = 32  # that are reported, the largest first
-MAX_ASKED = 8  # of them in one frame; the others wait for the next
-SIMILAR, POOL = 3, 16  # models that are named, and that are compared in full
-CLOSE, CLOSE_SIZE = 0.82, 0.015  # a model with this coefficient and within this share of the size is matched
-MOVED, RESIZED = 0.5, 0.1  # of its span: an object that changed less since the last frame is the same one
+MIN_SPAN_FACTOR = 0.35  # An object spans at least this times the smallest model's diameter.
+MAX_SPAN_FACTOR = 5.0  # An object's contours span at most this times the largest model's diameter.
+PILE_SPAN_FACTOR = 2.5  # An object over this times the largest model's diameter is a pile, which resembles no model.
+GROUPING_GAP_PX = 6.0  # Chains this near each other, in pixels of the level, belong to one object.
+MIN_OUTLINE_FACTOR = 1.3  # An object's contours together are at least this times as long as its span.
+MIN_CHAIN_SHARE = 0.4  # Its longest chain is at least this share of its span, or of the smallest model's if less.
+MAX_MEAN_NORMAL = 0.7  # An object's mean normal is no longer. Half a circle has 0.64, and a lone straight edge has 1.
+STRONG_GRADIENT = 15.0  # An object with an edge of this many grey levels per pixel is no scratch.
+MIN_CLEAR_SPAN_PX = 32  # An object with a smaller span on the level is looked at again on a finer one.
+MAX_CONTOUR_POINTS = 25_000  # A frame with more contour points is read one level coarser.
+MAX_UNKNOWN = 32  # At most this many objects are reported, the largest first.
+MAX_QUERIES = 8  # At most this many objects in a frame are compared with the library. The others wait for the next.
+SIMILAR_MODELS = 3  # This many similar models are named for an object.
+COMPARED_MODELS = 16  # This many models, the nearest in the eigenmodes, have their full histograms compared.
+CLOSE_COEFFICIENT = 0.82  # A model with this Bhattacharyya coefficient is proposed for the object, if its size agrees.
+CLOSE_SIZE_SHARE = 0.015  # The sizes agree when they differ by no more than this share.
+MAX_MOVE_SHARE = 0.5  # An object is the same as in the last frame only if it moved by less than this share of its span.
+MAX_RESIZE_SHARE = 0.1  # Its box must also have changed in size by less than this share of its span.
 
 
 class UnknownObjectDetector:
     """Finds the unknown objects in frames, for one set of models."""
 
-    def __init__(self, catalogue: Hierarchy, labels: Sequence[str]) -> None:
-        self._catalogue, self._labels = catalogue, labels
-        models = catalogue.bank.models[["radius", "min_scale", "max_scale"]][catalogue.live]
-        self._smallest = SMALLEST * 2 * float((models["radius"] * models["min_scale"]).min(initial=math.inf))
-        self._largest = LARGEST * 2 * float((models["radius"] * models["max_scale"]).max(initial=0))
-        self._heap = HEAP / LARGEST * self._largest
-        self._level = min((level for level, _ in frame_levels(catalogue.bank.models, catalogue.live)), default=None)
+    def __init__(self, hierarchy: Hierarchy, labels: Sequence[str]) -> None:
+        self._hierarchy = hierarchy
+        self._labels = labels
+        models = hierarchy.bank.models[["radius", "min_scale", "max_scale"]][hierarchy.live]
+        self._min_span = MIN_SPAN_FACTOR * 2 * float((models["radius"] * models["min_scale"]).min(initial=math.inf))
+        self._max_span = MAX_SPAN_FACTOR * 2 * float((models["radius"] * models["max_scale"]).max(initial=0))
+        self._pile_span = PILE_SPAN_FACTOR / MAX_SPAN_FACTOR * self._max_span
+        levels = frame_levels(hierarchy.bank.models, hierarchy.live)
+        self._finest_level = min((level for level, _ in levels), default=None)
 
-    def find(self, search: Search, known: Sequence[Unknown]) -> tuple[Unknown, ...]:
-        """Return the unexplained objects. `known` are those of the last frame, whose similar models are reused.
+    def find(self, search: Search, earlier: Sequence[Unknown]) -> tuple[Unknown, ...]:
+        """Return the unexplained objects. `earlier` are those of the last frame, whose similar models are reused.
 
         Under the default method, a model that closely resembles an object is also proposed for it.
         """
-        propose = search.options.method == "auto"
-        if self._level is None or search.out_of_time():
+        if self._finest_level is None or search.out_of_time():
             return ()
-        traced = [level for level in search.pattern.traced if level >= self._level]
-        contours = search.pattern.contours(min(traced, default=self._level))
-        if len(contours.points) > BUSY_POINTS and contours.level + 1 in traced:
-            contours = search.pattern.contours(contours.level + 1)
-        objects, boxes = self._objects(search, contours)
-        if (
-            contours.level > self._level
-            and contours.level - 1 not in traced
-            and _any_unclear(objects, boxes, contours.level)
-        ):
-            contours = search.pattern.contours(
-                contours.level - 1,
-                tiles_near(search.pattern.pyramid, contours, points_outside_footprints(search, contours)),
-            )
-            objects, boxes = self._objects(search, contours)
-        similar = {number: _recalled(box, known) for number, box in boxes.items()}
-        nameless = [number for number, box in boxes.items() if not similar[number] and max(box[2:]) <= self._heap]
-        fresh = sorted(nameless[:MAX_ASKED])
-        if fresh:
-            tried = len(search.hypotheses)
-            similar.update(zip(fresh, self._ask(search, contours, objects, fresh, propose), strict=True))
-            if len(search.hypotheses) > tried:  # some may now be explained
+        pattern = search.pattern
+        traced = [level for level in pattern.traced if level >= self._finest_level]
+        contours = pattern.contours(min(traced, default=self._finest_level))
+        if len(contours.points) > MAX_CONTOUR_POINTS and contours.level + 1 in traced:
+            contours = pattern.contours(contours.level + 1)
+        objects, boxes = self._find_objects(search, contours)
+        has_untraced_finer_level = contours.level > self._finest_level and contours.level - 1 not in traced
+        if has_untraced_finer_level and _any_unclear(objects, boxes, contours.level):
+            tiles = tiles_near(pattern.pyramid, contours, points_outside_footprints(search, contours))
+            contours = pattern.contours(contours.level - 1, tiles)
+            objects, boxes = self._find_objects(search, contours)
+        similar = {number: _earlier_similar_models(box, earlier) for number, box in boxes.items()}
+        unnamed = [number for number, box in boxes.items() if not similar[number] and max(box[2:]) <= self._pile_span]
+        queried = sorted(unnamed[:MAX_QUERIES])
+        if queried:
+            hypotheses_before = len(search.hypotheses)
+            similar.update(zip(queried, self._query_library(search, contours, objects, queried), strict=True))
+            if len(search.hypotheses) > hypotheses_before:  # Some objects may now be explained.
                 named = [Unknown(boxes[number], names) for number, names in similar.items()]
-                boxes = self._objects(search, contours)[1]
-                similar = {number: _recalled(box, named) for number, box in boxes.items()}
+                _, boxes = self._find_objects(search, contours)
+                similar = {number: _earlier_similar_models(box, named) for number, box in boxes.items()}
         search.timer.lap("unknown", len(boxes))
         return tuple(Unknown(box, similar[number]) for number, box in boxes.items())
 
-    def _objects(self, search: Search, contours: Contours) -> tuple[Objects, dict[int, Box]]:
-        """All leftover groups, and the boxes of those that are objects."""
-        free = points_outside_footprints(search, contours)
-        objects = group_objects(
-            contours, find_chains(search.pattern, contours, free, self._largest, solid=True), GAP_PX
-        )
+    def _find_objects(self, search: Search, contours: Contours) -> tuple[Objects, dict[int, Box]]:
+        """Return all groups of residual contours, and the boxes of those that look like objects, by their numbers."""
+        residual = points_outside_footprints(search, contours)
+        chains = find_chains(search.pattern, contours, residual, self._max_span, solid=True)
+        objects = group_objects(contours, chains, GROUPING_GAP_PX)
+        smallest_model_span = self._min_span / MIN_SPAN_FACTOR
         boxes = []
-        for number, (box, outline, longest, pull) in enumerate(objects.table.tolist()):
-            left, top, right, bottom = map(round, box.tolist())
+        for number, (bounds, outline_length, longest_chain, normal_sum) in enumerate(objects.table.tolist()):
+            left, top, right, bottom = map(round, bounds.tolist())
             span = max(right - left, bottom - top)
-            solid = outline >= MIN_OUTLINE * span and longest >= MIN_STRETCH * min(span, self._smallest / SMALLEST)
-            if span >= self._smallest and solid and abs(pull) <= MAX_PULL * outline:
+            if (
+                span >= self._min_span
+                and outline_length >= MIN_OUTLINE_FACTOR * span
+                and longest_chain >= MIN_CHAIN_SHARE * min(span, smallest_model_span)
+                and abs(normal_sum) <= MAX_MEAN_NORMAL * outline_length
+            ):
                 boxes.append((-span, number, (left, top, right - left + 1, bottom - top + 1)))
         kept: dict[int, Box] = {}
         for _, number, box in sorted(boxes)[:MAX_UNKNOWN]:
@@ -101,51 +107,59 @@ class UnknownObjectDetector:
                 kept[number] = box
         return objects, kept
 
-    def _ask(
-        self, search: Search, contours: Contours, objects: Objects, numbers: list[int], propose: bool
+    def _query_library(
+        self, search: Search, contours: Contours, objects: Objects, numbers: list[int]
     ) -> list[tuple[str, ...]]:
-        catalogue = self._catalogue
-        answers: list[tuple[str, ...]] = []
+        """Return the names of the models that each object resembles. The default method also verifies close ones."""
+        hierarchy = self._hierarchy
+        names: list[tuple[str, ...]] = []
         graphs = nearest_graphs(polygonise(contours.points, select_objects(objects, numbers), len(numbers)))
-        for place, roots in enumerate(roots_of(histograms(graphs))):
-            if graphs.lines.starts[place + 1] - graphs.lines.starts[place] < MIN_SEGMENTS:
-                answers.append(())
+        for query, roots in enumerate(roots_of(histograms(graphs))):
+            if graphs.lines.starts[query + 1] - graphs.lines.starts[query] < MIN_SEGMENTS:
+                names.append(())
                 continue
-            shortlist = catalogue.rank(roots, catalogue.live, SIMILAR, POOL)
-            models, close = shortlist.models.tolist(), []
-            answers.append(tuple(dict.fromkeys(self._labels[model] for model in models)))
-            for likely, (model, score) in enumerate(zip(models, shortlist.scores.tolist(), strict=True)):
-                if propose and score >= CLOSE and catalogue.of_size(graphs.lines, place, CLOSE_SIZE, model):
-                    close.append(likely)
+            shortlist = hierarchy.rank(roots, hierarchy.live, SIMILAR_MODELS, COMPARED_MODELS)
+            models = shortlist.models.tolist()
+            names.append(tuple(dict.fromkeys(self._labels[model] for model in models)))
+            if search.options.method != "auto":
+                continue
+            close = [
+                rank
+                for rank, (model, score) in enumerate(zip(models, shortlist.scores.tolist(), strict=True))
+                if score >= CLOSE_COEFFICIENT and hierarchy.of_size(graphs.lines, query, CLOSE_SIZE_SHARE, model)
+            ]
             if close:
-                self._match(search, graphs.pattern(place), shortlist.taken(np.array(close)))
-        return answers
+                self._verify_best(search, graphs.pattern(query), shortlist.subset(np.array(close)))
+        return names
 
-    def _match(self, search: Search, query: Graphs, close: Shortlist) -> None:
+    def _verify_best(self, search: Search, query: Graphs, close: Shortlist) -> None:
+        """Match an object with the best of the close models that may be searched for, and verify the poses."""
         search.timer.lap("unknown")
-        close = close.taken(searched_models(self._catalogue.live, search)[close.models])
+        close = close.subset(searched_models(self._hierarchy.live, search)[close.models])
         if len(close.models) and not search.out_of_time():
-            recognitions = self._catalogue.recognise(query, self._catalogue.narrow(query, close, 1))
+            recognitions = self._hierarchy.recognise(query, self._hierarchy.narrow(query, close, 1))
             search.timer.lap("matching", 1)
             search.verify(proposals_of(recognitions), 1, FAILURE_BUDGET)
 
 
 def _any_unclear(objects: Objects, boxes: dict[int, Box], level: int) -> bool:
-    """Whether an object is too small to make out on a level, or so faint that it may be crossing scratches."""
-    if any(max(box[2:]) < CLEAR_SPAN_PX << level for box in boxes.values()):
+    """Return whether an object is too small to make out on a level, or so faint that it may be crossing scratches."""
+    if any(max(box[2:]) < MIN_CLEAR_SPAN_PX << level for box in boxes.values()):
         return True
-    stretches = objects.chains
-    return not set(boxes) <= set(stretches["pattern"][stretches["strength"] > SURE_GRADIENT].tolist())
+    chains = objects.chains
+    with_strong_edge = set(chains["pattern"][chains["strength"] > STRONG_GRADIENT].tolist())
+    return not set(boxes) <= with_strong_edge
 
 
 def _contains(outer: Box, inner: Box) -> bool:
     return all(outer[k] <= inner[k] and inner[k] + inner[k + 2] <= outer[k] + outer[k + 2] for k in (0, 1))
 
 
-def _recalled(box: Box, known: Sequence[Unknown]) -> tuple[str, ...]:
-    """What was said of the same object before, if anything."""
+def _earlier_similar_models(box: Box, earlier: Sequence[Unknown]) -> tuple[str, ...]:
+    """Return the similar models of an earlier object with about the same box, if there is one."""
     span = max(box[2:])
-    for other in known:
-        if math.dist(box[:2], other.box[:2]) < MOVED * span and math.dist(box[2:], other.box[2:]) < RESIZED * span:
+    for other in earlier:
+        moved, resized = math.dist(box[:2], other.box[:2]), math.dist(box[2:], other.box[2:])
+        if moved < MAX_MOVE_SHARE * span and resized < MAX_RESIZE_SHARE * span:
             return other.similar
     return ()

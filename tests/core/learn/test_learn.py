@@ -1,4 +1,4 @@
-"""What is learnt from a picture."""
+"""Tests what is learnt from a picture."""
 
 import numpy as np
 import pytest
@@ -56,7 +56,7 @@ def test_a_gear_is_not_round(shape):
     ],
     ids=lambda one: one.name,
 )
-def test_a_symmetric_part_turns_about_its_true_centre(shape):
+def test_a_symmetric_part_rotates_about_its_true_centre(shape):
     model = learn("it", photograph([at(shape, 118.3, 124.6, 13)], (240, 240), CLEAN), origin=(118.3, 124.6))
     assert abs(model.header["origin"][0]) < 0.05
 
@@ -70,7 +70,7 @@ def test_a_symmetric_part_turns_about_its_true_centre(shape):
         200,
     ],
 )
-def test_a_picture_of_two_tones_is_a_silhouette(size):
+def test_a_picture_of_two_intensities_is_a_silhouette(size):
     assert [model_of(part(index, size=size)).header["material"][0] for index in range(12)] == [-1] * 12
 
 
@@ -86,13 +86,13 @@ def test_the_outline_lies_on_all_of_the_parts_edge_and_points_to_the_light(index
     shape = part(index, size=size).shape
     x, y, nx, ny = model_of(part(index, size=size)).outline().T
     points, pixel = shapely.points(x, y), max(size / 100, 1)
-    assert np.percentile(shapely.distance(shape.boundary, points), 75) < 0.35 * pixel  # blur rounds small teeth
+    assert np.percentile(shapely.distance(shape.boundary, points), 75) < 0.35 * pixel  # Blur rounds small teeth.
     assert shapely.contains_xy(shape, x + pixel * nx, y + pixel * ny).mean() < 0.03
     assert (shape.boundary - shapely.multipoints(points).buffer(3 * pixel)).length < 0.03 * shape.length
     assert np.hypot(nx, ny) == pytest.approx(1, abs=0.02)
 
 
-def test_nothing_is_learnt_under_a_mask_nor_from_its_rim():
+def test_nothing_is_learnt_under_a_mask_nor_from_its_border():
     picture = teach_picture(plate(2))
     mask = np.ones_like(picture)
     mask[:, 95:] = 0
@@ -113,7 +113,7 @@ def test_a_model_survives_storage(scene):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50), (3, 3), (8, 8), (60, 60), (300, 2)], ids=str)
 @pytest.mark.parametrize("noise", [0, 2])
-def test_a_picture_of_bare_ground_is_not_findable(shape, noise):
+def test_a_picture_of_plain_background_is_not_findable(shape, noise):
     picture = np.random.default_rng(0).normal(120, noise, shape).astype(np.uint8)
     model = Model.from_bytes(learn("it", picture).to_bytes())
     assert not model.findable
@@ -126,7 +126,7 @@ def test_a_picture_that_is_wholly_masked_is_not_findable():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_scrap_of_a_picture_can_be_learnt_and_searched_for(seed):
+def test_any_crop_of_a_picture_can_be_learnt_and_searched_for(seed):
     rng = np.random.default_rng(seed)
     frame = photograph([at(part(seed, size=150), 80, 80)], (160, 160)) if seed % 2 else texture(160, seed, 1 + seed)
     for _ in range(40):
