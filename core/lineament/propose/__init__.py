@@ -1,1 +1,1 @@
-"""Ways to propose a model and a pose."""
+"""The methods that propose a model and a rough pose."""

@@ -1,4 +1,4 @@
-"""The methods of proposing that a user can choose between."""
+"""Holds the methods of proposing that a user can choose between, and runs the chosen one."""
 
 from __future__ import annotations
 
@@ -17,25 +17,30 @@ from lineament.propose.indexed.statistics import IndexStatistics
 from lineament.runtime.arrays import Flags
 from lineament.verify.search import Search
 
-SMALL_SUBSET, SUBSETS_KEPT = 0.25, 16  # of the library; each camera may search its own
+SMALL_SUBSET_SHARE = 0.25  # A subset of at most this share of the library gets its own index.
+SUBSETS_KEPT = 16  # This many subsets are cached, because each camera may search its own.
 
 
 class Proposers:
-    """What the methods know of one set of models. `live` marks those of the bank that are not replaced or removed."""
+    """Holds what each method needs for one set of models. `live` flags those that are not replaced or removed."""
 
     def __init__(self, bank: ModelBank, live: Flags, index: Index, earlier: Proposers | None) -> None:
-        self.statistics, self._bank = IndexStatistics.of(index, bank.models[live]), bank
-        self._narrowed = lru_cache(SUBSETS_KEPT)(partial(Proposers._stock_of, weakref.proxy(self)))  # makes no cycle
+        self._bank = bank
+        self.statistics = IndexStatistics.of(index, bank.models[live])
+        # The weak proxy avoids a reference cycle.
+        subset_statistics = partial(Proposers._subset_statistics, weakref.proxy(self))
+        self._cached_subset_statistics = lru_cache(SUBSETS_KEPT)(subset_statistics)
         self.hierarchy: Hierarchy = Hierarchy(bank, live, earlier.hierarchy if earlier else None)
         self.clemens: ClemensProposer = ClemensProposer(bank, live, earlier.clemens if earlier else None)
 
     def statistics_for(self, allowed: Flags) -> IndexStatistics:
-        """A small subset gets an index of its own, or the rest of the library would crowd it out."""
-        small = 0 < np.count_nonzero(allowed) <= SMALL_SUBSET * len(allowed)
-        return self._narrowed(allowed.tobytes()) if small else self.statistics
+        """Return the index to search. A small subset gets its own, or the other models would crowd it out."""
+        small = 0 < np.count_nonzero(allowed) <= SMALL_SUBSET_SHARE * len(allowed)
+        return self._cached_subset_statistics(allowed.tobytes()) if small else self.statistics
 
-    def _stock_of(self, marks: bytes) -> IndexStatistics:
-        allowed = np.frombuffer(marks, np.bool_)
+    def _subset_statistics(self, allowed_bytes: bytes) -> IndexStatistics:
+        """Build an index of the allowed models alone. Their flags come as bytes, which can be a cache key."""
+        allowed = np.frombuffer(allowed_bytes, np.bool_)
         return IndexStatistics.of(IndexBuilder().build(self.statistics.trees, allowed), self._bank.models[allowed])
 
     def propose(self, search: Search) -> None:

@@ -1,4 +1,4 @@
-"""Each of Huet's formulas, on cases small enough to work by hand."""
+"""Tests each of Huet's formulas on cases that are small enough to work out on paper."""
 
 import cmath
 import itertools
@@ -24,19 +24,19 @@ def pattern(*segments):
     return lines_of(np.array(segments, complex))
 
 
-def scattered(seed, count=30):
+def random_segments(seed, count=30):
     rng = np.random.default_rng(seed)
-    middles, halves = rng.uniform(-100, 100, (count, 2)) @ [1, 1j], rng.uniform(5, 20, count)
-    return middles[:, None] + (halves * np.exp(1j * rng.uniform(0, 7, count)))[:, None] * [-1, 1]
+    midpoints, halves = rng.uniform(-100, 100, (count, 2)) @ [1, 1j], rng.uniform(5, 20, count)
+    return midpoints[:, None] + (halves * np.exp(1j * rng.uniform(0, 7, count)))[:, None] * [-1, 1]
 
 
-def cut(path, closed=True):
-    points, stretches = np.zeros(len(path), CONTOUR_POINT), np.zeros(1, CHAIN)
-    points["position"], stretches["last"], stretches["closed"], stretches["pixel_size"] = path, len(path), closed, 1
-    return polygonise(points, stretches, 1)
+def polygonised(path, closed=True):
+    points, chains = np.zeros(len(path), CONTOUR_POINT), np.zeros(1, CHAIN)
+    points["position"], chains["last"], chains["closed"], chains["pixel_size"] = path, len(path), closed, 1
+    return polygonise(points, chains, 1)
 
 
-def walk(*corners):
+def path_through(*corners):
     return np.concatenate([np.linspace(a, b, round(abs(b - a)), False) for a, b in itertools.pairwise(corners)])
 
 
@@ -44,14 +44,15 @@ def walk(*corners):
 @pytest.mark.parametrize("degrees", [0, 33, 90])
 def test_a_polygon_is_cut_at_its_corners_wherever_its_contour_starts(start, degrees):
     corners = np.array([0, 60, 60 + 20j, 25 + 20j, 25 + 45j, 45j]) * cmath.rect(1, math.radians(degrees))
-    segments = cut(np.roll(walk(*corners, corners[0]), start)).segments
+    segments = polygonised(np.roll(path_through(*corners, corners[0]), start)).segments
     assert len(segments) == 6
     assert abs(segments[:, :1] - corners).min(0).max() < 0.01
 
 
 def test_circles_of_all_sizes_get_as_many_segments():
     circles = [
-        cut(radius * np.exp(2j * np.pi * np.arange(n := round(2 * np.pi * radius)) / n)) for radius in (30, 75, 400)
+        polygonised(radius * np.exp(2j * np.pi * np.arange(n := round(2 * np.pi * radius)) / n))
+        for radius in (30, 75, 400)
     ]
     assert [len(circle.segments) for circle in circles] == [16, 16, 16]
     assert circles[1].sizes[0] == pytest.approx(75)
@@ -59,19 +60,19 @@ def test_circles_of_all_sizes_get_as_many_segments():
 
 
 def test_an_open_hairpin_keeps_its_tip():
-    assert abs(cut(walk(0, 50 + 1j, 2j), closed=False).segments - (50 + 1j)).min() < 1.1
+    assert abs(polygonised(path_through(0, 50 + 1j, 2j), closed=False).segments - (50 + 1j)).min() < 1.1
 
 
 @pytest.mark.parametrize(
     ("other", "degrees", "position"),
     [
-        ((0, 10j), 90, 2 / 3),  # joined at an end: D = 1
+        ((0, 10j), 90, 2 / 3),  # They join at an end, so D = 1.
         ((0, -10j), -90, 2 / 3),
-        ((10, 10 + 10j), -90, 2 / 3),  # at the other end, from which the base runs left
-        ((5 + 2j, 5 + 9j), None, 1),  # its line crosses the base's middle: D = 1/2
-        ((-9 + 1j, -5 + 5j), 45, 0.4),  # the lines cross at -10: D = 2
+        ((10, 10 + 10j), -90, 2 / 3),  # They join at the other end, from which the base runs left.
+        ((5 + 2j, 5 + 9j), None, 1),  # Its line crosses the base's middle: D = 1/2.
+        ((-9 + 1j, -5 + 5j), 45, 0.4),  # The lines cross at -10: D = 2.
         ((-11 + 1j, -15 + 5j), 135, 0.4),
-        ((3j, 20 + 3j), 0, 0),  # parallel
+        ((3j, 20 + 3j), 0, 0),  # They are parallel.
     ],
 )
 @pytest.mark.parametrize("backwards", [False, True])
@@ -84,22 +85,22 @@ def test_directed_angle_and_position(other, degrees, position, backwards):
 
 @seeded
 @given(st.integers(0, 10**6), st.complex_numbers(max_magnitude=2000), st.floats(-4, 4), st.floats(0.2, 8))
-def test_no_shift_turn_or_scale_changes_the_attributes(seed, shift, angle, scale):
-    segments = scattered(seed)
+def test_no_shift_rotation_or_scale_changes_the_attributes(seed, shift, angle, scale):
+    segments = random_segments(seed)
     before, after = (nearest_graphs(lines_of(one)) for one in (segments, shift + cmath.rect(scale, angle) * segments))
-    assume((before.neighbours == after.neighbours).all())  # rounding may settle a tie otherwise
-    clear = (before.positions > 0.01) & (before.positions < 0.99)  # a direction is undefined at either limit
+    assume((before.neighbours == after.neighbours).all())  # Rounding may settle a tie otherwise.
+    clear = (before.positions > 0.01) & (before.positions < 0.99)  # A direction is undefined at either limit.
     clear &= abs(np.sin(before.angles)) > 0.01
     assert abs(after.positions - before.positions).max() < 2e-3
     assert np.quantile(abs(np.exp(1j * after.angles) - np.exp(1j * before.angles))[clear], 0.99) < 2e-3
     assert DISTANCES["Matusita"](histograms(before)[0], histograms(after))[0] < 0.12
 
 
-def test_the_graph_joins_the_six_nearest_middles():
-    segments = scattered(1)
-    middles = segments.mean(1)
+def test_the_graph_joins_the_six_nearest_midpoints():
+    segments = random_segments(1)
+    midpoints = segments.mean(1)
     assert (
-        np.argsort(abs(middles[:, None] - middles))[:, 1:7] == nearest_graphs(lines_of(segments)).neighbours.T
+        np.argsort(abs(midpoints[:, None] - midpoints))[:, 1:7] == nearest_graphs(lines_of(segments)).neighbours.T
     ).all()
     assert complete_graphs(lines_of(segments)).degrees.tolist() == [29] * 30
 
@@ -115,21 +116,21 @@ def test_the_delaunay_graph_of_a_kite_has_its_short_diagonal_only():
     assert delaunay_graphs(pattern(*[(at, at + 1j) for at in range(5)])).degrees.min() >= 1
 
 
-def bare(*nodes):
-    """A graph whose nodes have edges with the given (angle, position)."""
+def graph_with_edges(*nodes):
+    """Return a graph whose nodes have edges with the given (angle, position)."""
     angles, positions = np.array(nodes, np.float32).T.copy()
     return Graphs(pattern(*[(0, 1)] * len(nodes)), np.zeros(angles.shape, np.int32), angles, positions)
 
 
 def test_a_histogram_has_36_by_12_bins():
     centred, between = (math.radians(15), 2.5 / 12), (math.pi, 4 / 12)
-    bins = histograms(bare([centred, between])).reshape(36, 12)
+    bins = histograms(graph_with_edges([centred, between])).reshape(36, 12)
     assert bins[19, 2] == pytest.approx(0.5, abs=1e-5)
     assert bins[[0, 35]][:, [3, 4]] == pytest.approx(np.full((2, 2), 0.125), abs=1e-5)
 
 
 def test_a_mirror_image_has_the_mirrored_histogram():
-    segments = scattered(2)
+    segments = random_segments(2)
     graph, image = nearest_graphs(lines_of(segments)), nearest_graphs(lines_of(-segments.conj()))
     assert histograms(image) == pytest.approx(mirrored(histograms(graph)), abs=1e-5)
     assert graph.mirrored().angles == pytest.approx(image.angles, abs=1e-5)
@@ -151,7 +152,7 @@ def test_histogram_distances(name, distance):
 
 
 def test_the_product_of_roots_in_bytes_is_the_bhattacharyya_coefficient():
-    rows = np.vstack([histograms(nearest_graphs(lines_of(scattered(seed)))) for seed in range(5)])
+    rows = np.vstack([histograms(nearest_graphs(lines_of(random_segments(seed)))) for seed in range(5)])
     products = coefficients(roots_of(rows[:1]), roots_of(rows), np.arange(5))[0]
     assert products == pytest.approx(np.exp(-DISTANCES["Bhattacharyya"](rows[0], rows)), abs=0.005)
 
@@ -171,9 +172,9 @@ def test_weighting_kernels(name, at_half, at_two):
 
 def test_the_forms_of_the_hausdorff_distance():
     sigma = level_2.ANGLE_SIGMA_RAD
-    query = bare([(0, 0.5), (1, 0.5), (math.pi - sigma, 0.5)])
+    query = graph_with_edges([(0, 0.5), (1, 0.5), (math.pi - sigma, 0.5)])
     # Its edges are 0, 1 and 2 sigmas from the nearest of these, the last across ±π.
-    model = bare([(sigma - math.pi, 0.5), (0, 0.5), (1, 0.5 + level_2.POSITION_SIGMA)])
+    model = graph_with_edges([(sigma - math.pi, 0.5), (0, 0.5), (1, 0.5 + level_2.POSITION_SIGMA)])
     fuzzy = 1 - (1 + math.exp(-1 / 2) + math.exp(-2)) / 3
     for form, distance in (("plain", 2), ("quantile", 1), ("fuzzy", fuzzy)):
         assert level_2.hausdorff(query, model, form) == pytest.approx([distance], abs=1e-4)
@@ -181,7 +182,10 @@ def test_the_forms_of_the_hausdorff_distance():
 
 
 def test_several_models_are_measured_as_each_alone():
-    query, parts = nearest_graphs(lines_of(scattered(0))), [scattered(0)[:20], scattered(1, 4), scattered(2)]
+    query, parts = (
+        nearest_graphs(lines_of(random_segments(0))),
+        [random_segments(0)[:20], random_segments(1, 4), random_segments(2)],
+    )
     together = Lines(np.concatenate(parts).astype(np.complex64), np.array([0, 20, 24, 54]), *np.zeros((3, 3)))
     for form in ("fuzzy", "plain", "quantile"):
         alone = [level_2.hausdorff(query, nearest_graphs(lines_of(one)), form)[0] for one in parts]
@@ -190,24 +194,24 @@ def test_several_models_are_measured_as_each_alone():
 
 def test_a_node_histograms_likelihood_has_the_root():
     a, b, c = ((math.radians(degrees), 2.5 / 12) for degrees in (15, 65, 115))
-    assert likelihoods(bare([a, b]), bare([a, c]))[0, 0] == pytest.approx(0.5, abs=0.01)
+    assert likelihoods(graph_with_edges([a, b]), graph_with_edges([a, c]))[0, 0] == pytest.approx(0.5, abs=0.01)
 
 
 @pytest.mark.parametrize("attributes", ["histogram", "vector"])
 @pytest.mark.parametrize("persistent", [True, False])
 def test_matching_recovers_a_shuffled_pattern_and_its_pose(attributes, persistent):
-    segments, order, turn = scattered(3), np.random.default_rng(0).permutation(30), cmath.rect(1.7, 2.0)
-    model, query = nearest_graphs(lines_of(segments)), nearest_graphs(lines_of(segments[order] * turn + 40j))
+    segments, order, rotation = random_segments(3), np.random.default_rng(0).permutation(30), cmath.rect(1.7, 2.0)
+    model, query = nearest_graphs(lines_of(segments)), nearest_graphs(lines_of(segments[order] * rotation + 40j))
     labels, score = match(query, model, attributes, persistent)
     assert (order[labels] == np.arange(30)).all()
     assert score == pytest.approx(1, abs=0.01)
-    assert match(nearest_graphs(lines_of(scattered(4))), model, attributes).score < 0.5
+    assert match(nearest_graphs(lines_of(random_segments(4))), model, attributes).score < 0.5
     pose = alignments(query, model, labels, (0.5, 2))[0]
-    assert (pose.position, pose.rotation, pose.votes) == pytest.approx((40j, turn, 30), abs=1e-3)
+    assert (pose.position, pose.rotation, pose.votes) == pytest.approx((40j, rotation, 30), abs=1e-3)
 
 
-def test_structure_mends_matches_that_the_attributes_get_wrong():
-    segments, rng = scattered(5, 60), np.random.default_rng(5)
+def test_structure_corrects_matches_that_the_attributes_get_wrong():
+    segments, rng = random_segments(5, 60), np.random.default_rng(5)
     model = nearest_graphs(lines_of(segments))
     query = nearest_graphs(lines_of(segments + rng.normal(0, 2, (60, 2, 2)) @ [1, 1j]))
     first = (likelihoods(query, model).argmax(1) == np.arange(60)).mean()

@@ -1,4 +1,4 @@
-"""What the default method says of the objects that it cannot name."""
+"""Tests what the default method reports about objects that match no model."""
 
 from dataclasses import replace
 
@@ -30,7 +30,7 @@ def recogniser(models):
 
 @pytest.fixture(scope="module")
 def oversize(parts):
-    """A taught part, and one that is a fifth too large."""
+    """Return a scene with a taught part, and one that is a fifth too large."""
     return simulation.scene_of([Placed(parts[0], Pose(130, 240, 30)), Placed(parts[4], Pose(420, 240, -70, 1.2))])
 
 
@@ -43,7 +43,7 @@ def test_a_foreign_part_gets_a_box_and_the_model_that_it_resembles(recogniser, p
     (found,) = recogniser.find(oversize.image).unknown
     assert bounds(found) == pytest.approx(oversize.truth[1].shape.bounds, abs=2.5)
     assert found.similar[0] == parts[4].name
-    assert len(set(found.similar)) == detector.SIMILAR
+    assert len(set(found.similar)) == detector.SIMILAR_MODELS
 
 
 def test_the_box_is_in_raw_pixels_under_a_lens(models, oversize):
@@ -52,7 +52,7 @@ def test_the_box_is_in_raw_pixels_under_a_lens(models, oversize):
     assert bounds(found) == pytest.approx(oversize.truth[1].shape.bounds, abs=2.5)
 
 
-def test_an_object_that_stays_in_view_is_not_asked_about_again(recogniser, parts, oversize):
+def test_an_object_that_stays_in_view_is_not_queried_again(recogniser, parts, oversize):
     x, y, width, height = recogniser.find(oversize.image).unknown[0].box
 
     def similar(box):
@@ -99,11 +99,11 @@ def test_a_crumb_and_the_edge_of_a_belt_are_no_objects_but_a_wire_is(recogniser)
 
 
 def test_a_foreign_part_is_seen_half_under_a_taught_one_and_in_its_hole():
-    ring, stranger = simulation.washer(200, 150), simulation.part(45, size=100)
+    ring, untaught = simulation.washer(200, 150), simulation.part(45, size=100)
     recogniser = Recogniser([learn("ring", simulation.teach_picture(ring))])
     for x in (320, 440):
         result = recogniser.find(
-            simulation.scene_of([Placed(stranger, Pose(x, 240), 110), Placed(ring, Pose(320, 240))]).image
+            simulation.scene_of([Placed(untaught, Pose(x, 240), 110), Placed(ring, Pose(320, 240))]).image
         )
         assert len(result.detections) == 1
         assert any(left < x + 10 < right for left, _, right, _ in map(bounds, result.unknown))
@@ -115,11 +115,11 @@ def test_clutter_gives_a_bounded_answer(recogniser):
         simulation.scene_of([Placed(nut, Pose(45 + k % 7 * 88, 40 + k // 7 * 78)) for k in range(42)]).image
     )
     assert len(result.unknown) == detector.MAX_UNKNOWN
-    assert sum(bool(one.similar) for one in result.unknown) == detector.MAX_ASKED
+    assert sum(bool(one.similar) for one in result.unknown) == detector.MAX_QUERIES
 
 
 def test_the_eigenmodes_find_what_the_full_product_finds_also_after_an_update(models, monkeypatch):
-    monkeypatch.setattr(hierarchy, "MIN_SIFTED", 20)
+    monkeypatch.setattr(hierarchy, "MIN_MODELS_FOR_EIGENMODES", 20)
     many = [learn(part.name, simulation.teach_picture(part)) for part in simulation.parts(48, seed=3, size=100)]
     first = Recogniser(many[:40])
     later = first.updated([*many[40:], replace(models[0], name=many[1].name)], [many[0].name]).proposers.hierarchy

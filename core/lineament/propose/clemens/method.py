@@ -1,4 +1,4 @@
-"""`--method pose-array`, `grouping` and `verification`: the three algorithms, run for each model in turn."""
+"""Runs one of the three algorithms for each model in turn: `--method pose-array`, `grouping` or `verification`."""
 
 from __future__ import annotations
 
@@ -18,13 +18,17 @@ from lineament.runtime.arrays import Flags, Ints, Table, concatenate_tables
 from lineament.runtime.stage_timer import StageTimer
 from lineament.verify.search import Search, searched_models
 
-# He keeps ten hypotheses for his one instance. Here their number grows with the frame, which may hold many.
-MIN_HYPOTHESES, FEATURES_PER_HYPOTHESIS, HYPOTHESES_PER_INSTANCE = 10, 6, 16
-GROUPED_PER_HYPOTHESIS = 12  # extended matches
-MAX_SEEDS = 200_000  # initial matches of one view
-MIN_MATCHES, FEW_FEATURES = 2, 24  # for a hypothesis; one is enough for a model with few features, such as a washer
-VIEWS_AT_ONCE = 64  # whose hypotheses are judged together
-PATIENCE, HYPOTHESES_PER_FAILURE = 12, 100  # failures in a row, and one more for each so many hypotheses
+# The thesis keeps ten hypotheses for its one instance. Here their number grows with the frame, which may hold many.
+MIN_HYPOTHESES = 10  # At least this many hypotheses are kept for each variant.
+FEATURES_PER_HYPOTHESIS = 6  # One more is kept for each so many features of the frame.
+HYPOTHESES_PER_INSTANCE = 16  # A model with few features gets more, to keep about this many for each instance.
+GROUPED_PER_HYPOTHESIS = 12  # The grouping algorithm takes this many extended matches for each kept hypothesis.
+MAX_SEEDS = 200_000  # One variant gets at most this many initial matches.
+MIN_MATCHES = 2  # A hypothesis needs this many matches.
+FEW_FEATURES = 24  # One match is enough for a model with no more features than this, such as a washer.
+VARIANTS_PER_BATCH = 64  # The proposals of this many variants are verified together.
+FAILURE_BUDGET = 12  # The verification of a batch stops after this many failures in a row.
+HYPOTHESES_PER_FAILURE = 100  # One more failure is allowed for each so many proposals in the batch.
 
 
 class FrameFeatures:
@@ -33,43 +37,49 @@ class FrameFeatures:
     def __init__(self, features: Features) -> None:
         self.features = features
 
-    def room_for(self, model: Features) -> int:
-        """How many hypotheses are kept. A frame has room for more instances of a model with few features."""
-        each = min(max(len(model.table) // HYPOTHESES_PER_INSTANCE, 1), FEATURES_PER_HYPOTHESIS)
-        return MIN_HYPOTHESES + len(self.features.table) // each
+    def max_hypotheses(self, model: Features) -> int:
+        """Return how many hypotheses to keep. A frame can hold more instances of a model with few features."""
+        features_per_hypothesis = min(max(len(model.table) // HYPOTHESES_PER_INSTANCE, 1), FEATURES_PER_HYPOTHESIS)
+        return MIN_HYPOTHESES + len(self.features.table) // features_per_hypothesis
 
     @cached_property
-    def grid(self) -> verification.Grid:
+    def grid(self) -> verification.FeatureGrid:
+        """The features sorted into grid cells, which only the verification algorithm needs."""
         return verification.grid_of(self.features)
 
 
 class AlgorithmResult(NamedTuple):
+    """The hypotheses that an algorithm found for one variant of a model."""
+
     hypotheses: Hypotheses
-    seed_ranks: Ints | None  # for each, the rank of the peak or extended match that it grew from
+    seed_ranks: Ints | None  # Each is the rank of the peak or extended match that a hypothesis grew from.
 
 
 def _by_pose_array(model: Features, frame: FrameFeatures, matches: Ints, timer: StageTimer) -> AlgorithmResult:
+    """Let the matches vote in the pose array, and extend its peaks."""
     array = pose_array.fill(model, frame.features, matches)
     timer.lap("voting", len(matches))
-    peaks = pose_array.climb(array, frame.room_for(model), _least_matches(model))
+    peaks = pose_array.climb(array, frame.max_hypotheses(model), _min_matches(model))
     timer.lap("peaks", len(peaks))
-    hypotheses = pose_array.extend_peaks(model, frame.features, matches, peaks, array.side)
+    hypotheses = pose_array.extend_peaks(model, frame.features, matches, peaks, array.bucket_px)
     timer.lap("extension", len(peaks))
     return AlgorithmResult(hypotheses, np.arange(len(peaks)))
 
 
 def _by_grouping(model: Features, frame: FrameFeatures, matches: Ints, timer: StageTimer) -> AlgorithmResult:
+    """Extend the matches, and group those that imply the same pose."""
     extended = extend(model, frame.features, matches)
     timer.lap("extension", len(matches))
-    groups = grouping.group(model, frame.features, extended, GROUPED_PER_HYPOTHESIS * frame.room_for(model))
+    groups = grouping.group(model, frame.features, extended, GROUPED_PER_HYPOTHESIS * frame.max_hypotheses(model))
     timer.lap("grouping", len(groups.poses))
     return AlgorithmResult(groups, None)
 
 
 def _by_verification(model: Features, frame: FrameFeatures, matches: Ints, timer: StageTimer) -> AlgorithmResult:
+    """Extend the matches, and look for the other features that each long one predicts."""
     extended = extend(model, frame.features, matches)
     timer.lap("extension", len(matches))
-    hypotheses, ranks = verification.verify(model, frame.features, frame.grid, extended, frame.room_for(model))
+    hypotheses, ranks = verification.verify(model, frame.features, frame.grid, extended, frame.max_hypotheses(model))
     timer.lap("prediction", len(ranks))
     return AlgorithmResult(hypotheses, ranks)
 
@@ -81,51 +91,60 @@ ALGORITHMS: Mapping[str, Callable[[Features, FrameFeatures, Ints, StageTimer], A
 }
 
 
-def _least_matches(model: Features) -> int:
+def _min_matches(model: Features) -> int:
+    """Return how many matches a hypothesis of this model needs."""
     return MIN_MATCHES if len(model.table) > FEW_FEATURES else 1
 
 
 class ClemensProposer:
-    """The views of a set of models, each made when it is first searched for."""
+    """Proposes by Clemens's algorithms. It computes a model's variants when the model is first searched for."""
 
     def __init__(self, bank: ModelBank, live: Flags, earlier: ClemensProposer | None = None) -> None:
         self._bank, self._live = bank, live
-        kept = earlier._views.copy() if earlier else {}  # a copy, for a search may be adding to it
-        self._views: dict[int, list[Variant]] = {number: views for number, views in kept.items() if live[number]}
+        kept = earlier._variants.copy() if earlier else {}  # A running search may still be adding to it.
+        self._variants: dict[int, list[Variant]] = {
+            number: variants for number, variants in kept.items() if live[number]
+        }
 
     def variants(self, number: int) -> list[Variant]:
-        if number not in self._views:  # two threads may both make them, to the same effect
-            self._views[number] = variants_of(self._bank, number)
-        return self._views[number]
+        """Return the cached variants of a model."""
+        if number not in self._variants:  # Two threads may both compute them, with the same result.
+            self._variants[number] = variants_of(self._bank, number)
+        return self._variants[number]
 
     def propose(self, search: Search, algorithm: str) -> None:
-        sceneries: dict[int, FrameFeatures] = {}
-        waiting: list[Table] = []
+        """Run the named algorithm for every searched model, and have the search verify the proposals in batches."""
+        frame_by_level: dict[int, FrameFeatures] = {}
+        batch: list[Table] = []
         numbers = np.flatnonzero(searched_models(self._live, search)).tolist()
         for number in numbers:
-            for view in self.variants(number):
+            for variant in self.variants(number):
                 if search.out_of_time():
                     return
-                if view.level not in sceneries:
-                    features, whole = frame_features(search.pattern, view.level)
-                    sceneries[view.level], search.complete = FrameFeatures(features), search.complete and whole
+                if variant.level not in frame_by_level:
+                    features, complete = frame_features(search.pattern, variant.level)
+                    frame_by_level[variant.level] = FrameFeatures(features)
+                    search.complete &= complete
                     search.timer.lap("features", len(features.table))
-                waiting.append(self._proposals(number, view, sceneries[view.level], algorithm, search))
-            if len(waiting) >= (1 if number == numbers[-1] else VIEWS_AT_ONCE):
-                proposals = concatenate_tables(*waiting)
-                search.verify(proposals, 1, PATIENCE + len(proposals) // HYPOTHESES_PER_FAILURE)
-                waiting.clear()
+                batch.append(self._proposals(number, variant, frame_by_level[variant.level], algorithm, search))
+            if len(batch) >= (1 if number == numbers[-1] else VARIANTS_PER_BATCH):
+                proposals = concatenate_tables(*batch)
+                search.verify(proposals, 1, FAILURE_BUDGET + len(proposals) // HYPOTHESES_PER_FAILURE)
+                batch.clear()
 
-    def _proposals(self, number: int, view: Variant, frame: FrameFeatures, algorithm: str, search: Search) -> Table:
-        matches = initial_matches(view.features.table, frame.features.table, self._bank.models[number, None], MAX_SEEDS)
+    def _proposals(self, number: int, variant: Variant, frame: FrameFeatures, algorithm: str, search: Search) -> Table:
+        """Return the best hypotheses of one variant of a model as proposals, in full-resolution pixels."""
+        matches = initial_matches(
+            variant.features.table, frame.features.table, self._bank.models[number, None], MAX_SEEDS
+        )
         search.complete &= len(matches) < MAX_SEEDS
         search.timer.lap("matches", len(matches))
-        hypotheses = ALGORITHMS[algorithm](view.features, frame, matches, search.timer).hypotheses
-        poses = hypotheses.best(frame.room_for(view.features), _least_matches(view.features)).poses
+        hypotheses = ALGORITHMS[algorithm](variant.features, frame, matches, search.timer).hypotheses
+        poses = hypotheses.best(frame.max_hypotheses(variant.features), _min_matches(variant.features)).poses
         proposals = np.zeros(len(poses), PROPOSAL)
-        proposals["model"], proposals["flipped"], proposals["votes"] = number, view.flipped, poses["count"]
-        proposals["position"], proposals["rotation"] = (
-            poses["position"] * (1 << view.level),
-            poses["rotation"] * view.scale,
-        )
+        proposals["model"] = number
+        proposals["flipped"] = variant.flipped
+        proposals["votes"] = poses["count"]
+        proposals["position"] = poses["position"] * (1 << variant.level)
+        proposals["rotation"] = poses["rotation"] * variant.scale
         return proposals

@@ -1,4 +1,4 @@
-"""The features of models and of frames. Clemens knows one size and side of a model, so each gets a view of its own."""
+"""Finds the features of models and frames. The thesis assumes one scale and side, so each of those is a variant."""
 
 from __future__ import annotations
 
@@ -14,57 +14,64 @@ from lineament.model.contours import matching_level, model_contours
 from lineament.propose.clemens.features import Features, find_features
 from lineament.runtime.arrays import Table
 
-SCALE_STEP = 1.07  # between the sizes of a model's views
-MAX_CHAINS, MAX_FRAME_POINTS = 4000, 100_000  # of a frame; the most marked are kept
+SCALE_STEP = 1.07  # The scales of a model's variants differ by at most this factor.
+MAX_CHAINS = 4000  # At most this many of a frame's chains are used, the strongest first.
+MAX_FRAME_POINTS = 100_000  # Those chains may have this many contour points in all.
 
 
 class Variant(NamedTuple):
-    level: int  # of the frame; the features are in its pixels, from the model's centre
+    """A model's features at one scale, face up or face down."""
+
+    level: int  # The variant is matched on this level. Its features are in that level's pixels, from its centre.
     scale: float
     flipped: bool
     features: Features
-    taught: int  # the contour points from this one on repeat the others, with light and dark swapped
+    taught: int  # The contour points from here on repeat the earlier ones, with light and dark swapped.
 
 
 def variants_of(bank: ModelBank, number: int) -> list[Variant]:
-    header, views = bank.models[number], []
-    least, most = float(header["min_scale"]), float(header["max_scale"])
-    count = max(math.ceil(math.log(most / least, SCALE_STEP)), 1)
-    scales = least * (most / least) ** ((np.arange(count) + 0.5) / count)
+    """Return the variants that cover a model's range of scales and its allowed sides."""
+    header = bank.models[number]
+    variants = []
+    min_scale, max_scale = float(header["min_scale"]), float(header["max_scale"])
+    count = max(math.ceil(math.log(max_scale / min_scale, SCALE_STEP)), 1)
+    scales = min_scale * (max_scale / min_scale) ** ((np.arange(count) + 0.5) / count)
     for scale, level in zip(scales.tolist(), matching_level(header["work_level"], scales).tolist(), strict=True):
         contours = model_contours(bank.models, bank.points, np.array([number]), np.array([2.0**level / scale]))
-        for flipped in (False, True)[: 1 + int(header["flip"])]:
+        for flipped in (False, True) if header["flip"] else (False,):
             points, chains = _mirrored(*contours) if flipped else contours
             taught = len(points)
             if header["any_polarity"] or header["material"]:
-                points, chains = _both_ways(points, chains)
-            views.append(Variant(level, scale, flipped, find_features(points, chains), taught))
-    return views
+                points, chains = _with_both_polarities(points, chains)
+            variants.append(Variant(level, scale, flipped, find_features(points, chains), taught))
+    return variants
 
 
-def _backwards(points: Table, chains: Table) -> tuple[Table, Table]:
+def _reversed(points: Table, chains: Table) -> tuple[Table, Table]:
+    """Return copies of the contour points and chains that run in the opposite direction."""
     points, chains = points[::-1].copy(), chains[::-1].copy()
     chains["first"], chains["last"] = len(points) - chains["last"], len(points) - chains["first"]
     return points, chains
 
 
 def _mirrored(points: Table, chains: Table) -> tuple[Table, Table]:
-    points, chains = _backwards(points, chains)  # so that the light side stays on the left
+    """Return the contours with x negated."""
+    points, chains = _reversed(points, chains)  # This keeps the light side on the left.
     points["position"], points["normal"] = -points["position"].conj(), -points["normal"].conj()
     return points, chains
 
 
-def _both_ways(points: Table, chains: Table) -> tuple[Table, Table]:
-    """The contours, and then the same with light and dark swapped, as they are where a part lies on a darker one."""
-    others, theirs = _backwards(points, chains)
-    others["normal"] *= -1
-    theirs["first"] += len(points)
-    theirs["last"] += len(points)
-    return np.concatenate([points, others]), np.concatenate([chains, theirs])
+def _with_both_polarities(points: Table, chains: Table) -> tuple[Table, Table]:
+    """Append the contours with light and dark swapped, as they look where a part lies on a darker one."""
+    inverted_points, inverted_chains = _reversed(points, chains)
+    inverted_points["normal"] *= -1
+    inverted_chains["first"] += len(points)
+    inverted_chains["last"] += len(points)
+    return np.concatenate([points, inverted_points]), np.concatenate([chains, inverted_chains])
 
 
 def frame_features(pattern: LinePattern, level: int) -> tuple[Features, bool]:
-    """The features of one level, and whether those are all of them."""
+    """Return the features of one level of a frame, and whether no chain had to be left out."""
     contours = pattern.contours(level)
     everywhere = np.ones(len(contours.points), np.bool_)
     chains = find_chains(pattern, contours, everywhere, math.inf, most=MAX_CHAINS)

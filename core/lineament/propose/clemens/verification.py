@@ -9,23 +9,24 @@ import numpy as np
 from lineament.geometry.vectors import length, scaled
 from lineament.propose.clemens.features import Features
 from lineament.propose.clemens.matches import (
-    Extended,
+    ExtendedMatches,
     Hypotheses,
     add_match,
+    agrees_with_pose,
     are_alike,
-    blank_hypotheses,
-    fits_pose,
+    empty_hypotheses,
     longest_first,
 )
 from lineament.runtime.arrays import Ints, Table
 from lineament.runtime.jit import kernel
 
-CELL_PX = 8  # of the level; a feature is looked for no farther than this from where it is predicted
-REACH_PX, REACH_SHARE = 2.0, 0.12  # and within this, plus a share of the way that shrinks as matches are found
+CELL_PX = 8  # A feature is never looked for farther than this from its predicted position, in pixels of the level.
+TOLERANCE_PX = 2.0  # A feature is looked for within this distance of its predicted position.
+TOLERANCE_SHARE = 0.12  # This share of its distance from the matches is added, divided by the root of their number.
 
 
-class Grid(NamedTuple):
-    """A frame's features by their cells. Those of cell k, in row order, are `numbers[starts[k]:starts[k + 1]]`."""
+class FeatureGrid(NamedTuple):
+    """A frame's features by grid cell. Those of cell k, in row order, are `numbers[starts[k]:starts[k + 1]]`."""
 
     numbers: Ints
     starts: Ints
@@ -33,58 +34,76 @@ class Grid(NamedTuple):
     columns: int
 
 
-def grid_of(frame: Features) -> Grid:
-    """With two empty cells all round, so that every feature's neighbours exist."""
+def grid_of(frame: Features) -> FeatureGrid:
+    """Sort a frame's features into a grid. Two empty cells on every side give each feature all its neighbours."""
     position = frame.table["position"]
     corner = complex(position.real.min(initial=0), position.imag.min(initial=0)) - 2 * CELL_PX * (1 + 1j)
     x, y = ((side / CELL_PX).astype(np.int64) for side in ((position - corner).real, (position - corner).imag))
     columns, rows = int(x.max(initial=0)) + 3, int(y.max(initial=0)) + 3
     cells = y * columns + x
-    return Grid(np.argsort(cells), np.r_[0, np.bincount(cells, minlength=rows * columns).cumsum()], corner, columns)
-
-
-def verify(model: Features, frame: Features, grid: Grid, extended: Extended, count: int) -> tuple[Hypotheses, Ints]:
-    """Up to `count` different hypotheses, from the longest extended matches, and the rank of each one's seed."""
-    position = model.table["position"]
-    nearest = np.argsort(abs(position[:, None] - position), axis=1)
-    poses, mappings = found = blank_hypotheses(count, model)
-    ranks = _verify(
-        model.table, frame.table, grid, nearest, extended, longest_first(extended, len(extended.starts)), found
+    return FeatureGrid(
+        np.argsort(cells), np.r_[0, np.bincount(cells, minlength=rows * columns).cumsum()], corner, columns
     )
-    return Hypotheses(poses[: len(ranks)], mappings[: len(ranks)]), ranks
+
+
+def verify(
+    model: Features, frame: Features, grid: FeatureGrid, extended: ExtendedMatches, count: int
+) -> tuple[Hypotheses, Ints]:
+    """Return up to `count` different hypotheses from the longest extended matches, and the rank of each one's seed."""
+    position = model.table["position"]
+    by_distance = np.argsort(abs(position[:, None] - position), axis=1)
+    hypotheses = empty_hypotheses(count, model)
+    order = longest_first(extended, len(extended.starts))
+    ranks = _verify(model.table, frame.table, grid, by_distance, extended, order, hypotheses)
+    return Hypotheses(hypotheses.poses[: len(ranks)], hypotheses.mappings[: len(ranks)]), ranks
 
 
 @kernel
 def _verify(
-    model: Table, frame: Table, grid: Grid, nearest: Ints, extended: Extended, order: Ints, found: Hypotheses
+    model: Table,
+    frame: Table,
+    grid: FeatureGrid,
+    by_distance: Ints,
+    extended: ExtendedMatches,
+    order: Ints,
+    hypotheses: Hypotheses,
 ) -> Ints:
-    ranks, used = np.empty(len(found.poses), np.int64), 0
+    """Grow a hypothesis from each extended match whose seed is new, and return the ranks of those matches.
+
+    Row k of `by_distance` lists the model's features by their distance from feature k.
+    """
+    ranks, used = np.empty(len(hypotheses.poses), np.int64), 0
     for rank in range(len(order)):
         if used == len(ranks):
             break
         first, last = extended.starts[order[rank]], extended.starts[order[rank] + 1]
-        seed, repeat = extended.matches[first], False
+        seed = extended.matches[first]
+        is_duplicate = False
         for earlier in range(used):
-            repeat |= found.mappings[earlier, seed[0]] == seed[1]
-        if repeat:
+            is_duplicate |= hypotheses.mappings[earlier, seed[0]] == seed[1]
+        if is_duplicate:
             continue
-        pose, mapping = found.poses[used], found.mappings[used]
-        ranks[used], used = rank, used + 1
+        pose, mapping = hypotheses.poses[used], hypotheses.mappings[used]
+        ranks[used] = rank
+        used += 1
         for k in range(first, last):
             add_match(pose, mapping, model, frame, extended.matches[k, 0], extended.matches[k, 1])
-        for ours in nearest[seed[0]]:  # the near ones first: an error in the turn moves them least
-            position = pose.position + pose.rotation * model[ours].position
+        for model_index in by_distance[seed[0]]:  # A rotation error moves the nearest features least.
+            position = pose.position + pose.rotation * model[model_index].position
             column, row = int((position - grid.corner).real / CELL_PX), int((position - grid.corner).imag / CELL_PX)
             inside = 0 < column < grid.columns - 1 and 0 < row < len(grid.starts) // grid.columns - 1
-            if mapping[ours] >= 0 or not inside:
+            if mapping[model_index] >= 0 or not inside:
                 continue
-            way = length(model[ours].position - scaled(pose.model_sum, 1 / pose.count))
-            best, reach = -1, min(REACH_PX + REACH_SHARE * way / pose.count**0.5, CELL_PX)
+            distance = length(model[model_index].position - scaled(pose.model_sum, 1 / pose.count))
+            best = -1
+            tolerance = min(TOLERANCE_PX + TOLERANCE_SHARE * distance / pose.count**0.5, CELL_PX)
             for cell in range((row - 1) * grid.columns + column, (row + 2) * grid.columns, grid.columns):
                 for k in range(grid.starts[cell - 1], grid.starts[cell + 2]):
-                    theirs = frame[grid.numbers[k]]
-                    if are_alike(model[ours], theirs) and fits_pose(pose, model[ours], theirs, reach):
-                        best, reach = grid.numbers[k], length(position - theirs.position)
+                    frame_feature = frame[grid.numbers[k]]
+                    if are_alike(model[model_index], frame_feature) and agrees_with_pose(
+                        pose, model[model_index], frame_feature, tolerance
+                    ):
+                        best, tolerance = grid.numbers[k], length(position - frame_feature.position)
             if best >= 0:
-                add_match(pose, mapping, model, frame, ours, best)
+                add_match(pose, mapping, model, frame, model_index, best)
     return ranks[:used]

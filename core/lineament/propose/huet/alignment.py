@@ -1,4 +1,4 @@
-"""From the correspondences of level 3 to poses."""
+"""Estimates poses from the segment correspondences of level 3, by consensus and least squares."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from lineament.propose.huet.graph import Graphs
 from lineament.runtime.arrays import ComplexArray, Ints, Table
 from lineament.runtime.jit import kernel
 
-AGREEMENT_SHARE = 0.2  # of a model's size: a matched segment agrees with a pose when it lies this near its place,
-AGREEMENT_COS = math.cos(math.radians(20))  # and runs as it should
-POSES = 3  # at most, from one correspondence
-WHOLE_SLACK = 1.04  # a query within this factor of a model's sizes may be the whole of it
+AGREEMENT_SHARE = 0.2  # A pair agrees with a pose that predicts its position within this share of the model's size.
+AGREEMENT_COS = math.cos(math.radians(20))  # The pose must also predict its direction to at least this cosine.
+MAX_POSES = 3  # One correspondence gives at most this many consensus poses.
+WHOLE_PART_FACTOR = 1.04  # A query whose size is within this factor of a model's may be the whole part.
 
 
 class Alignment(NamedTuple):
-    """A model point p lies at `at + turn * p`."""
+    """A pose that maps a model point p to `position + rotation * p`, and the number of segments that agree with it."""
 
     position: complex
     rotation: complex
@@ -28,65 +28,74 @@ class Alignment(NamedTuple):
 
 
 def alignments(query: Graphs, model: Graphs, labels: Ints, scales: tuple[float, float]) -> list[Alignment]:
-    """The poses, within a range of scales, that the most matched segments agree on."""
-    nodes, size = (labels >= 0).nonzero()[0], float(query.lines.sizes[0])
-    ratio = size / float(model.lines.sizes[0])
-    scale = min(max(ratio, scales[0]), scales[1])
-    leeway = AGREEMENT_SHARE * scale * float(model.lines.sizes[0])
-    agreed = _agreements(model.lines.segments[nodes] * scale, query.lines.segments[labels[nodes]], leeway)
+    """Return the poses, within a range of scales, on which the most matched segments agree."""
+    nodes = (labels >= 0).nonzero()[0]
+    model_size = float(model.lines.sizes[0])
+    size_ratio = float(query.lines.sizes[0]) / model_size
+    scale = min(max(size_ratio, scales[0]), scales[1])
+    tolerance = AGREEMENT_SHARE * scale * model_size
+    poses = _consensus_poses(model.lines.segments[nodes] * scale, query.lines.segments[labels[nodes]], tolerance)
+    rows = poses[["rotation", "stretch", "count", "model_sum", "frame_sum"]].tolist()
     found: list[Alignment] = []
-    for rotation, chain, votes, p_sum, q_sum in agreed[
-        ["rotation", "stretch", "count", "model_sum", "frame_sum"]
-    ].tolist():
-        if 1 / WHOLE_SLACK < ratio / scale < WHOLE_SLACK:  # its centre is then surer than any segment, on a gear too
-            # The attributes know no lengths, so they cannot tell a rectangle's sides apart.
-            for quarter in (1,) if found else (1, -1, 1j, -1j):
-                whole = rotation * scale * quarter
-                found.append(Alignment(complex(query.lines.centres[0] - whole * model.lines.centres[0]), whole, votes))
-        rotation *= min(max(chain * scale, scales[0]), scales[1])
-        found.append(Alignment((q_sum - rotation * p_sum / scale) / votes, rotation, votes))
+    for rotation, relative_scale, votes, model_sum, query_sum in rows:
+        # The centre of a whole part is surer than any segment, even on a gear.
+        if 1 / WHOLE_PART_FACTOR < size_ratio / scale < WHOLE_PART_FACTOR:
+            # The attributes hold no lengths, so they cannot tell a rectangle's sides apart.
+            for quarter_turns in (1,) if found else (1, -1, 1j, -1j):
+                whole_rotation = rotation * scale * quarter_turns
+                position = complex(query.lines.centres[0] - whole_rotation * model.lines.centres[0])
+                found.append(Alignment(position, whole_rotation, votes))
+        rotation *= min(max(relative_scale * scale, scales[0]), scales[1])
+        found.append(Alignment((query_sum - rotation * model_sum / scale) / votes, rotation, votes))
     return found
 
 
 @kernel
-def _agreements(ours: ComplexArray, theirs: ComplexArray, leeway: float) -> Table:
-    """Each pair of matched segments implies two poses, for a segment has two ends.
+def _consensus_poses(model: ComplexArray, query: ComplexArray, tolerance: float) -> Table:
+    """Return the poses on which the most pairs of matched segments agree, as `POINT_PAIRS` rows.
 
-    The pairs that agree with the best pose refine it. The rest are asked again: on a symmetric part they stand for
-    another turn.
+    Each pair implies two poses, because a segment has two ends. The pairs that agree with the best pose refine it.
+    The search then repeats on the remaining pairs, which on a symmetric part stand for another rotation.
     """
-    count, found = len(ours), np.zeros(2 * POSES, POINT_PAIRS)
-    p, q, leans = np.empty(count, np.complex128), np.empty(count, np.complex128), np.empty(count, np.complex128)
+    count = len(model)
+    poses, rough_poses = np.zeros(MAX_POSES, POINT_PAIRS), np.zeros(MAX_POSES, POINT_PAIRS)
+    p, q = np.empty(count, np.complex128), np.empty(count, np.complex128)  # These are the midpoints of each pair.
+    products = np.empty(count, np.complex128)  # Each is a pair's rotation, times the lengths of its two segments.
     for k in range(count):
-        p[k], q[k] = scaled(ours[k, 0] + ours[k, 1], 0.5), scaled(theirs[k, 0] + theirs[k, 1], 0.5)
-        leans[k] = (theirs[k, 1] - theirs[k, 0]) * (ours[k, 1] - ours[k, 0]).conjugate()
-    weights, headings = np.empty(count), np.empty(count, np.complex128)
+        p[k], q[k] = scaled(model[k, 0] + model[k, 1], 0.5), scaled(query[k, 0] + query[k, 1], 0.5)
+        products[k] = (query[k, 1] - query[k, 0]) * (model[k, 1] - model[k, 0]).conjugate()
+    weights, rotations = np.empty(count), np.empty(count, np.complex128)
     for k in range(count):
-        weights[k], headings[k] = length(leans[k]) ** 0.25, unit(leans[k])
-    for number in range(POSES):
-        best, most, rough, fine = -1, 0.0, found[POSES + number], found[number]
-        for trial in range(2 * count + 1):  # the last one repeats the best, and gathers its pairs
-            choice = trial if trial < 2 * count else best
-            if choice < 0:
-                return found[:number]
-            seed, total = choice >> 1, 0.0
-            rotation = -headings[seed] if choice & 1 else headings[seed]
-            for k in range(count if weights[seed] else 0):
-                if weights[k] and abs(dot(headings[k], rotation)) > AGREEMENT_COS:
+        weights[k] = length(products[k]) ** 0.25
+        rotations[k] = unit(products[k])
+    for number in range(MAX_POSES):
+        best, best_support = -1, 0.0
+        rough, refined = rough_poses[number], poses[number]
+        for attempt in range(2 * count + 1):  # The last attempt repeats the best candidate, and collects its pairs.
+            candidate = attempt if attempt < 2 * count else best
+            if candidate < 0:
+                return poses[:number]
+            seed = candidate >> 1
+            if not weights[seed]:
+                continue
+            rotation = -rotations[seed] if candidate & 1 else rotations[seed]
+            support = 0.0
+            for k in range(count):
+                if weights[k] and abs(dot(rotations[k], rotation)) > AGREEMENT_COS:
                     offset = p[k] - p[seed]
-                    # A short segment's direction is rough, so the leeway grows with the distance from it.
-                    if length(q[seed] + rotation * offset - q[k]) < leeway + AGREEMENT_SHARE * length(offset):
-                        total += weights[k]
-                        if trial == 2 * count:
-                            add_pair(rough, p[k], q[k], scaled(leans[k], dot(headings[k], rotation)))
-            if total > most:
-                best, most = choice, total
+                    # A short segment's direction is rough, so the tolerance grows with the distance from it.
+                    if length(q[seed] + rotation * offset - q[k]) < tolerance + AGREEMENT_SHARE * length(offset):
+                        support += weights[k]
+                        if attempt == 2 * count:
+                            add_pair(rough, p[k], q[k], scaled(products[k], dot(rotations[k], rotation)))
+            if support > best_support:
+                best, best_support = candidate, support
         for k in range(count):
-            along = dot(headings[k], rough.rotation)
-            if abs(along) > AGREEMENT_COS and length(rough.position + rough.rotation * p[k] - q[k]) < leeway:
-                add_pair(fine, p[k], q[k], scaled(leans[k], along))
+            cosine = dot(rotations[k], rough.rotation)
+            if abs(cosine) > AGREEMENT_COS and length(rough.position + rough.rotation * p[k] - q[k]) < tolerance:
+                add_pair(refined, p[k], q[k], scaled(products[k], cosine))
                 weights[k] = 0
         weights[best >> 1] = 0
-        if fine.count == 0:
-            found[number] = rough
-    return found[:POSES]
+        if refined.count == 0:
+            poses[number] = rough
+    return poses

@@ -1,4 +1,4 @@
-"""Retrieval for its own sake: the models that resemble a picture, and the pairs of models that resemble each other."""
+"""Retrieves the models that resemble a picture, and the pairs of models that resemble each other."""
 
 from __future__ import annotations
 
@@ -20,74 +20,83 @@ from lineament.propose.huet.hierarchy import MIN_SEGMENTS, Hierarchy, Recognitio
 from lineament.propose.huet.histograms import histograms, roots_of
 from lineament.runtime.arrays import ComplexArray, Floats
 
-AFTER_HISTOGRAMS, AFTER_HAUSDORFF = 400, 60  # models that each level passes on, unless more are asked for
-LIKE_SHARE = 0.06  # of a picture's size: an outline this far from it counts for a half
-CONFUSING_PX = 1.0  # of the work level: the same for two models
-SIZE_SLACK, NEAREST, MIN_COEFFICIENT = 0.05, 6, 0.7  # which models are held against one
-SETTLINGS = 5  # of a pose on the nearest points
-ROUGHNESS, ROUGH_LIKENESS = 2.0, 0.75  # an unsettled pose gets so many tolerances, and has this share of its likeness
-LIKENESS_STRIDE = 3  # between the contour points that a likeness is measured on
-TRIED_POINTS = 40  # with which the best of a match's poses is chosen and settled
+KEPT_BY_HISTOGRAMS = 400  # Level 1 passes this many models on, unless more are asked for.
+KEPT_BY_HAUSDORFF = 60  # Level 2 passes this many models on, unless more are asked for.
+PICTURE_TOLERANCE_SHARE = 0.06  # A point this share of a picture's size away from its outline counts as half a match.
+MODEL_TOLERANCE_PX = 1.0  # Between two models, a point this far away on the work level counts as half a match.
+COMPARED_MODELS = 6  # A model is compared with this many others, which have the nearest histograms.
+SIZE_SLACK_SHARE = 0.05  # Their sizes differ from its own by at most this share.
+MIN_COEFFICIENT = 0.7  # Their histograms have at least this Bhattacharyya coefficient with its own.
+ICP_ITERATIONS = 5  # A pose is refined by this many iterations of iterative closest point.
+ROUGH_TOLERANCE_FACTOR = 2.0  # A pose that is not yet refined gets this times the tolerance.
+ROUGH_LIKENESS_SHARE = 0.75  # Such a pose is dropped when it has less than this share of the required likeness.
+LIKENESS_STRIDE = 3  # A likeness is measured on contour points that lie this many points apart.
+ALIGNMENT_POINTS = 40  # About this many points are used to choose and refine the best pose of a match.
 
 
 class Query(NamedTuple):
-    """One way of learning the thing that is asked about."""
+    """A model that was learnt from the query picture. One picture may be learnt in several ways."""
 
     model: Model
-    zoom: float = 1.0  # by which its picture was enlarged first
+    zoom: float = 1.0  # The picture was enlarged by this factor before it was learnt.
 
 
 class Resemblance(NamedTuple):
+    """How well a model matches a query, and the pose in which it does."""
+
     model: int
-    likeness: float  # 0 to 1: the share of an outline that lies on the other, of the one that has less
-    angle: float  # degrees by which the model is turned to lie on the query,
-    scale: float  # and enlarged,
-    flipped: bool  # after it is mirrored
+    likeness: float  # This is the share of one outline that lies on the other, for the outline with the lower share.
+    angle: float  # The model is rotated by this many degrees to lie on the query.
+    scale: float  # The model is enlarged by this factor.
+    flipped: bool  # The model is mirrored before it is rotated.
 
 
-def resemblances(hierarchy: Hierarchy, looks: Iterable[Query], count: int) -> list[Resemblance]:
-    """The models most like a thing at any size and angle, the best first."""
+def resemblances(hierarchy: Hierarchy, queries: Iterable[Query], count: int) -> list[Resemblance]:
+    """Return the `count` models that most resemble any of the queries at any size and angle, the best first."""
     found: list[Resemblance] = []
-    for model, zoom in looks:
+    for model, zoom in queries:
         bank = pack_models([model])
         query = nearest_graphs(model_lines(bank, np.array([0])))
         if len(query.lines.segments) < MIN_SEGMENTS:
             continue
-        shortlist = hierarchy.rank(roots_of(histograms(query))[0], hierarchy.live, max(AFTER_HISTOGRAMS, 2 * count))
-        shortlist = hierarchy.narrow(query, shortlist, max(AFTER_HAUSDORFF, count))
+        shortlist = hierarchy.rank(roots_of(histograms(query))[0], hierarchy.live, max(KEPT_BY_HISTOGRAMS, 2 * count))
+        shortlist = hierarchy.narrow(query, shortlist, max(KEPT_BY_HAUSDORFF, count))
         recognitions = hierarchy.recognise(query, shortlist, any_size=True)
-        laid = _laid_on(_Outline(bank, 0), hierarchy, recognitions, LIKE_SHARE * float(query.lines.sizes[0]))
-        found += [one._replace(scale=one.scale / zoom) for one in laid]
-    return _each_once(found)[:count]
+        measured = _measure_likeness(
+            _Outline(bank, 0), hierarchy, recognitions, PICTURE_TOLERANCE_SHARE * float(query.lines.sizes[0])
+        )
+        found += [one._replace(scale=one.scale / zoom) for one in measured]
+    return _best_per_model(found)[:count]
 
 
-def look_alikes(hierarchy: Hierarchy, number: int, least: float) -> list[Resemblance]:
-    """The models of about its own size whose likeness to one of the library is `least` or more, the best first."""
+def look_alikes(hierarchy: Hierarchy, number: int, min_likeness: float) -> list[Resemblance]:
+    """Return the models of about the same size that have at least `min_likeness` to one model, the best first."""
     query = nearest_graphs(model_lines(hierarchy.bank, np.array([number])))
     header, others = hierarchy.bank.models[number], hierarchy.live.copy()
     others[number] = False
-    scale = np.clip(1, header["min_scale"], header["max_scale"])  # a size at which it may appear
+    scale = np.clip(1, header["min_scale"], header["max_scale"])  # The model may appear at this scale.
     sized = query.lines._replace(sizes=query.lines.sizes * scale, lengths=query.lines.lengths * scale)
     shortlist = hierarchy.rank(
-        roots_of(histograms(query))[0], others & hierarchy.of_size(sized, 0, SIZE_SLACK), NEAREST
+        roots_of(histograms(query))[0], others & hierarchy.of_size(sized, 0, SIZE_SLACK_SHARE), COMPARED_MODELS
     )
-    shortlist = shortlist.taken(shortlist.scores >= MIN_COEFFICIENT)
+    shortlist = shortlist.subset(shortlist.scores >= MIN_COEFFICIENT)
     if not len(shortlist.models):
         return []
     recognitions = hierarchy.recognise(query, shortlist, any_size=True)
-    tolerance = CONFUSING_PX * 2.0 ** int(header["work_level"])
-    found = _laid_on(_Outline(hierarchy.bank, number), hierarchy, recognitions, tolerance, least)
+    tolerance = MODEL_TOLERANCE_PX * 2.0 ** int(header["work_level"])
+    found = _measure_likeness(_Outline(hierarchy.bank, number), hierarchy, recognitions, tolerance, min_likeness)
     models = hierarchy.bank.models
     return [
         one
-        for one in _each_once(found)
-        if one.likeness >= least
+        for one in _best_per_model(found)
+        if one.likeness >= min_likeness
         and models[one.model]["min_scale"] / header["max_scale"] <= one.scale
         and one.scale <= models[one.model]["max_scale"] / header["min_scale"]
     ]
 
 
-def _each_once(found: list[Resemblance]) -> list[Resemblance]:
+def _best_per_model(found: list[Resemblance]) -> list[Resemblance]:
+    """Return each model's best resemblance, the best first."""
     best: dict[int, Resemblance] = {}
     for one in sorted(found, key=lambda one: -one.likeness):
         best.setdefault(one.model, one)
@@ -95,63 +104,72 @@ def _each_once(found: list[Resemblance]) -> list[Resemblance]:
 
 
 class _Outline:
-    """A model's contour points, from its centre."""
+    """A model's contour points and normals, measured from its centre, with a nearest-point search."""
 
     def __init__(self, bank: ModelBank, number: int, flipped: bool = False) -> None:
         zoom = 2.0 ** int(bank.models["work_level"][number]) / 2
         points = model_contours(bank.models, bank.points, np.array([number]), np.array([zoom]))[0]
         position, normals = points["position"].astype(complex) * zoom, points["normal"].astype(complex)
-        self.at, self.normals = (-position.conj(), -normals.conj()) if flipped else (position, normals)
+        self.positions, self.normals = (-position.conj(), -normals.conj()) if flipped else (position, normals)
 
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(self.at.view(float).reshape(-1, 2))
+        return KDTree(self.positions.view(float).reshape(-1, 2))
 
     def nearest(self, positions: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        """For each place, the way to the nearest point, and the normal there."""
+        """Return for each position the vector to the nearest contour point, and that point's normal."""
         numbers = self._tree.query(positions.view(float).reshape(*positions.shape, 2))[1]
-        return self.at[numbers] - positions, self.normals[numbers]
+        return self.positions[numbers] - positions, self.normals[numbers]
 
     def nearness(self, positions: ComplexArray, tolerance: float) -> Floats:
-        """1 on the outline, a half at the tolerance, and soon 0 beyond."""
+        """Score each position: 1 on the outline, 0.5 at the tolerance, and soon 0 beyond it."""
         return np.asarray(1 / (1 + (abs(self.nearest(positions)[0]) / tolerance) ** 4))
 
 
-def _laid_on(
-    query: _Outline, hierarchy: Hierarchy, recognitions: list[Recognition], tolerance: float, least: float = 0.0
+def _measure_likeness(
+    query: _Outline, hierarchy: Hierarchy, recognitions: list[Recognition], tolerance: float, min_likeness: float = 0.0
 ) -> list[Resemblance]:
-    """Those that clearly cannot reach a likeness of `least` are left out."""
+    """Align each model with the query and measure its likeness. Skip those that cannot reach `min_likeness`."""
     found = []
     for number, flipped, _, poses in recognitions:
         if not poses:
             continue
         model = _Outline(hierarchy.bank, number, flipped)
-        few = model.at[:: max(len(model.at) // TRIED_POINTS, 1)]
+        sample = model.positions[:: max(len(model.positions) // ALIGNMENT_POINTS, 1)]
         shares = query.nearness(
-            np.array([pose.position + pose.rotation * few for pose in poses]), ROUGHNESS * tolerance
+            np.array([pose.position + pose.rotation * sample for pose in poses]), ROUGH_TOLERANCE_FACTOR * tolerance
         ).mean(1)
-        if shares.max() < ROUGH_LIKENESS * least:
+        if shares.max() < ROUGH_LIKENESS_SHARE * min_likeness:
             continue
-        position, rotation = _settled(query, few, poses[shares.argmax()], tolerance)
-        theirs = query.nearness(position + rotation * model.at[::LIKENESS_STRIDE], tolerance).mean()
-        ours = model.nearness((query.at[::LIKENESS_STRIDE] - position) / rotation, tolerance / abs(rotation)).mean()
+        position, rotation = _refine_by_icp(query, sample, poses[shares.argmax()], tolerance)
+        model_share = query.nearness(position + rotation * model.positions[::LIKENESS_STRIDE], tolerance).mean()
+        query_share = model.nearness(
+            (query.positions[::LIKENESS_STRIDE] - position) / rotation, tolerance / abs(rotation)
+        ).mean()
         found.append(
-            Resemblance(number, float(min(ours, theirs)), -math.degrees(cmath.phase(rotation)), abs(rotation), flipped)
+            Resemblance(
+                number,
+                float(min(query_share, model_share)),
+                -math.degrees(cmath.phase(rotation)),
+                abs(rotation),
+                flipped,
+            )
         )
     return found
 
 
-def _settled(query: _Outline, points: ComplexArray, pose: Alignment, tolerance: float) -> tuple[complex, complex]:
-    """Weighted point-to-line least squares, damped so that a round outline keeps its turn."""
+def _refine_by_icp(query: _Outline, points: ComplexArray, pose: Alignment, tolerance: float) -> tuple[complex, complex]:
+    """Refine a pose by weighted point-to-line ICP. It is damped, so that a round outline keeps its rotation."""
     position, rotation = pose.position, pose.rotation
-    for _ in range(SETTLINGS):
+    for _ in range(ICP_ITERATIONS):
         offsets = rotation * points
-        ways, normals = query.nearest(position + offsets)
-        weights, reach = 1 / (1 + (abs(ways) / (ROUGHNESS * tolerance)) ** 2), float(abs(offsets).max())
-        levers = normals * offsets.conj() / reach
-        rows = np.array([normals.real, normals.imag, levers.real, levers.imag]) * weights
-        x, y, grow, swing = np.linalg.solve(
-            rows @ rows.T + np.eye(4) / 2, rows @ ((ways * normals.conj()).real * weights)
+        residuals, normals = query.nearest(position + offsets)
+        weights = 1 / (1 + (abs(residuals) / (ROUGH_TOLERANCE_FACTOR * tolerance)) ** 2)
+        radius = float(abs(offsets).max())
+        levers = normals * offsets.conj() / radius
+        jacobian = np.array([normals.real, normals.imag, levers.real, levers.imag]) * weights
+        x, y, d_scale, d_angle = np.linalg.solve(
+            jacobian @ jacobian.T + np.eye(4) / 2, jacobian @ ((residuals * normals.conj()).real * weights)
         )
-        position, rotation = position + complex(x, y), rotation * cmath.exp(complex(grow, swing) / reach)
+        position, rotation = position + complex(x, y), rotation * cmath.exp(complex(d_scale, d_angle) / radius)
     return position, rotation

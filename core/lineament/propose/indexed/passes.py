@@ -1,4 +1,4 @@
-"""The default way to propose: sweeps over the contours that nothing explains yet, from coarse and sparse to fine."""
+"""Runs the default method's passes over the residual contours, from coarse and sparse to fine and dense."""
 
 from __future__ import annotations
 
@@ -16,94 +16,150 @@ from lineament.runtime.parallel import start_task
 from lineament.runtime.stage_timer import StageTimer
 from lineament.verify.search import FailureBudget, Search
 
-BROKEN_PX = 25  # of level 2: with less contour than this that hints at an overlap, there is none
-HEAP_PX = 120  # with more a megapixel, the finer level is traced at once, on another core
-CROWD_PX, MAX_THINNING = 3000, 3.0  # past so much unexplained contour a megapixel, faces do the work of plain models
-TEXTURE_THINNING = 1.5  # at most, when there are models that faces cannot find
-FACE_THINNING = 0.5  # as a power of the other sweeps'
-CROWDED_VOTES = 1.0  # in a crowded frame, the fine sweep checks no proposal with fewer
-# Past so much unexplained contour a megapixel, most of it is strangers', and these sweeps thin by up to so much.
-FACE_EASE, FINE_EASE, LAST_EASE = (950, 1.4), (700, 1.7), (400, 3.0)
-# A heap gets a last sweep when so many stretches a megapixel are left, of so many models, beside so many found parts.
-SCRAPS, CROWDING_MODELS, KNOWN_PARTS = 19, 200, 2
+# Lengths of contour are in pixels of WHOLE_FRAME_LEVEL.
+MIN_OVERLAP_PX = 25  # With less contour than this that hints at an overlap, no parts overlap.
+PILE_PX_PER_MEGAPIXEL = 120  # With this much of it, the finer level is traced at once, on another core.
+CROWDED_PX_PER_MEGAPIXEL = 3000  # A frame with more residual contour is crowded, and flat regions find its silhouettes.
+MAX_THINNING = 3.0  # In a crowded frame, the strides along contours grow by up to this factor.
+MAX_TEXTURED_THINNING = 1.5  # They grow by no more than this when there are textured models, which flat regions miss.
+REGION_THINNING_POWER = 0.5  # The strides along flat regions grow by this power of the contours' factor.
+CROWDED_MIN_VOTES = 1.0  # In a crowded frame, the fine pass checks no proposal with fewer votes.
+# Each of the next three is a residual length per megapixel, past which most contour belongs to unknown objects,
+# and the largest factor by which a pass's strides then grow.
+REGION_PASS_THINNING = (950, 1.4)
+FINE_PASS_THINNING = (700, 1.7)
+LAST_PASS_THINNING = (400, 3.0)
+LAST_PASS_MIN_CHAINS_PER_MEGAPIXEL = 19  # The last pass runs only when this many chains are still unexplained.
+LAST_PASS_MIN_MODELS = 200  # It runs only when this many models are searched for.
+LAST_PASS_MIN_ACCEPTED = 2  # It runs only when this many parts have already been found.
 
-_COARSE, _THOROUGH = range(3, MODEL_LEVELS), (1.0, 2.5)
-GLANCE = SearchPass({2: (18, 0), **dict.fromkeys(_COARSE, (8, 16))}, 0.0, 1.5, 0.45, FailureBudget(3, 0.01))
-SECOND_LOOK = SearchPass({2: (8, 14), **dict.fromkeys(_COARSE, (7, 0))}, 0.5, 0.5, 0.3, FailureBudget(3, 0.01))
-COARSE = SearchPass({2: (3, 5), **dict.fromkeys(_COARSE, (3, 5))}, 0.5, 0.5, 0.0, FailureBudget(10, 0.06), _THOROUGH)
-FACES = COARSE._replace(strides={1: (5, 0), 2: (3, 0), 3: (7, 0)}, phase=0.0)
-LIFTED = SearchPass({1: (6, 0), 2: (4, 8), **dict.fromkeys(_COARSE, (4, 8))}, 0.0, 0.5, 0.3, FailureBudget(6, 0.03))
-FINE = SearchPass({1: (3, 10)}, 0.0, 0.5, 0.0, FailureBudget(30, 0.06), _THOROUGH)
-LAST = SearchPass({1: (3, 2), 2: (3, 1)}, 0.4, 0.5, 0.0, FailureBudget(40, 0.04), (2.5, 2.5))
-FINEST = SearchPass({0: (5, 8)}, 0.0, 1.0, 0.0, FailureBudget(6, 0.03), _THOROUGH)
-SMALL_AND_CLEAR = [
-    SearchPass(strides, 0.0, 1.0, 0.35, FailureBudget(3, 0.02)) for strides in ({1: (6, 10)}, {0: (4, 6)})
+_COARSE_LEVELS = range(3, MODEL_LEVELS)
+_THOROUGH_EFFORT = (1.0, 2.5)
+
+# The first pass finds most parts that lie clear of others.
+FIRST_PASS = SearchPass(
+    strides={2: (18, 0), **dict.fromkeys(_COARSE_LEVELS, (8, 16))},
+    phase=0.0,
+    min_votes=1.5,
+    min_check=0.45,
+    failure_budget=FailureBudget(3, 0.01),
+)
+# These passes find small silhouettes that lie clear, on level 1 and then on level 0.
+SMALL_PART_PASSES = [
+    SearchPass(strides, phase=0.0, min_votes=1.0, min_check=0.35, failure_budget=FailureBudget(3, 0.02))
+    for strides in ({1: (6, 10)}, {0: (4, 6)})
 ]
+# This pass finds thick parts, in a frame whose side walls have been eroded.
+ERODED_WALLS_PASS = SearchPass(
+    strides={1: (6, 0), 2: (4, 8), **dict.fromkeys(_COARSE_LEVELS, (4, 8))},
+    phase=0.0,
+    min_votes=0.5,
+    min_check=0.3,
+    failure_budget=FailureBudget(6, 0.03),
+)
+# The second pass finds the clear parts that the first one missed.
+SECOND_PASS = SearchPass(
+    strides={2: (8, 14), **dict.fromkeys(_COARSE_LEVELS, (7, 0))},
+    phase=0.5,
+    min_votes=0.5,
+    min_check=0.3,
+    failure_budget=FailureBudget(3, 0.01),
+)
+# The remaining passes find occluded parts.
+COARSE_PASS = SearchPass(
+    strides={2: (3, 5), **dict.fromkeys(_COARSE_LEVELS, (3, 5))},
+    phase=0.5,
+    min_votes=0.5,
+    min_check=0.0,
+    failure_budget=FailureBudget(10, 0.06),
+    effort_range=_THOROUGH_EFFORT,
+)
+REGION_PASS = COARSE_PASS._replace(strides={1: (5, 0), 2: (3, 0), 3: (7, 0)}, phase=0.0)
+FINE_PASS = COARSE_PASS._replace(strides={1: (3, 10)}, phase=0.0, failure_budget=FailureBudget(30, 0.06))
+FINEST_PASS = FINE_PASS._replace(strides={0: (5, 8)}, min_votes=1.0, failure_budget=FailureBudget(6, 0.03))
+LAST_PASS = SearchPass(
+    strides={1: (3, 2), 2: (3, 1)},
+    phase=0.4,
+    min_votes=0.5,
+    min_check=0.0,
+    failure_budget=FailureBudget(40, 0.04),
+    effort_range=(2.5, 2.5),
+)
 
 
 def propose_by_index(search: Search, statistics: IndexStatistics) -> None:
-    """A glance finds most parts that lie clear. How much more is done depends on what it leaves."""
+    """Find the parts that lie clear with a quick pass, and run further passes as the residual contours require."""
     lookup = FeatureLookup(search, statistics, search.table.owners, search.timer)
-    details = start_task(lookup.tracer()) if lookup.residual_px()[1] >= HEAP_PX * lookup.megapixels else None
-    postponed = lookup.run(GLANCE, [lookup.proposals(GLANCE, lookup.votes(GLANCE))])
+    looks_piled = lookup.residual_lengths().overlap_px >= PILE_PX_PER_MEGAPIXEL * lookup.megapixels
+    await_fine_contours = start_task(lookup.fine_tracer()) if looks_piled else None
+    postponed = lookup.verify(FIRST_PASS, [lookup.contour_proposals(FIRST_PASS)])
     if statistics.longest_small_px and not statistics.textured:
-        small = replace(lookup, longest_px=statistics.longest_small_px)
-        for search_pass in SMALL_AND_CLEAR:
-            small.run(search_pass, [small.proposals(search_pass, small.votes(search_pass))])
-    for height_mm in statistics.heights_mm if search.pattern.pyramid.plane.nearness else ():
-        if lookup.residual_px()[0] >= BROKEN_PX:
-            tops = lookup.without_walls(height_mm)
-            lookup.run(LIFTED, [tops.proposals(LIFTED, tops.votes(LIFTED))])
-    if not statistics.textured and lookup.residual_px()[1] < BROKEN_PX:
-        # All that is left lies clear, so it is a stranger or a part that a second look will find.
-        postponed = lookup.run(SECOND_LOOK, [lookup.proposals(SECOND_LOOK, lookup.votes(SECOND_LOOK)), postponed])
-        if lookup.residual_px()[1] < BROKEN_PX:
+        short_contours = replace(lookup, longest_px=statistics.longest_small_px)
+        for search_pass in SMALL_PART_PASSES:
+            short_contours.verify(search_pass, [short_contours.contour_proposals(search_pass)])
+    if search.pattern.pyramid.plane.nearness:
+        for height_mm in statistics.heights_mm:
+            if lookup.residual_lengths().total_px >= MIN_OVERLAP_PX:
+                top_faces = lookup.without_walls(height_mm)
+                lookup.verify(ERODED_WALLS_PASS, [top_faces.contour_proposals(ERODED_WALLS_PASS)])
+    if not statistics.textured and lookup.residual_lengths().overlap_px < MIN_OVERLAP_PX:
+        # All that is left lies clear, so it is an unknown object or a part that the second pass will find.
+        postponed = lookup.verify(SECOND_PASS, [lookup.contour_proposals(SECOND_PASS), postponed])
+        if lookup.residual_lengths().overlap_px < MIN_OVERLAP_PX:
             return
-    for level in range(WHOLE_FRAME_LEVEL):  # so far they were traced only near short contours
+    for level in range(WHOLE_FRAME_LEVEL):  # So far, these levels were traced only near short contours.
         search.pattern.traced.pop(level, None)
-    _search_heaps(lookup, postponed, details or start_task(lookup.tracer()))
+    _search_piles(lookup, postponed, await_fine_contours or start_task(lookup.fine_tracer()))
 
 
-def _search_heaps(lookup: FeatureLookup, postponed: Table, details: Callable[[], FineContours]) -> None:
+def _search_piles(lookup: FeatureLookup, postponed: Table, await_fine_contours: Callable[[], FineContours]) -> None:
+    """Run the dense passes that find occluded parts. The proposals that earlier passes postponed are verified too."""
     search, statistics = lookup.search, lookup.statistics
-    crowd = lookup.thinning(CROWD_PX, MAX_THINNING)
-    face_thinning = max(crowd**FACE_THINNING, lookup.thinning(*FACE_EASE))
-    thinning = min(crowd, TEXTURE_THINNING) if statistics.textured else crowd
-    by_faces = _faces_beside(lookup, FACES, details, face_thinning)
-    postponed = lookup.run(COARSE, [lookup.proposals(COARSE, lookup.votes(COARSE, thinning)), postponed])
-    fine = FINE if crowd == 1 else FINE._replace(least_votes=CROWDED_VOTES)
-    search.pattern.traced[REGION_LEVEL] = details().contours
-    thinning = thinning if statistics.textured else max(thinning, lookup.thinning(*FINE_EASE))
-    proposals = [lookup.proposals(fine, lookup.votes(fine, thinning)), by_faces(), postponed]
-    lookup.run(FINE, proposals)
-    lookup.run(FINEST, [lookup.proposals(FINEST, lookup.votes(FINEST))])
-    if crowd == 1 and not statistics.textured and _is_shredded(lookup):
-        thinning = lookup.thinning(*LAST_EASE)
-        by_faces = _faces_beside(lookup, LAST, details, thinning)
-        lookup.run(LAST, [lookup.proposals(LAST, lookup.votes(LAST, thinning)), by_faces()])
+    crowding = lookup.thinning(CROWDED_PX_PER_MEGAPIXEL, MAX_THINNING)
+    is_crowded = crowding > 1
+    region_thinning = max(crowding**REGION_THINNING_POWER, lookup.thinning(*REGION_PASS_THINNING))
+    await_regions = _start_region_lookup(lookup, REGION_PASS, await_fine_contours, region_thinning)
+
+    thinning = min(crowding, MAX_TEXTURED_THINNING) if statistics.textured else crowding
+    postponed = lookup.verify(COARSE_PASS, [lookup.contour_proposals(COARSE_PASS, thinning), postponed])
+
+    search.pattern.traced[REGION_LEVEL] = await_fine_contours().contours
+    fine_pass = FINE_PASS._replace(min_votes=CROWDED_MIN_VOTES) if is_crowded else FINE_PASS
+    if not statistics.textured:
+        thinning = max(thinning, lookup.thinning(*FINE_PASS_THINNING))
+    lookup.verify(fine_pass, [lookup.contour_proposals(fine_pass, thinning), await_regions(), postponed])
+    lookup.verify(FINEST_PASS, [lookup.contour_proposals(FINEST_PASS)])
+
+    if not is_crowded and not statistics.textured and _needs_last_pass(lookup):
+        thinning = lookup.thinning(*LAST_PASS_THINNING)
+        await_regions = _start_region_lookup(lookup, LAST_PASS, await_fine_contours, thinning)
+        lookup.verify(LAST_PASS, [lookup.contour_proposals(LAST_PASS, thinning), await_regions()])
 
 
-def _faces_beside(
-    lookup: FeatureLookup, search_pass: SearchPass, details: Callable[[], FineContours], thinning: float
+def _start_region_lookup(
+    lookup: FeatureLookup, search_pass: SearchPass, await_fine_contours: Callable[[], FineContours], thinning: float
 ) -> Callable[[], Table]:
-    """Begin to look up, on another core, the faces that are unexplained now."""
-    other = replace(lookup, owners=lookup.owners.copy(), timer=StageTimer())
-    answer = start_task(
-        lambda: other.proposals(search_pass, other.region_votes(search_pass, details().regions, thinning)),
-        bool(other.statistics.polarities),
+    """Look up the unexplained flat regions on another core, and return a function that waits for their proposals."""
+    snapshot = replace(lookup, owners=lookup.owners.copy(), timer=StageTimer())
+    await_task = start_task(
+        lambda: snapshot.region_proposals(search_pass, await_fine_contours().regions, thinning),
+        bool(snapshot.statistics.polarities),
     )
 
-    def proposals() -> Table:
-        found = answer()
-        lookup.timer.merge(other.timer)
-        return found
+    def await_proposals() -> Table:
+        proposals = await_task()
+        lookup.timer.merge(snapshot.timer)
+        return proposals
 
-    return proposals
+    return await_proposals
 
 
-def _is_shredded(lookup: FeatureLookup) -> bool:
-    """Whether known parts may still hide in short stretches, which a large library offers too many matches for."""
+def _needs_last_pass(lookup: FeatureLookup) -> bool:
+    """Return whether taught parts may still show only as short chains, for which a large library has many matches."""
     search = lookup.search
-    known = np.count_nonzero(search.hypotheses["status"] == Status.ACCEPTED.value)
-    crowded = search.model_count >= CROWDING_MODELS and known >= KNOWN_PARTS
-    return bool(crowded and lookup.residual_chains() >= SCRAPS * lookup.megapixels)
+    accepted = np.count_nonzero(search.hypotheses["status"] == Status.ACCEPTED.value)
+    return bool(
+        search.model_count >= LAST_PASS_MIN_MODELS
+        and accepted >= LAST_PASS_MIN_ACCEPTED
+        and lookup.residual_chain_count() >= LAST_PASS_MIN_CHAINS_PER_MEGAPIXEL * lookup.megapixels
+    )

@@ -1,4 +1,4 @@
-"""What the default method needs to know of a set of models."""
+"""Summarises a set of models for the default method, which chooses its passes by these figures."""
 
 from __future__ import annotations
 
@@ -9,30 +9,44 @@ import numpy as np
 from lineament.propose.indexed.index import Index
 from lineament.runtime.arrays import Table
 
-FACE_SPAN = 0.4  # of the smallest silhouette's size: a smaller face is not traced
-OUTLINE_SLACK, BLURRED_OUTLINE_PX = 1.1, 25  # a contour may be this much longer than its model's, and this much more
-SMALL_ZOOM = 1.5  # a model is small when its work level's pixels can be smaller than this in a frame
+MIN_REGION_SHARE = 0.4  # A flat region is traced only if it spans this share of the smallest silhouette's diameter.
+OUTLINE_SLACK_FACTOR = 1.1  # A contour may be this many times as long as its model's outline.
+OUTLINE_SLACK_PX = 25  # Blur may lengthen it by this much more.
+SMALL_MODEL_PIXEL_PX = 1.5  # A model is small when a pixel of its work level can cover fewer frame pixels than this.
+HEIGHT_QUANTILES = (0.1, 0.5, 0.9)  # These quantiles stand for the heights of all thick silhouettes.
 
 
 class IndexStatistics(NamedTuple):
+    """An index, with the facts about its models that decide which passes are worth running."""
+
     trees: Index
-    polarities: tuple[bool, ...]  # whether its silhouettes are dark, light, or both
-    min_region_px: float
-    textured: bool
-    longest_px: float  # of the models' outlines
-    longest_small_px: float  # of those of the models that only the fine sweeps are sure to find; 0 for none
-    heights_mm: list[float]  # up to three that stand for those of its thick silhouettes
+    polarities: tuple[bool, ...]  # This holds True if a silhouette may be dark, and False if one may be light.
+    min_region_px: float  # A flat region with a smaller span is not traced.
+    textured: bool  # Some model is textured.
+    longest_px: float  # No model's outline gives a longer contour.
+    longest_small_px: float  # This is the same for the small models, which only fine passes are sure to find, or 0.
+    heights_mm: list[float]  # These are up to three typical heights of the thick silhouettes.
 
     @classmethod
     def of(cls, index: Index, headers: Table) -> IndexStatistics:
+        """Return the statistics of an index, from the headers of its models."""
         headers = headers[headers["threshold"] > 0]
-        plain, level = headers[headers["material"] != 0], headers["work_level"][:, None]
-        sides = np.unique((plain["material"] < 0) | plain["any_polarity"]).tolist()
-        least = FACE_SPAN * 2 * float((plain["radius"] * plain["min_scale"]).min(initial=np.inf))
-        points = np.take_along_axis(np.diff(headers["levels"]), level, 1)[:, 0]
-        outlines = OUTLINE_SLACK * points * headers["spacing"] * headers["max_scale"] + BLURRED_OUTLINE_PX
-        small = outlines[2.0 ** level[:, 0] * headers["min_scale"] < SMALL_ZOOM]
-        thick = plain["height_mm"][plain["height_mm"] > 0]
-        heights = np.unique(np.quantile(thick, (0.1, 0.5, 0.9), method="nearest")).tolist() if len(thick) else []
-        textured = len(plain) < len(headers)
-        return cls(index, tuple(sides), least, textured, outlines.max(initial=0), small.max(initial=0), heights)
+        silhouettes = headers[headers["material"] != 0]
+        polarities = np.unique((silhouettes["material"] < 0) | silhouettes["any_polarity"]).tolist()
+        min_radius = float((silhouettes["radius"] * silhouettes["min_scale"]).min(initial=np.inf))
+        levels = headers["work_level"]
+        point_counts = np.take_along_axis(np.diff(headers["levels"]), levels[:, None], 1)[:, 0]
+        outlines = OUTLINE_SLACK_FACTOR * point_counts * headers["spacing"] * headers["max_scale"] + OUTLINE_SLACK_PX
+        small_outlines = outlines[2.0**levels * headers["min_scale"] < SMALL_MODEL_PIXEL_PX]
+        heights = silhouettes["height_mm"][silhouettes["height_mm"] > 0]
+        if len(heights):
+            heights = np.unique(np.quantile(heights, HEIGHT_QUANTILES, method="nearest"))
+        return cls(
+            trees=index,
+            polarities=tuple(polarities),
+            min_region_px=MIN_REGION_SHARE * 2 * min_radius,
+            textured=len(silhouettes) < len(headers),
+            longest_px=outlines.max(initial=0),
+            longest_small_px=small_outlines.max(initial=0),
+            heights_mm=heights.tolist(),
+        )

@@ -1,4 +1,4 @@
-"""A frame with its thick parts' side walls worn away, in which their outlines look as they were taught."""
+"""Erodes the side walls of thick parts from a frame, so that their outlines look as they were taught."""
 
 from __future__ import annotations
 
@@ -18,16 +18,20 @@ from lineament.runtime.jit import nonallocating_kernel
 from lineament.runtime.simd import lane_indices
 from lineament.runtime.simd_memory import store
 
-LEVEL = 1
-_STEPS = 3  # down a wall
+LEVEL = 1  # The walls are eroded on this pyramid level, and the coarser ones are rebuilt from it.
+WALL_SAMPLES = 3  # A wall is sampled at this many depths below its top.
 
 
 def erode_walls(pattern: LinePattern, tiles: Grey, height_mm: float) -> LinePattern:
-    """For parts of one height, around the marked tiles of level 1. Level 0 stays as it is."""
+    """Return the pattern without the walls of parts of one height, around level 1's flagged tiles. Level 0 stays."""
     pyramid = pattern.pyramid
-    picture, sample = pyramid.levels[LEVEL].copy(), pyramid.levels[LEVEL][::16, ::16]
-    dark, near = bool(sample.mean() < np.median(sample)), cv2.dilate(tiles, np.ones((3, 3), np.uint8))
-    _wear(pyramid.levels[LEVEL], pyramid.plane, np.asarray(near), height_mm * pyramid.plane.nearness, dark, picture)
+    picture = pyramid.levels[LEVEL].copy()
+    sample = pyramid.levels[LEVEL][::16, ::16]
+    dark_parts = bool(sample.mean() < np.median(sample))  # The median is the background, and the parts move the mean.
+    near_tiles = np.asarray(cv2.dilate(tiles, np.ones((3, 3), np.uint8)), np.uint8)
+    _erode_tiles(
+        pyramid.levels[LEVEL], pyramid.plane, near_tiles, height_mm * pyramid.plane.nearness, dark_parts, picture
+    )
     coarser = build_pyramid(picture, smooth_first=False).levels[:-LEVEL]
     return LinePattern(
         pyramid._replace(levels=pyramid.levels[:LEVEL] + coarser), pattern.threshold, pattern.max_threshold
@@ -35,20 +39,22 @@ def erode_walls(pattern: LinePattern, tiles: Grey, height_mm: float) -> LinePatt
 
 
 @nonallocating_kernel
-def _wear(picture: Grey, plane: Plane, tiles: Grey, share: float, dark: bool, worn: Grey) -> None:
-    """Each pixel takes the tone most like the ground's of all that lie below it, down to the work plane."""
+def _erode_tiles(picture: Grey, plane: Plane, tiles: Grey, height_share: float, dark_parts: bool, eroded: Grey) -> None:
+    """Give each pixel the most background-like intensity along the line from it down to the work plane."""
     zoom = 1 << LEVEL
     for row in range(tiles.shape[0]):
-        for column in range(picture.shape[1] // TILE_PX):  # a tile is as wide as the lanes
+        for column in range(picture.shape[1] // TILE_PX):  # A tile is one SIMD vector wide.
             if not tiles[row, column]:
                 continue
             position = frame_to_plane(plane, scaled(complex(column + 0.5, row + 0.5), TILE_PX * zoom))[0]
             _, right, down = plane_to_frame(plane, position)
-            stride = map_direction(offset_to_floor(plane.foot, position, share / (zoom * _STEPS)), right, down)
+            stride = map_direction(
+                offset_to_floor(plane.foot, position, height_share / (zoom * WALL_SAMPLES)), right, down
+            )
             for y in range(row * TILE_PX, min((row + 1) * TILE_PX, picture.shape[0])):
                 x = column * TILE_PX
                 intensity = interpolate(picture, complex(float(x + lane_indices()), y))
-                for k in range(1, _STEPS + 1):
+                for k in range(1, WALL_SAMPLES + 1):
                     below = interpolate(picture, complex(float(x + lane_indices()), y) + scaled(stride, k))
-                    intensity = max(intensity, below) if dark else min(intensity, below)
-                store(worn[y], x, int(intensity + 0.5))
+                    intensity = max(intensity, below) if dark_parts else min(intensity, below)
+                store(eroded[y], x, int(intensity + 0.5))
