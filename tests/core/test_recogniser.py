@@ -1,4 +1,4 @@
-"""The recogniser's interface: search options, odd frames, and changes to its set of models."""
+"""Tests the recogniser's interface: search options, odd frames, and changes to its set of models."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -33,28 +33,28 @@ def recogniser(parts):
 
 
 @pytest.fixture(scope="module")
-def heap(parts):
+def pile(parts):
     return simulation.pile(parts, seed=3)
 
 
-def test_detections_come_best_first(recogniser, heap):
-    scores = [found.score for found in recogniser.find(heap.image).detections]
+def test_detections_come_best_first(recogniser, pile):
+    scores = [found.score for found in recogniser.find(pile.image).detections]
     assert len(scores) > 3
     assert scores == sorted(scores, reverse=True)
     assert 0 < scores[-1] < scores[0] <= 1
 
 
 @pytest.mark.parametrize("field", ["score", "visible"])
-def test_a_threshold_only_filters(recogniser, heap, field):
-    everything = recogniser.find(heap.image).detections
-    for least in {getattr(found, field) + nudge for found in everything for nudge in (-1e-6, 1e-6)}:
-        result = recogniser.find(heap.image, SearchOptions(**{f"min_{field}": min(least, 1)}))
-        assert result.detections == tuple(found for found in everything if getattr(found, field) >= min(least, 1))
+def test_a_threshold_only_filters(recogniser, pile, field):
+    everything = recogniser.find(pile.image).detections
+    for minimum in {getattr(found, field) + nudge for found in everything for nudge in (-1e-6, 1e-6)}:
+        result = recogniser.find(pile.image, SearchOptions(**{f"min_{field}": min(minimum, 1)}))
+        assert result.detections == tuple(found for found in everything if getattr(found, field) >= min(minimum, 1))
 
 
-def test_the_most_detections_are_the_best(recogniser, heap):
-    everything = recogniser.find(heap.image).detections
-    assert recogniser.find(heap.image, SearchOptions(max_detections=2)).detections == everything[:2]
+def test_max_detections_keeps_the_best(recogniser, pile):
+    everything = recogniser.find(pile.image).detections
+    assert recogniser.find(pile.image, SearchOptions(max_detections=2)).detections == everything[:2]
 
 
 def test_a_region_keeps_the_parts_whose_centre_it_holds(recogniser, scene):
@@ -87,11 +87,11 @@ def test_a_look_alike_outside_the_subset_is_not_renamed():
     assert names(taught(plate(1), plate(2)).find(frame, SearchOptions(models=frozenset({"plate-1"})))) == []
 
 
-def test_a_search_is_repeatable_also_on_threads(recogniser, parts, heap):
-    first = recogniser.find(heap.image)
+def test_a_search_is_repeatable_also_on_threads(recogniser, parts, pile):
+    first = recogniser.find(pile.image)
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(recogniser.find, [heap.image] * 12)) == [first] * 12
-    assert Recogniser(learn(one.name, simulation.teach_picture(one)) for one in parts).find(heap.image) == first
+        assert list(pool.map(recogniser.find, [pile.image] * 12)) == [first] * 12
+    assert Recogniser(learn(one.name, simulation.teach_picture(one)) for one in parts).find(pile.image) == first
 
 
 def test_pure_noise_gives_no_report(recogniser):
@@ -100,14 +100,14 @@ def test_pure_noise_gives_no_report(recogniser):
     assert names(recogniser.find(noise)) == names(small.find(noise)) == []
 
 
-def test_a_search_that_the_budget_cuts_short_says_so_and_is_never_wrong(recogniser, heap, monkeypatch):
-    whole, ticks, outcomes = recogniser.find(heap.image), count(), set()
+def test_a_search_that_the_budget_cuts_short_says_so_and_is_never_wrong(recogniser, pile, monkeypatch):
+    whole, ticks, outcomes = recogniser.find(pile.image), count(), set()
     monkeypatch.setattr(
         "lineament.runtime.stage_timer.perf_counter", lambda: next(ticks) / 1000
-    )  # each look takes a millisecond
+    )  # Each reading of the clock takes a millisecond.
     for budget_ms in (0.5, *range(2, 60, 3), 10_000):
-        result = recogniser.find(heap.image, SearchOptions(budget_ms=budget_ms))
-        assert wrong(result, heap.truth) == []
+        result = recogniser.find(pile.image, SearchOptions(budget_ms=budget_ms))
+        assert wrong(result, pile.truth) == []
         assert not result.complete or result.detections == whole.detections
         outcomes.add(result.complete)
     assert outcomes == {False, True}

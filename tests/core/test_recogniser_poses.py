@@ -1,4 +1,4 @@
-"""Poses as the contract defines them, for parts of every size and kind, however they were taught."""
+"""Tests the reported poses, for parts of every size and kind, however they were taught."""
 
 from dataclasses import replace
 from itertools import product
@@ -37,7 +37,7 @@ def test_the_origin_is_the_exact_centre_of_odd_and_even_crops(shape, quarters):
     assert -180 < found.angle <= 180
 
 
-def test_the_worst_error_of_a_fine_sweep_is_small():
+def test_the_worst_error_of_finely_stepped_poses_is_small():
     recogniser = taught(BRACKET)
     for step, angle in enumerate(np.r_[-3:3:0.1, 43:47:0.1, 178:182:0.1]):
         placed = at(BRACKET, 100 + step / 97, 100 - step / 61, angle)
@@ -127,7 +127,7 @@ def test_a_part_of_two_thousand_pixels_is_found():
 
 @pytest.mark.parametrize("margin", [0, 1, 3])
 def test_a_tight_crop_teaches_a_part(margin):
-    bars = [bar(100, 24)] if margin else []  # with no margin, a bar's picture would hold no ground at all
+    bars = [bar(100, 24)] if margin else []  # With no margin, a bar's picture would hold no background at all.
     for shape in (plate(2), BRACKET, part(3, size=120), washer(80, 40), *bars):
         cut = 10 - margin
         model = learn(shape.name, teach_picture(shape)[cut:-cut, cut:-cut])
@@ -137,7 +137,7 @@ def test_a_tight_crop_teaches_a_part(margin):
 
 @pytest.mark.parametrize("look", [Look(), Look(noise=8), Look(texture=6, blur_px=1.5)], ids=["usual", "noisy", "rough"])
 @pytest.mark.parametrize("side", [140, 300])
-def test_a_crop_of_a_real_frame_teaches_the_part_and_not_its_ground(look, side):
+def test_a_crop_of_a_real_frame_teaches_the_part_and_not_its_background(look, side):
     for index in range(6):
         shape, middle = part(index, size=120), (side - 1) / 2
         model = learn(shape.name, photograph([at(shape, middle, middle)], (side, side), look, seed=index))

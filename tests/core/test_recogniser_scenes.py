@@ -1,4 +1,4 @@
-"""Scenes that mislead matchers: look-alikes, strangers, piles, borders and junk."""
+"""Tests scenes that mislead matchers: look-alikes, unknown objects, piles, borders and clutter."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -44,9 +44,9 @@ def library():
     return taught(*MANY)
 
 
-def beside(placed, point, cover, tone):
-    """A cover that lies on a point of a placed part."""
-    return at(cover, *placed.pose.place(point), placed.pose.angle, tone=tone)
+def placed_on(placed, point, other, intensity):
+    """Return another part, placed on a point of a placed part and at its angle."""
+    return at(other, *placed.pose.place(point), placed.pose.angle, tone=intensity)
 
 
 @pytest.mark.parametrize("holes", range(3))
@@ -65,7 +65,7 @@ def test_an_untaught_look_alike_is_not_reported(known, shown):
 
 
 @pytest.mark.parametrize(
-    "tone",
+    "intensity",
     [
         25,
         125,
@@ -73,19 +73,21 @@ def test_an_untaught_look_alike_is_not_reported(known, shown):
     ],
 )
 @pytest.mark.parametrize("holes", [1, 2])
-def test_a_hidden_difference_is_ambiguous_and_names_the_runner_up(holes, tone):
+def test_a_hidden_difference_is_ambiguous_and_names_the_runner_up(holes, intensity):
     recogniser = taught(*PLATES[1:])
     for angle in ANGLES:
         placed = at(PLATES[holes], 120, 120, angle)
-        (found,) = recogniser.find(photograph([placed, beside(placed, (50, 28), disc(50), tone)], SIZE)).detections
+        (found,) = recogniser.find(
+            photograph([placed, placed_on(placed, (50, 28), disc(50), intensity)], SIZE)
+        ).detections
         assert found.ambiguous, found
         assert {found.model, found.runner_up} == {"plate-1", "plate-2"}
 
 
-def test_a_cover_that_leaves_the_difference_in_view_leaves_no_doubt():
+def test_an_occluder_that_leaves_the_difference_in_view_leaves_no_doubt():
     for holes, angle in product((2, 1, 0), ANGLES):
         placed = at(PLATES[holes], 120, 120, angle)
-        result = taught(*PLATES).find(photograph([placed, beside(placed, (-50, -30), disc(50), 125)], SIZE))
+        result = taught(*PLATES).find(photograph([placed, placed_on(placed, (-50, -30), disc(50), 125)], SIZE))
         assert_exactly(result, [placed])
         assert not result.detections[0].ambiguous
 
@@ -101,7 +103,7 @@ def test_one_part_under_two_names_is_ambiguous():
     assert {found.model, found.runner_up} == {twin.name for twin in twins}
 
 
-def test_a_nearly_symmetric_part_takes_the_right_turn():
+def test_a_nearly_symmetric_part_takes_the_right_rotation():
     for angle in range(-175, 180, 19):
         placed = at(KEYED, 120, 120, angle)
         result = taught(KEYED).find(photograph([placed], SIZE))
@@ -110,19 +112,19 @@ def test_a_nearly_symmetric_part_takes_the_right_turn():
 
 
 @pytest.mark.parametrize(
-    "cover",
+    "occluder",
     [
         disc(36),
         bar(30, 70),
     ],
     ids=lambda one: one.name,
 )
-def test_a_nearly_symmetric_part_whose_key_is_covered_is_never_sure_of_a_wrong_turn(cover):
+def test_a_nearly_symmetric_part_whose_key_is_occluded_is_never_sure_of_a_wrong_rotation(occluder):
     tabbed = Part("tabbed", shapely.box(-40, -40, 40, 40) - circle(0, 0, 12) - shapely.box(32, -6, 50, 6))
     for shape in (KEYED, tabbed):
         for angle in ANGLES:
             placed = at(shape, 120, 120, angle)
-            result = taught(shape).find(photograph([placed, beside(placed, (44, 0), cover, 125)], SIZE))
+            result = taught(shape).find(photograph([placed, placed_on(placed, (44, 0), occluder, 125)], SIZE))
             assert names(result) == [shape.name]
             assert wrong(result, [placed]) == []
 
@@ -142,12 +144,12 @@ def test_an_untaught_letter_is_not_misread():
 
 
 @pytest.mark.parametrize("neck", [16, 26, 40])
-def test_a_disc_is_not_a_strangers_round_lug(neck):
-    stranger = Part(
+def test_a_disc_is_not_an_unknown_objects_round_lug(neck):
+    untaught = Part(
         "lugged", circle(-50, 0, 20) | shapely.box(-50, -neck / 2, 20, neck / 2) | shapely.box(0, -40, 60, 40)
     )
     for angle in ANGLES:
-        assert names(taught(disc(40)).find(photograph([at(stranger, 120, 120, angle)], SIZE))) == []
+        assert names(taught(disc(40)).find(photograph([at(untaught, 120, 120, angle)], SIZE))) == []
 
 
 @pytest.mark.parametrize("polarity", ["taught", "any"])
@@ -159,18 +161,18 @@ def test_a_hole_is_not_taken_for_a_disc(polarity):
     assert_exactly(taught(*library, polarity=polarity).find(photograph(placed, SIZE)), truth)
 
 
-def test_a_strangers_hole_is_not_a_disc_of_any_polarity():
+def test_an_unknown_objects_hole_is_not_a_disc_of_any_polarity():
     assert names(taught(disc(40), polarity="any").find(photograph([at(washer(120, 40), 120, 120)], SIZE))) == []
 
 
 @pytest.mark.parametrize("teeth", [20, 23, 25])
-def test_a_gear_with_another_number_of_teeth_is_a_stranger(teeth):
+def test_a_gear_with_another_number_of_teeth_is_not_reported(teeth):
     for angle in (5, 12):
         assert names(taught(gear(24)).find(photograph([at(gear(teeth), 120, 120, angle)], SIZE))) == []
 
 
 @pytest.mark.parametrize("diameter", [6, 8, 12])
-def test_an_untaught_part_with_one_more_small_hole_is_a_stranger(diameter):
+def test_an_untaught_part_with_one_more_small_hole_is_not_reported(diameter):
     for shape, x, angle in product([PLATES[0], disc(80)], (0, 10), ANGLES):
         drilled = Part("drilled", shape.shape - circle(x, 0, diameter / 2))
         assert names(taught(shape).find(photograph([at(drilled, 120, 120, angle)], SIZE))) == []
@@ -187,7 +189,7 @@ def test_plain_parts_are_told_apart():
 @pytest.mark.parametrize("angle", [0, 20, 45, 90])
 def test_a_slender_bar_among_stripes_does_not_slide(angle):
     placed = at(bar(200, 4), 160.3, 159.6, angle)
-    stripes = [beside(placed, (0, 14 * k), bar(500, 4), None) for k in (-3, -2, -1, 1, 2, 3)]
+    stripes = [placed_on(placed, (0, 14 * k), bar(500, 4), None) for k in (-3, -2, -1, 1, 2, 3)]
     assert_exactly(taught(placed.part).find(photograph([*stripes, placed], (320, 320))), [placed], px=0.5)
 
 
@@ -208,7 +210,7 @@ def test_a_slender_part_of_another_length_is_centred_or_doubted(scale):
 @pytest.mark.parametrize("gap", [3, 6])
 def test_tightly_packed_diagonal_bars_are_each_found_once(gap):
     middle = at(bar(110, 14), 120, 120, 45)
-    placed = [beside(middle, (0, (14 + gap) * k), middle.part, None) for k in range(-3, 4)]
+    placed = [placed_on(middle, (0, (14 + gap) * k), middle.part, None) for k in range(-3, 4)]
     assert_exactly(taught(middle.part).find(photograph(placed, SIZE)), placed, px=0.5)
 
 
@@ -218,7 +220,7 @@ def test_parts_in_each_others_holes_are_all_found():
 
 
 @pytest.mark.parametrize("shape", [MANY[1], MANY[5], PLATES[2], washer(60, 30), disc(50)], ids=lambda one: one.name)
-def test_parts_of_one_tone_that_touch_are_both_found(shape):
+def test_parts_of_one_intensity_that_touch_are_both_found(shape):
     for angle in ANGLES:
         first = at(shape, 90, 120, angle)
         places = (at(shape, x, 125, angle + 70) for x in np.arange(230, 90, -1.0))
@@ -236,7 +238,7 @@ def test_a_tray_of_two_hundred_is_found_whole():
 
 @pytest.mark.parametrize("side", [1, 1j, -1, -1j], ids=["right", "bottom", "left", "top"])
 def test_a_part_that_slides_off_the_frame_is_found_with_its_visible_share(library, side):
-    measurable = shapely.box(3, 3, 236, 236)  # an edge needs a few pixels on both its sides
+    measurable = shapely.box(3, 3, 236, 236)  # An edge needs a few pixels on both its sides.
     for shape in MANY[:6]:
         for shift in (80, 100, 115):
             place = 119.5 + 119.5j + side * shift
@@ -250,51 +252,47 @@ def test_a_part_that_slides_off_the_frame_is_found_with_its_visible_share(librar
 
 
 @pytest.fixture(scope="module")
-def heaps(library):
-    """Pairs of a result and its truth, for each kind of heap."""
+def piles(library):
+    """Return pairs of a result and its ground truth, for each kind of pile."""
     junk, scenes = simulation.parts(30, size=60, first=200), defaultdict(list)
     for seed in range(30):
         scenes["pile"].append(simulation.pile(MANY[seed::9][:6], (400, 400), seed=seed))
         scenes["deep"].append(simulation.pile(MANY[seed % 6 :: 6], (320, 320), seed=seed, least_visible=0.25))
     for seed in range(20):
         rng, grey = np.random.default_rng(seed), at(MANY[seed], 120, 120, 40 * seed, tone=120)
-        heap = [
+        clutter = [
             at(junk[k % 30], *rng.uniform(0, 240, 2), rng.uniform(0, 360), tone=(30, 230)[k % 2]) for k in range(70)
         ]
-        scenes["junk"].append(simulation.Scene(photograph([*heap, grey], SIZE, seed=seed), (grey,)))
+        scenes["junk"].append(simulation.Scene(photograph([*clutter, grey], SIZE, seed=seed), (grey,)))
     return {kind: [(library.find(scene.image), scene.truth) for scene in scenes[kind]] for kind in scenes}
 
 
-def lost_share(heaps, least_visible, most_visible):
-    wanted = [
-        (result, [one for one in truth if least_visible <= one.visible <= most_visible]) for result, truth in heaps
-    ]
+def lost_share(piles, min_visible, max_visible):
+    wanted = [(result, [one for one in truth if min_visible <= one.visible <= max_visible]) for result, truth in piles]
     return sum(len(missed(result, truth)) for result, truth in wanted) / sum(len(truth) for _, truth in wanted)
 
 
 @pytest.mark.parametrize("kind", ["pile", "deep", "junk"])
-def test_heaps_give_no_wrong_report(heaps, kind):
-    assert [found for result, truth in heaps[kind] for found in wrong(result, truth)] == []
+def test_piles_give_no_wrong_report(piles, kind):
+    assert [found for result, truth in piles[kind] for found in wrong(result, truth)] == []
 
 
 @pytest.mark.parametrize(
-    ("kinds", "least_visible", "most_visible", "most_lost"),
+    ("kinds", "min_visible", "max_visible", "max_lost"),
     [(("pile", "deep"), 0.9, 1, 0.02), (("pile",), 0.5, 1, 0.05), (("deep",), 0.25, 0.5, 0.7)],
     ids=["on top", "half visible", "buried"],
 )
-def test_heaps_of_small_plain_parts_lose_no_more_than_the_limits_say(
-    heaps, kinds, least_visible, most_visible, most_lost
-):
-    assert lost_share([pair for kind in kinds for pair in heaps[kind]], least_visible, most_visible) <= most_lost
+def test_piles_of_small_plain_parts_lose_no_more_than_the_limits_say(piles, kinds, min_visible, max_visible, max_lost):
+    assert lost_share([pair for kind in kinds for pair in piles[kind]], min_visible, max_visible) <= max_lost
 
 
-def test_a_grey_part_on_lighter_and_darker_junk_is_found(heaps):
-    assert lost_share(heaps["junk"], 1, 1) <= 0.05
+def test_a_grey_part_on_lighter_and_darker_junk_is_found(piles):
+    assert lost_share(piles["junk"], 1, 1) <= 0.05
 
 
-def test_visible_lies_between_the_outline_that_is_on_the_ground_and_that_which_is_uncovered(heaps):
-    """An edge against another part is seen only where their tones differ."""
-    for result, truth in heaps["pile"]:
+def test_visible_lies_between_the_outline_that_is_on_the_background_and_that_which_is_unoccluded(piles):
+    """An edge against another part is seen only where their intensities differ."""
+    for result, truth in piles["pile"]:
         for found, placed in product(result.detections, truth):
             if is_right(found, placed, 2, 3):
                 others = shapely.union_all([other.shape for other in truth if other is not placed]).buffer(3)
@@ -304,7 +302,7 @@ def test_visible_lies_between_the_outline_that_is_on_the_ground_and_that_which_i
 
 @pytest.mark.parametrize("arrange", [simulation.separate, simulation.pile])
 @pytest.mark.parametrize("plain", [0, 24], ids=["shaped", "plain"])
-def test_strangers_give_no_report(library, arrange, plain):
+def test_unknown_objects_give_no_report(library, arrange, plain):
     recogniser, false = taught(*simulation.plain_parts(plain)) if plain else library, []
     for seed in range(25):
         scene = arrange(simulation.parts(6, size=120, first=100 + 6 * seed), (480, 400), seed=seed)
@@ -313,9 +311,9 @@ def test_strangers_give_no_report(library, arrange, plain):
 
 
 @pytest.mark.parametrize("size", [24, 32, 48])
-def test_small_strangers_give_no_report(size):
-    recogniser, strangers = taught(*simulation.parts(40, size=size)), simulation.parts(40, size=size, first=40)
-    frames = (photograph([at(shape, 50, 50, 20)], (100, 100)) for shape in strangers)
+def test_small_unknown_objects_give_no_report(size):
+    recogniser, untaught = taught(*simulation.parts(40, size=size)), simulation.parts(40, size=size, first=40)
+    frames = (photograph([at(shape, 50, 50, 20)], (100, 100)) for shape in untaught)
     assert [name for frame in frames for name in names(recogniser.find(frame))] == []
 
 
@@ -329,18 +327,20 @@ def test_blotches_give_no_report(grain_px):
     assert [name for seed in range(4) for name in names(recogniser.find(texture(400, seed, grain_px)))] == []
 
 
-def test_a_small_part_with_a_quarter_covered_is_found():
+def test_a_small_part_with_a_quarter_occluded_is_found():
     lost = []
     for index in range(12):
         placed = at(part(index, size=40), 60, 60, 31 * index)
-        covers = (at(bar(60, 100), x, 60, tone=130) for x in range(120, 60, -1))
-        cover = next(one for one in covers if (placed.shape.boundary & one.shape).length > 0.25 * placed.shape.length)
-        lost += [index] * len(missed(taught(placed.part).find(photograph([placed, cover], (160, 120))), [placed]))
+        occluders = (at(bar(60, 100), x, 60, tone=130) for x in range(120, 60, -1))
+        occluder = next(
+            one for one in occluders if (placed.shape.boundary & one.shape).length > 0.25 * placed.shape.length
+        )
+        lost += [index] * len(missed(taught(placed.part).find(photograph([placed, occluder], (160, 120))), [placed]))
     assert lost == []
 
 
 @pytest.mark.parametrize("blur_px", [0.8, 2.5])
-def test_a_textured_part_with_a_quarter_covered_is_found(blur_px):
+def test_a_textured_part_with_a_quarter_occluded_is_found(blur_px):
     picture = texture(100, 2, 4)
     recogniser = Recogniser([learn("print", pasted(picture, Pose(59.5, 59.5), (120, 120), blur_px=blur_px))])
     picture[:, 75:] = 30
@@ -371,23 +371,23 @@ def test_a_small_faint_model_adds_little_work_to_a_frame_without_it(library, mix
     assert mixed.find(image).stages["contours"].count < 3 * library.find(image).stages["contours"].count
 
 
-@pytest.mark.parametrize(("ground", "metal"), [(50, 150), (220, 130)], ids=["on dark", "on white"])
-def test_bare_metal_is_found_by_its_silhouette_though_reflections_cross_it(ground, metal):
+@pytest.mark.parametrize(("background", "metal"), [(50, 150), (220, 130)], ids=["on dark", "on white"])
+def test_bare_metal_is_found_by_its_silhouette_though_reflections_cross_it(background, metal):
     shapes, rng = simulation.parts(8, size=200), np.random.default_rng(0)
     recogniser, stencil = taught(*shapes, polarity="any"), Look(ground=0, part=255, texture=0, noise=0, shadow=0)
     for step, shape in enumerate(shapes):
         placed = at(shape, 160, 160, 41 * step)
-        cover = photograph([placed], (320, 320), stencil).astype(np.float32)
-        cover = np.minimum(cover / np.percentile(cover[cover > 128], 20), 1)
+        coverage = photograph([placed], (320, 320), stencil).astype(np.float32)
+        coverage = np.minimum(coverage / np.percentile(coverage[coverage > 128], 20), 1)
         sheen = 35 * cv2.resize(rng.standard_normal((4, 4)), (320, 320), interpolation=cv2.INTER_CUBIC)
-        frame = ground + cover * (metal + sheen - ground) + rng.normal(0, 2, cover.shape)
+        frame = background + coverage * (metal + sheen - background) + rng.normal(0, 2, coverage.shape)
         assert_exactly(recogniser.find(frame.clip(0, 255).astype(np.uint8)), [placed], px=1, degrees=1)
 
 
-def test_a_bar_is_not_one_side_of_a_strangers_plate():
-    stranger = Part("tabbed", shapely.box(-60, -60, 60, 80) | shapely.box(24, -88, 60, 80))
+def test_a_bar_is_not_one_side_of_an_unknown_objects_plate():
+    untaught = Part("tabbed", shapely.box(-60, -60, 60, 80) | shapely.box(24, -88, 60, 80))
     for angle in ANGLES:
-        assert names(taught(bar(168, 36)).find(photograph([at(stranger, 130, 130, angle)], (260, 260)))) == []
+        assert names(taught(bar(168, 36)).find(photograph([at(untaught, 130, 130, angle)], (260, 260)))) == []
 
 
 def test_a_part_on_darker_parts_is_found_though_most_of_its_edges_are_reversed():
@@ -405,16 +405,16 @@ def test_the_bore_of_a_washer_is_no_disc_whatever_shows_through_it():
         assert names(taught(disc(50)).find(frame)) == []
 
 
-def test_a_part_under_a_lighter_one_is_covered_and_not_broken():
+def test_a_part_under_a_lighter_one_is_occluded_and_not_broken():
     shape, look = MANY[4], Look(ground=130, part=70)
     for angle in ANGLES:
         placed = at(shape, 200, 200, angle)
         beneath = at(Part("beneath", shapely.box(-80, 20, 0, 90)), 200, 200, tone=200)
-        cover = at(Part("cover", shapely.box(25, -80, 90, 80)), 200, 200, tone=200)
-        assert names(taught(shape).find(photograph([beneath, placed, cover], (400, 400), look))) == [shape.name]
+        occluder = at(Part("occluder", shapely.box(25, -80, 90, 80)), 200, 200, tone=200)
+        assert names(taught(shape).find(photograph([beneath, placed, occluder], (400, 400), look))) == [shape.name]
 
 
-def test_glare_that_fades_an_edge_into_the_ground_is_no_missing_material():
+def test_glare_that_fades_an_edge_into_the_background_is_no_missing_material():
     shape, (y, x) = MANY[4], np.mgrid[:240, :240]
     for angle in ANGLES:
         placed = at(shape, 120, 120, angle)
@@ -425,14 +425,14 @@ def test_glare_that_fades_an_edge_into_the_ground_is_no_missing_material():
         assert_exactly(result, [placed], px=0.5, degrees=1)
 
 
-def test_patience_runs_out_on_a_frame_of_clutter_however_many_proposals_pass(library):
+def test_the_failure_budget_runs_out_on_a_frame_of_clutter_however_many_proposals_pass(library):
     result = library.updated([learn("print", texture(120, 1))]).find(texture(1500, 0, 4))
     assert names(result) == []
     assert result.stages["check"].count > 4000
     assert result.stages["verify"].count < 0.1 * result.stages["check"].count
 
 
-def test_a_large_frame_is_judged_in_bands_and_answered_the_same_each_time(library):
+def test_a_large_frame_is_verified_in_bands_and_answered_the_same_each_time(library):
     rng, places = np.random.default_rng(0), product(range(100, 2000, 170), range(100, 2000, 170))
     placed = [
         at(MANY[k % 60], *place + rng.uniform(-9, 9, 2), rng.uniform(-180, 180)) for k, place in enumerate(places)
@@ -444,8 +444,8 @@ def test_a_large_frame_is_judged_in_bands_and_answered_the_same_each_time(librar
     assert all(result.detections == results[0].detections for result in results)
 
 
-def test_a_bar_is_not_the_limb_beside_a_strangers_slot():
+def test_a_bar_is_not_the_limb_beside_an_unknown_objects_slot():
     body = shapely.box(-32, -7, 32, 70) - shapely.box(-26, 7, 18, 15)
-    stranger = Part("slotted", body | shapely.box(20, 10, 65, 70))
+    untaught = Part("slotted", body | shapely.box(20, 10, 65, 70))
     for angle in ANGLES:
-        assert names(taught(bar(64, 14)).find(photograph([at(stranger, 120, 120, angle)], SIZE))) == []
+        assert names(taught(bar(64, 14)).find(photograph([at(untaught, 120, 120, angle)], SIZE))) == []

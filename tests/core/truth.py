@@ -1,4 +1,4 @@
-"""Teaching simulated parts, and holding a search's answer against a scene's truth."""
+"""Helpers that teach simulated parts, and compare a search's result with a scene's ground truth."""
 
 import math
 from functools import cache
@@ -20,14 +20,17 @@ from lineament_tools.simulation import Part, Placed
 
 @cache
 def model_of(part, **options):
+    """Return the model learnt from a part's simulated picture."""
     return learn(part.name, simulation.teach_picture(part), options=MatchOptions(**options))
 
 
 def taught(*parts, **options):
+    """Return a recogniser of these parts."""
     return Recogniser(model_of(part, **options) for part in parts)
 
 
 def at(part, x, y, angle=0.0, scale=1.0, flipped=False, **rest):
+    """Return a part placed at a pose."""
     return Placed(part, Pose(x, y, angle, scale, flipped), **rest)
 
 
@@ -36,7 +39,7 @@ def circle(x, y, radius):
 
 
 def plate(holes):
-    """Look-alikes: one plate with a cut corner, and up to two holes in its right half."""
+    """Return one of three look-alikes: a plate with a cut corner, and up to two holes in its right half."""
     shape = shapely.Polygon([(-60, -35), (60, -35), (60, 35), (-35, 35), (-35, 10), (-60, 10)])
     for x, y in [(42, -15), (42, 17)][:holes]:
         shape -= circle(x, y, 7)
@@ -52,27 +55,28 @@ def gear(teeth, radius=60, missing=0):
 
 
 def texture(size, seed, grain_px=3.0):
-    """A square of blotches, like print or a circuit board."""
+    """Return a square picture of blotches, like print or a circuit board."""
     field = cv2.GaussianBlur(np.random.default_rng(seed).standard_normal((size, size)), (0, 0), grain_px)
     return np.rint(120 + 80 * np.tanh(2 * field / field.std())).astype(np.uint8)
 
 
-def pasted(picture, pose, size, ground=190, noise=2.0, blur_px=0.0):
-    """A frame with a picture whose centre lies at the pose."""
+def pasted(picture, pose, size, background=190, noise=2.0, blur_px=0.0):
+    """Return a noisy frame that shows a picture with its centre at the pose."""
     matrix = np.array(pose.matrix)
     matrix[:, 2] -= matrix[:, :2] @ ((np.array(picture.shape[::-1]) - 1) / 2)
-    frame = cv2.warpAffine(picture.astype(np.float32), matrix, size, flags=cv2.INTER_CUBIC, borderValue=ground)
+    frame = cv2.warpAffine(picture.astype(np.float32), matrix, size, flags=cv2.INTER_CUBIC, borderValue=background)
     if blur_px:
         frame = cv2.GaussianBlur(frame, (0, 0), blur_px)
     return np.rint(frame + np.random.default_rng(0).normal(0, noise, frame.shape)).clip(0, 255).astype(np.uint8)
 
 
 def tilted_plane(size, matrix):
-    """That of a camera with no distortion, where `matrix` takes the plane to the frame."""
+    """Return the plane of a camera with no distortion, where `matrix` maps the plane to the frame."""
     return Plane.of(size, (0, 0, 0, 0, 0, 0, 1, 1, 0, 0), matrix, lambda at: projected(np.linalg.inv(matrix), at))
 
 
 def homography(matrix):
+    """Return a function that maps points by the matrix."""
     return lambda points: cv2.perspectiveTransform(points[None].astype(float), matrix)[0]
 
 
@@ -85,21 +89,27 @@ def distance(found, pose):
 
 
 def nearest(result, pose):
+    """Return the detection that is nearest to a pose."""
     return min(result.detections, key=lambda found: distance(found, pose))
 
 
 def errors(found, pose, symmetry=1):
-    """In pixels and in degrees."""
+    """Return a detection's position error in pixels, and its angle error in degrees."""
     return distance(found, pose), abs(wrap_degrees((found.angle - pose.angle) * symmetry)) / max(symmetry, 1)
 
 
 def is_right(found, placed, px=0.3, degrees=0.5):
-    off, turned = errors(found, placed.pose, placed.part.symmetry)
-    return (found.model, found.flipped) == (placed.part.name, placed.pose.flipped) and off < px and turned < degrees
+    """Return whether a detection has a placed part's model, side and pose, within the tolerances."""
+    position_error, angle_error = errors(found, placed.pose, placed.part.symmetry)
+    return (
+        (found.model, found.flipped) == (placed.part.name, placed.pose.flipped)
+        and position_error < px
+        and angle_error < degrees
+    )
 
 
 def assert_exactly(result, truth, px=0.3, degrees=0.5):
-    """Each of the placed parts is reported once, where it lies, and nothing else is."""
+    """Assert that each placed part is reported once, where it lies, and that nothing else is reported."""
     assert names(result) == sorted(placed.part.name for placed in truth), (
         [(found.model, found.pose) for found in result.detections],
         [(placed.part.name, placed.pose) for placed in truth],
@@ -112,10 +122,11 @@ def assert_exactly(result, truth, px=0.3, degrees=0.5):
 
 
 def wrong(result, truth, px=2.0, degrees=3.0):
-    """The reports that a robot would act on, and that no part bears out."""
+    """Return the detections that are not marked ambiguous and that match no placed part."""
     sure = [found for found in result.detections if not found.ambiguous]
     return [found for found in sure if not any(is_right(found, placed, px, degrees) for placed in truth)]
 
 
 def missed(result, truth, px=2.0, degrees=3.0):
+    """Return the placed parts that no detection matches."""
     return [one for one in truth if not any(is_right(found, one, px, degrees) for found in result.detections)]
