@@ -1,4 +1,4 @@
-"""A proposal is one model at a rough pose. A fit is one that is being tried, with all that is known of it so far."""
+"""The records of a search. A proposal is one model at a rough pose, and a hypothesis is a proposal under test."""
 
 from __future__ import annotations
 
@@ -11,93 +11,96 @@ from lineament.geometry.vectors import length, unit
 from lineament.runtime.arrays import Row, Table
 from lineament.runtime.jit import inline, subroutine
 
-SAME_POSE_PX = 1.5  # of the check level
+SAME_POSE_PX = 1.5  # Poses that differ by less than this, in pixels of the check level, are the same.
 
 
 class Status(IntEnum):
-    """How far a fit came. The tests run in this order."""
+    """How far a proposal or a hypothesis came through the cascade. The tests run in this order."""
 
     PROPOSED = 0
-    FAILED_CHECK = 1  # too few edges run as the model's do
-    FAILED_REFINEMENT = 2  # too little of the outline lines up
-    DUPLICATE = 3  # it settled where an earlier fit had
-    OUT_OF_RANGE = 4  # of the model's angles
-    WRONG_POLARITY = 5
-    LACKS_MATERIAL = 6  # ground shows where the model has material
-    EXTRA_MATERIAL = 7  # material where the model has none, and nothing there could be another part
-    TOO_LITTLE_EVIDENCE = 8
-    SUPPRESSED = 9  # a better fit explains its edges
+    FAILED_CHECK = 1  # Too few of the frame's gradients agree with the model's normals.
+    FAILED_REFINEMENT = 2  # Too little of the outline matches an edge.
+    DUPLICATE = 3  # It converged on the pose of an earlier hypothesis.
+    OUT_OF_RANGE = 4  # Its rotation is outside the model's range of angles.
+    WRONG_POLARITY = 5  # Light and dark are the wrong way round.
+    LACKS_MATERIAL = 6  # Background shows where the model has material.
+    EXTRA_MATERIAL = 7  # Material shows where the model has none, and it cannot be another part.
+    TOO_LITTLE_EVIDENCE = 8  # The match could be chance.
+    SUPPRESSED = 9  # A better hypothesis explains its edges.
     ACCEPTED = 10
 
 
 PROPOSAL = np.dtype(
     [
-        ("position", np.complex64),  # of the model's centre, in the plane
-        ("rotation", np.complex64),  # a model point p lies at `at + turn * p`, its x negated first when flipped
-        ("model", np.int32),
+        ("position", np.complex64),  # This is the model's centre in the plane.
+        # A model point p lies at `position + rotation * p`, so the length of `rotation` is the scale.
+        ("rotation", np.complex64),
+        ("model", np.int32),  # This is a row of the model bank.
         ("votes", np.float32),
-        ("check", np.float32),  # the cheap test's agreement, 0 to 1
-        ("rank", np.float32),  # its promise; 0 unless it passed that test
-        ("flipped", np.bool_),
-        ("sign", np.int8),  # -1 when light and dark are swapped
+        ("check", np.float32),  # This is the score of the gradient check, from 0 to 1.
+        ("rank", np.float32),  # Higher ranks are tried first. It is 0 unless the gradient check passed.
+        ("flipped", np.bool_),  # The x of each model point is negated before the rotation.
+        ("sign", np.int8),  # This is -1 when light and dark are swapped, and 1 when they are as taught.
         ("status", np.int8),
     ],
     align=True,
 )
+# A field that PROPOSAL has too means the same here. A model point is *matched* when an edge lies at its position.
 HYPOTHESIS = np.dtype(
     [
         ("position", np.complex128),
         ("rotation", np.complex128),
         ("model", np.int32),
-        ("previous", np.int32),  # in a ledger, the fit before it in its band, plus 1
-        ("rival", np.int32),  # a model that fits the same edges about as well, plus 1; 0 for none
+        ("previous", np.int32),  # This is the row of the previous hypothesis in the same band of the table, plus 1.
+        ("rival", np.int32),  # This is a model that fits the same edges about as well, plus 1. It is 0 for none.
         ("flipped", np.bool_),
         ("sign", np.int8),
         ("status", np.int8),
-        ("glossy", np.bool_),  # its material is too uneven for its greys to prove anything
-        ("rimmed", np.bool_),  # it shows by a rim of wall and shadow
-        ("plain", np.bool_),  # its model is too simple to be told from a piece of something larger
-        ("soft", np.bool_),  # it was placed by its greys or by the reader, as its edges do not line up
-        ("refit_considered", np.bool_),  # its appeal has been considered
+        ("glossy", np.bool_),  # The material is too uneven for its intensities to prove anything.
+        ("rimmed", np.bool_),  # The part shows by a rim of side wall and shadow.
+        ("plain", np.bool_),  # The model is too simple to be told from a portion of something larger.
+        ("soft_edged", np.bool_),  # Its edges match badly, so correlation or the edge network gave its pose.
+        ("refit_considered", np.bool_),  # The edge refit has already looked at it.
         ("check", np.float32),
-        ("coarse_share", np.float32),  # of the check points that lined up
-        ("visible", np.float32),  # the share of the outline that lined up
-        ("outside", np.float32),  # the share that is out of the frame
-        ("hidden", np.float32),  # the share that a thick part's own body screens, which the others leave out
-        ("score", np.float32),
-        ("merit", np.float32),  # pixels of outline that lined up, each weighted by its closeness
-        ("spread", np.float32),  # RMS distance of the edges that lined up, in pixels of the work level
-        ("taught_polarity", np.float32),  # the share of those that have the taught sign
-        ("exact", np.float32),  # the share of its information that lies all but exactly in place
-        ("information", np.float32),
-        ("evidence", np.float32),
-        ("threshold", np.float32),  # the evidence that it needed
-        ("correlation", np.float32),  # of a textured model's thumbnail with the frame
-        ("clear_correlation", np.float32),  # the same without the third that fits worst
-        ("absent", np.float32),  # pixels of outline with ground on both sides
-        ("merged", np.float32),  # pixels of the outer outline with material on both sides
-        ("exposed", np.float32),  # pixels of missing outline that lie on ground,
-        ("blended", np.float32),  # and within the part's very tone
-        ("misplaced", np.float32),  # the share of the outline whose edge is near, but out of place
-        ("joined", np.float32),  # the same, counting thin joints and single points too
-        ("end_support", np.float32),  # the share of a slender model's ends that lined up
-        ("occlusions", np.float32),  # places where the outline passes under another tone
-        ("seamless_junctions", np.float32),  # and those where it runs into its own
-        ("overruns", np.float32),  # corners past which an edge runs straight on
-        ("filled", np.float32),  # pixels of a hole's outline that have material on both sides
-        ("similar_neighbours", np.float32),  # pixels of the outer outline beside which lies something like the material
-        ("hole", np.float32),  # how like the ground the clearest spot within the material is, 0 to 1
-        ("contrast", np.float32),  # grey levels from the material to the ground
-        ("material_variation", np.float32),  # how much the material's tone varies, as a share of that
-        ("background_variation", np.float32),  # and the ground's
-        ("extra_area", np.float32),  # square pixels of material that the model lacks
-        ("extra_outline", np.complex64, (4,)),  # places on its outline
+        ("coarse_inlier_share", np.float32),  # This share of the points matched on the check level.
+        ("visible", np.float32),  # This share of the outline is matched.
+        ("outside", np.float32),  # This share of the outline is out of the frame.
+        ("self_occluded", np.float32),  # A thick part's own body hides this share, which the other shares leave out.
+        ("score", np.float32),  # This is the mean support of the points, from 0 to 1.
+        ("merit", np.float32),  # These pixels of matched outline, weighted by closeness, rank it for suppression.
+        ("spread", np.float32),  # This is the RMS residual of the matched points, in pixels of the work level.
+        ("taught_polarity", np.float32),  # This share of the matched edges has the taught sign.
+        ("exact_share", np.float32),  # This share of the matched information has almost no residual.
+        ("information", np.float32),  # This is the sum of the points' information, weighted by their support.
+        ("evidence", np.float32),  # This measures how unlikely the match is by chance.
+        ("threshold", np.float32),  # It needs this much evidence.
+        ("correlation", np.float32),  # A textured model's thumbnail correlates this well with the frame.
+        ("trimmed_correlation", np.float32),  # This is the correlation without the third that fits worst.
+        ("absent", np.float32),  # This many pixels of outline have background on both sides.
+        ("merged", np.float32),  # This many pixels of the outer outline have material on both sides.
+        ("exposed", np.float32),  # This many pixels of unmatched outline lie on background.
+        ("blended", np.float32),  # This many pixels of unmatched outline lie in exactly the material's intensity.
+        ("misplaced", np.float32),  # This share of the outline has an edge that is near, but out of place.
+        ("joined", np.float32),  # These are the `merged` pixels, with thin joints and single points counted too.
+        ("end_support", np.float32),  # This share of a slender model's ends is matched.
+        ("occlusions", np.float32),  # The outline passes under another intensity at this many junctions.
+        ("seamless_junctions", np.float32),  # The outline runs into the part's own intensity at this many junctions.
+        ("overruns", np.float32),  # An edge of the frame runs straight on past this many corners of the model.
+        ("filled", np.float32),  # This many pixels of the holes' outlines have material on both sides.
+        ("similar_neighbours", np.float32),  # This many pixels of the outer outline border something like the material.
+        ("hole", np.float32),  # This is the relative intensity of the clearest hole that the model lacks, or 0.
+        ("contrast", np.float32),  # This is the background's intensity minus the material's, in grey levels.
+        ("material_variation", np.float32),  # The material's intensity varies by this share of the contrast.
+        ("background_variation", np.float32),  # The background's intensity varies by this share of the contrast.
+        ("extra_area", np.float32),  # This many square pixels of material are joined to the part but not in its model.
+        ("extra_outline", np.complex64, (4,)),  # These points lie on the outline of that extra material.
     ],
     align=True,
 )
 
 
 def proposals_from(hypotheses: Table) -> Table:
+    """Return a proposal with one vote at the pose of each hypothesis."""
     proposals = np.zeros(len(hypotheses), PROPOSAL)
     for name in ("position", "rotation", "model", "flipped"):
         proposals[name] = hypotheses[name]
@@ -107,19 +110,19 @@ def proposals_from(hypotheses: Table) -> Table:
 
 @inline
 def reset_measurements(hypothesis: Row) -> None:
-    """Clear what the judge adds to, or may not reach."""
-    hypothesis.visible = hypothesis.hole = hypothesis.filled = hypothesis.extra_area = hypothesis.similar_neighbours = (
-        hypothesis.occlusions
-    ) = hypothesis.seamless_junctions = hypothesis.overruns = 0
+    """Clear the fields that the verifier adds to, or that it does not set when it rejects early."""
+    hypothesis.visible = hypothesis.hole = hypothesis.filled = hypothesis.extra_area = 0
+    hypothesis.similar_neighbours = hypothesis.occlusions = hypothesis.seamless_junctions = hypothesis.overruns = 0
 
 
 @subroutine
 def pose_distance(model: Row, hypothesis: Row, other: Row) -> float:
-    """How far apart two fits of one model put its rim, in pixels. Symmetric poses are the same."""
+    """Return how far apart two poses put a model's farthest point, in pixels. Symmetric poses count as the same."""
     if hypothesis.flipped != other.flipped:
         return math.inf
-    ratio, twist = hypothesis.rotation * np.conj(other.rotation) / length(other.rotation) ** 2, 1 + 0j
+    ratio = hypothesis.rotation * np.conj(other.rotation) / length(other.rotation) ** 2
+    repeated_rotation = 1 + 0j  # A rotation that the symmetry hides ends as 1 when it is repeated.
     for _ in range(model.symmetry):
-        twist *= unit(ratio)
-    turned = length(twist - 1) / max(model.symmetry, 1) + abs(length(ratio) - 1)
-    return float(length(hypothesis.position - other.position) + turned * model.radius)
+        repeated_rotation *= unit(ratio)
+    shift_in_radii = length(repeated_rotation - 1) / max(model.symmetry, 1) + abs(length(ratio) - 1)
+    return float(length(hypothesis.position - other.position) + shift_in_radii * model.radius)

@@ -1,4 +1,7 @@
-"""Looking for the frame's edge along each normal of a fit."""
+"""The scratch buffers of refinement and verification, whose kernels cannot allocate. Each thread has its own set.
+
+Arrays that belong together are the fields of one record, which kernels pass as a single pointer.
+"""
 
 from __future__ import annotations
 
@@ -6,115 +9,83 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.edge_search import EdgeCriteria, find_edges_along_normals, model_edge_criteria
-from lineament.extract.pyramid import Pyramid
-from lineament.extract.sampling import is_inside
 from lineament.geometry.least_squares import LinearProblem, new_problem
-from lineament.geometry.plane import Plane
-from lineament.geometry.plane_maps import map_direction, plane_to_frame
-from lineament.geometry.vectors import scaled, unit
-from lineament.model.bank import frame_level, gather_points, point_normal, point_offset
 from lineament.model.model import MODEL_POINT
+from lineament.refine.edge_probes import MAX_PROBES, PADDED_PROBES, PROBES
 from lineament.refine.hypotheses import HYPOTHESIS
-from lineament.runtime.arrays import Floats, Grey, Ints, Row, Table
-from lineament.runtime.jit import inline, macro, subroutine
-from lineament.runtime.simd import VECTOR_WIDTH, lane_indices, where
-from lineament.runtime.simd_memory import load, store
+from lineament.runtime.arrays import Floats, Row, Table
 
-MAX_SEARCH_STEPS = 2  # steps, of 1 to 1.4 px
-MAX_PROBES = 4096  # a thumbnail's cells may serve as probes
-BLANK_HYPOTHESIS = 14  # this one of a bench's fits is never written to
-GRID_CELLS = 128  # a side of the scratch grid: room for a thumbnail and its surroundings
+POSE_PARAMETERS = 4  # A pose has a shift in x and y, a rotation and a scale.
+GREY_LEVELS = 256
+GRID_CELLS = 128  # A square grid with this many cells per side has room for a thumbnail and its surroundings.
+TEXTURE_BLOCKS = 6  # Texture correlation divides each side of a thumbnail into this many blocks.
+MAX_BORDER_CELLS = 4096  # The flood fill records at most this many cells on the border of its region.
+MAX_CHECK_POINTS = 64  # No model has more points than this for the gradient check.
+MAX_ALTERNATIVE_POSES = 5  # The cascade tries at most this many near-symmetric poses of one hypothesis.
 
-_COLUMNS = [
-    ("offset", np.complex64),  # from the fit's centre to the model point, in the plane
-    ("normal", np.complex64),
-    ("residual", np.float32),  # from the point to the edge along the normal, in pixels of the level
-    ("strength", np.float32),  # of that edge; negative when its sign is the other one, 0 when there is none
-    (
-        "inner_intensity",
-        np.float32,
-    ),  # on a silhouette's inner side of that edge; or of the thumbnail cell that it stands for
-    ("outer_intensity", np.float32),  # on the outer side
-    ("closeness", np.float32),  # 0 to 1; shifted up by one place
-    ("information", np.uint8),  # these two are the model point's
-    ("flags", np.uint8),
-    ("inside", np.uint8),  # the frame
-    ("joined", np.uint8),  # it has material on both sides
-]
-PROBES = np.dtype([(name, kind, (MAX_PROBES + 4 * VECTOR_WIDTH,)) for name, kind in _COLUMNS], align=True)
-
-
-class FrameLevel(NamedTuple):
-    """One level of a frame."""
-
-    picture: Grey
-    plane: Plane
-    pixel_size: float  # the width of its pixels
-
-
-@macro
-def frame_level_for(pyramid: Pyramid, model_level: int, hypothesis: Row) -> FrameLevel:
-    level = frame_level(model_level, hypothesis.rotation)
-    return FrameLevel(pyramid.levels[level], pyramid.plane, float(1 << level))
-
-
-@inline
-def edge_criteria(model: Row, hypothesis: Row) -> EdgeCriteria:
-    return model_edge_criteria(float(hypothesis.sign), int(model.material * hypothesis.sign), 0.5 * model.threshold)
+_HISTOGRAMS = np.dtype(
+    [
+        ("inner", np.int32, (GREY_LEVELS,)),  # This counts the intensities just inside an outline.
+        ("outer", np.int32, (GREY_LEVELS,)),  # This counts the intensities just outside it.
+        ("surroundings", np.int32, (GREY_LEVELS,)),  # This counts the intensities beyond the part's shadow.
+    ]
+)
+_FLOOD_FILL = np.dtype(
+    [
+        ("visited", np.uint8, (GRID_CELLS**2,)),
+        ("queue", np.int32, (GRID_CELLS**2,)),  # These are indices into `visited`.
+        ("border", np.complex64, (MAX_BORDER_CELLS,)),  # The region meets the background at these positions.
+    ],
+    align=True,
+)
+_TEXTURE = np.dtype(
+    [
+        ("patch", np.float32, (GRID_CELLS**2,)),  # This is the frame under the thumbnail, in rows of GRID_CELLS.
+        # The next fields have one element for each sampled cell of the thumbnail.
+        ("template_intensity", np.float32, (PADDED_PROBES,)),
+        ("frame_intensity", np.float32, (PADDED_PROBES,)),
+        ("template_energy", np.float32, (PADDED_PROBES,)),  # This is the magnitude of the thumbnail's gradient.
+        ("frame_energy", np.float32, (PADDED_PROBES,)),  # This is the magnitude of the frame's gradient.
+        ("product", np.float32, (PADDED_PROBES,)),  # This is the dot product of the two square-rooted gradients.
+        ("block", np.uint8, (PADDED_PROBES,)),  # The cell lies in this block.
+        ("unmasked", np.uint8, (PADDED_PROBES,)),  # None of the cell's four neighbours is masked.
+        # The next fields are sums over the cells of each block.
+        ("block_template_energy", np.float32, (TEXTURE_BLOCKS**2,)),
+        ("block_frame_energy", np.float32, (TEXTURE_BLOCKS**2,)),
+        ("block_product", np.float32, (TEXTURE_BLOCKS**2,)),
+    ],
+    align=True,
+)
 
 
 class Scratch(NamedTuple):
-    """Scratch space, so that no step allocates."""
+    """The scratch buffers of one thread."""
 
     probes: Row
-    problem: LinearProblem
-    grid: Floats
-    counts: Ints
-    points: Table
-    hypotheses: Table
+    problem: LinearProblem  # This is the least-squares problem of a pose.
+    histograms: Row
+    flood_fill: Row  # The search for extra material uses this.
+    texture: Row  # Texture correlation uses this.
+    unowned_points: Table  # These are the check points of a proposal whose edges have no owner.
+    blank_hypothesis: Row  # This stays all zero, and each new hypothesis starts as a copy of it.
+    queue: Table  # The cascade keeps here the hypothesis under test, followed by its alternative poses.
+    alternative_scores: Floats  # This is the gradient agreement of each of those alternative poses.
+    alternative_pose: Table  # Its one row is the alternative pose that is being scored.
+    restart_pose: Table  # Its one row is the shifted pose from which texture alignment starts again.
 
 
 def new_scratch() -> Scratch:
-    grid, counts = np.empty((GRID_CELLS, GRID_CELLS), np.float32), np.empty(GRID_CELLS**2, np.int32)
+    """Allocate a set of scratch buffers."""
     return Scratch(
-        np.empty(1, PROBES)[0],
-        new_problem(4, MAX_PROBES),
-        grid,
-        counts,
-        np.empty(64, MODEL_POINT),
-        np.zeros(16, HYPOTHESIS),
+        probes=np.empty(1, PROBES)[0],
+        problem=new_problem(POSE_PARAMETERS, MAX_PROBES),
+        histograms=np.empty(1, _HISTOGRAMS)[0],
+        flood_fill=np.empty(1, _FLOOD_FILL)[0],
+        texture=np.empty(1, _TEXTURE)[0],
+        unowned_points=np.empty(MAX_CHECK_POINTS, MODEL_POINT),
+        blank_hypothesis=np.zeros(1, HYPOTHESIS)[0],
+        queue=np.zeros(1 + MAX_ALTERNATIVE_POSES, HYPOTHESIS),
+        alternative_scores=np.empty(MAX_ALTERNATIVE_POSES, np.float32),
+        alternative_pose=np.zeros(1, HYPOTHESIS),
+        restart_pose=np.zeros(1, HYPOTHESIS),
     )
-
-
-@subroutine
-def measure_probes(
-    frame: FrameLevel, centre: complex, reach: int, wanted: EdgeCriteria, probes: Row, first: int, last: int
-) -> None:
-    """Find the edge within `reach` steps of some probes, each of which has its arm from `centre` and its normal."""
-    for k in range(first, last, VECTOR_WIDTH):
-        position, right, down = plane_to_frame(frame.plane, centre + load(probes.offset, k))
-        position, across = (
-            scaled(position, 1 / frame.pixel_size),
-            map_direction(scaled(load(probes.normal, k), wanted.sign), right, down),
-        )
-        inside = is_inside(frame.picture, position, 1.5) & (k + lane_indices() < last)
-        edges = find_edges_along_normals(frame.picture, position, across, reach, wanted)
-        store(probes.inside, k, inside)
-        store(probes.residual, k, where(inside, edges.residual * wanted.sign, 0.0))
-        store(probes.strength, k, where(inside, edges.strength, 0.0))
-        store(probes.inner_intensity, k, edges.inner_intensity)
-        store(probes.outer_intensity, k, edges.outer_intensity)
-
-
-@subroutine
-def place_probes(model: Row, points: Table, most: int, hypothesis: Row, probes: Row) -> int:
-    """Give probes the arms and normals of no more than `most` of the points, and return how many."""
-    count, heading = min(most, len(points)), unit(hypothesis.rotation)
-    for k in range(0, count, VECTOR_WIDTH):
-        point = gather_points(points, int((k + lane_indices()) * (len(points) / count)))
-        store(probes.offset, k, point_offset(point, model, hypothesis.rotation, hypothesis.flipped))
-        store(probes.normal, k, point_normal(point, heading, hypothesis.flipped))
-        store(probes.information, k, point.information)
-        store(probes.flags, k, point.flags)
-    return count

@@ -1,1 +1,1 @@
-"""From proposals to detections: check, refine, judge, compete."""
+"""From proposals to detections: gradient check, refinement, verification and non-maximum suppression."""

@@ -1,4 +1,4 @@
-"""Which fits go into the competition. Other fits may overturn what the judge said of one alone."""
+"""Choosing the candidates for non-maximum suppression. Its neighbours may overturn the verdict on a hypothesis."""
 
 from __future__ import annotations
 
@@ -12,38 +12,46 @@ from lineament.runtime.arrays import Floats, Row, Table
 from lineament.runtime.jit import kernel, subroutine
 from lineament.verify.hypothesis_table import HypothesisTable, owner_at, take_ownership
 
-SPOILER_SHARE, SPOILER_MERIT = 0.9, 0.88  # the visible share from which a refuted fit competes; the share of its merit
-# Where so many fits lie under others, material joined to a fit with so much information makes it merely ambiguous.
-PILE_HYPOTHESES, PILE_INFORMATION = 2, 40.0
-SAME_POSITION_RADII = 0.4  # of the smaller radius
+MIN_REJECTED_VISIBLE = 0.9  # A hypothesis that was rejected for its material may suppress others if this share matches.
+REJECTED_MERIT_SHARE = 0.88  # Such a hypothesis takes part with this share of its merit.
+MIN_PILE_PARTS = 2  # A frame shows a pile when this many accepted parts are occluded.
+MIN_PILE_INFORMATION = 40.0  # In a pile, extra material makes a hypothesis with more information merely ambiguous.
+SAME_POSITION_RADII = 0.4  # Two hypotheses are at the same position when their centres are within this many radii.
 
 
 @subroutine
-def _excuser(table: HypothesisTable, plane: Plane, number: int) -> int:
-    """The other fit whose outline is that of this one's extra material, or -1."""
+def _owner_of_extra_material(table: HypothesisTable, plane: Plane, number: int) -> int:
+    """Return the row of another hypothesis that owns the outline of this one's extra material, or -1."""
     other = -1
     for position in table.hypotheses[number].extra_outline:
         owner = owner_at(table.owners, plane, complex(position)) - 1
         if owner < 0:
             return -1
-        other = other if owner == number else owner
+        if owner != number:
+            other = owner
     return other
 
 
 @subroutine
 def extra_material_is_unexplained(table: HypothesisTable, plane: Plane, number: int) -> bool:
-    """As when it was the same fit in another pose, or is itself no part."""
-    other = _excuser(table, plane, number)
+    """Return whether no accepted part accounts for a hypothesis's extra material.
+
+    Its owner may have been suppressed as the same part in another pose, or may have proved to be no part.
+    """
+    other = _owner_of_extra_material(table, plane, number)
     return other < 0 or table.hypotheses[other].status != Status.ACCEPTED
 
 
 @subroutine
-def _beats_accepted_turn(models: Table, table: HypothesisTable, hypothesis: Row) -> bool:
-    """Once a nearly symmetric part is accepted, its turn is a matter of merit alone."""
+def _beats_accepted_rotation(models: Table, table: HypothesisTable, hypothesis: Row) -> bool:
+    """Return whether a nearly symmetric silhouette is already accepted here, at a rotation that fits worse.
+
+    The part is then known to be there, so the better rotation need not reach the threshold.
+    """
     model = models[hypothesis.model]
-    for other in table.hypotheses[
-        : table.used[0] if model.material and model.near_symmetries[1] > model.near_symmetries[0] else 0
-    ]:
+    if not model.material or model.near_symmetries[1] <= model.near_symmetries[0]:
+        return False
+    for other in table.hypotheses[: table.used[0]]:
         same_part = (
             other.model == hypothesis.model
             and length(other.position - hypothesis.position) < SAME_POSITION_RADII * model.radius
@@ -60,30 +68,35 @@ def _beats_accepted_turn(models: Table, table: HypothesisTable, hypothesis: Row)
 
 @kernel
 def candidate_merits(bank: ModelBank, plane: Plane, table: HypothesisTable) -> Floats:
-    """The merit of each accepted fit, and 0 for the rest. Extra material is excused if it proved to be another part.
+    """Return the merit of each candidate for non-maximum suppression, and 0 for the other hypotheses.
 
-    A refuted fit that is nearly whole competes too, though it cannot win: what fits those edges worse is no better.
+    A hypothesis whose extra material proved to be another part is accepted now. A rejected hypothesis that is nearly
+    complete is a candidate too, though it cannot win: whatever fits its edges worse is no part either.
     """
-    merits, doubted, covered = np.zeros(table.used[0]), False, 0
+    merits = np.zeros(table.used[0])
+    any_extra_material = False
+    occluded_parts = 0
     for hypothesis in table.hypotheses[: len(merits)]:
-        doubted, covered = (
-            doubted or hypothesis.extra_area > 0,
-            covered + (hypothesis.status == Status.ACCEPTED and hypothesis.occlusions > 1),
-        )
-    for number in range(len(merits) if doubted else 0):  # those with a flaw hold nothing yet
-        if table.hypotheses[number].status == Status.ACCEPTED:
-            take_ownership(bank, plane, table, number)
+        any_extra_material |= hypothesis.extra_area > 0
+        occluded_parts += hypothesis.status == Status.ACCEPTED and hypothesis.occlusions > 1
+    if any_extra_material:  # The cascade gave no edges to accepted hypotheses with a flaw, and the owners matter now.
+        for number in range(len(merits)):
+            if table.hypotheses[number].status == Status.ACCEPTED:
+                take_ownership(bank, plane, table, number)
     for number in range(len(merits)):
         hypothesis = table.hypotheses[number]
         if hypothesis.status == Status.EXTRA_MATERIAL and hypothesis.extra_area > 0:
-            if _excuser(table, plane, number) >= 0:
+            if _owner_of_extra_material(table, plane, number) >= 0:
                 hypothesis.status = Status.ACCEPTED
-            elif covered >= PILE_HYPOTHESES and hypothesis.information > PILE_INFORMATION:
-                hypothesis.status, hypothesis.extra_area, hypothesis.rival = Status.ACCEPTED, 0, hypothesis.model + 1
-        if hypothesis.status == Status.TOO_LITTLE_EVIDENCE and _beats_accepted_turn(bank.models, table, hypothesis):
+            elif occluded_parts >= MIN_PILE_PARTS and hypothesis.information > MIN_PILE_INFORMATION:
+                hypothesis.status = Status.ACCEPTED
+                hypothesis.extra_area = 0
+                hypothesis.rival = hypothesis.model + 1  # This marks it as ambiguous.
+        if hypothesis.status == Status.TOO_LITTLE_EVIDENCE and _beats_accepted_rotation(bank.models, table, hypothesis):
             hypothesis.status = Status.ACCEPTED
+        wrong_material = Status.LACKS_MATERIAL <= hypothesis.status <= Status.EXTRA_MATERIAL
         if hypothesis.status == Status.ACCEPTED:
             merits[number] = max(hypothesis.merit, 1.0)
-        elif Status.LACKS_MATERIAL <= hypothesis.status <= Status.EXTRA_MATERIAL and hypothesis.visible > SPOILER_SHARE:
-            merits[number] = max(SPOILER_MERIT * hypothesis.merit, 1.0)
+        elif wrong_material and hypothesis.visible > MIN_REJECTED_VISIBLE:
+            merits[number] = max(REJECTED_MERIT_SHARE * hypothesis.merit, 1.0)
     return merits

@@ -1,4 +1,4 @@
-"""From fits, which are about a model's centre, to detections, which are about its origin."""
+"""Turning hypotheses, whose position is a model's centre, into detections, whose position is its origin."""
 
 from __future__ import annotations
 
@@ -9,31 +9,31 @@ from collections.abc import Sequence
 from lineament.records import Detection, wrap_degrees
 from lineament.runtime.arrays import Table
 
-Motions = Sequence[tuple[int | None, complex | None]]
+Motions = Sequence[tuple[int | None, complex | None]]  # These are the track id and the velocity of each hypothesis.
+
+_REPORTED_FIELDS = ("model", "position", "rotation", "flipped", "score", "visible", "rival")
 
 
 def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motions: Motions = ()) -> list[Detection]:
-    """One for each fit, in order."""
+    """Return one detection for each hypothesis, in the same order."""
     headers = models.take(hypotheses["model"])
-    columns = [
-        hypotheses[name].tolist() for name in ("model", "position", "rotation", "flipped", "score", "visible", "rival")
-    ]
+    columns = [hypotheses[name].tolist() for name in _REPORTED_FIELDS]
     rows = zip(*columns, headers["origin"].tolist(), headers["symmetry"].tolist(), strict=True)
     detections = []
     for row, (track, velocity) in zip(rows, motions or [(None, None)] * len(hypotheses), strict=True):
-        model, position, rotation, flipped, score, visible, rival, origin, symmetry = row
-        angle = _nearest_upright(wrap_degrees(-math.degrees(cmath.phase(rotation))), symmetry)
-        place = position + cmath.rect(abs(rotation), -math.radians(angle)) * (
-            -origin.conjugate() if flipped else origin
-        )
-        pose = place.real, place.imag, angle, abs(rotation), flipped
-        doubt = bool(rival), labels[rival - 1] if rival else None
+        model, centre, rotation, flipped, score, visible, rival, origin, symmetry = row
+        angle = _smallest_equivalent_angle(wrap_degrees(-math.degrees(cmath.phase(rotation))), symmetry)
+        origin_offset = -origin.conjugate() if flipped else origin
+        position = centre + cmath.rect(abs(rotation), -math.radians(angle)) * origin_offset
+        pose = position.real, position.imag, angle, abs(rotation), flipped
+        ambiguity = bool(rival), labels[rival - 1] if rival else None
         motion = track, None if velocity is None else (velocity.real, velocity.imag)
-        detections.append(Detection(labels[model], *pose, score, symmetry, visible, *doubt, *motion))
+        detections.append(Detection(labels[model], *pose, score, symmetry, visible, *ambiguity, *motion))
     return detections
 
 
-def _nearest_upright(angle: float, symmetry: int) -> float:
+def _smallest_equivalent_angle(degrees: float, symmetry: int) -> float:
+    """Return the angle nearest to 0 at which a part looks the same. Symmetry 0 stands for a round part."""
     if symmetry == 0:
         return 0.0
-    return wrap_degrees(angle * symmetry) / symmetry
+    return wrap_degrees(degrees * symmetry) / symmetry

@@ -1,4 +1,4 @@
-"""How much a fit's edges say for it: which points line up, how well, and how unlikely that is by chance."""
+"""The evidence of a hypothesis's edges: which points match, how well, and how unlikely that is by chance."""
 
 from __future__ import annotations
 
@@ -11,110 +11,126 @@ from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum, where
 from lineament.runtime.simd_memory import load, store
 
-MIN_EVIDENCE, THRESHOLD_OF_CHANCES = 19.0, 2.8
-TOLERANCE_PX, RIMMED_TOLERANCE_PX = 1.0, 1.5  # of the work level
-EXACT_PX, EXACT_MERIT = 0.4, 0.5  # of the work level; the share of a point's merit that needs it this near
-SMALL_RADIUS_PX = 24.0  # of the work level: a smaller model gets less in proportion, or any blob would fit it
-SURE_EDGE = 1.3  # times a model's threshold: a fainter edge may be grain, and counts in proportion
-SNUG_SPREAD_PX, CHANCE_SPREAD_PX = 0.3, 0.51  # edges that line up by chance lie anywhere within the tolerance,
-CHANCE_SHARE = 0.45  # but no more of them than this
-GLOSSY_SNUG, GLOSSY_SHARE = 0.8, 0.6  # walls and shadows blur the edges of bare metal: its looseness counts less
-SNUG_CLOSENESS = 0.75  # the mean closeness of the points that line up, under which evidence falls in proportion
-COMPLETE_SHARE = 0.9  # a silhouette with this much of its outline in place needs no more evidence, however plain it is
-WHOLE_DOUBT = 0.15  # is added to the missing share, so that a whole outline's evidence is finite
-FULL_SUPPORT = 254
-MISSING_MERIT = 0.2  # what a pixel of missing outline costs, where one in place earns 1
-MERITING_EDGE = 0.3  # of a fit's mean edge strength: a fainter one earns less, so that grain decides between no rivals
-MAX_SWELL_PX = 0.5  # of the work level: more or less light makes a silhouette thinner or fatter all round
-SLENDER = 0.12  # a model is slender when less than this of its outline faces along its length
+MIN_EVIDENCE = 19.0  # One model in a frame with a few parts needs this much evidence.
+EVIDENCE_PER_LOG_TRIAL = 2.8  # The threshold rises by this with the natural logarithm of the number of trials.
+FULL_SUPPORT = 254  # This is the support of a point that matches perfectly.
+
+# These lengths are in pixels of the work level.
+TOLERANCE_PX = 1.0  # A point with a smaller residual matches.
+RIMMED_TOLERANCE_PX = 1.5  # The tolerance is this for a part that shows by its rim.
+EXACT_PX = 0.4  # A point with a smaller residual matches exactly.
+SMALL_RADIUS_PX = 24.0  # A smaller model has smaller tolerances in proportion, or any blob would fit it.
+TIGHT_RMS_PX = 0.3  # With a smaller RMS residual, the evidence counts in full.
+CHANCE_RMS_PX = 0.51  # Edges that match by chance lie anywhere within the tolerance, and have this RMS residual.
+MAX_MEAN_OFFSET_PX = 0.5  # More or less light makes a silhouette thinner or fatter all round by up to this.
+
+CLEAR_EDGE_FACTOR = 1.3  # An edge under this multiple of the model's threshold may be noise, and counts in proportion.
+MAX_CHANCE_SHARE = 0.45  # No larger share of an outline matches by chance.
+GLOSSY_MIN_TIGHTNESS = 0.8  # Walls and shadows blur the edges of bare metal, so its tightness counts as at least this.
+GLOSSY_MIN_VISIBLE = 0.6  # That holds only when more than this share of the outline matches.
+GOOD_CLOSENESS = 0.75  # When the matched points have a lower mean closeness, the evidence falls in proportion.
+COMPLETE_SHARE = 0.9  # A silhouette with this share of its outline matched needs no more evidence, however simple.
+MISSING_SHARE_OFFSET = 0.15  # This is added to the missing share, so that a complete outline's evidence is finite.
+EXACT_MERIT_SHARE = 0.5  # A point earns this share of its merit only by matching exactly.
+MISSING_PENALTY = 0.2  # A pixel of missing outline costs this much merit, where a matched one earns 1.
+FULL_MERIT_STRENGTH_SHARE = 0.3  # An edge under this share of the mean strength earns less, so noise decides nothing.
+MAX_SLENDER_SHARE = 0.12  # A model is slender when less than this share of its outline faces along its length.
 
 
-def evidence_threshold(chances: float) -> float:
-    """The evidence that a fit needs. The best of many chance fits grows with the logarithm of their number.
+def evidence_threshold(trials: float) -> float:
+    """Return the evidence that a hypothesis needs, given how many opportunities there are for a chance match.
 
-    One model in a frame with a few parts is one chance.
+    One model in a frame with a few parts is one trial. The best chance match grows with the logarithm of the trials.
     """
-    return MIN_EVIDENCE + THRESHOLD_OF_CHANCES * math.log(max(chances, 1))
+    return MIN_EVIDENCE + EVIDENCE_PER_LOG_TRIAL * math.log(max(trials, 1))
 
 
 @subroutine
 def measure_support_of_points(model: Row, count: int, hypothesis: Row, probes: Row, support: Grey) -> None:
-    """How well each point is borne out, 0 to FULL_SUPPORT, and the fit's sums of that."""
-    seen = inside = taught = broadcast(0)
-    closeness = squares = information = merit = exact = strengths = broadcast(0.0)
-    small = max(SMALL_RADIUS_PX * (1 << model.work_level) / model.radius, 1.0)
-    near = small / (RIMMED_TOLERANCE_PX if hypothesis.rimmed else TOLERANCE_PX)
+    """Fill in each point's support, and the hypothesis's visible share, score, merit, evidence and related sums.
+
+    Support runs from 0 to FULL_SUPPORT, and is odd where the edge has the opposite sign.
+    """
+    strictness = max(SMALL_RADIUS_PX * (1 << model.work_level) / model.radius, 1.0)
+    per_tolerance = strictness / (RIMMED_TOLERANCE_PX if hypothesis.rimmed else TOLERANCE_PX)
+    strengths = broadcast(0.0)
     for k in range(0, count, VECTOR_WIDTH):
-        residual, strength = load(probes.residual, k) * near, abs(load(probes.strength, k))
-        store(
-            probes.closeness,
-            k + 1,
-            max(1 - residual * residual, 0.0) * min(strength * (1 / (SURE_EDGE * model.threshold)), 1),
-        )
+        residual = load(probes.residual, k) * per_tolerance
+        strength = abs(load(probes.strength, k))
+        clarity = min(strength * (1 / (CLEAR_EDGE_FACTOR * model.threshold)), 1)
+        store(probes.closeness, k + 1, max(1 - residual * residual, 0.0) * clarity)
         strengths += strength
-    probes.closeness[count + 1], per_usual = 0, count / (MERITING_EDGE * vector_sum(strengths) + 1e-9)
+    probes.closeness[count + 1] = 0
+    per_full_strength = count / (FULL_MERIT_STRENGTH_SHARE * vector_sum(strengths) + 1e-9)
+
+    matched = inside = taught_sign = broadcast(0)
+    total_closeness = squares = information = exact_information = merit = broadcast(0.0)
     for k in range(0, count, VECTOR_WIDTH):
+        # A point counts no more than its better neighbour on the contour, because a single match is chance.
         before = where(load(probes.flags, k) & STARTS_CONTOUR == 0, load(probes.closeness, k), 0.0)
         after = where(load(probes.flags, k + 1) & STARTS_CONTOUR == 0, load(probes.closeness, k + 2), 0.0)
-        value = min(load(probes.closeness, k + 1), max(before, after))  # a point alone is chance
+        closeness = min(load(probes.closeness, k + 1), max(before, after))
         residual, strength = load(probes.residual, k), load(probes.strength, k)
-        store(support, k, where(value > 0, FULL_SUPPORT - 2 * int(FULL_SUPPORT // 2 * (1 - value)) + (strength < 0), 0))
-        inside, seen, taught = inside + load(probes.inside, k), seen + (value > 0), taught + (value * strength > 0)
-        closeness, squares = closeness + value, squares + where(value > 0, residual * residual, 0.0)
-        exactly = value * max(1 - residual * residual * (small / EXACT_PX) ** 2, 0.0)
-        merit += (value + EXACT_MERIT * (exactly - value)) * min(abs(strength) * per_usual, 1)
-        exact += exactly * load(probes.information, k)
-        information += value * load(probes.information, k)
-    found = max(vector_sum(seen), 1)
-    count = max(count - int(hypothesis.hidden * count + 0.5), 1)
-    hypothesis.visible, hypothesis.outside, hypothesis.score = (
-        vector_sum(seen) / count,
-        1 - vector_sum(inside) / count,
-        vector_sum(closeness) / count,
-    )
-    hypothesis.spread, hypothesis.information = (
-        math.sqrt(vector_sum(squares) / found),
-        vector_sum(information) / INFORMATION_STEPS,
-    )
-    hypothesis.taught_polarity = vector_sum(taught) / found
-    hypothesis.exact, missing = (
-        vector_sum(exact) / (vector_sum(information) + 1e-6),
-        1 - hypothesis.visible - hypothesis.outside,
-    )
-    hypothesis.merit = (
-        (vector_sum(merit) - MISSING_MERIT * missing * count) * model.spacing * length(hypothesis.rotation)
-    )
+        even_support = FULL_SUPPORT - 2 * int(FULL_SUPPORT // 2 * (1 - closeness))
+        store(support, k, where(closeness > 0, even_support + (strength < 0), 0))
+        inside += load(probes.inside, k)
+        matched += closeness > 0
+        taught_sign += closeness * strength > 0
+        total_closeness += closeness
+        squares += where(closeness > 0, residual * residual, 0.0)
+        exactness = closeness * max(1 - residual * residual * (strictness / EXACT_PX) ** 2, 0.0)
+        merit += (closeness + EXACT_MERIT_SHARE * (exactness - closeness)) * min(abs(strength) * per_full_strength, 1)
+        exact_information += exactness * load(probes.information, k)
+        information += closeness * load(probes.information, k)
+
+    matched_count = max(vector_sum(matched), 1)
+    expected_count = max(count - int(hypothesis.self_occluded * count + 0.5), 1)
+    hypothesis.visible = vector_sum(matched) / expected_count
+    hypothesis.outside = 1 - vector_sum(inside) / expected_count
+    hypothesis.score = vector_sum(total_closeness) / expected_count
+    hypothesis.spread = math.sqrt(vector_sum(squares) / matched_count)
+    hypothesis.information = vector_sum(information) / INFORMATION_STEPS
+    hypothesis.taught_polarity = vector_sum(taught_sign) / matched_count
+    hypothesis.exact_share = vector_sum(exact_information) / (vector_sum(information) + 1e-6)
+    missing_share = 1 - hypothesis.visible - hypothesis.outside
+    merit_in_points = vector_sum(merit) - MISSING_PENALTY * missing_share * expected_count
+    hypothesis.merit = merit_in_points * model.spacing * length(hypothesis.rotation)
     hypothesis.evidence = evidence_of(hypothesis, hypothesis.information, hypothesis.visible)
 
 
 @inline
 def evidence_of(hypothesis: Row, information: float, visible: float) -> float:
-    missing = 1 - visible - 0.5 * hypothesis.outside
-    snug = min(max((CHANCE_SPREAD_PX - hypothesis.spread) / (CHANCE_SPREAD_PX - SNUG_SPREAD_PX), 0.0), 1.0)
-    snug = max(
-        snug,
-        (visible - CHANCE_SHARE) / (1 - CHANCE_SHARE),
-        GLOSSY_SNUG * (hypothesis.glossy and visible > GLOSSY_SHARE),
+    """Return the matched information divided by the missing share, reduced when the residuals look like chance."""
+    missing_share = 1 - visible - 0.5 * hypothesis.outside
+    tightness = min(max((CHANCE_RMS_PX - hypothesis.spread) / (CHANCE_RMS_PX - TIGHT_RMS_PX), 0.0), 1.0)
+    tightness = max(
+        tightness,
+        (visible - MAX_CHANCE_SHARE) / (1 - MAX_CHANCE_SHARE),
+        GLOSSY_MIN_TIGHTNESS * (hypothesis.glossy and visible > GLOSSY_MIN_VISIBLE),
     )
-    snug *= min(hypothesis.score / max(hypothesis.visible, 1e-3) / SNUG_CLOSENESS, 1.0)
-    return float(snug * information / (WHOLE_DOUBT + missing))
+    tightness *= min(hypothesis.score / max(hypothesis.visible, 1e-3) / GOOD_CLOSENESS, 1.0)
+    return float(tightness * information / (MISSING_SHARE_OFFSET + missing_share))
 
 
 @subroutine
 def remove_mean_offset(probes: Row, count: int) -> None:
-    residuals, found = broadcast(0.0), broadcast(0)
+    """Take off the residuals what they have in common, since exposure makes a silhouette thinner or fatter."""
+    residual_sum = broadcast(0.0)
+    near_count = broadcast(0)
     for k in range(0, count, VECTOR_WIDTH):
         residual = load(probes.residual, k)
-        near = (load(probes.strength, k) > 0) & (abs(residual) < TOLERANCE_PX + MAX_SWELL_PX)
-        residuals, found = residuals + where(near, residual, 0.0), found + near
-    swell = clamp(vector_sum(residuals) / count, -MAX_SWELL_PX, MAX_SWELL_PX) * vector_sum(found) / count
+        near = (load(probes.strength, k) > 0) & (abs(residual) < TOLERANCE_PX + MAX_MEAN_OFFSET_PX)
+        residual_sum += where(near, residual, 0.0)
+        near_count += near
+    mean_offset = clamp(vector_sum(residual_sum) / count, -MAX_MEAN_OFFSET_PX, MAX_MEAN_OFFSET_PX)
+    correction = mean_offset * vector_sum(near_count) / count
     for k in range(0, count, VECTOR_WIDTH):
-        store(probes.residual, k, load(probes.residual, k) - swell)
+        store(probes.residual, k, load(probes.residual, k) - correction)
 
 
 @subroutine
 def count_primitives(model: Row, probes: Row, count: int) -> float:
-    """About how many separate lines and arcs a model's outline has."""
+    """Estimate how many separate lines and arcs a model's outline has."""
     information = 0.0
     for k in range(count):
         information += probes.information[k] / INFORMATION_STEPS
@@ -123,15 +139,17 @@ def count_primitives(model: Row, probes: Row, count: int) -> float:
 
 @subroutine
 def end_support(probes: Row, count: int, support: Grey) -> float:
-    """The share of a slender model's ends that line up: only they say where it lies along itself. 1 for the rest."""
-    doubled = broadcast(0j)
+    """Return the matched share of a slender model's ends, which alone locate it lengthways. Other models get 1."""
+    squared_normals = broadcast(0j)  # Squaring doubles a normal's angle, so that opposite normals add up.
     for k in range(0, count, VECTOR_WIDTH):
-        doubled += where(k + lane_indices() < count, load(probes.normal, k) * load(probes.normal, k), 0j)
-    mean = scaled(complex(vector_sum(doubled.real), vector_sum(doubled.imag)), 1 / count)
-    if (1 - length(mean)) / 2 > SLENDER:
+        squared_normals += where(k + lane_indices() < count, load(probes.normal, k) * load(probes.normal, k), 0j)
+    mean = scaled(complex(vector_sum(squared_normals.real), vector_sum(squared_normals.imag)), 1 / count)
+    if (1 - length(mean)) / 2 > MAX_SLENDER_SHARE:
         return 1.0
-    ends, held, lengthways = 1e-9, 0.0, -unit(mean)  # as twice its angle
+    squared_axis = -unit(mean)
+    ends, matched_ends = 1e-9, 0.0
     for k in range(count):
-        facing = max(dot(probes.normal[k] * probes.normal[k], lengthways), 0.0) * probes.inside[k]
-        ends, held = ends + facing, held + facing * (support[k] > 0)
-    return clamp(held / ends, 0.0, 1.0)
+        lengthways = max(dot(probes.normal[k] * probes.normal[k], squared_axis), 0.0) * probes.inside[k]
+        ends += lengthways
+        matched_ends += lengthways * (support[k] > 0)
+    return clamp(matched_ends / ends, 0.0, 1.0)

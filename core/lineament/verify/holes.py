@@ -1,4 +1,4 @@
-"""Ground that shows where a silhouette's model has material."""
+"""Finding background that shows where a silhouette's model has material."""
 
 from __future__ import annotations
 
@@ -8,114 +8,140 @@ from lineament.extract.sampling import is_inside
 from lineament.geometry.plane_maps import plane_to_frame
 from lineament.geometry.vectors import length, scaled
 from lineament.model.bank import thumbnail_grid
-from lineament.refine.probes import FrameLevel
+from lineament.refine.edge_probes import FrameLevel
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum, where
 from lineament.runtime.simd_memory import load
-from lineament.verify.intensities import FOREIGN, GLARE_SLOPE, PAST_BARE, SOLID, level_intensity
+from lineament.verify.intensities import (
+    BLURRED_MATERIAL_TOLERANCE,
+    GLARE_SLOPE,
+    MATERIAL_TOLERANCE,
+    MAX_BACKGROUND,
+    NOT_MATERIAL,
+    relative_intensity,
+)
 
-PURE_THUMBNAIL, QUICK_THUMBNAIL = 240, 200  # a thumbnail's cells that are wholly material, and nearly so
-QUICK_STEP_CELLS, MIN_QUICK_CELLS = 3, 10
-QUICK_BLOTCH = 0.25  # the material's standard deviation, as a share of the contrast
-SURELY_BARE = 0.9
-PAST_HOLE = 1.17  # bareness: a hole lies in its part's shadow, if anything
-WIDE_HOLE, SMALL_HOLE_WALLS = 0.78, 5  # a spot less bare than the first is a hole only if walled on so many of 8 sides
-HOLE_WALL_PX, MIN_WALL_PX = (
-    3.0,
-    5.0,
-)  # of the work level, and of the frame: a hole has material this near, a glare not
-NARROW_REACH, NARROW_WALLS = 0.6, 4  # of a width; of 8 sides
-SPECK_PX = 1.4  # in radius
-_EIGHTH_TURN = (1 + 1j) / 2**0.5
+SOLID_THUMBNAIL = 240  # A thumbnail cell with a higher value is wholly material.
+NEARLY_SOLID_THUMBNAIL = 200  # A thumbnail cell with a higher value is nearly all material.
+SAMPLE_STEP_CELLS = 3  # `background_share` samples the thumbnail at this spacing.
+MIN_SAMPLES = 10  # It divides by at least this many samples, so that one stray sample decides nothing.
+MAX_DEVIATION_SHARE = 0.25  # It gives up when the material's standard deviation exceeds this share of the contrast.
+
+CLEAR_BACKGROUND = 0.9  # A higher relative intensity is surely background.
+MAX_HOLE_INTENSITY = 1.17  # A higher relative intensity is glare, since a hole lies in its part's shadow if anything.
+WIDE_HOLE_INTENSITY = 0.78  # A spot with a higher relative intensity needs material on only one side to be a hole.
+SMALL_HOLE_SIDES = 5  # A fainter spot needs material on this many of its eight sides.
+HOLE_EDGE_PX = 3.0  # Unlike glare, a hole has material this near, in pixels of the work level.
+MIN_HOLE_EDGE_PX = 5.0  # That distance is at least this many pixels of the frame.
+NARROW_RADIUS_SHARE = 0.6  # A spot is narrower than a width when material lies within this share of that width.
+NARROW_SIDES = 4  # That material must lie on this many of its eight sides.
+SPECK_RADIUS_PX = 1.4  # A spot with a smaller radius is a speck, not a hole.
+_ROTATE_45_DEG = (1 + 1j) / 2**0.5
 
 
 @inline
-def _rough_tone(picture: Grey, raw: complex, outside: float) -> float:
-    if not is_inside(picture, raw, 0.0):
-        return outside
-    return float(picture[np.uint64(int(raw.imag + 0.5)), np.uint64(int(raw.real + 0.5))])
+def _nearest_intensity(picture: Grey, position: complex, default: float) -> float:
+    """Return the intensity of the nearest pixel, or `default` outside the picture."""
+    if not is_inside(picture, position, 0.0):
+        return default
+    return float(picture[np.uint64(int(position.imag + 0.5)), np.uint64(int(position.real + 0.5))])
 
 
 @subroutine
 def background_share(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis: Row, probes: Row, count: int) -> float:
-    """A quick look after the first refining: the share of the model's material where the frame shows ground."""
-    greys = besides = squares = found = broadcast(0.0)
+    """Quickly estimate the share of a roughly refined model's material at which the frame shows background."""
+    inner_sum = outer_sum = inner_squares = matched_count = broadcast(0.0)
     for k in range(0, count, VECTOR_WIDTH):
-        lined_up = (load(probes.strength, k) > 0) & (abs(load(probes.residual, k)) < 1)
-        grey = where(lined_up, load(probes.inner_intensity, k), 0.0)
-        greys, besides = greys + grey, besides + where(lined_up, load(probes.outer_intensity, k), 0.0)
-        squares, found = squares + grey * grey, found + lined_up
-    per_point = 1 / max(vector_sum(found), 1)
-    material, background = vector_sum(greys) * per_point, vector_sum(besides) * per_point
-    if vector_sum(squares) * per_point - material**2 > (QUICK_BLOTCH * (background - material)) ** 2:
-        return 0.0  # bare metal takes on the ground's tone here and there
-    first, right, down = thumbnail_grid(model, hypothesis)
-    bare, solid, columns = 0, 0, model.thumbnail_shape[1]
-    for row in range(1, model.thumbnail_shape[0], QUICK_STEP_CELLS):
-        for column in range(row % QUICK_STEP_CELLS, columns, QUICK_STEP_CELLS):
-            if thumbnail[row * columns + column] > QUICK_THUMBNAIL:
-                raw = plane_to_frame(frame.plane, first + scaled(right, column) + scaled(down, row))[0]
-                intensity = _rough_tone(frame.picture, scaled(raw, 1 / frame.pixel_size), material)
-                bareness = (intensity - material) / (background - material + 1e-6)
-                bare, solid = bare + ((bareness > SURELY_BARE) & (bareness < PAST_BARE + GLARE_SLOPE)), solid + 1
-    return bare / max(solid, MIN_QUICK_CELLS)
+        matched = (load(probes.strength, k) > 0) & (abs(load(probes.residual, k)) < 1)
+        inner = where(matched, load(probes.inner_intensity, k), 0.0)
+        inner_sum += inner
+        outer_sum += where(matched, load(probes.outer_intensity, k), 0.0)
+        inner_squares += inner * inner
+        matched_count += matched
+    per_point = 1 / max(vector_sum(matched_count), 1)
+    material, background = vector_sum(inner_sum) * per_point, vector_sum(outer_sum) * per_point
+    variance = vector_sum(inner_squares) * per_point - material**2
+    if variance > (MAX_DEVIATION_SHARE * (background - material)) ** 2:
+        return 0.0  # Bare metal takes on the background's intensity here and there.
+    corner, right, down = thumbnail_grid(model, hypothesis)
+    rows, columns = model.thumbnail_shape[0], model.thumbnail_shape[1]
+    on_background = samples = 0
+    for row in range(1, rows, SAMPLE_STEP_CELLS):
+        for column in range(row % SAMPLE_STEP_CELLS, columns, SAMPLE_STEP_CELLS):
+            if thumbnail[row * columns + column] > NEARLY_SOLID_THUMBNAIL:
+                in_frame = plane_to_frame(frame.plane, corner + scaled(right, column) + scaled(down, row))[0]
+                intensity = _nearest_intensity(frame.picture, scaled(in_frame, 1 / frame.pixel_size), material)
+                relative = (intensity - material) / (background - material + 1e-6)
+                on_background += (relative > CLEAR_BACKGROUND) & (relative < MAX_BACKGROUND + GLARE_SLOPE)
+                samples += 1
+    return on_background / max(samples, MIN_SAMPLES)
 
 
 @subroutine
-def _walled_bareness(frame: FrameLevel, position: complex, pitch: float, material: float, contrast: float) -> float:
-    """The peak bareness about a sample, or 0 if the spot has no sharp wall, or is lighter than any ground."""
-    peak = least = lightest = (level_intensity(frame, position) - material) / contrast
-    walls, way = 0, 1 + 0j
+def _hole_intensity(frame: FrameLevel, position: complex, pitch: float, material: float, contrast: float) -> float:
+    """Return the peak relative intensity around a sample, or 0 if the spot has no sharp edge or looks like glare."""
+    near_px = max(pitch / 2, SPECK_RADIUS_PX)
+    far_px = max(HOLE_EDGE_PX * frame.pixel_size, MIN_HOLE_EDGE_PX)
+    near_max = near_min = overall_max = relative_intensity(frame, position, material, contrast)
+    material_sides = 0
+    direction = 1 + 0j
     for _ in range(8):
-        way *= _EIGHTH_TURN
-        beside = (level_intensity(frame, position + scaled(way, max(pitch / 2, SPECK_PX))) - material) / contrast
-        peak, least = max(peak, beside), min(least, beside)
-        farther = (
-            level_intensity(frame, position + scaled(way, max(HOLE_WALL_PX * frame.pixel_size, MIN_WALL_PX))) - material
-        ) / contrast
-        walls, lightest = walls + (abs(farther) < SOLID), max(lightest, beside, farther)
-    if walls < (1 if peak > WIDE_HOLE else SMALL_HOLE_WALLS) or lightest > PAST_HOLE:
+        direction *= _ROTATE_45_DEG
+        near = relative_intensity(frame, position + scaled(direction, near_px), material, contrast)
+        far = relative_intensity(frame, position + scaled(direction, far_px), material, contrast)
+        near_max, near_min = max(near_max, near), min(near_min, near)
+        overall_max = max(overall_max, near, far)
+        material_sides += abs(far) < MATERIAL_TOLERANCE
+    min_sides = 1 if near_max > WIDE_HOLE_INTENSITY else SMALL_HOLE_SIDES
+    if material_sides < min_sides or overall_max > MAX_HOLE_INTENSITY:
         return 0.0
-    return (
-        peak if frame.pixel_size > 1 else min(peak, least + FOREIGN)
-    )  # at full size, a speck of a pixel or two is no hole
+    if frame.pixel_size > 1:
+        return near_max
+    return min(near_max, near_min + NOT_MATERIAL)  # At full resolution, a speck of a pixel or two is no hole.
 
 
 @subroutine
 def _is_narrow(frame: FrameLevel, position: complex, width: float, material: float, contrast: float) -> bool:
-    """Whether material lies that near on most sides of a spot."""
-    walls, way = 0, complex(width * NARROW_REACH)
+    """Return whether material encloses a spot so closely that it is no wider than about `width`."""
+    material_sides = 0
+    offset = complex(width * NARROW_RADIUS_SHARE)
     for _ in range(8):
-        way *= _EIGHTH_TURN
-        walls += (level_intensity(frame, position + way) - material) / contrast < 2 * SOLID
-    return walls >= NARROW_WALLS
+        offset *= _ROTATE_45_DEG
+        material_sides += relative_intensity(frame, position + offset, material, contrast) < BLURRED_MATERIAL_TOLERANCE
+    return material_sides >= NARROW_SIDES
 
 
 @subroutine
 def find_hole(frame: FrameLevel, model: Row, thumbnail: Grey, material: float, hypothesis: Row) -> float:
-    """The bareness of the barest spot that lies well within the model's material and has a sharp wall."""
-    first, right, down = thumbnail_grid(model, hypothesis)
-    barest, columns, per_grey = 2 * SOLID, model.thumbnail_shape[1], 1 / hypothesis.contrast
-    parts = max(model.check_level - model.work_level - 1, 0)  # as a power of two: samples lie 2 px apart at most
-    right, down = scaled(right, 1 / (1 << parts)), scaled(down, 1 / (1 << parts))
-    first -= scaled(right + down, ((1 << parts) - 1) / 2)
-    for row in range(model.thumbnail_shape[0] << parts):
-        cells, start = thumbnail[(row >> parts) * columns :], first + scaled(down, row)
-        first_raw = scaled(plane_to_frame(frame.plane, start)[0], 1 / frame.pixel_size)
-        last_raw = scaled(plane_to_frame(frame.plane, start + scaled(right, columns << parts))[0], 1 / frame.pixel_size)
-        raw_step = scaled(last_raw - first_raw, 1 / (columns << parts))  # a lens hardly bends so short a row
-        for column in range(columns << parts):
-            if cells[column >> parts] < PURE_THUMBNAIL:
+    """Return the relative intensity of the clearest sharp-edged hole well within the model's material, or 0."""
+    corner, right, down = thumbnail_grid(model, hypothesis)
+    columns, contrast = model.thumbnail_shape[1], hypothesis.contrast
+    per_contrast = 1 / contrast
+    halvings = max(model.check_level - model.work_level - 1, 0)  # Samples lie at most 2 work-level pixels apart.
+    right, down = scaled(right, 1 / (1 << halvings)), scaled(down, 1 / (1 << halvings))
+    corner -= scaled(right + down, ((1 << halvings) - 1) / 2)
+    samples_per_row = columns << halvings
+    clearest = BLURRED_MATERIAL_TOLERANCE
+    for row in range(model.thumbnail_shape[0] << halvings):
+        cells = thumbnail[(row >> halvings) * columns :]
+        start = corner + scaled(down, row)
+        end = start + scaled(right, samples_per_row)
+        level_start = scaled(plane_to_frame(frame.plane, start)[0], 1 / frame.pixel_size)
+        level_end = scaled(plane_to_frame(frame.plane, end)[0], 1 / frame.pixel_size)
+        level_step = scaled(level_end - level_start, 1 / samples_per_row)  # A lens hardly bends so short a row.
+        for column in range(samples_per_row):
+            if cells[column >> halvings] < SOLID_THUMBNAIL:
                 continue
-            bareness = (
-                _rough_tone(frame.picture, first_raw + scaled(raw_step, column), material) - material
-            ) * per_grey
-            if 2 * SOLID < bareness < PAST_HOLE and barest - SOLID < bareness and barest < SURELY_BARE:
+            intensity = _nearest_intensity(frame.picture, level_start + scaled(level_step, column), material)
+            relative = (intensity - material) * per_contrast
+            if (
+                BLURRED_MATERIAL_TOLERANCE < relative < MAX_HOLE_INTENSITY
+                and clearest - MATERIAL_TOLERANCE < relative
+                and clearest < CLEAR_BACKGROUND
+            ):
                 position = start + scaled(right, column)
-                if model.unseen_hole_px and _is_narrow(
-                    frame, position, model.unseen_hole_px, material, hypothesis.contrast
-                ):
-                    continue
-                barest = max(barest, _walled_bareness(frame, position, length(right), material, hypothesis.contrast))
-    return barest if barest > 2 * SOLID else 0.0
+                if model.unseen_hole_px and _is_narrow(frame, position, model.unseen_hole_px, material, contrast):
+                    continue  # Side walls may have closed so narrow a hole in the taught picture.
+                clearest = max(clearest, _hole_intensity(frame, position, length(right), material, contrast))
+    return clearest if clearest > BLURRED_MATERIAL_TOLERANCE else 0.0

@@ -1,6 +1,6 @@
-"""The greys beside a silhouette's fit, and what they say of the outline that did not line up.
+"""The intensities beside a silhouette's outline, and what they say about the points that did not match.
 
-A tone's *bareness* runs from 0, the part's material, to 1, the ground that it lies on.
+A *relative intensity* is 0 for the part's material and 1 for the background that it lies on.
 """
 
 from __future__ import annotations
@@ -12,193 +12,224 @@ import numpy as np
 from lineament.extract.sampling import intensity_at
 from lineament.geometry.vectors import scaled
 from lineament.model.model import ON_BOUNDARY, ON_HOLE, STARTS_CONTOUR
-from lineament.refine.probes import FrameLevel, Scratch
+from lineament.refine.edge_probes import FrameLevel
+from lineament.refine.probes import GREY_LEVELS, Scratch
 from lineament.runtime.arrays import Grey, Ints, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH
 from lineament.runtime.simd_memory import load, store
 
-# Barenesses.
-SOLID = 0.22  # material is within this of 0
-BLENDED = 0.08  # and cannot be told from it
-FOREIGN = 0.3  # surely not the material's
-COMPANY = 0.4  # something of this or less could show through a hole and look like material
-EXPOSED = 0.6  # on the outline itself, where an edge would read 0.5
-SHAVED = 0.25  # such a point counts this much when material lies just behind it, as on a worn part
-BARE, PAST_BARE = 0.7, 1.25  # ground, in shadow or in more light
-GLARE_SLOPE = 0.3  # across the outline: ground is flat, and a glare that looks like it is not
-SMOOTH_STEP = 0.2  # from one point to the next: a larger step is another thing's edge
-FADED = 0.42  # an edge that ends with so bare a tone inside it is lost in glare
-FAINTEST_HOLE = 0.06  # between a hole that blur has all but closed and its wall
+# These are relative intensities, or differences between them.
+INDISTINGUISHABLE = 0.08  # What is this near to 0 cannot be told from the material.
+MATERIAL_TOLERANCE = 0.22  # Material is this near to 0.
+BLURRED_MATERIAL_TOLERANCE = 2 * MATERIAL_TOLERANCE  # Material in a thin stroke or beside an edge is this near to 0.
+NOT_MATERIAL = 0.3  # What is farther from 0 than this is surely not the material.
+SIMILAR_TO_MATERIAL = 0.4  # What is this near to 0 could show through a hole and look like material.
+MIN_FADED = 0.42  # An edge that ends with more than this on its inner side is lost in glare.
+MIN_EXPOSED = 0.6  # The outline lies on background when it has more than this. An edge there would have 0.5.
+MIN_BACKGROUND = 0.7  # Background in shadow has at least this.
+MAX_BACKGROUND = 1.25  # Background in more light has at most this.
+GLARE_SLOPE = 0.3  # Background is flat across the outline, while glare that looks like it rises by this or more.
+MAX_SMOOTH_STEP = 0.2  # A larger step from one point to the next is another object's edge.
+MIN_HOLE_CONTRAST = 0.06  # A hole that blur has almost closed still differs from the material around it by this.
 
-BACKGROUND_QUANTILE = 0.8  # of the tones beside the outline, from the material's side: the rest may be other parts
-MIN_BACKGROUND = 0.25  # of them
-HEAPED_SIGN = 0.42  # a fit with fewer of its edges of the taught sign lies on other things
-BLOTCH_QUANTILES, CLUTTER_QUANTILES = (0.15, 0.85), (0.12, 0.92)
-DEPTH_PX, DEPTH_OF_SPREAD = 1.25, 2.0  # of the work level: how far from a missing edge its two tones are read
-PAST_WALL = 2.4  # times as deep: a side wall may hide a hole's rim, but not this much of it
-BORDER_SAMPLES, BACKGROUND_BORDER = 12, 0.7  # on each side of the frame; the share of them
+WORN_EDGE_WEIGHT = 0.25  # An exposed point counts this much when material lies just behind it, as on a worn part.
+BACKGROUND_QUANTILE = 0.8  # This quantile of the outer intensities is background. Those before it may be other parts.
+MIN_PREVAILING_SHARE = 0.25  # The frame's prevailing background borders a part if this share of the outline shows it.
+PILE_TAUGHT_SHARE = 0.42  # A part with a smaller share of edges of the taught sign lies on other objects.
+MATERIAL_QUANTILES = (0.15, 0.85)  # The material's variation is measured between these quantiles.
+BACKGROUND_QUANTILES = (0.12, 0.92)  # The background's variation is measured between these quantiles.
+DEPTH_PX = 1.25  # Intensities are sampled this far on each side of a missing edge, in pixels of the work level.
+DEPTH_PER_RMS = 2.0  # That depth grows by this multiple of the RMS residual.
+PAST_WALL_DEPTHS = 2.4  # A side wall may hide the edge of a hole, but not this many depths into it.
+BORDER_SAMPLES = 12  # Each side of the frame is sampled at this many pixels.
+MIN_BORDER_SHARE = 0.7  # An intensity fills the frame's border when more than this share of the samples has it.
 
 
 @inline
 def level_intensity(frame: FrameLevel, position: complex) -> float:
+    """Return a pyramid level's interpolated intensity at a position in the plane."""
     return intensity_at(frame.picture, frame.plane, position, 1 / frame.pixel_size)
 
 
 @inline
-def sampling_depth(frame: FrameLevel, model: Row, hypothesis: Row) -> float:
-    """How far along a normal the material's tone is read."""
-    return float((DEPTH_PX + DEPTH_OF_SPREAD * hypothesis.spread) * frame.pixel_size * model.material)
+def relative_intensity(frame: FrameLevel, position: complex, material: float, contrast: float) -> float:
+    """Return the relative intensity at a position in the plane: 0 for material and 1 for background."""
+    return (level_intensity(frame, position) - material) / contrast
 
 
 @inline
-def quantile(counts: Ints, total: int, share: float) -> float:
+def sampling_depth(frame: FrameLevel, model: Row, hypothesis: Row) -> float:
+    """Return the signed distance along a model normal at which the material's intensity is sampled."""
+    return float((DEPTH_PX + DEPTH_PER_RMS * hypothesis.spread) * frame.pixel_size * model.material)
+
+
+@inline
+def quantile(histogram: Ints, total: int, share: float) -> float:
+    """Return the grey level below which `share` of a histogram's `total` samples lie."""
     below = 0
-    for intensity in range(256):
-        below += counts[intensity]
+    for intensity in range(GREY_LEVELS):
+        below += histogram[intensity]
         if below > share * total:
             return float(intensity) + 0.5
-    return 255.0
+    return GREY_LEVELS - 1.0
 
 
 @inline
-def _range_of(counts: Ints, total: int, shares: tuple[float, float]) -> float:
-    return quantile(counts, total, shares[1]) - quantile(counts, total, shares[0])
+def _quantile_range(histogram: Ints, total: int, shares: tuple[float, float]) -> float:
+    return quantile(histogram, total, shares[1]) - quantile(histogram, total, shares[0])
 
 
 @inline
-def _ground(counts: Ints, total: int, material: float, background_intensity: float, darker: bool) -> float:
-    """Among the tones beside an outline. Those well past the backdrop's are other parts, if it shows there too."""
-    share, past, near = BACKGROUND_QUANTILE, 0, 0
-    for intensity in range(
-        256 if (background_intensity > material if darker else background_intensity < material) else 0
-    ):
-        bareness = (intensity - material) / (background_intensity - material)
-        past, near = (
-            past + counts[intensity] * (bareness > PAST_BARE),
-            near + counts[intensity] * (BARE < bareness <= PAST_BARE),
-        )
-    if near > MIN_BACKGROUND * total:
-        share *= 1 - past / total
-    return quantile(counts, total, share if darker else 1 - share)
+def _local_background(outer: Ints, total: int, material: float, prevailing: float, dark_part: bool) -> float:
+    """Return the background's intensity, from the histogram of the intensities just outside an outline.
+
+    If the frame's `prevailing` background is among them, intensities well beyond it are taken for other parts.
+    """
+    beyond_prevailing = near_prevailing = 0
+    has_expected_polarity = prevailing > material if dark_part else prevailing < material
+    if has_expected_polarity:
+        for intensity in range(GREY_LEVELS):
+            relative = (intensity - material) / (prevailing - material)
+            beyond_prevailing += outer[intensity] * (relative > MAX_BACKGROUND)
+            near_prevailing += outer[intensity] * (MIN_BACKGROUND < relative <= MAX_BACKGROUND)
+    share = BACKGROUND_QUANTILE
+    if near_prevailing > MIN_PREVAILING_SHARE * total:
+        share *= 1 - beyond_prevailing / total
+    return quantile(outer, total, share if dark_part else 1 - share)
 
 
 @subroutine
 def measure_intensities(
     model: Row, count: int, support: Grey, background_intensity: float, hypothesis: Row, scratch: Scratch
 ) -> float:
-    """Return the material's grey, and note in the fit the ground's contrast to it and how even both are.
+    """Return the material's intensity, and record the contrast and how much material and background vary.
 
-    `backdrop` is the prevailing grey of the frame, or NaN.
+    `background_intensity` is the frame's prevailing grey level, or NaN.
     """
-    inner, outer, probes, total = scratch.counts[:256], scratch.counts[256:512], scratch.probes, 0
-    scratch.counts[:512].fill(0)
-    darker = model.material * hypothesis.sign < 0
-    heaped = hypothesis.taught_polarity < HEAPED_SIGN and not math.isnan(
-        background_intensity
-    )  # then its edges say little of the ground
+    probes = scratch.probes
+    inner, outer = scratch.histograms.inner, scratch.histograms.outer
+    inner[:].fill(0)
+    outer[:].fill(0)
+    dark_part = model.material * hypothesis.sign < 0
+    # The edges of a part that lies on other objects say little about the background.
+    on_pile = hypothesis.taught_polarity < PILE_TAUGHT_SHARE and not math.isnan(background_intensity)
+    total = 0
     for k in range(count):
-        if support[k] and probes.flags[k] & ON_BOUNDARY and (probes.strength[k] > 0 or heaped):
+        if support[k] and probes.flags[k] & ON_BOUNDARY and (probes.strength[k] > 0 or on_pile):
             inner[np.uint8(probes.inner_intensity[k])] += 1
             outer[np.uint8(probes.outer_intensity[k])] += 1
             total += 1
     material = quantile(inner, total, 0.5)
-    background = background_intensity if heaped else _ground(outer, total, material, background_intensity, darker)
-    hypothesis.contrast = max(background - material, 1.0) if darker else min(background - material, -1.0)
-    hypothesis.material_variation = _range_of(inner, total, BLOTCH_QUANTILES) / abs(hypothesis.contrast)
-    hypothesis.background_variation = _range_of(outer, total, CLUTTER_QUANTILES) / abs(hypothesis.contrast)
+    background = background_intensity
+    if not on_pile:
+        background = _local_background(outer, total, material, background_intensity, dark_part)
+    hypothesis.contrast = max(background - material, 1.0) if dark_part else min(background - material, -1.0)
+    hypothesis.material_variation = _quantile_range(inner, total, MATERIAL_QUANTILES) / abs(hypothesis.contrast)
+    hypothesis.background_variation = _quantile_range(outer, total, BACKGROUND_QUANTILES) / abs(hypothesis.contrast)
     return material
 
 
 @subroutine
 def drop_foreign_edges(count: int, support: Grey, material: float, hypothesis: Row, probes: Row) -> None:
-    """An edge with another tone on its inner side is something else's, unless the tone drifted there, as in glare."""
-    contrast, own = abs(hypothesis.contrast), probes.joined
+    """Discard the edges that belong to other objects, because their inner side does not have the material's intensity.
+
+    An edge is kept if the intensity drifts to it smoothly along the outline, as it does in glare.
+    """
+    contrast = abs(hypothesis.contrast)
+    own_edge, inner = probes.own_edge, probes.inner_intensity
     for k in range(0, count, VECTOR_WIDTH):
-        foreign = (abs(load(probes.inner_intensity, k) - material) > FOREIGN * contrast) & (
-            load(probes.flags, k) & ON_BOUNDARY > 0
-        )
-        store(own, k, ~foreign)
-    for way in range(-1, 2, 2):
-        for k in range(1 if way > 0 else count - 2, count if way > 0 else -1, way):
-            if not own[k] and own[k - way] and support[k] and support[k - way]:
-                own[k] = abs(probes.inner_intensity[k] - probes.inner_intensity[k - way]) < SMOOTH_STEP * contrast
+        on_boundary = load(probes.flags, k) & ON_BOUNDARY > 0
+        foreign = (abs(load(inner, k) - material) > NOT_MATERIAL * contrast) & on_boundary
+        store(own_edge, k, ~foreign)
+    for start, stop, step in ((count - 2, -1, -1), (1, count, 1)):
+        for k in range(start, stop, step):
+            if not own_edge[k] and own_edge[k - step] and support[k] and support[k - step]:
+                own_edge[k] = abs(inner[k] - inner[k - step]) < MAX_SMOOTH_STEP * contrast
     for k in range(0, count, VECTOR_WIDTH):
-        store(probes.strength, k, load(probes.strength, k) * load(own, k))
+        store(probes.strength, k, load(probes.strength, k) * load(own_edge, k))
+
+
+@inline
+def _points_added(run_length: int) -> int:
+    """Return how many points the last point of a run adds to a count. A single point is noise, and adds none."""
+    return 2 if run_length == 2 else int(run_length > 2)
 
 
 @subroutine
 def classify_missing_outline(
-    frame: FrameLevel, model: Row, count: int, support: Grey, material: float, hypothesis: Row, scratch: Scratch
+    frame: FrameLevel, model: Row, count: int, support: Grey, material: float, hypothesis: Row, probes: Row
 ) -> None:
-    """Note how much of the missing outline is absent, merged or filled, and what company the part has."""
-    depth, contrast = sampling_depth(frame, model, hypothesis), abs(hypothesis.contrast)
-    absent = astray = merged = joined = filled = company = blended = absent_run = merged_run = 0
-    probes, exposed, lately_absent, faded = scratch.probes, 0.0, 0, False
+    """Record how much of the unmatched outline lies on background or in material, and what borders the part."""
+    depth = sampling_depth(frame, model, hypothesis)
+    contrast = abs(hypothesis.contrast)
+    absent = misplaced = merged = joined = filled = similar_neighbours = blended = 0
+    exposed = 0.0
+    absent_run = merged_run = 0
+    pending_absent = 0  # These points count unless the edge on either side of them fades into glare.
+    faded = False
     for k in range(count):
         flags = probes.flags[k]
         if flags & STARTS_CONTOUR:
-            absent, absent_run, merged_run, lately_absent, faded = absent + lately_absent, 0, 0, 0, False
+            absent += pending_absent
+            absent_run = merged_run = pending_absent = 0
+            faded = False
         is_absent = is_merged = probes.joined[k] = False
-        seen = support[k] and not (flags & ON_HOLE and abs(probes.strength[k]) < FAINTEST_HOLE * contrast)
-        if seen:
-            faded = probes.strength[k] > 0 and (probes.inner_intensity[k] - material) / hypothesis.contrast > FADED
-            absent, lately_absent = absent + lately_absent * (not faded), 0
+        matched = support[k] and not (flags & ON_HOLE and abs(probes.strength[k]) < MIN_HOLE_CONTRAST * contrast)
+        if matched:
+            faded = probes.strength[k] > 0 and (probes.inner_intensity[k] - material) / hypothesis.contrast > MIN_FADED
+            absent += pending_absent * (not faded)
+            pending_absent = 0
         elif probes.inside[k] and flags & ON_BOUNDARY:
-            position, inwards = hypothesis.position + probes.offset[k], scaled(probes.normal[k], depth)
+            position = hypothesis.position + probes.offset[k]
+            inwards = scaled(probes.normal[k], depth)
             probes.outer_intensity[k] = level_intensity(frame, position - inwards)
-            on, without = (
-                (level_intensity(frame, position) - material) / hypothesis.contrast,
-                (probes.outer_intensity[k] - material) / hypothesis.contrast,
+            outer = (probes.outer_intensity[k] - material) / hypothesis.contrast
+            middle = relative_intensity(frame, position, material, hypothesis.contrast)
+            inner = relative_intensity(frame, position + inwards, material, hypothesis.contrast)
+            is_absent = (
+                MIN_BACKGROUND < middle < MAX_BACKGROUND
+                and MIN_BACKGROUND < inner < MAX_BACKGROUND
+                and outer < inner + GLARE_SLOPE
             )
-            within = (level_intensity(frame, position + inwards) - material) / hypothesis.contrast
-            is_absent = BARE < on < PAST_BARE and BARE < within < PAST_BARE and without < within + GLARE_SLOPE
-            astray += abs(within) < 2 * SOLID and BARE < without < PAST_BARE
-            exposed += (EXPOSED < on < PAST_BARE) * (1.0 if within > COMPANY else SHAVED)
-            blended += max(abs(within), abs(without)) < BLENDED
-            is_merged = abs(on) < SOLID and abs(without) < SOLID
+            misplaced += abs(inner) < BLURRED_MATERIAL_TOLERANCE and MIN_BACKGROUND < outer < MAX_BACKGROUND
+            exposed_weight = 1.0 if inner > SIMILAR_TO_MATERIAL else WORN_EDGE_WEIGHT
+            exposed += (MIN_EXPOSED < middle < MAX_BACKGROUND) * exposed_weight
+            blended += max(abs(inner), abs(outer)) < INDISTINGUISHABLE
+            is_merged = abs(middle) < MATERIAL_TOLERANCE and abs(outer) < MATERIAL_TOLERANCE
             if flags & ON_HOLE:
-                is_merged &= without < within + FAINTEST_HOLE
-                is_merged &= (
-                    abs(level_intensity(frame, position - scaled(inwards, PAST_WALL)) - material) < SOLID * contrast
-                )
-            else:  # a thin stroke never gets quite solid
-                probes.joined[k] = abs(on) < 2 * SOLID and abs(without) < 2 * SOLID
-        absent_run, merged_run = (absent_run + 1) * is_absent, (merged_run + 1) * is_merged
-        lately_absent += 0 if faded else 2 if absent_run == 2 else absent_run > 2  # a point alone is noise
-        gained = 2 if merged_run == 2 else merged_run > 2
+                past_wall = level_intensity(frame, position - scaled(inwards, PAST_WALL_DEPTHS))
+                is_merged &= outer < inner + MIN_HOLE_CONTRAST
+                is_merged &= abs(past_wall - material) < MATERIAL_TOLERANCE * contrast
+            else:
+                probes.joined[k] = abs(middle) < BLURRED_MATERIAL_TOLERANCE and abs(outer) < BLURRED_MATERIAL_TOLERANCE
+        absent_run = (absent_run + 1) * is_absent
+        merged_run = (merged_run + 1) * is_merged
+        if not faded:
+            pending_absent += _points_added(absent_run)
         if flags & ON_HOLE:
-            filled += gained
+            filled += _points_added(merged_run)
         elif flags & ON_BOUNDARY and probes.inside[k]:
-            merged += gained
-            joined, company = (
-                joined + probes.joined[k],
-                company + (abs(probes.outer_intensity[k] - material) < COMPANY * contrast),
-            )
-    absent += lately_absent
-    hypothesis.absent, hypothesis.merged, hypothesis.filled = (
-        absent * model.spacing,
-        merged * model.spacing,
-        filled * model.spacing,
-    )
-    hypothesis.similar_neighbours, hypothesis.joined = (
-        company * model.spacing if company > 1 else 0.0,
-        joined * model.spacing,
-    )
-    hypothesis.misplaced, hypothesis.exposed, hypothesis.blended = (
-        astray / count,
-        exposed * model.spacing,
-        blended * model.spacing,
-    )
+            merged += _points_added(merged_run)
+            joined += probes.joined[k]
+            similar_neighbours += abs(probes.outer_intensity[k] - material) < SIMILAR_TO_MATERIAL * contrast
+    hypothesis.absent = (absent + pending_absent) * model.spacing
+    hypothesis.merged = merged * model.spacing
+    hypothesis.filled = filled * model.spacing
+    hypothesis.similar_neighbours = similar_neighbours * model.spacing if similar_neighbours > 1 else 0.0
+    hypothesis.joined = joined * model.spacing
+    hypothesis.misplaced = misplaced / count
+    hypothesis.exposed = exposed * model.spacing
+    hypothesis.blended = blended * model.spacing
 
 
 @subroutine
 def matches_frame_border(frame: FrameLevel, material: float, contrast: float) -> bool:
-    """Whether nearly all along the frame's border lies the tone that a fit takes for its material."""
+    """Return whether most of the frame's border has the intensity that a hypothesis takes for its material."""
     height, width = frame.picture.shape
-    alike = 0
+    similar = 0
     for k in range(BORDER_SAMPLES):
         row, column = k * (height - 1) // BORDER_SAMPLES, k * (width - 1) // BORDER_SAMPLES
-        for r, c in ((row, 0), (row, width - 1), (0, column), (height - 1, column)):
-            alike += abs(frame.picture[r, c] - material) < COMPANY * abs(contrast)
-    return alike > BACKGROUND_BORDER * 4 * BORDER_SAMPLES
+        for y, x in ((row, 0), (row, width - 1), (0, column), (height - 1, column)):
+            similar += abs(frame.picture[y, x] - material) < SIMILAR_TO_MATERIAL * abs(contrast)
+    return similar > MIN_BORDER_SHARE * 4 * BORDER_SAMPLES

@@ -1,4 +1,7 @@
-"""Where a silhouette's outline is lost. Under a cover the tone changes there; in another shape it does not."""
+"""Classifying junctions, the points where a silhouette's outline stops matching.
+
+Where an occluder covers the outline, the intensity changes. Where the part merely has another shape, it does not.
+"""
 
 from __future__ import annotations
 
@@ -7,98 +10,107 @@ import math
 from lineament.extract.edge_search import model_edge_criteria
 from lineament.geometry.vectors import cross, dot, length, scaled, unit
 from lineament.model.model import STARTS_CONTOUR
-from lineament.refine.probes import FrameLevel, measure_probes
+from lineament.refine.edge_probes import FrameLevel, measure_probes
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH
-from lineament.verify.intensities import COMPANY, level_intensity, sampling_depth
+from lineament.verify.intensities import SIMILAR_TO_MATERIAL, level_intensity, sampling_depth
 
-SEEN_POINTS, LOST_POINTS = 3, 3  # before and after a junction
-MIN_SEAM, SEAM_OF_GRAIN = 6.0, 4.0  # grey levels by which a cover differs; and so many times the material's grain
-MAX_GRAIN = 8.0  # grey levels between nearby points: a larger step is a stain's edge
-COMPANY_PER_COVER = 2  # points of the outer outline
-SAME_OF_SEAM = 0.75  # a tone that differs by this share of a seam is as likely the part's own as not
-OVERRUN_BACK_PX, OVERRUN_AHEAD_PX = 3.0, (2.5, 4.5)  # of the work level, from where the outline is lost
-OVERRUN_STRENGTH, OVERRUN_GAP_PX = 0.7, 0.5  # of the edge that runs on: its share of the last one's, and its distance
+MATCHED_POINTS = 3  # A junction has this many matched points before it.
+UNMATCHED_POINTS = 3  # A junction has this many unmatched points after it.
+MIN_OCCLUDER_STEP = 6.0  # An occluder differs from a noise-free material by at least this many grey levels.
+OCCLUDER_STEP_PER_NOISE = 4.0  # That step grows by this multiple of the material's noise.
+MAX_NOISE_STEP = 8.0  # A step of more grey levels between nearby points is the edge of a stain, not noise.
+NEIGHBOUR_POINTS_PER_OCCLUSION = 2  # Each occlusion needs this many outer points beside something like the material.
+SEAMLESS_STEP_SHARE = 0.75  # An intensity that differs by this share of the step may as well be the part's own as not.
 
-
-@inline
-def _grain(probes: Row, count: int, support: Grey) -> float:
-    steps, pairs = 0.0, 0
-    for k in range(count - SEEN_POINTS):
-        both = (support[k] > 0) & (support[k + SEEN_POINTS] > 0)
-        steps, pairs = (
-            steps + both * min(abs(probes.inner_intensity[k] - probes.inner_intensity[k + SEEN_POINTS]), MAX_GRAIN),
-            pairs + both,
-        )
-    return steps / max(pairs, 1)
+# An overrun is an edge that runs straight past a corner of the model. The lengths are in pixels of the work level.
+OVERRUN_BACK_PX = 3.0  # The edge's direction is taken this far before the junction.
+OVERRUN_AHEAD_PX = (2.5, 4.5)  # The edge must still be there at these distances past the junction.
+OVERRUN_TOLERANCE_PX = 0.5  # It must lie this near to the straight line.
+OVERRUN_STRENGTH_SHARE = 0.7  # It must keep this share of its strength.
 
 
 @inline
-def _is_junction(probes: Row, count: int, support: Grey, k: int, way: int) -> bool:
-    back, ahead = k - way * (SEEN_POINTS - 1), k + way * LOST_POINTS
-    if min(back, ahead) < 0 or max(back, ahead) >= count or not probes.inside[ahead]:
+def _material_noise(probes: Row, count: int, support: Grey) -> float:
+    """Return the mean difference in grey levels between the inner intensities of nearby matched points."""
+    total = 0.0
+    pairs = 0
+    for k in range(count - MATCHED_POINTS):
+        both_matched = (support[k] > 0) & (support[k + MATCHED_POINTS] > 0)
+        difference = abs(probes.inner_intensity[k] - probes.inner_intensity[k + MATCHED_POINTS])
+        total += both_matched * min(difference, MAX_NOISE_STEP)
+        pairs += both_matched
+    return total / max(pairs, 1)
+
+
+@inline
+def _is_junction(probes: Row, count: int, support: Grey, k: int, step: int) -> bool:
+    """Return whether a matched run ends at point `k`, and an unmatched one follows in the direction of `step`."""
+    behind, ahead = k - step * (MATCHED_POINTS - 1), k + step * UNMATCHED_POINTS
+    first, last = min(behind, ahead), max(behind, ahead)
+    if first < 0 or last >= count or not probes.inside[ahead]:
         return False
-    for j in range(min(back, ahead), max(back, ahead) + 1):
-        if (support[j] > 0) != ((j - k) * way <= 0) or (j > min(back, ahead) and probes.flags[j] & STARTS_CONTOUR):
+    for j in range(first, last + 1):
+        should_match = (j - k) * step <= 0
+        if (support[j] > 0) != should_match or (j > first and probes.flags[j] & STARTS_CONTOUR):
             return False
     return True
 
 
 @subroutine
-def _runs_on(
-    frame: FrameLevel, model: Row, count: int, support: Grey, k: int, way: int, hypothesis: Row, probes: Row
+def _is_overrun(
+    frame: FrameLevel, model: Row, count: int, support: Grey, k: int, step: int, hypothesis: Row, probes: Row
 ) -> bool:
-    """Whether the frame's edge runs straight past a corner of the model. No cover does that but by chance."""
-    back, spare = (
-        int(OVERRUN_BACK_PX * frame.pixel_size / (model.spacing * length(hypothesis.rotation))) + 1,
-        count + VECTOR_WIDTH,
-    )
-    last, far = k - way * back, k + way * (back + 1)
-    if min(last, far) < 0 or max(last, far) >= count or support[far] or not support[last] or not probes.inside[far]:
+    """Return whether the frame's edge runs straight past a model corner at point `k`, which occluders seldom cause."""
+    points_back = int(OVERRUN_BACK_PX * frame.pixel_size / (model.spacing * length(hypothesis.rotation))) + 1
+    behind, ahead = k - step * points_back, k + step * (points_back + 1)
+    if min(behind, ahead) < 0 or max(behind, ahead) >= count:
         return False
-    normal, onwards = probes.normal[last], probes.offset[k] - probes.offset[last]
-    along, runs_on = unit(cross(normal, onwards) * 1j * normal), True
-    edge = (
-        probes.offset[last]
-        + scaled(normal, probes.residual[last] * frame.pixel_size)
-        + scaled(along, dot(onwards, along))
-    )
-    if abs(dot(probes.offset[far] - edge, normal)) < OVERRUN_BACK_PX * frame.pixel_size / 2:
+    if support[ahead] or not support[behind] or not probes.inside[ahead]:
         return False
-    for j, ahead in enumerate(OVERRUN_AHEAD_PX):
-        probes.offset[spare + j], probes.normal[spare + j] = edge + scaled(along, ahead * frame.pixel_size), normal
-    wanted = model_edge_criteria(float(hypothesis.sign), 0, OVERRUN_STRENGTH * abs(probes.strength[last]))
-    measure_probes(frame, hypothesis.position, 1, wanted, probes, spare, spare + len(OVERRUN_AHEAD_PX))
-    for j in range(spare, spare + len(OVERRUN_AHEAD_PX)):
-        runs_on &= probes.strength[j] > 0 and abs(probes.residual[j]) < OVERRUN_GAP_PX
-    return runs_on
+    normal = probes.normal[behind]
+    to_junction = probes.offset[k] - probes.offset[behind]
+    tangent = unit(cross(normal, to_junction) * 1j * normal)
+    edge_behind = probes.offset[behind] + scaled(normal, probes.residual[behind] * frame.pixel_size)
+    edge = edge_behind + scaled(tangent, dot(to_junction, tangent))
+    if abs(dot(probes.offset[ahead] - edge, normal)) < OVERRUN_BACK_PX * frame.pixel_size / 2:
+        return False  # The model has no corner here.
+    start = count + VECTOR_WIDTH  # The extra probes follow the last SIMD vector of the model's own.
+    stop = start + len(OVERRUN_AHEAD_PX)
+    for j, distance in enumerate(OVERRUN_AHEAD_PX):
+        probes.offset[start + j] = edge + scaled(tangent, distance * frame.pixel_size)
+        probes.normal[start + j] = normal
+    criteria = model_edge_criteria(float(hypothesis.sign), 0, OVERRUN_STRENGTH_SHARE * abs(probes.strength[behind]))
+    measure_probes(frame, hypothesis.position, 1, criteria, probes, start, stop)
+    edge_continues = True
+    for j in range(start, stop):
+        edge_continues &= probes.strength[j] > 0 and abs(probes.residual[j]) < OVERRUN_TOLERANCE_PX
+    return edge_continues
 
 
 @subroutine
 def count_junctions(frame: FrameLevel, model: Row, count: int, support: Grey, hypothesis: Row, probes: Row) -> None:
-    """Count in the fit its covers, its leaks and its overruns."""
-    seam, depth = MIN_SEAM + SEAM_OF_GRAIN * _grain(probes, count, support), sampling_depth(frame, model, hypothesis)
+    """Record a hypothesis's occlusions, seamless junctions and overruns."""
+    occluder_step = MIN_OCCLUDER_STEP + OCCLUDER_STEP_PER_NOISE * _material_noise(probes, count, support)
+    depth = sampling_depth(frame, model, hypothesis)
     for pair in range(count - 1):
         if (support[pair] > 0) == (support[pair + 1] > 0):
             continue
-        k, way = (pair, 1) if support[pair] else (pair + 1, -1)
-        hypothesis.overruns += hypothesis.merged > 0 and _runs_on(
-            frame, model, count, support, k, way, hypothesis, probes
-        )
-        if _is_junction(probes, count, support, k, way):
-            own, lost = (
-                (probes.inner_intensity[k - way] + probes.inner_intensity[k - 2 * way]) / 2,
-                k + way * LOST_POINTS,
-            )
-            position, inwards = hypothesis.position + probes.offset[lost], scaled(probes.normal[lost], depth)
-            within, without = (
-                level_intensity(frame, position + inwards) - own,
-                level_intensity(frame, position - inwards) - own,
-            )
-            hypothesis.occlusions += min(abs(within), abs(without)) > seam and within / hypothesis.contrast < COMPANY
-            hypothesis.seamless_junctions += math.exp(-((max(abs(within), abs(without)) / (SAME_OF_SEAM * seam)) ** 2))
-    # A cover comes from outside. What lies wholly within an outline is more likely another part's relief.
-    hypothesis.occlusions = min(
-        hypothesis.occlusions, hypothesis.similar_neighbours // (COMPANY_PER_COVER * model.spacing)
-    )
+        k, step = (pair, 1) if support[pair] else (pair + 1, -1)  # The step leads from matched to unmatched points.
+        if hypothesis.merged > 0:
+            hypothesis.overruns += _is_overrun(frame, model, count, support, k, step, hypothesis, probes)
+        if _is_junction(probes, count, support, k, step):
+            material = (probes.inner_intensity[k - step] + probes.inner_intensity[k - 2 * step]) / 2
+            unmatched = k + step * UNMATCHED_POINTS
+            position = hypothesis.position + probes.offset[unmatched]
+            inwards = scaled(probes.normal[unmatched], depth)
+            inner_change = level_intensity(frame, position + inwards) - material
+            outer_change = level_intensity(frame, position - inwards) - material
+            both_changed = min(abs(inner_change), abs(outer_change)) > occluder_step
+            hypothesis.occlusions += both_changed and inner_change / hypothesis.contrast < SIMILAR_TO_MATERIAL
+            larger_change = max(abs(inner_change), abs(outer_change))
+            hypothesis.seamless_junctions += math.exp(-((larger_change / (SEAMLESS_STEP_SHARE * occluder_step)) ** 2))
+    # An occluder comes from outside. What lies wholly within an outline is more likely another part's relief.
+    max_occlusions = hypothesis.similar_neighbours // (NEIGHBOUR_POINTS_PER_OCCLUSION * model.spacing)
+    hypothesis.occlusions = min(hypothesis.occlusions, max_occlusions)

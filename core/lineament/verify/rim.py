@@ -1,4 +1,7 @@
-"""Pale metal on a pale ground shows by its rim of wall and shadow, which is not its tone and not quite its outline."""
+"""Recognising a part that shows only by its rim of side wall and shadow, as pale metal on a pale background does.
+
+The rim does not have the intensity of the part's top face, and does not lie quite on its outline.
+"""
 
 from __future__ import annotations
 
@@ -6,41 +9,39 @@ import numpy as np
 
 from lineament.geometry.vectors import clamp, dot, scaled
 from lineament.model.bank import thumbnail_grid
-from lineament.refine.probes import FrameLevel
+from lineament.refine.edge_probes import FrameLevel
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum
 from lineament.runtime.simd_memory import gather, load
-from lineament.verify.holes import PURE_THUMBNAIL
+from lineament.verify.holes import SOLID_THUMBNAIL
 from lineament.verify.intensities import level_intensity
 
-# Shares of the contrast.
-RIM_STEP, RIM_BARE = 0.25, 0.85  # a face is so much barer than its rim, but less bare than this
-MIN_SOLID = 0.6  # of the points are taken to have a face behind them: thin strokes have no rim
-FACE_DEPTH_PX = 5.0  # of the work level
+MIN_RIM_STEP = 0.25  # The relative intensity of the top face exceeds that of its rim by more than this.
+MAX_FACE_INTENSITY = 0.85  # The top face has a lower relative intensity than this, so it is not background.
+MIN_SOLID_SHARE = 0.6  # At least this share of the points is counted as solid, so that thin strokes have no rim.
+FACE_DEPTH_PX = 5.0  # The top face is sampled this far inside the outline, in pixels of the work level.
 
 
 @subroutine
 def rim_share(
     frame: FrameLevel, model: Row, thumbnail: Grey, count: int, support: Grey, hypothesis: Row, probes: Row
 ) -> float:
-    """The share of the seen points behind which the part's face is more like the ground than its edge is."""
-    first, right, down = thumbnail_grid(model, hypothesis)
-    rows, columns, per_cell = model.thumbnail_shape[0], model.thumbnail_shape[1], 1 / dot(right, right)
-    solid = rimmed = broadcast(0)
+    """Return the share of the matched points at which the top face is more like the background than the edge is."""
+    corner, right, down = thumbnail_grid(model, hypothesis)
+    rows, columns = model.thumbnail_shape[0], model.thumbnail_shape[1]
+    per_cell = 1 / dot(right, right)
+    depth = FACE_DEPTH_PX * frame.pixel_size * model.material
+    solid_count = rimmed_count = broadcast(0)
     for k in range(0, count, VECTOR_WIDTH):
-        position = (
-            hypothesis.position
-            + load(probes.offset, k)
-            + scaled(load(probes.normal, k), FACE_DEPTH_PX * frame.pixel_size * model.material)
-        )
-        column = int(clamp(dot(position - first, right) * per_cell + 0.5, 0.0, columns - 1.0))
-        row = int(clamp(dot(position - first, down) * per_cell + 0.5, 0.0, rows - 2.0))
-        behind = (load(support, k) > 0) & (gather(thumbnail, row * columns + column, np.int32) & 255 > PURE_THUMBNAIL)
-        face, behind = level_intensity(frame, position), behind & (load(probes.strength, k) > 0)
-        rise, left = (
-            (face - load(probes.inner_intensity, k)) / hypothesis.contrast,
-            (load(probes.outer_intensity, k) - face) / hypothesis.contrast,
-        )
-        solid, rimmed = solid + behind, rimmed + (behind & (rise > RIM_STEP) & (left > 1 - RIM_BARE))
-    return float(vector_sum(rimmed) / max(vector_sum(solid), MIN_SOLID * count))
+        position = hypothesis.position + load(probes.offset, k) + scaled(load(probes.normal, k), depth)
+        column = int(clamp(dot(position - corner, right) * per_cell + 0.5, 0.0, columns - 1.0))
+        row = int(clamp(dot(position - corner, down) * per_cell + 0.5, 0.0, rows - 2.0))
+        matched = (load(support, k) > 0) & (load(probes.strength, k) > 0)
+        solid = matched & (gather(thumbnail, row * columns + column, np.int32) & 255 > SOLID_THUMBNAIL)
+        face = level_intensity(frame, position)
+        rim_to_face = (face - load(probes.inner_intensity, k)) / hypothesis.contrast
+        face_to_background = (load(probes.outer_intensity, k) - face) / hypothesis.contrast
+        solid_count += solid
+        rimmed_count += solid & (rim_to_face > MIN_RIM_STEP) & (face_to_background > 1 - MAX_FACE_INTENSITY)
+    return float(vector_sum(rimmed_count) / max(vector_sum(solid_count), MIN_SOLID_SHARE * count))

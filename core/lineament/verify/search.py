@@ -1,4 +1,4 @@
-"""One search of one frame. Every method hands its proposals to `verify`, so all share one judge."""
+"""The state of one search of one frame. Every method hands its proposals to it, so all share one verifier."""
 
 from __future__ import annotations
 
@@ -23,136 +23,154 @@ from lineament.verify.gradient_check import check_proposals
 from lineament.verify.hypothesis_table import HypothesisTable, add_accepted
 from lineament.verify.suppression import suppress_non_maxima
 
-TRIALS_BETWEEN_LOOKS = 200  # at the clock
-SHARE_OF_THRESHOLD = 0.0088  # the least share of an outline that could meet the bar, for each unit of the bar
-INFORMATION_OF_BUSY_THRESHOLD = 4.0  # for each unit by which a busy frame raises the bar
-CHECK_OF_SHARE = 0.7  # a rough pose checks at about this times the share that is visible
-CONFIRMED_SHARE = 0.98  # of an expected part's outline must be in place to spare it the index and its rivals
-FULL_LEDGER = 0.99
-CHECKS_PER_TASK, POLISHES_PER_TASK = 1500, 8
-MAX_POSTPONED = 60
+PROPOSALS_PER_BATCH = 200  # The time budget is tested after the cascade has tried this many proposals.
+INLIER_SHARE_PER_EVIDENCE = 0.0088  # Each unit of the evidence threshold needs at least this share of an outline.
+INFORMATION_PER_EXTRA_EVIDENCE = 4.0  # Each unit that a busy frame adds to the threshold needs this much information.
+CHECK_PER_VISIBLE_SHARE = 0.7  # The gradient check scores a rough pose at about this multiple of its visible share.
+CONFIRMED_SHARE = 0.98  # An expected part with this share of its outline matched needs no index lookup and no rivals.
+FULL_TABLE_SHARE = 0.99  # A search that fills this share of the hypothesis table counts as incomplete.
+CHECKS_PER_TASK = 1500  # A thread's task is to check at least this many proposals.
+REFINEMENTS_PER_TASK = 8  # A thread's task is to refine at least this many accepted hypotheses.
+MAX_POSTPONED_PER_BAND = 60  # At most this many untried proposals are handed back for a later pass.
 
 
 class FailureBudget(NamedTuple):
-    failures: int  # in a row,
-    per_proposal: float = 0.0  # and so many more for each proposal that passed the check
+    """How many proposals may fail in a row before the cascade stops."""
+
+    failures: int
+    per_proposal: float = 0.0  # Each proposal that passed the gradient check adds this many failures.
 
     def limit_for(self, proposals: int) -> int:
+        """Return the number of failures that is allowed among this many proposals."""
         return self.failures + int(proposals * self.per_proposal)
 
 
 class Accepted(NamedTuple):
+    """Accepted hypotheses, and the support of each of their points."""
+
     hypotheses: Table
     support: Grey
 
 
 class Search:
+    """One search of one frame: its thresholds, its hypotheses so far, and the stages that add to them."""
+
     def __init__(
         self,
         bank: ModelBank,
         pattern: LinePattern,
         table: HypothesisTable,
         allowed: Flags,
-        models: int,
+        model_count: int,
         options: SearchOptions,
         timer: StageTimer,
     ) -> None:
-        """`allowed` marks the models that may be proposed, or is empty for all; `models` is their number."""
-        self.bank, self.pattern, self.allowed, self.timer = bank, pattern, allowed, timer
-        self.table, self.scratch = table, new_scratch()
-        self.model_count, self.complete = models, True
-        self.proposed: list[Table] = []  # all, as the check left them
-        self.checked_proposals: list[Table] = []  # those that passed it, with their fate
-        self.evidence_threshold, self.least_share = (
-            evidence_threshold(models * pattern.edge_density()),
-            SHARE_OF_THRESHOLD * evidence_threshold(models),
-        )
-        self._least_information = INFORMATION_OF_BUSY_THRESHOLD * (self.evidence_threshold - evidence_threshold(models))
+        """`allowed` marks the models that may be proposed, or is empty for all. `model_count` is their number."""
+        self.bank = bank
+        self.pattern = pattern
+        self.table = table
+        self.allowed = allowed
+        self.model_count = model_count
         self.options = options
+        self.timer = timer
+        self.scratch = new_scratch()
+        self.complete = True  # This is cleared when the time budget or the table runs out.
+        self.proposed: list[Table] = []  # These are all proposals, as the gradient check left them.
+        self.checked_proposals: list[Table] = []  # These passed the gradient check, and have their later status.
         self.accepted = Accepted(table.hypotheses[:0], table.support[:0])  # Non-maximum suppression fills this in.
         self.unknown: tuple[Unknown, ...] = ()
 
+        quiet_frame_threshold = evidence_threshold(model_count)
+        self.evidence_threshold = evidence_threshold(model_count * pattern.edge_density())
+        self._min_inlier_share = INLIER_SHARE_PER_EVIDENCE * quiet_frame_threshold
+        self._min_check = CHECK_PER_VISIBLE_SHARE * self._min_inlier_share
+        self._min_information = INFORMATION_PER_EXTRA_EVIDENCE * (self.evidence_threshold - quiet_frame_threshold)
+
     @property
     def hypotheses(self) -> Table:
-        """The fits that reached the work level."""
+        """The hypotheses that have passed coarse refinement, whatever their status is now."""
         return self.table.hypotheses[: self.table.used[0]]
 
     def out_of_time(self) -> bool:
-        """Ask before each piece of work: a yes marks the search as cut short."""
+        """Return whether the time budget is spent. Call it only before more work, as it marks the search incomplete."""
         late = self.options.budget_ms is not None and self.timer.elapsed_ms > self.options.budget_ms
         if late:
             self.complete = False
         return late
 
-    def verify(self, proposals: Table, least_votes: float, failure_budget: int) -> None:
-        """Check the proposals, then try those that pass."""
-        passed = self.check(proposals, least_votes)
+    def verify(self, proposals: Table, min_votes: float, failure_budget: int) -> None:
+        """Run the gradient check on the proposals, and the cascade on those that pass."""
+        passed = self.check(proposals, min_votes)
         self.timer.lap("check", len(passed))
         self.verify_checked(passed, FailureBudget(failure_budget))
 
-    def check(self, proposals: Table, least_votes: float) -> Table:
-        """Copies of the proposals that pass the cheap test. Any thread may call it."""
+    def check(self, proposals: Table, min_votes: float) -> Table:
+        """Return copies of the proposals that pass the gradient check. Any thread may call this."""
 
-        def check(share: tuple[int, int]) -> None:
+        def check_rows(rows: tuple[int, int]) -> None:
             if not self.out_of_time():
-                least_check = CHECK_OF_SHARE * self.least_share
-                check_proposals(
-                    self.bank, self.pattern.pyramid, proposals[slice(*share)], float(least_votes), least_check
-                )
+                batch = proposals[slice(*rows)]
+                check_proposals(self.bank, self.pattern.pyramid, batch, float(min_votes), self._min_check)
 
-        parallel_map(check, split_range(len(proposals), len(proposals) // CHECKS_PER_TASK))
+        parallel_map(check_rows, split_range(len(proposals), len(proposals) // CHECKS_PER_TASK))
         self.proposed.append(proposals)
         return proposals.take(proposals["rank"].nonzero()[0])
 
     def verify_checked(
-        self, proposals: Table, failure_budget: FailureBudget, least_check: float = 0.0, settling: float = 0.0
+        self, proposals: Table, failure_budget: FailureBudget, min_check: float = 0.0, min_owning_share: float = 0.0
     ) -> Table:
-        """Refine and judge proposals, the most promising first, until too many fail in a row.
+        """Run the cascade on checked proposals, the highest rank first, until too many fail in a row.
 
-        Returns the most promising of those not tried, among them any that checked under `least_check`.
+        Return the best of those that were not tried, which include any with a check score under `min_check`.
+        An accepted hypothesis owns its edges only if `min_owning_share` of its outline is matched or out of the frame.
         """
         if not len(proposals):
             return proposals
-        table, order, before = self.table, (-proposals["rank"]).argsort(kind="stable"), len(self.hypotheses)
-        due = order[proposals["check"][order] >= least_check] if least_check else order
-        least = CHECK_OF_SHARE * self.least_share, self.least_share, self.evidence_threshold, self._least_information
+        table, pyramid = self.table, self.pattern.pyramid
+        rows_before = len(self.hypotheses)
+        order = (-proposals["rank"]).argsort(kind="stable")
+        eligible = order[proposals["check"][order] >= min_check] if min_check else order
         bands = len(table.bands)
-        positions = (proposals["position"].imag[due] // table.band_px).clip(0, bands - 1) if bands > 1 else None
+        band_of = (proposals["position"].imag[eligible] // table.band_px).clip(0, bands - 1) if bands > 1 else None
         table.bands["failures"] = 0
 
-        def try_band(band: int) -> None:
-            own, scratch = due if positions is None else due[positions == band], new_scratch() if band else self.scratch
+        def verify_band(band: int) -> None:
+            in_band = eligible if band_of is None else eligible[band_of == band]
+            scratch = new_scratch() if band else self.scratch
             thresholds = Thresholds(
-                *least,
-                self.pattern.background_intensity,
-                settling,
-                failure_budget.limit_for(len(proposals) * len(own) // len(due)),
-                band,
+                min_check=self._min_check,
+                min_inlier_share=self._min_inlier_share,
+                min_evidence=self.evidence_threshold,
+                min_information=self._min_information,
+                background_intensity=self.pattern.background_intensity,
+                min_owning_share=min_owning_share,
+                failure_budget=failure_budget.limit_for(len(proposals) * len(in_band) // len(eligible)),
+                band=band,
             )
-            for first in range(0, len(own), TRIALS_BETWEEN_LOOKS):
-                batch = own[first : first + TRIALS_BETWEEN_LOOKS]
-                if self.out_of_time() or run_cascade(
-                    self.bank, self.pattern.pyramid, proposals, batch, thresholds, table, scratch
-                ) < len(batch):
+            for start in range(0, len(in_band), PROPOSALS_PER_BATCH):
+                if self.out_of_time():
+                    return
+                batch = in_band[start : start + PROPOSALS_PER_BATCH]
+                if run_cascade(self.bank, pyramid, proposals, batch, thresholds, table, scratch) < len(batch):
                     return
 
-        for parity in range(min(bands, 2) if len(due) else 0):
-            parallel_map(try_band, range(parity, bands, 2))
-        self.complete &= len(self.hypotheses) < FULL_LEDGER * len(table.hypotheses)
+        if len(eligible):
+            for parity in range(min(bands, 2)):  # Neighbouring bands share edges, so they must not run at once.
+                parallel_map(verify_band, range(parity, bands, 2))
+        self.complete &= len(self.hypotheses) < FULL_TABLE_SHARE * len(table.hypotheses)
         self.checked_proposals.append(proposals)
-        self.timer.lap("verify", len(self.hypotheses) - before)
+        self.timer.lap("verify", len(self.hypotheses) - rows_before)
         untried: Ints = order[proposals["status"][order] == Status.PROPOSED.value]
-        return proposals.take(untried[: MAX_POSTPONED * bands])
+        return proposals.take(untried[: MAX_POSTPONED_PER_BAND * bands])
 
     def confirm(self, expected: Table) -> None:
-        """Try fits of an earlier frame where they are now expected."""
-        self.verify_checked(
-            self.check(proposals_from(expected), 0.0), FailureBudget(len(expected)), settling=CONFIRMED_SHARE
-        )
+        """Verify hypotheses of an earlier frame at the poses where they are now expected."""
+        passed = self.check(proposals_from(expected), 0.0)
+        self.verify_checked(passed, FailureBudget(len(expected)), min_owning_share=CONFIRMED_SHARE)
 
-    def adopt(self, winners: Accepted) -> None:
-        """Take over the verdicts of an earlier frame that has not changed where they lie."""
-        add_accepted(self.bank, self.pattern.pyramid.plane, winners.hypotheses, winners.support, self.table)
+    def adopt(self, accepted: Accepted) -> None:
+        """Accept hypotheses of an earlier frame without verifying them, because the frame is unchanged around them."""
+        add_accepted(self.bank, self.pattern.pyramid.plane, accepted.hypotheses, accepted.support, self.table)
 
     def suppress_non_maxima(self) -> None:
         """Keep as `accepted` the verified hypotheses whose edges no better hypothesis explains."""
@@ -171,10 +189,10 @@ class Search:
             scratch = new_scratch() if rows[0] else self.scratch
             refine_at_full_resolution(self.bank, self.pattern.pyramid, hypotheses[slice(*rows)], scratch)
 
-        parallel_map(refine, split_range(len(hypotheses), min(len(hypotheses) // POLISHES_PER_TASK, CORES)))
+        parallel_map(refine, split_range(len(hypotheses), min(len(hypotheses) // REFINEMENTS_PER_TASK, CORES)))
         self.timer.lap("final_refinement", len(hypotheses))
 
 
 def searched_models(live: Flags, search: Search) -> Flags:
-    """The models that a search may propose."""
+    """Return a flag for each model, which is set if it is live and the search may propose it."""
     return live & search.allowed if len(search.allowed) else live

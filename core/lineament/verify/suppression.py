@@ -1,4 +1,7 @@
-"""One edge of the frame supports one part: the best fit claims its edges, and the others must stand without them."""
+"""Non-maximum suppression by edge ownership.
+
+One edge of the frame supports one part. The best hypothesis owns its edges, and the others must pass without them.
+"""
 
 from __future__ import annotations
 
@@ -13,127 +16,146 @@ from lineament.runtime.arrays import Ints, Row
 from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH
 from lineament.verify.candidates import SAME_POSITION_RADII, extra_material_is_unexplained
-from lineament.verify.edge_ownership import MatchedEdges, Span, edge_tolerance, list_matched_edges, mark_shared
+from lineament.verify.edge_ownership import MatchedEdges, RowRange, edge_tolerance, list_matched_edges, mark_shared
 from lineament.verify.evidence import COMPLETE_SHARE, evidence_of
 from lineament.verify.hypothesis_table import HypothesisTable
 
-MAX_CLAIMED = 0.5  # of a fit's supported points
-CHANCE_CLAIMED = 0.1  # parts that merely cross share this much; past it, a fit must stand without what is claimed,
-KEPT_EVIDENCE = 0.7  # or keep this share of its evidence
-RIVAL_SPREAD_PX = 0.1  # of the work level: a rival may be twice as loose as the winner, and this much more
-RIVAL_MERIT, TEXTURE_RIVAL_MERIT = 0.85, 0.93  # of the winner's
-DECIDING_POINTS = 2.5  # a winner that alone explains so many more points is beyond doubt,
-CHANCE_POINTS = 12.0  # and so many more times its hidden share, since a cover's edges line up here and there
-LOOSE_EXACT, LOOSE_RIM = 0.7, 0.15  # for each share by which a winner is less exact than this (and more for a rim),
-LOOSE_MERIT, LOOSE_POINTS = 0.6, 100.0  # a rival may have so much less merit, and so many fewer points
+MAX_CLAIMED = 0.5  # A hypothesis is suppressed when winners own more than this share of its matched points.
+CROSSING_SHARE = 0.1  # Parts that merely cross have up to this share of their points in common.
+MIN_KEPT_EVIDENCE_SHARE = 0.7  # Past that, a hypothesis must still meet its threshold or keep this share of evidence.
 
-
-@inline
-def _same_place(bank: ModelBank, table: HypothesisTable, winners: Ints, hypothesis: Row) -> int:
-    """Which winner a soft fit lies on top of, or -1: few of its edges need line up, so claims cannot tell."""
-    for place in range(len(winners)):
-        winner = table.hypotheses[winners[place]]
-        if not (hypothesis.soft or winner.soft) or (
-            bank.models[hypothesis.model].material and hypothesis.visible > COMPLETE_SHARE
-        ):
-            continue  # a small part may well lie on a soft one
-        if length(winner.position - hypothesis.position) < SAME_POSITION_RADII * min(
-            bank.models[hypothesis.model].radius, bank.models[winner.model].radius
-        ):
-            return place
-    return -1
-
-
-@subroutine
-def _lost_to(bank: ModelBank, claims: MatchedEdges, hypothesis: Row, mine: Span, winner: Row, held: Span) -> int:
-    """Mark the points of a fit that a winner has claimed, and return how many that adds."""
-    model, theirs = bank.models[hypothesis.model], bank.models[winner.model]
-    if length(winner.position - hypothesis.position) >= model.radius * length(
-        hypothesis.rotation
-    ) + theirs.radius * length(winner.rotation):
-        return 0
-    lost = mark_shared(
-        claims, mine, held, edge_tolerance(model, theirs, winner, 1.0, hypothesis.rimmed or winner.rimmed)
-    )
-    if hypothesis.sign != winner.sign:
-        lost += mark_shared(claims, mine, held, edge_tolerance(model, theirs, winner, -1.0, True))
-    return lost
-
-
-@subroutine
-def _is_rival(
-    bank: ModelBank, claims: MatchedEdges, hypothesis: Row, mine: Span, lost: int, winner: Row, held: Span
-) -> bool:
-    """Whether a fit that lost so many points to a winner is something else, and about as good."""
-    model, theirs = bank.models[hypothesis.model], bank.models[winner.model]
-    if hypothesis.model == winner.model and pose_distance(model, hypothesis, winner) <= SAME_POSE_PX * (
-        1 << model.check_level
-    ):
-        return False
-    if not (model.material and theirs.material):
-        return bool(hypothesis.merit > TEXTURE_RIVAL_MERIT * winner.merit)
-    looseness = max(LOOSE_EXACT - winner.exact, 0.0) + LOOSE_RIM * winner.rimmed
-    if hypothesis.merit <= (RIVAL_MERIT - LOOSE_MERIT * looseness) * winner.merit:
-        return False
-    claims.shared.fill(False)
-    alone = held[1] - held[0] - mark_shared(claims, held, mine, edge_tolerance(theirs, model, hypothesis, 1.0, False))
-    lead = alone - (mine[1] - mine[0] - lost) * model.spacing / theirs.spacing
-    deciding = DECIDING_POINTS + CHANCE_POINTS * (1 - winner.visible) + LOOSE_POINTS * looseness
-    return bool(lead < deciding and hypothesis.spread < 2 * winner.spread + RIVAL_SPREAD_PX)
-
-
-@inline
-def _stands_without(claims: MatchedEdges, hypothesis: Row, mine: Span, lost: int) -> bool:
-    information, share = hypothesis.information, lost / max(mine[1] - mine[0], 1)
-    for k in range(mine[0], mine[1]):
-        information -= claims.shared[k - mine[0]] * claims.information[k]
-    weak = evidence_of(hypothesis, information, hypothesis.visible * (1 - share)) < min(
-        hypothesis.threshold, KEPT_EVIDENCE * hypothesis.evidence
-    )
-    return bool(share <= MAX_CLAIMED and not (weak and share > CHANCE_CLAIMED))
+# A rival is a suppressed hypothesis that is about as good as its winner, which makes the detection ambiguous.
+RIVAL_MERIT_SHARE = 0.85  # A rival has more than this share of the winner's merit.
+TEXTURED_RIVAL_MERIT_SHARE = 0.93  # The share is this when either model is textured.
+RIVAL_RMS_MARGIN_PX = 0.1  # A rival's RMS residual is under twice the winner's plus this, in work-level pixels.
+DECISIVE_POINTS = 2.5  # A winner that alone explains this many more points has no rival.
+DECISIVE_POINTS_PER_MISSING = 12.0  # Its unmatched share adds this multiple, as an occluder's edges match by chance.
+TIGHT_EXACT_SHARE = 0.7  # A winner's looseness is the amount by which its exact share falls short of this.
+RIM_LOOSENESS = 0.15  # A rim adds this to the looseness.
+MERIT_SHARE_PER_LOOSENESS = 0.6  # The share of merit that a rival needs falls by this multiple of the looseness.
+DECISIVE_POINTS_PER_LOOSENESS = 100.0  # The decisive number of points rises by this multiple of the looseness.
 
 
 @kernel
 def suppress_non_maxima(bank: ModelBank, plane: Plane, table: HypothesisTable, order: Ints) -> Ints:
-    """The winners among the accepted fits, which come best first. The others' fate becomes OUTDONE."""
-    room = VECTOR_WIDTH
+    """Return the rows of the accepted hypotheses that win their edges, and mark the others as suppressed.
+
+    `order` lists the rows of the candidates, the best first.
+    """
+    capacity = VECTOR_WIDTH
     for number in order:
         model = bank.models[table.hypotheses[number].model]
-        room += len(level_points(bank, model, model.work_level))
-    positions = np.zeros((2, room), np.complex64)
-    claims = MatchedEdges(positions[0], positions[1], np.empty(room, np.float32), np.zeros(MAX_POINTS, np.bool_))
-    winners, starts, count = np.empty(len(order), np.int64), np.zeros(len(order) + 1, np.int64), 0
+        capacity += len(level_points(bank, model, model.work_level))
+    vectors = np.zeros((2, capacity), np.complex64)
+    edges = MatchedEdges(vectors[0], vectors[1], np.empty(capacity, np.float32), np.zeros(MAX_POINTS, np.bool_))
+    winners = np.empty(len(order), np.int64)
+    starts = np.zeros(len(order) + 1, np.int64)  # Each winner's matched edges start at this row.
+    count = 0
     for number in order:
-        hypothesis, lost, most_lost, taker = table.hypotheses[number], 0, 0, 0
-        mine = starts[count], list_matched_edges(bank, hypothesis, table.support[number], claims, starts[count])
-        claims.shared.fill(False)
-        for place in range(count):
-            here = _lost_to(
-                bank, claims, hypothesis, mine, table.hypotheses[winners[place]], (starts[place], starts[place + 1])
-            )
-            lost += here
-            if here > most_lost:
-                most_lost, taker = here, place
-        twin = _same_place(bank, table, winners[:count], hypothesis)
-        if twin < 0 and _stands_without(claims, hypothesis, mine, lost):
-            winners[count], starts[count + 1], count = number, mine[1], count + 1
+        hypothesis = table.hypotheses[number]
+        rows = starts[count], list_matched_edges(bank, hypothesis, table.support[number], edges, starts[count])
+        edges.shared.fill(False)
+        total_lost = max_lost = suppressor = 0
+        for k in range(count):
+            winner = table.hypotheses[winners[k]]
+            lost = _mark_lost_points(bank, edges, hypothesis, rows, winner, (starts[k], starts[k + 1]))
+            total_lost += lost
+            if lost > max_lost:
+                max_lost, suppressor = lost, k
+        coincident = _coincident_winner(bank, table, winners[:count], hypothesis)
+        if coincident < 0 and _passes_without_lost_points(edges, hypothesis, rows, total_lost):
+            winners[count] = number
+            starts[count + 1] = rows[1]
+            count += 1
         elif hypothesis.status == Status.ACCEPTED:
-            taker = twin if twin >= 0 else taker
-            hypothesis.status, winner, held = (
-                Status.SUPPRESSED,
-                table.hypotheses[winners[taker]],
-                (starts[taker], starts[taker + 1]),
-            )
-            if winner.rival == 0 and _is_rival(bank, claims, hypothesis, mine, most_lost, winner, held):
+            hypothesis.status = Status.SUPPRESSED
+            if coincident >= 0:
+                suppressor = coincident
+            winner = table.hypotheses[winners[suppressor]]
+            winner_rows = starts[suppressor], starts[suppressor + 1]
+            if winner.rival == 0 and _is_rival(bank, edges, hypothesis, rows, max_lost, winner, winner_rows):
                 winner.rival = hypothesis.model + 1
+
     accepted = 0
     for number in winners[:count]:
-        hypothesis, winners[accepted] = table.hypotheses[number], number
-        if (
-            hypothesis.status == Status.ACCEPTED
-            and hypothesis.extra_area > 0
-            and extra_material_is_unexplained(table, plane, number)
-        ):
+        hypothesis = table.hypotheses[number]
+        if hypothesis.status != Status.ACCEPTED:
+            continue
+        if hypothesis.extra_area > 0 and extra_material_is_unexplained(table, plane, number):
             hypothesis.status = Status.EXTRA_MATERIAL
-        accepted += table.hypotheses[number].status == Status.ACCEPTED
+        else:
+            winners[accepted] = number
+            accepted += 1
     return winners[:accepted]
+
+
+@subroutine
+def _mark_lost_points(
+    bank: ModelBank, edges: MatchedEdges, hypothesis: Row, rows: RowRange, winner: Row, winner_rows: RowRange
+) -> int:
+    """Mark the points of a hypothesis whose edges a winner owns, and return how many were not marked before."""
+    model, winner_model = bank.models[hypothesis.model], bank.models[winner.model]
+    sum_of_radii = model.radius * length(hypothesis.rotation) + winner_model.radius * length(winner.rotation)
+    if length(winner.position - hypothesis.position) >= sum_of_radii:
+        return 0
+    rimmed = hypothesis.rimmed or winner.rimmed
+    lost = mark_shared(edges, rows, winner_rows, edge_tolerance(model, winner_model, winner, 1.0, rimmed))
+    if hypothesis.sign != winner.sign:
+        lost += mark_shared(edges, rows, winner_rows, edge_tolerance(model, winner_model, winner, -1.0, True))
+    return lost
+
+
+@inline
+def _coincident_winner(bank: ModelBank, table: HypothesisTable, winners: Ints, hypothesis: Row) -> int:
+    """Return the index of a winner at the same position, if it or the hypothesis is soft-edged, or else -1.
+
+    Few edges of a soft-edged hypothesis need to match, so shared edges cannot reveal such a duplicate.
+    """
+    model = bank.models[hypothesis.model]
+    if model.material and hypothesis.visible > COMPLETE_SHARE:
+        return -1  # A small complete silhouette may well lie on top of a soft-edged part.
+    for k in range(len(winners)):
+        winner = table.hypotheses[winners[k]]
+        if hypothesis.soft_edged or winner.soft_edged:
+            smaller_radius = min(model.radius, bank.models[winner.model].radius)
+            if length(winner.position - hypothesis.position) < SAME_POSITION_RADII * smaller_radius:
+                return k
+    return -1
+
+
+@inline
+def _passes_without_lost_points(edges: MatchedEdges, hypothesis: Row, rows: RowRange, lost: int) -> bool:
+    """Return whether a hypothesis keeps enough points and evidence without the `lost` points that are marked."""
+    lost_share = lost / max(rows[1] - rows[0], 1)
+    information = hypothesis.information
+    for k in range(rows[0], rows[1]):
+        information -= edges.shared[k - rows[0]] * edges.information[k]
+    evidence = evidence_of(hypothesis, information, hypothesis.visible * (1 - lost_share))
+    too_weak = evidence < min(hypothesis.threshold, MIN_KEPT_EVIDENCE_SHARE * hypothesis.evidence)
+    return bool(lost_share <= MAX_CLAIMED and not (too_weak and lost_share > CROSSING_SHARE))
+
+
+@subroutine
+def _is_rival(
+    bank: ModelBank, edges: MatchedEdges, hypothesis: Row, rows: RowRange, lost: int, winner: Row, winner_rows: RowRange
+) -> bool:
+    """Return whether a hypothesis that `lost` points to a winner is another model or pose, and about as good."""
+    model, winner_model = bank.models[hypothesis.model], bank.models[winner.model]
+    same_pose_px = SAME_POSE_PX * (1 << model.check_level)
+    if hypothesis.model == winner.model and pose_distance(model, hypothesis, winner) <= same_pose_px:
+        return False
+    if not (model.material and winner_model.material):
+        return bool(hypothesis.merit > TEXTURED_RIVAL_MERIT_SHARE * winner.merit)
+    looseness = max(TIGHT_EXACT_SHARE - winner.exact_share, 0.0) + RIM_LOOSENESS * winner.rimmed
+    if hypothesis.merit <= (RIVAL_MERIT_SHARE - MERIT_SHARE_PER_LOOSENESS * looseness) * winner.merit:
+        return False
+    edges.shared.fill(False)
+    shared = mark_shared(edges, winner_rows, rows, edge_tolerance(winner_model, model, hypothesis, 1.0, False))
+    only_winner = winner_rows[1] - winner_rows[0] - shared
+    only_hypothesis = (rows[1] - rows[0] - lost) * model.spacing / winner_model.spacing
+    decisive = (
+        DECISIVE_POINTS + DECISIVE_POINTS_PER_MISSING * (1 - winner.visible) + DECISIVE_POINTS_PER_LOOSENESS * looseness
+    )
+    return bool(
+        only_winner - only_hypothesis < decisive and hypothesis.spread < 2 * winner.spread + RIVAL_RMS_MARGIN_PX
+    )

@@ -1,4 +1,8 @@
-"""The second way in, for soft and textured parts whose edges never quite repeat: compare whole thumbnails."""
+"""Correlating and aligning a model's thumbnail with the frame, for textured parts whose edges never quite repeat.
+
+The correlation is the cosine between the two gradient fields, with the square root taken of each gradient's length.
+The alignment takes Gauss-Newton steps on the intensity differences, as in Lucas and Kanade (1981).
+"""
 
 from __future__ import annotations
 
@@ -6,172 +10,194 @@ import math
 
 import numpy as np
 
-from lineament.extract.sampling import intensity_at
 from lineament.geometry.plane_maps import map_direction
 from lineament.geometry.vectors import dot, length, scaled, unit
 from lineament.model.bank import thumbnail_grid
+from lineament.refine.edge_probes import MAX_PROBES, FrameLevel
 from lineament.refine.pose import FULL_WEIGHT_GRADIENT, solve_pose
-from lineament.refine.probes import GRID_CELLS, MAX_PROBES, FrameLevel, Scratch
+from lineament.refine.probes import GRID_CELLS, TEXTURE_BLOCKS, Scratch
 from lineament.runtime.arrays import Floats, Grey, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, Vector, broadcast, lane_indices, vector_max, vector_sum, where
 from lineament.runtime.simd_memory import gather, load, store
+from lineament.verify.intensities import level_intensity
 
-BLOCKS, COVERED_SHARE = 6, 1 / 3  # along each side of a thumbnail; of them may be covered
-CLIMBING_STEPS = 12
-SLIP = 0.01  # of correlation, that a step may lose on the way up
-DOUBTFUL = 0.6, 0.87  # between these correlations, places a hop away are tried too
-HOP_PX, ARRIVED_PX = 2.0, 0.1  # of the check level
-CLIMB_CUTOFF_PX = 4.0
-
-
-@subroutine
-def _look(frame: FrameLevel, model: Row, hypothesis: Row, scratch: Scratch) -> None:
-    """Fill the grid with the frame as it lies under the thumbnail."""
-    first, across, along = thumbnail_grid(model, hypothesis)
-    for row in range(model.thumbnail_shape[0]):
-        for column in range(0, model.thumbnail_shape[1], VECTOR_WIDTH):
-            position = first + scaled(along, row) + scaled(across, column + lane_indices())
-            store(scratch.grid[row], column, intensity_at(frame.picture, frame.plane, position, 1 / frame.pixel_size))
-
-
-@inline
-def _seen(grid: Floats, row: Vector, column: Vector) -> Vector:
-    return gather(grid, (row * GRID_CELLS + column) * 4, np.float32)
-
-
-@subroutine
-def _compare(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis: Row, scratch: Scratch) -> int:
-    """Note the cosine between the two square-rooted gradient fields, and leave probes that say how to raise it."""
-    _look(frame, model, hypothesis, scratch)
-    first, across, along = thumbnail_grid(model, hypothesis)
-    rows, columns, grid, probes = model.thumbnail_shape[0], model.thumbnail_shape[1], scratch.grid, scratch.probes
-    sums, a_row = grid[GRID_CELLS - 1], max((columns - 2) // 2, 1)  # for each block: the product, and the two energies
-    count = min((rows - 2) * a_row, MAX_PROBES)
-    sums.fill(1e-9)
-    for k in range(0, count, VECTOR_WIDTH):
-        number = min(k + lane_indices(), count - 1)
-        row = int((number + 0.5) / a_row) + 1
-        column = 2 * (number - (row - 1) * a_row) + 1 + (row & 1)  # neighbouring gradients say much the same
-        cell = row * columns + column
-        line, north = gather(thumbnail, cell - 1, np.int32), gather(thumbnail, cell - columns, np.int32) & 255
-        west, east, south = line & 255, line >> 16 & 255, gather(thumbnail, cell + columns - 3, np.int32) >> 24 & 255
-        known = (min(min(west, east), min(north, south)) > 0) & (k + lane_indices() < count)
-        own = where(known, complex(east - west, south - north), 0j)
-        dx = _seen(grid, row, column + 1) - _seen(grid, row, column - 1)
-        found = where(known, complex(dx, _seen(grid, row + 1, column) - _seen(grid, row - 1, column)), 0j)
-        store(probes.closeness, k, hypothesis.sign * dot(own, found) / math.sqrt(length(own) * length(found) + 1e-9))
-        store(probes.strength, k, length(own))
-        store(probes.outer_intensity, k, length(found))
-        store(probes.flags, k, int(row * (BLOCKS / rows)) * BLOCKS + int(column * (BLOCKS / columns)))
-        store(probes.offset, k, first - hypothesis.position + scaled(across, column) + scaled(along, row))
-        store(probes.normal, k, unit(map_direction(own, across, along)))
-        store(probes.residual, k, _seen(grid, row, column))
-        store(probes.inner_intensity, k, line >> 8 & 255)
-        store(probes.inside, k, known)
-    for k in range(count):
-        block = 3 * probes.flags[k]
-        sums[block] += probes.closeness[k]
-        sums[block + 1] += probes.strength[k]
-        sums[block + 2] += probes.outer_intensity[k]
-    hypothesis.correlation, hypothesis.clear_correlation = _cosines(sums[: 3 * BLOCKS**2])
-    return int(count)
-
-
-@subroutine
-def _cosines(sums: Floats) -> tuple[float, float]:
-    """Over all blocks, and over what is left when the worst are taken for covered."""
-    product = own = seen = 0.0
-    for block in range(0, len(sums), 3):
-        product, own, seen = product + sums[block], own + sums[block + 1], seen + sums[block + 2]
-    whole, gain, least_own = product / math.sqrt(own * seen), math.sqrt(own / seen), (1 - COVERED_SHARE) * own
-    for _ in range(int(COVERED_SHARE * BLOCKS**2)):
-        worst, largest = 0, -1.0
-        for block in range(0, len(sums), 3):
-            misfit = sums[block + 1] + gain * gain * sums[block + 2] - 2 * gain * sums[block]
-            worst, largest = (block, misfit) if misfit > largest else (worst, largest)
-        if own - sums[worst + 1] < least_own:
-            break
-        product, own, seen = product - sums[worst], own - sums[worst + 1], seen - sums[worst + 2]
-        sums[worst] = sums[worst + 1] = sums[worst + 2] = 0
-    return whole, product / math.sqrt(max(own * seen, 1e-9))
-
-
-@subroutine
-def _gaps_from_greys(count: int, probes: Row) -> None:
-    """Turn each probe's difference in grey, after the best gain and offset, into a distance along its gradient."""
-    owns = seens = own_squares = products = known = steepest = broadcast(0.0)
-    for k in range(0, count, VECTOR_WIDTH):
-        inside = load(probes.inside, k) > 0
-        grey = where(inside, load(probes.inner_intensity, k), 0.0)
-        owns, seens, known = owns + grey, seens + where(inside, load(probes.residual, k), 0.0), known + inside
-        own_squares, products = own_squares + grey * grey, products + grey * load(probes.residual, k)
-        steepest = max(load(probes.strength, k), steepest)
-    share, per_steepest = 1 / max(vector_sum(known), 1), 4 / (vector_max(steepest) + 1e-9)
-    own, seen = vector_sum(owns) * share, vector_sum(seens) * share
-    gain = (vector_sum(products) * share - own * seen) / (vector_sum(own_squares) * share - own * own + 1e-9) + 1e-9
-    for k in range(0, count, VECTOR_WIDTH):
-        strength, misfit = (
-            load(probes.strength, k),
-            load(probes.inner_intensity, k) - own - (load(probes.residual, k) - seen) / gain,
-        )
-        store(probes.residual, k, 2 * misfit / (strength + 2e-3))
-        store(probes.strength, k, FULL_WEIGHT_GRADIENT * per_steepest**2 * strength * strength)
-
-
-@subroutine
-def _climb(
-    frame: FrameLevel, model: Row, thumbnail: Grey, climb_from: float, hypothesis: Row, scratch: Scratch
-) -> None:
-    position, rotation, best, clear = hypothesis.position, hypothesis.rotation, -1.0, 0.0
-    last_at, last_turn = position, rotation
-    for _ in range(CLIMBING_STEPS):
-        count = _compare(frame, model, thumbnail, hypothesis, scratch)
-        if hypothesis.correlation < best - SLIP:
-            break
-        moved = length(hypothesis.position - last_at) + length(hypothesis.rotation - last_turn) * model.radius
-        arrived, last_at, last_turn = (
-            best > 0 and moved < ARRIVED_PX * frame.pixel_size,
-            hypothesis.position,
-            hypothesis.rotation,
-        )
-        if hypothesis.correlation > best:
-            position, rotation, best, clear = (
-                hypothesis.position,
-                hypothesis.rotation,
-                hypothesis.correlation,
-                hypothesis.clear_correlation,
-            )
-        if arrived or best < climb_from:
-            break
-        _gaps_from_greys(count, scratch.probes)
-        cell = (1 << model.check_level) * length(hypothesis.rotation)
-        solve_pose(count, cell, model, CLIMB_CUTOFF_PX, CLIMB_CUTOFF_PX, hypothesis, scratch)
-    hypothesis.position, hypothesis.rotation, hypothesis.correlation, hypothesis.clear_correlation = (
-        position,
-        rotation,
-        best,
-        clear,
-    )
+MAX_OCCLUDED_SHARE = 1 / 3  # The trimmed correlation leaves out at most this share of the blocks, and of their energy.
+MAX_ALIGNMENT_STEPS = 12  # An alignment stops after this many steps.
+MAX_CORRELATION_LOSS = 0.01  # An alignment stops when its correlation falls this far below its best.
+MIN_RESTART_CORRELATION = 0.6  # Above this correlation, the alignment is started again from shifted poses.
+MAX_RESTART_CORRELATION = 0.87  # From this correlation on, no restart is needed.
+RESTART_SHIFT_PX = 2.0  # A restart shifts the pose by this many pixels of the check level.
+CONVERGED_MOVE_PX = 0.1  # An alignment has converged when it moves less than this, in pixels of the check level.
+CUTOFF_PX = 4.0  # Tukey's cut-off is this many pixels of the check level.
+FULL_WEIGHT_SHARE = 0.25  # A cell with this share of the thumbnail's steepest gradient has full weight.
 
 
 @subroutine
 def correlate(
-    frame: FrameLevel, model: Row, thumbnail: Grey, climb_from: float, hypothesis: Row, scratch: Scratch
+    frame: FrameLevel, model: Row, thumbnail: Grey, min_to_align: float, hypothesis: Row, scratch: Scratch
 ) -> None:
-    """Note the fit's correlation. If that reaches `climb_from`, move the fit for as long as it rises."""
-    _climb(frame, model, thumbnail, climb_from, hypothesis, scratch)
-    if not max(climb_from, DOUBTFUL[0]) < hypothesis.correlation < DOUBTFUL[1]:
+    """Record a hypothesis's correlation. If that reaches `min_to_align`, move the pose to where it is highest."""
+    _align(frame, model, thumbnail, min_to_align, hypothesis, scratch)
+    if not max(min_to_align, MIN_RESTART_CORRELATION) < hypothesis.correlation < MAX_RESTART_CORRELATION:
         return
-    other, hop = (
-        scratch.hypotheses[-1],
-        scaled(hypothesis.rotation, HOP_PX * (1 << model.check_level)),
-    )  # a neighbouring edge may hold it
+    # A neighbouring edge may hold the pose in a local maximum, so start again from a shift in each direction.
+    shift = scaled(hypothesis.rotation, RESTART_SHIFT_PX * (1 << model.check_level))
     for _ in range(4):
-        hop *= 1j
-        scratch.hypotheses[-1] = hypothesis
-        other.position += hop
-        _climb(frame, model, thumbnail, hypothesis.correlation - SLIP, other, scratch)
-        if other.correlation > hypothesis.correlation:
-            hypothesis.position, hypothesis.rotation = other.position, other.rotation
-            hypothesis.correlation, hypothesis.clear_correlation = other.correlation, other.clear_correlation
+        shift *= 1j
+        scratch.restart_pose[0] = hypothesis
+        restart = scratch.restart_pose[0]
+        restart.position += shift
+        _align(frame, model, thumbnail, hypothesis.correlation - MAX_CORRELATION_LOSS, restart, scratch)
+        if restart.correlation > hypothesis.correlation:
+            hypothesis.position, hypothesis.rotation = restart.position, restart.rotation
+            hypothesis.correlation, hypothesis.trimmed_correlation = restart.correlation, restart.trimmed_correlation
+
+
+@subroutine
+def _align(
+    frame: FrameLevel, model: Row, thumbnail: Grey, min_to_align: float, hypothesis: Row, scratch: Scratch
+) -> None:
+    """Take alignment steps while the correlation rises, and leave the hypothesis at the best pose."""
+    best_position, best_rotation = hypothesis.position, hypothesis.rotation
+    last_position, last_rotation = best_position, best_rotation
+    best_correlation, best_trimmed = -1.0, 0.0
+    for _ in range(MAX_ALIGNMENT_STEPS):
+        count = _measure_correlation(frame, model, thumbnail, hypothesis, scratch)
+        if hypothesis.correlation < best_correlation - MAX_CORRELATION_LOSS:
+            break
+        moved = length(hypothesis.position - last_position) + length(hypothesis.rotation - last_rotation) * model.radius
+        converged = best_correlation > 0 and moved < CONVERGED_MOVE_PX * frame.pixel_size
+        last_position, last_rotation = hypothesis.position, hypothesis.rotation
+        if hypothesis.correlation > best_correlation:
+            best_position, best_rotation = hypothesis.position, hypothesis.rotation
+            best_correlation, best_trimmed = hypothesis.correlation, hypothesis.trimmed_correlation
+        if converged or best_correlation < min_to_align:
+            break
+        _residuals_from_intensities(count, scratch.texture, scratch.probes)
+        cell_size = (1 << model.check_level) * length(hypothesis.rotation)
+        solve_pose(count, cell_size, model, CUTOFF_PX, CUTOFF_PX, hypothesis, scratch)
+    hypothesis.position, hypothesis.rotation = best_position, best_rotation
+    hypothesis.correlation, hypothesis.trimmed_correlation = best_correlation, best_trimmed
+
+
+@subroutine
+def _sample_patch(frame: FrameLevel, model: Row, hypothesis: Row, patch: Floats) -> None:
+    """Fill `patch` with the frame's intensity under each cell of the thumbnail."""
+    corner, right, down = thumbnail_grid(model, hypothesis)
+    for row in range(model.thumbnail_shape[0]):
+        for column in range(0, model.thumbnail_shape[1], VECTOR_WIDTH):
+            position = corner + scaled(down, row) + scaled(right, column + lane_indices())
+            store(patch, row * GRID_CELLS + column, level_intensity(frame, position))
+
+
+@inline
+def _patch_at(patch: Floats, row: Vector, column: Vector) -> Vector:
+    return gather(patch, (row * GRID_CELLS + column) * 4, np.float32)
+
+
+@subroutine
+def _measure_correlation(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis: Row, scratch: Scratch) -> int:
+    """Record both correlations at the present pose, put a probe on each sampled cell, and return their number."""
+    texture, probes, patch = scratch.texture, scratch.probes, scratch.texture.patch
+    _sample_patch(frame, model, hypothesis, patch)
+    corner, right, down = thumbnail_grid(model, hypothesis)
+    rows, columns = model.thumbnail_shape[0], model.thumbnail_shape[1]
+    samples_per_row = max((columns - 2) // 2, 1)  # Neighbouring gradients say much the same, so a checkerboard will do.
+    count = min((rows - 2) * samples_per_row, MAX_PROBES)
+    for k in range(0, count, VECTOR_WIDTH):
+        sample = min(k + lane_indices(), count - 1)
+        row = int((sample + 0.5) / samples_per_row) + 1
+        column = 2 * (sample - (row - 1) * samples_per_row) + 1 + (row & 1)
+        cell = row * columns + column
+        four_cells = gather(thumbnail, cell - 1, np.int32)
+        west, east = four_cells & 255, four_cells >> 16 & 255
+        north = gather(thumbnail, cell - columns, np.int32) & 255
+        south = gather(thumbnail, cell + columns - 3, np.int32) >> 24 & 255
+        unmasked = (min(min(west, east), min(north, south)) > 0) & (k + lane_indices() < count)
+        template_gradient = where(unmasked, complex(east - west, south - north), 0j)
+        dx = _patch_at(patch, row, column + 1) - _patch_at(patch, row, column - 1)
+        dy = _patch_at(patch, row + 1, column) - _patch_at(patch, row - 1, column)
+        frame_gradient = where(unmasked, complex(dx, dy), 0j)
+        template_energy, frame_energy = length(template_gradient), length(frame_gradient)
+        product = hypothesis.sign * dot(template_gradient, frame_gradient)
+        block = int(row * (TEXTURE_BLOCKS / rows)) * TEXTURE_BLOCKS + int(column * (TEXTURE_BLOCKS / columns))
+        store(texture.product, k, product / math.sqrt(template_energy * frame_energy + 1e-9))
+        store(texture.template_energy, k, template_energy)
+        store(texture.frame_energy, k, frame_energy)
+        store(texture.block, k, block)
+        store(texture.template_intensity, k, four_cells >> 8 & 255)
+        store(texture.frame_intensity, k, _patch_at(patch, row, column))
+        store(texture.unmasked, k, unmasked)
+        store(probes.offset, k, corner - hypothesis.position + scaled(right, column) + scaled(down, row))
+        store(probes.normal, k, unit(map_direction(template_gradient, right, down)))
+    _sum_blocks(count, texture)
+    hypothesis.correlation, hypothesis.trimmed_correlation = _correlations(texture)
+    return int(count)
+
+
+@inline
+def _sum_blocks(count: int, texture: Row) -> None:
+    """Add up the products and the energies of the sampled cells in each block."""
+    for block in range(TEXTURE_BLOCKS**2):
+        texture.block_product[block] = texture.block_template_energy[block] = texture.block_frame_energy[block] = 1e-9
+    for k in range(count):
+        cell_block = texture.block[k]
+        texture.block_product[cell_block] += texture.product[k]
+        texture.block_template_energy[cell_block] += texture.template_energy[k]
+        texture.block_frame_energy[cell_block] += texture.frame_energy[k]
+
+
+@subroutine
+def _correlations(texture: Row) -> tuple[float, float]:
+    """Return the correlation over all blocks, and the trimmed one without the worst blocks, which may be occluded."""
+    products = texture.block_product
+    template_energies, frame_energies = texture.block_template_energy, texture.block_frame_energy
+    product = template_energy = frame_energy = 0.0
+    for block in range(len(products)):
+        product += products[block]
+        template_energy += template_energies[block]
+        frame_energy += frame_energies[block]
+    correlation = product / math.sqrt(template_energy * frame_energy)
+    gain = math.sqrt(template_energy / frame_energy)
+    min_template_energy = (1 - MAX_OCCLUDED_SHARE) * template_energy
+    for _ in range(int(MAX_OCCLUDED_SHARE * TEXTURE_BLOCKS**2)):
+        worst, max_error = 0, -1.0
+        for block in range(len(products)):
+            squared_error = template_energies[block] + gain * gain * frame_energies[block] - 2 * gain * products[block]
+            if squared_error > max_error:
+                worst, max_error = block, squared_error
+        if template_energy - template_energies[worst] < min_template_energy:
+            break
+        product -= products[worst]
+        template_energy -= template_energies[worst]
+        frame_energy -= frame_energies[worst]
+        products[worst] = template_energies[worst] = frame_energies[worst] = 0
+    return correlation, product / math.sqrt(max(template_energy * frame_energy, 1e-9))
+
+
+@subroutine
+def _residuals_from_intensities(count: int, texture: Row, probes: Row) -> None:
+    """Turn each cell's intensity difference, after the best gain and offset, into a residual along its gradient."""
+    template_sum = frame_sum = template_squares = products = unmasked_count = steepest = broadcast(0.0)
+    for k in range(0, count, VECTOR_WIDTH):
+        unmasked = load(texture.unmasked, k) > 0
+        template = where(unmasked, load(texture.template_intensity, k), 0.0)
+        template_sum += template
+        frame_sum += where(unmasked, load(texture.frame_intensity, k), 0.0)
+        unmasked_count += unmasked
+        template_squares += template * template
+        products += template * load(texture.frame_intensity, k)
+        steepest = max(load(texture.template_energy, k), steepest)
+    per_cell = 1 / max(vector_sum(unmasked_count), 1)
+    per_full_weight = (1 / FULL_WEIGHT_SHARE) / (vector_max(steepest) + 1e-9)
+    template_mean, frame_mean = vector_sum(template_sum) * per_cell, vector_sum(frame_sum) * per_cell
+    covariance = vector_sum(products) * per_cell - template_mean * frame_mean
+    variance = vector_sum(template_squares) * per_cell - template_mean * template_mean
+    gain = covariance / (variance + 1e-9) + 1e-9
+    for k in range(0, count, VECTOR_WIDTH):
+        gradient = load(texture.template_energy, k)  # This is a difference over two cells.
+        template = load(texture.template_intensity, k) - template_mean
+        difference = template - (load(texture.frame_intensity, k) - frame_mean) / gain
+        store(probes.residual, k, 2 * difference / (gradient + 2e-3))
+        store(probes.strength, k, FULL_WEIGHT_GRADIENT * per_full_weight**2 * gradient * gradient)

@@ -1,4 +1,4 @@
-"""Is a refined fit a part? Its evidence must be unlikely by chance, and nothing in the picture may contradict it."""
+"""The verifier accepts a refined hypothesis if its evidence is unlikely by chance and nothing contradicts it."""
 
 from __future__ import annotations
 
@@ -7,50 +7,31 @@ import math
 from lineament.extract.pyramid import Pyramid
 from lineament.geometry.vectors import length
 from lineament.model.bank import ModelBank, allows_rotation, level_points
+from lineament.refine.edge_probes import FrameLevel, frame_level_for
 from lineament.refine.hypotheses import Status
-from lineament.refine.probes import FrameLevel, Scratch, frame_level_for
+from lineament.refine.probes import Scratch
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
 from lineament.verify.evidence import MIN_EVIDENCE, end_support, measure_support_of_points, remove_mean_offset
 from lineament.verify.silhouette import verify_silhouette
 from lineament.verify.texture import correlate
 
-ANGLE_SLACK_RAD = math.radians(1)
-MIN_TAUGHT_SIGN, PLAIN_TAUGHT_SIGN = 0.25, 0.75  # of the edges that line up; for a plain fit of no one tone
-SILHOUETTE_SIGN, CLEAR_CONTRAST = 0.08, 30  # so few do for a part of one tone, so many grey levels from the backdrop
-SHARP_SCORE = 0.7  # a textured fit that scores less is placed by its greys and not by its edges,
-CLIMB_FROM = 0.45  # if they correlate this well
-MAX_UNLIKE = 0.28  # 1 less the correlation: a closer likeness is enough alone
-MAX_CLEAR_UNLIKE, MAX_COVERED_UNLIKE = 0.17, 0.42  # for a part that is partly covered
-LEEWAY_POWER = 0.15  # of the bar, by which those shrink
-TELLING_CELLS = 35  # across a thumbnail
-SHARP_CORRELATION = 0.65  # without the worst third, when the edges are evidence enough
-TEXTURE_THRESHOLD = 2.9  # times the bar, since no ground can speak against a textured model
+ANGLE_SLACK_RAD = math.radians(1)  # A part may lie this far outside its model's range of angles.
+MIN_TAUGHT_SIGN = 0.25  # This share of the matched edges must have the taught sign.
+MIN_SIMPLE_GLOSSY_TAUGHT_SHARE = 0.75  # A simple shape with no uniform intensity needs this share.
+MIN_DISTINCT_TAUGHT_SHARE = 0.08  # A uniform silhouette that differs clearly from the background needs only this share.
+CLEAR_CONTRAST = 30  # A silhouette differs clearly from the background by this many grey levels.
 
-
-@subroutine
-def _verify_texture(
-    frame: FrameLevel, model: Row, outline_px: float, thumbnail: Grey, hypothesis: Row, scratch: Scratch
-) -> int:
-    hypothesis.soft = hypothesis.score < SHARP_SCORE
-    correlate(frame, model, thumbnail, CLIMB_FROM if hypothesis.soft else math.inf, hypothesis, scratch)
-    hypothesis.soft &= hypothesis.correlation >= CLIMB_FROM
-    hypothesis.score = max(hypothesis.score, hypothesis.correlation) if hypothesis.soft else hypothesis.score
-    hypothesis.merit = (
-        outline_px * max(hypothesis.correlation, 0.0) ** 4
-    )  # a closer likeness outweighs a longer outline
-    # How unlike the two may be: less for a thumbnail so small that any blob resembles it, and among more chances.
-    leeway = (
-        min(max(model.thumbnail_shape[0], model.thumbnail_shape[1]) / TELLING_CELLS, 1.0) ** 2
-        * (MIN_EVIDENCE / hypothesis.threshold) ** LEEWAY_POWER
-    )
-    unlike, clear_unlike = (1 - hypothesis.correlation) / leeway, (1 - hypothesis.clear_correlation) / leeway
-    alike = unlike < MAX_UNLIKE or (clear_unlike < MAX_CLEAR_UNLIKE and unlike < MAX_COVERED_UNLIKE)
-    hypothesis.threshold *= TEXTURE_THRESHOLD
-    borne_out = hypothesis.evidence >= hypothesis.threshold and hypothesis.clear_correlation >= SHARP_CORRELATION * (
-        1 - hypothesis.outside
-    )
-    return Status.ACCEPTED.value if alike or borne_out else Status.TOO_LITTLE_EVIDENCE.value
+MIN_SHARP_SCORE = 0.7  # A textured hypothesis with a lower score is located by correlation and not by its edges.
+MIN_CORRELATION_TO_ALIGN = 0.45  # It needs this correlation to be located that way.
+# A dissimilarity is 1 minus a correlation.
+MAX_DISSIMILARITY = 0.28  # A smaller dissimilarity is enough by itself.
+MAX_TRIMMED_DISSIMILARITY = 0.17  # A partly occluded part needs a trimmed dissimilarity under this.
+MAX_OCCLUDED_DISSIMILARITY = 0.42  # It also needs an overall dissimilarity under this.
+THRESHOLD_EXPONENT = 0.15  # Those three limits shrink with this power of the evidence threshold.
+DISTINCTIVE_THUMBNAIL_CELLS = 35  # They also shrink for a thumbnail with fewer cells across, which any blob resembles.
+MIN_TRIMMED_CORRELATION = 0.65  # This trimmed correlation is enough when the edges give enough evidence.
+TEXTURED_FACTOR = 2.9  # This multiplies a textured model's threshold, since no background can speak against it.
 
 
 @subroutine
@@ -63,27 +44,57 @@ def verify_hypothesis(
     support: Grey,
     scratch: Scratch,
 ) -> int:
-    """The fate of a fit whose probes are fresh from the work level."""
+    """Return the status of a hypothesis whose probes were just measured at every point of its work level."""
     model = bank.models[hypothesis.model]
-    count, thumbnail = len(level_points(bank, model, model.work_level)), bank.thumbnails[model.thumbnail_start :]
+    count = len(level_points(bank, model, model.work_level))
+    thumbnail = bank.thumbnails[model.thumbnail_start :]
     if model.material:
         remove_mean_offset(scratch.probes, count)
     hypothesis.glossy = hypothesis.rimmed = False
     measure_support_of_points(model, count, hypothesis, scratch.probes, support)
-    taught_sign = hypothesis.taught_polarity
-    hypothesis.threshold, hypothesis.end_support = threshold, end_support(scratch.probes, count, support)
-    if taught_sign < (SILHOUETTE_SIGN if model.material and not math.isnan(background_intensity) else MIN_TAUGHT_SIGN):
+    hypothesis.threshold = threshold
+    hypothesis.end_support = end_support(scratch.probes, count, support)
+    taught_share = hypothesis.taught_polarity
+    may_be_distinct = model.material != 0 and not math.isnan(background_intensity)
+    if taught_share < (MIN_DISTINCT_TAUGHT_SHARE if may_be_distinct else MIN_TAUGHT_SIGN):
         return Status.WRONG_POLARITY.value
     frame = frame_level_for(pyramid, model.work_level if model.material else model.check_level, hypothesis)
     if model.material:
         status = verify_silhouette(frame, model, count, thumbnail, support, background_intensity, hypothesis, scratch)
-        faint = hypothesis.plain or hypothesis.glossy or abs(hypothesis.contrast) < CLEAR_CONTRAST
-        if status == Status.ACCEPTED and faint and taught_sign < MIN_TAUGHT_SIGN:
-            return Status.WRONG_POLARITY.value
-        if status == Status.ACCEPTED and hypothesis.plain and hypothesis.glossy and taught_sign < PLAIN_TAUGHT_SIGN:
-            return Status.WRONG_POLARITY.value  # a hole of that shape, through which various things show
+        if status == Status.ACCEPTED:
+            indistinct = hypothesis.plain or hypothesis.glossy or abs(hypothesis.contrast) < CLEAR_CONTRAST
+            if indistinct and taught_share < MIN_TAUGHT_SIGN:
+                return Status.WRONG_POLARITY.value
+            if hypothesis.plain and hypothesis.glossy and taught_share < MIN_SIMPLE_GLOSSY_TAUGHT_SHARE:
+                return Status.WRONG_POLARITY.value  # It is a hole of that shape, through which various things show.
     else:
-        status = _verify_texture(
-            frame, model, count * model.spacing * length(hypothesis.rotation), thumbnail, hypothesis, scratch
-        )
+        outline_px = count * model.spacing * length(hypothesis.rotation)
+        status = _verify_textured(frame, model, outline_px, thumbnail, hypothesis, scratch)
     return status if allows_rotation(model, hypothesis.rotation, ANGLE_SLACK_RAD) else Status.OUT_OF_RANGE.value
+
+
+@subroutine
+def _verify_textured(
+    frame: FrameLevel, model: Row, outline_px: float, thumbnail: Grey, hypothesis: Row, scratch: Scratch
+) -> int:
+    """Return the status of a textured hypothesis, which needs a high correlation, or a fair one with strong edges."""
+    hypothesis.soft_edged = hypothesis.score < MIN_SHARP_SCORE
+    min_to_align = MIN_CORRELATION_TO_ALIGN if hypothesis.soft_edged else math.inf
+    correlate(frame, model, thumbnail, min_to_align, hypothesis, scratch)
+    hypothesis.soft_edged &= hypothesis.correlation >= MIN_CORRELATION_TO_ALIGN
+    if hypothesis.soft_edged:
+        hypothesis.score = max(hypothesis.score, hypothesis.correlation)
+    # The fourth power lets a higher correlation outweigh a longer outline.
+    hypothesis.merit = outline_px * max(hypothesis.correlation, 0.0) ** 4
+
+    relative_size = min(max(model.thumbnail_shape[0], model.thumbnail_shape[1]) / DISTINCTIVE_THUMBNAIL_CELLS, 1.0)
+    tolerance = relative_size**2 * (MIN_EVIDENCE / hypothesis.threshold) ** THRESHOLD_EXPONENT
+    dissimilarity = (1 - hypothesis.correlation) / tolerance
+    trimmed_dissimilarity = (1 - hypothesis.trimmed_correlation) / tolerance
+    similar = dissimilarity < MAX_DISSIMILARITY or (
+        trimmed_dissimilarity < MAX_TRIMMED_DISSIMILARITY and dissimilarity < MAX_OCCLUDED_DISSIMILARITY
+    )
+    hypothesis.threshold *= TEXTURED_FACTOR
+    min_trimmed = MIN_TRIMMED_CORRELATION * (1 - hypothesis.outside)
+    edges_suffice = hypothesis.evidence >= hypothesis.threshold and hypothesis.trimmed_correlation >= min_trimmed
+    return Status.ACCEPTED.value if similar or edges_suffice else Status.TOO_LITTLE_EVIDENCE.value
