@@ -15,7 +15,7 @@ import numpy as np
 from lineament.errors import LineamentError
 from lineament.extract.descriptors import FEATURE_KINDS
 from lineament.extract.edges import ROW_STRIDE
-from lineament.extract.line_pattern import MAX_RAISE, LinePattern, cells_of_box, dilate_cells
+from lineament.extract.line_pattern import MAX_THRESHOLD_FACTOR, LinePattern, cells_of_box, dilate_cells
 from lineament.extract.pyramid import build_pyramid
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.geometry.plane_maps import frame_position
@@ -187,7 +187,7 @@ class _EdgeNeeds(NamedTuple):
 def _edge_needs_of(headers: Table) -> _EdgeNeeds:
     """Return the edge thresholds that serve all of these models."""
     small = 2.0 ** headers["work_level"] * headers["min_scale"] < math.sqrt(2)
-    raised = headers["threshold"] * np.where(small, SMALL_MODEL_RAISE, MAX_RAISE)
+    raised = headers["threshold"] * np.where(small, SMALL_MODEL_RAISE, MAX_THRESHOLD_FACTOR)
     max_threshold = min(float(raised.min(initial=math.inf)), MAX_EDGE_THRESHOLD)
     return _EdgeNeeds(float(headers["threshold"].min(initial=math.inf)), max_threshold, bool(small.any()))
 

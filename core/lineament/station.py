@@ -15,7 +15,7 @@ from lineament.geometry.side_walls import SideWalls
 from lineament.inspection.verdict import verdict_of
 from lineament.model.traits import Traits
 from lineament.options import Job, SearchOptions
-from lineament.picking.order import for_picking
+from lineament.picking.order import in_pick_order
 from lineament.recogniser import Recogniser
 from lineament.records import Detection, Method, Result
 from lineament.runtime.arrays import Floats, Grey
@@ -73,7 +73,7 @@ class Station:
             result = Result(parts, result.unknown, result.complete, result.method, None, result.stages)
         if job.expect is not None:
             result = replace(result, verdict=verdict_of(result, job.expect))
-        ordered = for_picking(result.detections) if job.order == "pick" else result.detections
+        ordered = in_pick_order(result.detections) if job.order == "pick" else result.detections
         reported = options.limit(ordered)
         return result if reported == result.detections else replace(result, detections=reported)
 
@@ -91,9 +91,10 @@ class Station:
         parts = result.detections
         rectifier, plane = self.optics.rectifier, self.recogniser.plane
         traits = [self._traits(part.model) for part in parts if part.model in self.traits]
-        if rectifier and not rectifier.square and any(part.symmetry != 1 for part in parts):
+        if rectifier and not rectifier.is_identity and any(part.symmetry != 1 for part in parts):
             parts = tuple(
-                part if part.symmetry == 1 else reporting.upright(plane, part, self._centre(part)) for part in parts
+                part if part.symmetry == 1 else reporting.canonical_pose(plane, part, self._centre(part))
+                for part in parts
             )
         if any(each.inspected for each in traits):
             from lineament.inspection.inspector import inspect_all
@@ -107,9 +108,9 @@ class Station:
         if rectifier is None:
             return parts
         if not traits:
-            return [reporting.reported(rectifier, part, 1.0) for part in parts]
+            return [reporting.detection_in_frame(rectifier, part, 1.0) for part in parts]
         zooms = (self.optics.magnification(self._traits(part.model).height_mm) for part in parts)
-        return [reporting.reported(rectifier, part, zoom) for part, zoom in zip(parts, zooms, strict=True)]
+        return [reporting.detection_in_frame(rectifier, part, zoom) for part, zoom in zip(parts, zooms, strict=True)]
 
     def _traits(self, name: str) -> Traits:
         """Return a model's traits, or the defaults if it has none."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lineament.calibration.reporting import in_frame
+from lineament.calibration.reporting import map_to_frame
 from lineament.extract.line_pattern import LinePattern
 from lineament.extract.pyramid import build_pyramid
 from lineament.geometry.plane import IDENTITY_PLANE
@@ -15,12 +15,18 @@ from lineament.learn.learn import learn
 from lineament.model.criteria import Tolerance
 from lineament.options import SearchOptions
 from lineament.propose.huet.graph import nearest_graphs
-from lineament.propose.huet.hierarchy import Hierarchy, Shortlist, blank_modes, model_lines, nearest_in_modes
+from lineament.propose.huet.hierarchy import (
+    Hierarchy,
+    Shortlist,
+    model_lines,
+    nearest_in_eigenmodes,
+    untrained_eigenmodes,
+)
 from lineament.propose.indexed.wall_erosion import erode_walls
 from lineament.recogniser import Recogniser
 from lineament.records import Method, Pose
 from lineament.runtime.arrays import Grey
-from lineament.track.changes import raw_shift
+from lineament.track.changes import frame_shift
 from lineament.track.tracker import Tracker
 from lineament.verify.edge_refit import measure_edges, refit_rivals, sampled_outline_of
 
@@ -37,7 +43,7 @@ def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = Fa
     _run_hierarchy(recogniser.proposers.hierarchy)
     _run_edge_refit(recogniser, part)
     _run_tracker(recogniser, part)
-    in_frame(IDENTITY_PLANE, 0j, 1j)
+    map_to_frame(IDENTITY_PLANE, 0j, 1j)
     if inspection:
         erode_walls(LinePattern(build_pyramid(part), 1.0), np.ones((1, 1), np.uint8), 1.0)
         _run_inspection()
@@ -55,9 +61,9 @@ def _sample_scene() -> Grey:
 def _run_hierarchy(hierarchy: Hierarchy) -> None:
     """Run the levels of Huet's hierarchy that a library of one model never reaches."""
     twice = Shortlist(np.zeros(2, np.int64), np.zeros(2, np.bool_), np.ones(2))
-    query, modes = nearest_graphs(model_lines(hierarchy.bank, twice.models)).pattern(0), blank_modes()
-    nearest_in_modes(hierarchy.roots[0], modes.axes, modes.offsets, modes.weights, hierarchy.live[:0], 1)
-    hierarchy.recognise(query, hierarchy.narrow(query, twice, 1))
+    query, modes = nearest_graphs(model_lines(hierarchy.bank, twice.models)).pattern(0), untrained_eigenmodes()
+    nearest_in_eigenmodes(hierarchy.roots[0], modes.axes, modes.offsets, modes.weights, hierarchy.live[:0], 1)
+    hierarchy.match_and_align(query, hierarchy.rank_by_hausdorff(query, twice, 1))
 
 
 def _run_edge_refit(recogniser: Recogniser, part: Grey) -> None:
@@ -73,7 +79,7 @@ def _run_tracker(recogniser: Recogniser, part: Grey) -> None:
     frame, tracker = np.pad(part, ((0, 0), (0, 224)), mode="edge"), Tracker()
     for shift_px in (0, 3, 6):
         tracker.find(recogniser, np.roll(frame, shift_px), SearchOptions(region=_PART_REGION))
-    raw_shift(IDENTITY_PLANE, 0j, 0j)
+    frame_shift(IDENTITY_PLANE, 0j, 0j)
 
 
 def _run_inspection() -> None:

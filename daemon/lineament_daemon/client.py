@@ -90,7 +90,7 @@ class Subscription(_Connection):
 
 
 def subscribe(
-    endpoint: str = protocol.RESULTS,
+    endpoint: str = protocol.RESULTS_ENDPOINT,
     *,
     camera: str | None = None,
     timeout_s: float | None = None,
@@ -101,7 +101,12 @@ def subscribe(
 
 
 def request(
-    op: str, endpoint: str = protocol.CONTROL, *, timeout_s: float = 5.0, keys: ClientKeys | None = None, **fields: Any
+    op: str,
+    endpoint: str = protocol.CONTROL_ENDPOINT,
+    *,
+    timeout_s: float = 5.0,
+    keys: ClientKeys | None = None,
+    **fields: Any,
 ) -> Map:
     """Send one control request and return the reply. A refusal raises LineamentError with the daemon's reason."""
     # Each request has its own socket, so that a late reply is never taken for the next request's.
@@ -118,7 +123,7 @@ def request(
 
 def trigger(
     camera: str | None = None,
-    endpoint: str = protocol.CONTROL,
+    endpoint: str = protocol.CONTROL_ENDPOINT,
     *,
     timeout_s: float = protocol.TRIGGER_TIMEOUT_MS / 1000,
     keys: ClientKeys | None = None,
@@ -140,7 +145,7 @@ class Camera(_Connection):
     When `backlog` frames are still unsent, further frames are lost. A `backlog` of 0 means no limit.
     """
 
-    def __init__(self, name: str, endpoint: str = protocol.FRAMES, *, backlog: int = 16) -> None:
+    def __init__(self, name: str, endpoint: str = protocol.FRAMES_ENDPOINT, *, backlog: int = 16) -> None:
         self.name = name
         self.seq = 0
         self._endpoint = endpoint

@@ -12,7 +12,7 @@ from lineament.files.drawings import is_drawing
 from lineament.files.pictures import MAX_PIXELS, GreyStream, Pixels, decode_pixels, encode_picture, to_grey
 from lineament.inspection.verdict import parse_expected
 from lineament.library.sources import DrawingSource
-from lineament.picking.order import for_picking as in_pick_order
+from lineament.picking.order import in_pick_order
 from lineament.runtime.arrays import ComplexArray, Floats, Grey
 from lineament.runtime.parallel import CORES
 

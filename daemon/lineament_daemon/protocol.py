@@ -7,9 +7,9 @@ Map: TypeAlias = dict[str, Any]  # A message is a map with string keys, as msgpa
 VERSION = 1  # This changes when a key is removed or changes its meaning.
 
 # These are the default endpoints.
-FRAMES = "tcp://127.0.0.1:5555"
-RESULTS = "tcp://127.0.0.1:5556"
-CONTROL = "tcp://127.0.0.1:5557"
+FRAMES_ENDPOINT = "tcp://127.0.0.1:5555"
+RESULTS_ENDPOINT = "tcp://127.0.0.1:5556"
+CONTROL_ENDPOINT = "tcp://127.0.0.1:5557"
 
 RESULT_PREFIX = b"result/"
 HEARTBEAT_TOPIC = b"heartbeat/"

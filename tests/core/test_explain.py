@@ -58,8 +58,8 @@ LOSSES = {
     "larger": (replace(LYING, scale=1.08), None, ["scale"]),
     "much smaller": (replace(LYING, scale=0.7), None, ["scale"]),
     "face down": (replace(LYING, flipped=True), None, ["flipped"]),
-    "swapped": (LYING, Look(ground=70, part=190), ["polarity"]),
-    "faint": (LYING, Look(ground=120, part=112, noise=0.5, texture=0, shadow=0, uneven=0), ["faint"]),
+    "swapped": (LYING, Look(background=70, part=190), ["polarity"]),
+    "faint": (LYING, Look(background=120, part=112, noise=0.5, texture=0, shadow=0, uneven=0), ["faint"]),
     "two at once": (replace(LYING, scale=1.2, flipped=True), None, ["scale", "flipped"]),
 }
 
@@ -152,7 +152,7 @@ def test_an_occluded_part_has_too_little_evidence(library, part):
     left, _, right, _ = part.shape.bounds
     occluder = simulation.Part("occluder", shapely.box(0, -120, 180, 120))
     for share in np.arange(0.5, 0.1, -0.04):
-        over = Placed(occluder, Pose(AT[0] + left + share * (right - left), AT[1]), tone=20)
+        over = Placed(occluder, Pose(AT[0] + left + share * (right - left), AT[1]), intensity=20)
         image = simulation.photograph([Placed(part, Pose(*AT)), over], SIZE)
         (finding,) = explain(library, image, model=part.name).findings
         if not finding.found:
@@ -179,7 +179,7 @@ def test_the_command_tells_and_draws(library, part, run, tmp_path, monkeypatch):
 
 
 def pile(many, seed):
-    return simulation.pile(many[seed : seed + 10], (440, 360), seed=seed, least_visible=0.35)
+    return simulation.pile(many[seed : seed + 10], (440, 360), seed=seed, min_visible=0.35)
 
 
 def test_a_part_lost_in_a_pile_is_not_called_defective_on_a_poor_match(library, many):
@@ -225,7 +225,7 @@ WEAK = {"status": Status.TOO_LITTLE_EVIDENCE, "visible": 0.6, "evidence": 20, "t
         ({"status": Status.LACKS_MATERIAL, "absent": 9, "visible": 0.6}, "lacks_material", "glare"),
         ({"status": Status.LACKS_MATERIAL, "absent": 9, "background_variation": 0.8}, "lacks_material", "In a pile"),
         ({"status": Status.EXTRA_MATERIAL, "end_support": 0.5}, "too_little_seen", "only 50% of its ends"),
-        ({"status": Status.WRONG_POLARITY, "plain": True}, "polarity", "like a hole"),
+        ({"status": Status.WRONG_POLARITY, "simple_shape": True}, "polarity", "like a hole"),
         ({"status": Status.WRONG_POLARITY, "taught_polarity": 0.1}, "polarity", "lies on other parts"),
     ],
 )

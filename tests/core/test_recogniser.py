@@ -14,17 +14,7 @@ from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament_tools import simulation
 from lineament_tools.simulation import CLEAN, photograph
-from tests.core.truth import (
-    assert_exactly,
-    at,
-    model_of,
-    names,
-    plate,
-    taught,
-    texture,
-    tilted_plane,
-    wrong,
-)
+from tests.core.truth import assert_exactly, at, model_of, names, plate, taught, texture, tilted_plane, wrong_detections
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +97,7 @@ def test_a_search_that_the_budget_cuts_short_says_so_and_is_never_wrong(recognis
     )  # Each reading of the clock takes a millisecond.
     for budget_ms in (0.5, *range(2, 60, 3), 10_000):
         result = recogniser.find(pile.image, SearchOptions(budget_ms=budget_ms))
-        assert wrong(result, pile.truth) == []
+        assert wrong_detections(result, pile.truth) == []
         assert not result.complete or result.detections == whole.detections
         outcomes.add(result.complete)
     assert outcomes == {False, True}

@@ -13,7 +13,7 @@ from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose, wrap_degrees
 from lineament_tools.simulation import CLEAN, Look, Part, bar, disc, nut, part, photograph, teach_picture, washer
-from tests.core.truth import assert_exactly, at, errors, names, pasted, plate, taught, texture
+from tests.core.truth import assert_exactly, at, names, pasted, plate, pose_errors, taught, texture
 
 BRACKET = part(1, size=120)
 SIZE = (200, 200)
@@ -31,7 +31,7 @@ def test_the_origin_is_the_exact_centre_of_odd_and_even_crops(shape, quarters):
     turned = np.rot90(picture, quarters)
     frame = np.pad(turned, [(21, 30), (34, 17)], "edge")
     (found,) = Recogniser([learn("it", picture)]).find(frame).detections
-    off, turn = errors(found, Pose(34 + (turned.shape[1] - 1) / 2, 21 + (turned.shape[0] - 1) / 2, 90 * quarters))
+    off, turn = pose_errors(found, Pose(34 + (turned.shape[1] - 1) / 2, 21 + (turned.shape[0] - 1) / 2, 90 * quarters))
     assert off < 0.05
     assert turn < 0.05
     assert -180 < found.angle <= 180
@@ -96,7 +96,7 @@ def test_a_small_crop_is_found_in_its_own_source(size):
         reach = size // 2 + 5
         model = learn("it", frame[60 - reach : 60 + reach + 1, 80 - reach : 80 + reach + 1])
         found = Recogniser([model]).find(frame).detections
-        if len(found) != 1 or errors(found[0], Pose(80, 60), found[0].symmetry) > (0.3, 1):
+        if len(found) != 1 or pose_errors(found[0], Pose(80, 60), found[0].symmetry) > (0.3, 1):
             lost.append((index, found))
     assert lost == []
 
@@ -150,8 +150,8 @@ def test_a_crop_of_a_real_frame_teaches_the_part_and_not_its_background(look, si
     [
         Look(blur_px=2.5),
         Look(noise=12),
-        Look(ground=110, part=85),
-        Look(ground=255, part=0),
+        Look(background=110, part=85),
+        Look(background=255, part=0),
         Look(uneven=0.7),
     ],
     ids=["blurred", "noisy", "faint", "saturated", "uneven"],
@@ -170,7 +170,7 @@ def test_a_textured_part_is_found_and_another_texture_is_not(grain_px, blur_px):
     for angle in range(-160, 180, 65):
         pose = Pose(100.4, 99.2, angle)
         (found,) = recogniser.find(pasted(picture, pose, SIZE, blur_px=blur_px)).detections
-        assert max(errors(found, pose)) < 0.5
+        assert max(pose_errors(found, pose)) < 0.5
         assert names(recogniser.find(pasted(texture(110, angle + 200, grain_px), pose, SIZE, blur_px=blur_px))) == []
 
 
@@ -186,7 +186,7 @@ def test_a_masked_label_may_change():
     scores = []
     for picture in (labelled("A17"), labelled("WXZ"), labelled(""), teach_picture(plate(2))):
         (found,) = recogniser.find(pasted(picture, pose, SIZE)).detections
-        assert max(errors(found, pose)) < 0.2
+        assert max(pose_errors(found, pose)) < 0.2
         scores.append(found.score)
     assert min(scores) > max(scores) - 0.03
 
@@ -194,7 +194,7 @@ def test_a_masked_label_may_change():
 def test_a_mask_picks_one_part_out_of_a_crowded_picture():
     picture = photograph([at(BRACKET, 99.5, 99.5), at(disc(30), 20, 20), at(bar(60, 14), 160, 185)], SIZE)
     outline = replace(BRACKET, shape=BRACKET.shape.buffer(6))
-    mask = photograph([at(outline, 99.5, 99.5)], SIZE, replace(CLEAN, ground=0, part=255)) > 127
+    mask = photograph([at(outline, 99.5, 99.5)], SIZE, replace(CLEAN, background=0, part=255)) > 127
     placed = at(BRACKET, 100, 100, -100)
     result = alone(Recogniser([learn(BRACKET.name, picture, mask=mask.astype(np.uint8))]), placed)
     assert_exactly(result, [placed])
@@ -277,7 +277,7 @@ def test_a_part_of_another_size_is_not_the_part(parts, scale):
 
 def test_light_and_dark_may_swap_only_with_any_polarity(parts):
     for shape in (*parts, disc(60), washer(80, 40)):
-        placed, swapped = at(shape, 100, 100, 20), Look(ground=60, part=200)
+        placed, swapped = at(shape, 100, 100, 20), Look(background=60, part=200)
         assert_exactly(alone(taught(shape), placed, look=swapped), [])
         assert_exactly(alone(taught(shape, polarity="any"), placed, look=swapped), [placed])
         assert_exactly(alone(taught(shape, polarity="any"), placed), [placed])

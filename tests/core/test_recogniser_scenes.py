@@ -19,23 +19,23 @@ from tests.core.truth import (
     assert_exactly,
     at,
     circle,
-    errors,
     gear,
     is_right,
-    missed,
+    missed_parts,
     names,
     pasted,
     plate,
+    pose_errors,
     taught,
     texture,
-    wrong,
+    wrong_detections,
 )
 
 SIZE = (240, 240)
 PLATES = [plate(holes) for holes in range(3)]
 MANY = simulation.parts(60, size=120)
 KEYED = Part("keyed", circle(0, 0, 50) - circle(0, 0, 14) - shapely.box(42, -6, 60, 6))
-TINY, FAINT = part(61, size=24), Look(ground=190, part=172, texture=1, noise=1, shadow=0)
+TINY, FAINT = part(61, size=24), Look(background=190, part=172, texture=1, noise=1, shadow=0)
 ANGLES = range(-170, 180, 50)
 
 
@@ -46,7 +46,7 @@ def library():
 
 def placed_on(placed, point, other, intensity):
     """Return another part, placed on a point of a placed part and at its angle."""
-    return at(other, *placed.pose.place(point), placed.pose.angle, tone=intensity)
+    return at(other, *placed.pose.place(point), placed.pose.angle, intensity=intensity)
 
 
 @pytest.mark.parametrize("holes", range(3))
@@ -126,7 +126,7 @@ def test_a_nearly_symmetric_part_whose_key_is_occluded_is_never_sure_of_a_wrong_
             placed = at(shape, 120, 120, angle)
             result = taught(shape).find(photograph([placed, placed_on(placed, (44, 0), occluder, 125)], SIZE))
             assert names(result) == [shape.name]
-            assert wrong(result, [placed]) == []
+            assert wrong_detections(result, [placed]) == []
 
 
 def test_an_untaught_letter_is_not_misread():
@@ -204,7 +204,7 @@ def test_a_slender_bar_among_stripes_does_not_slide(angle):
 def test_a_slender_part_of_another_length_is_centred_or_doubted(scale):
     for shape, angle in product([bar(300, 12), Part("rod", bar(300, 14).shape - circle(135, 0, 3))], ANGLES):
         placed = at(shape, 180, 180, angle, scale)
-        assert wrong(taught(shape).find(photograph([placed], (360, 360))), [placed]) == []
+        assert wrong_detections(taught(shape).find(photograph([placed], (360, 360))), [placed]) == []
 
 
 @pytest.mark.parametrize("gap", [3, 6])
@@ -248,7 +248,7 @@ def test_a_part_that_slides_off_the_frame_is_found_with_its_visible_share(librar
                 assert_exactly(result, scene.truth, px=0.6, degrees=0.8)
                 surely = (scene.truth[0].shape.boundary & measurable).length / shape.shape.length
                 assert surely - 0.08 < result.detections[0].visible < scene.truth[0].visible + 0.08
-            assert wrong(result, scene.truth) == []
+            assert wrong_detections(result, scene.truth) == []
 
 
 @pytest.fixture(scope="module")
@@ -257,11 +257,12 @@ def piles(library):
     junk, scenes = simulation.parts(30, size=60, first=200), defaultdict(list)
     for seed in range(30):
         scenes["pile"].append(simulation.pile(MANY[seed::9][:6], (400, 400), seed=seed))
-        scenes["deep"].append(simulation.pile(MANY[seed % 6 :: 6], (320, 320), seed=seed, least_visible=0.25))
+        scenes["deep"].append(simulation.pile(MANY[seed % 6 :: 6], (320, 320), seed=seed, min_visible=0.25))
     for seed in range(20):
-        rng, grey = np.random.default_rng(seed), at(MANY[seed], 120, 120, 40 * seed, tone=120)
+        rng, grey = np.random.default_rng(seed), at(MANY[seed], 120, 120, 40 * seed, intensity=120)
         clutter = [
-            at(junk[k % 30], *rng.uniform(0, 240, 2), rng.uniform(0, 360), tone=(30, 230)[k % 2]) for k in range(70)
+            at(junk[k % 30], *rng.uniform(0, 240, 2), rng.uniform(0, 360), intensity=(30, 230)[k % 2])
+            for k in range(70)
         ]
         scenes["junk"].append(simulation.Scene(photograph([*clutter, grey], SIZE, seed=seed), (grey,)))
     return {kind: [(library.find(scene.image), scene.truth) for scene in scenes[kind]] for kind in scenes}
@@ -269,12 +270,12 @@ def piles(library):
 
 def lost_share(piles, min_visible, max_visible):
     wanted = [(result, [one for one in truth if min_visible <= one.visible <= max_visible]) for result, truth in piles]
-    return sum(len(missed(result, truth)) for result, truth in wanted) / sum(len(truth) for _, truth in wanted)
+    return sum(len(missed_parts(result, truth)) for result, truth in wanted) / sum(len(truth) for _, truth in wanted)
 
 
 @pytest.mark.parametrize("kind", ["pile", "deep", "junk"])
 def test_piles_give_no_wrong_report(piles, kind):
-    assert [found for result, truth in piles[kind] for found in wrong(result, truth)] == []
+    assert [found for result, truth in piles[kind] for found in wrong_detections(result, truth)] == []
 
 
 @pytest.mark.parametrize(
@@ -331,11 +332,13 @@ def test_a_small_part_with_a_quarter_occluded_is_found():
     lost = []
     for index in range(12):
         placed = at(part(index, size=40), 60, 60, 31 * index)
-        occluders = (at(bar(60, 100), x, 60, tone=130) for x in range(120, 60, -1))
+        occluders = (at(bar(60, 100), x, 60, intensity=130) for x in range(120, 60, -1))
         occluder = next(
             one for one in occluders if (placed.shape.boundary & one.shape).length > 0.25 * placed.shape.length
         )
-        lost += [index] * len(missed(taught(placed.part).find(photograph([placed, occluder], (160, 120))), [placed]))
+        lost += [index] * len(
+            missed_parts(taught(placed.part).find(photograph([placed, occluder], (160, 120))), [placed])
+        )
     assert lost == []
 
 
@@ -347,7 +350,7 @@ def test_a_textured_part_with_a_quarter_occluded_is_found(blur_px):
     for angle in ANGLES:
         pose = Pose(120, 120, angle)
         (found,) = recogniser.find(pasted(picture, pose, SIZE, blur_px=blur_px)).detections
-        assert max(errors(found, pose)) < 1
+        assert max(pose_errors(found, pose)) < 1
         assert found.visible == pytest.approx(0.75, abs=0.15)
 
 
@@ -374,7 +377,7 @@ def test_a_small_faint_model_adds_little_work_to_a_frame_without_it(library, mix
 @pytest.mark.parametrize(("background", "metal"), [(50, 150), (220, 130)], ids=["on dark", "on white"])
 def test_bare_metal_is_found_by_its_silhouette_though_reflections_cross_it(background, metal):
     shapes, rng = simulation.parts(8, size=200), np.random.default_rng(0)
-    recogniser, stencil = taught(*shapes, polarity="any"), Look(ground=0, part=255, texture=0, noise=0, shadow=0)
+    recogniser, stencil = taught(*shapes, polarity="any"), Look(background=0, part=255, texture=0, noise=0, shadow=0)
     for step, shape in enumerate(shapes):
         placed = at(shape, 160, 160, 41 * step)
         coverage = photograph([placed], (320, 320), stencil).astype(np.float32)
@@ -393,24 +396,24 @@ def test_a_bar_is_not_one_side_of_an_unknown_objects_plate():
 def test_a_part_on_darker_parts_is_found_though_most_of_its_edges_are_reversed():
     shape = MANY[4]
     for angle in ANGLES:
-        top = at(shape, 200, 200, angle, tone=110)
-        below = at(Part("below", shapely.box(-90, -90, 15, 90)), 200, 200, tone=30)
+        top = at(shape, 200, 200, angle, intensity=110)
+        below = at(Part("below", shapely.box(-90, -90, 15, 90)), 200, 200, intensity=30)
         assert_exactly(taught(shape).find(photograph([below, top], (400, 400))), [top], px=0.5, degrees=1)
 
 
 def test_the_bore_of_a_washer_is_no_disc_whatever_shows_through_it():
     for angle in ANGLES:
-        below = at(Part("below", shapely.box(-90, -90, 0, 90)), 200, 200, angle, tone=30)
-        frame = photograph([below, at(washer(100, 50), 200, 200, tone=100)], (400, 400))
+        below = at(Part("below", shapely.box(-90, -90, 0, 90)), 200, 200, angle, intensity=30)
+        frame = photograph([below, at(washer(100, 50), 200, 200, intensity=100)], (400, 400))
         assert names(taught(disc(50)).find(frame)) == []
 
 
 def test_a_part_under_a_lighter_one_is_occluded_and_not_broken():
-    shape, look = MANY[4], Look(ground=130, part=70)
+    shape, look = MANY[4], Look(background=130, part=70)
     for angle in ANGLES:
         placed = at(shape, 200, 200, angle)
-        beneath = at(Part("beneath", shapely.box(-80, 20, 0, 90)), 200, 200, tone=200)
-        occluder = at(Part("occluder", shapely.box(25, -80, 90, 80)), 200, 200, tone=200)
+        beneath = at(Part("beneath", shapely.box(-80, 20, 0, 90)), 200, 200, intensity=200)
+        occluder = at(Part("occluder", shapely.box(25, -80, 90, 80)), 200, 200, intensity=200)
         assert names(taught(shape).find(photograph([beneath, placed, occluder], (400, 400), look))) == [shape.name]
 
 
@@ -418,7 +421,7 @@ def test_glare_that_fades_an_edge_into_the_background_is_no_missing_material():
     shape, (y, x) = MANY[4], np.mgrid[:240, :240]
     for angle in ANGLES:
         placed = at(shape, 120, 120, angle)
-        frame = photograph([placed], SIZE, Look(ground=200, part=60)).astype(float)
+        frame = photograph([placed], SIZE, Look(background=200, part=60)).astype(float)
         middle = placed.shape.exterior.interpolate(0.3, normalized=True)
         glare = np.minimum(1.25 * np.exp(-((x - middle.x) ** 2 + (y - middle.y) ** 2) / 30**2), 1)
         result = taught(shape).find(np.rint(frame + glare * (200 - frame)).astype(np.uint8))

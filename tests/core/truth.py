@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from shapely import affinity
 
-from lineament.calibration.camera import projected
+from lineament.calibration.camera import apply_homography
 from lineament.geometry.plane import Plane
 from lineament.learn.learn import learn
 from lineament.options import MatchOptions
@@ -72,7 +72,9 @@ def pasted(picture, pose, size, background=190, noise=2.0, blur_px=0.0):
 
 def tilted_plane(size, matrix):
     """Return the plane of a camera with no distortion, where `matrix` maps the plane to the frame."""
-    return Plane.of(size, (0, 0, 0, 0, 0, 0, 1, 1, 0, 0), matrix, lambda at: projected(np.linalg.inv(matrix), at))
+    return Plane.of(
+        size, (0, 0, 0, 0, 0, 0, 1, 1, 0, 0), matrix, lambda at: apply_homography(np.linalg.inv(matrix), at)
+    )
 
 
 def homography(matrix):
@@ -93,14 +95,14 @@ def nearest(result, pose):
     return min(result.detections, key=lambda found: distance(found, pose))
 
 
-def errors(found, pose, symmetry=1):
+def pose_errors(found, pose, symmetry=1):
     """Return a detection's position error in pixels, and its angle error in degrees."""
     return distance(found, pose), abs(wrap_degrees((found.angle - pose.angle) * symmetry)) / max(symmetry, 1)
 
 
 def is_right(found, placed, px=0.3, degrees=0.5):
     """Return whether a detection has a placed part's model, side and pose, within the tolerances."""
-    position_error, angle_error = errors(found, placed.pose, placed.part.symmetry)
+    position_error, angle_error = pose_errors(found, placed.pose, placed.part.symmetry)
     return (
         (found.model, found.flipped) == (placed.part.name, placed.pose.flipped)
         and position_error < px
@@ -121,12 +123,12 @@ def assert_exactly(result, truth, px=0.3, degrees=0.5):
         )
 
 
-def wrong(result, truth, px=2.0, degrees=3.0):
+def wrong_detections(result, truth, px=2.0, degrees=3.0):
     """Return the detections that are not marked ambiguous and that match no placed part."""
     sure = [found for found in result.detections if not found.ambiguous]
     return [found for found in sure if not any(is_right(found, placed, px, degrees) for placed in truth)]
 
 
-def missed(result, truth, px=2.0, degrees=3.0):
+def missed_parts(result, truth, px=2.0, degrees=3.0):
     """Return the placed parts that no detection matches."""
     return [one for one in truth if not any(is_right(found, one, px, degrees) for found in result.detections)]

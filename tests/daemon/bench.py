@@ -12,7 +12,7 @@ from lineament_tools.bench.daemon_rig import DaemonRig
 from lineament_tools.bench.daemon_rig import eventually as eventually
 from lineament_tools.driver.daemon_process import free_port as free_port
 
-PATIENCE_S = daemon_rig.WAIT_LIMIT_S
+WAIT_LIMIT_S = daemon_rig.WAIT_LIMIT_S
 
 
 class Bench(DaemonRig):

@@ -11,10 +11,10 @@ from lineament.calibration.file import write_calibration
 from lineament.calibration.points import fit_points
 from lineament_daemon.config.file import load_config
 from lineament_tools.driver.daemon_process import LaunchedDaemon
-from lineament_tools.simulation.robot_cell import Cell, laid, write_dxf
-from tests.daemon.bench import PATIENCE_S, Bench, eventually
+from lineament_tools.simulation.robot_cell import RobotCell, place_in_world, write_dxf
+from tests.daemon.bench import WAIT_LIMIT_S, Bench, eventually
 
-CELLS = {"near": Cell(size=(800, 640)), "far": Cell(size=(640, 480), tilt=-10)}
+CELLS = {"near": RobotCell(size=(800, 640)), "far": RobotCell(size=(640, 480), tilt=-10)}
 PLATE = shapely.box(-45, -30, 45, 30) - shapely.box(20, 10, 45, 30) - shapely.Point(-20, 0).buffer(10)
 CONFIG = """
 defaults = { silent_after_s = 0, job.expect = { plate = 2 } }
@@ -25,7 +25,7 @@ far = { calibration = "far.json" }
 
 
 def calibrate(folder, name, shift=0):
-    pixels, world = CELLS[name].marks(4, 4)
+    pixels, world = CELLS[name].calibration_points(4, 4)
     fit = fit_points(pixels @ (1, 1j), world @ (1, 1j) + shift, CELLS[name].size)
     write_calibration(folder / f"{name}.json", fit.calibration)
 
@@ -47,7 +47,7 @@ def cell(tmp_path_factory):
 
 
 def ask(cell, name, shape=PLATE):
-    return cell.ask(name, CELLS[name].picture([laid(shape, 400, -100, 40)]))
+    return cell.ask(name, CELLS[name].picture([place_in_world(shape, 400, -100, 40)]))
 
 
 def world(fields):
@@ -73,8 +73,8 @@ def test_views_previews_and_findings_lie_on_the_part_in_the_raw_frame(cell):
     found = points(still["outlines"][0])
     low, high = found.min(axis=0), found.max(axis=0)
     roi = [*(low - 15).tolist(), *(high - low + 30).tolist()]
-    preview = cell.request("preview", still=still["still"], roi=roi, timeout_s=PATIENCE_S)
-    explained = cell.request("explain", still=still["still"], at=found.mean(axis=0).tolist(), timeout_s=PATIENCE_S)
+    preview = cell.request("preview", still=still["still"], roi=roi, timeout_s=WAIT_LIMIT_S)
+    explained = cell.request("explain", still=still["still"], at=found.mean(axis=0).tolist(), timeout_s=WAIT_LIMIT_S)
     for each in (preview, *explained["findings"]):
         assert (
             shapely.Polygon(found).convex_hull.hausdorff_distance(shapely.Polygon(points(each["outline"])).convex_hull)
@@ -87,7 +87,7 @@ def test_a_frame_of_another_size_is_an_error(cell):
 
 
 def test_an_unlisted_camera_is_served_without_a_calibration(cell):
-    picture = Cell(size=(800, 640), tilt=0, barrel=0).picture([laid(PLATE, 400, -100, 40)])
+    picture = RobotCell(size=(800, 640), tilt=0, barrel=0).picture([place_in_world(PLATE, 400, -100, 40)])
     (part,) = eventually(lambda: cell.ask("stray", picture)["detections"])
     assert "world" not in part
 

@@ -18,13 +18,13 @@ from lineament.errors import LineamentError
 from lineament_daemon.client import Camera, trigger
 from lineament_daemon.control.operations import MAX_PENDING_REQUESTS
 from lineament_tools import simulation
-from tests.daemon.bench import BLANK, PATIENCE_S, assert_truth, eventually, names
+from tests.daemon.bench import BLANK, WAIT_LIMIT_S, assert_truth, eventually, names
 
 
 @pytest.fixture(scope="module")
 def dealer(bench):
     with zmq.Context.instance().socket(zmq.DEALER) as socket:
-        socket.rcvtimeo, socket.linger = PATIENCE_S * 1000, 0
+        socket.rcvtimeo, socket.linger = WAIT_LIMIT_S * 1000, 0
         socket.connect(bench.daemon.control)
         yield socket
 
@@ -76,7 +76,7 @@ def test_each_camera_has_its_own_models(bench, scene, parts):
 def test_a_trigger_waits_out_the_latency(bench, scene):
     with bench.streaming("slow", scene.image, time.time_ns):
         asked, asked_ns = time.monotonic(), time.time_ns()
-        report = trigger("slow", bench.daemon.control, timeout_s=PATIENCE_S)
+        report = trigger("slow", bench.daemon.control, timeout_s=WAIT_LIMIT_S)
         assert time.monotonic() - asked >= 0.3
     assert report.time_ns > asked_ns
     assert sorted(part.model for part in report.detections) == sorted(placed.part.name for placed in scene.truth)
@@ -98,7 +98,7 @@ def test_a_trigger_never_gives_an_earlier_result(bench):
 
 def test_a_trigger_fails_with_its_frame(bench):
     with bench.streaming("garbled", b"junk"), pytest.raises(LineamentError, match="not a PNG"):
-        trigger("garbled", bench.daemon.control, timeout_s=PATIENCE_S)
+        trigger("garbled", bench.daemon.control, timeout_s=WAIT_LIMIT_S)
 
 
 def test_waiting_triggers_are_bounded_and_hold_up_no_status(bench, dealer):
@@ -117,7 +117,7 @@ def test_teach_from_the_current_frame(bench, untaught_part):
     taught, later = simulation.teach_picture(untaught_part), simulation.separate([untaught_part], (320, 240), seed=2)
     assert names(bench.ask("teacher", later.image)) == []
     bench.ask("teacher", taught)
-    assert bench.request("teach", camera="teacher", name=untaught_part.name, timeout_s=PATIENCE_S)["warning"] is None
+    assert bench.request("teach", camera="teacher", name=untaught_part.name, timeout_s=WAIT_LIMIT_S)["warning"] is None
     assert_truth(bench.ask("teacher", later.image), later)
     with pytest.raises(LineamentError, match="already exists"):
         bench.request("teach", camera="teacher", name=untaught_part.name)

@@ -19,7 +19,7 @@ from lineament import Library
 from lineament.errors import LineamentError
 from lineament_daemon.client import Camera, subscribe, trigger
 from lineament_tools.driver.daemon_process import LaunchedDaemon
-from tests.daemon.bench import BLANK, PATIENCE_S, Bench, assert_truth, eventually
+from tests.daemon.bench import BLANK, WAIT_LIMIT_S, Bench, assert_truth, eventually
 
 SYSTEMD = Path(__file__).parents[2] / "systemd"
 
@@ -78,7 +78,7 @@ def test_the_watchdog_is_fed_only_while_frames_can_be_searched(service, fault, p
 def test_a_step_of_the_clock_upsets_no_timer(service, step_s):
     (service.folder / "step_s").write_text(str(step_s))
     with service.streaming("clock", BLANK):
-        assert trigger("clock", service.daemon.control, timeout_s=PATIENCE_S).status == "ok"
+        assert trigger("clock", service.daemon.control, timeout_s=WAIT_LIMIT_S).status == "ok"
     status = service.request("status")
     assert 0 < status["uptime_s"] < 1000
     assert status["time_ns"] / 1e9 - time.time() == pytest.approx(step_s, abs=100)
@@ -95,7 +95,7 @@ def test_a_full_disk_fails_a_teach_and_nothing_else(service, scene):
         assert service.ask("full", b"junk")["status"] == "error"
         service.ask("full", scene.image)
         with pytest.raises(LineamentError, match=r"^(?!internal)"):
-            service.request("teach", camera="full", name="new", roi=[0, 0, 200, 200], timeout_s=PATIENCE_S)
+            service.request("teach", camera="full", name="new", roi=[0, 0, 200, 200], timeout_s=WAIT_LIMIT_S)
         assert_truth(service.ask("full", scene.image), scene)
     finally:
         resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)

@@ -14,7 +14,7 @@ from lineament.files.pictures import encode_picture
 from lineament_tools import simulation
 from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.simulation import Placed
-from tests.daemon.bench import PATIENCE_S, Bench, free_port
+from tests.daemon.bench import WAIT_LIMIT_S, Bench, free_port
 from tests.daemon.test_viewing import PLATE_SVG, over_websocket
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -58,7 +58,7 @@ def station(shared_library, parts, untaught_part, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    expect.set_options(timeout=PATIENCE_S * 1000)
+    expect.set_options(timeout=WAIT_LIMIT_S * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 

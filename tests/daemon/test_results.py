@@ -13,7 +13,7 @@ import zmq
 
 from lineament.files.pictures import encode_picture
 from lineament_daemon.client import Camera, Report, subscribe
-from tests.daemon.bench import BLANK, PATIENCE_S, assert_truth, eventually, names
+from tests.daemon.bench import BLANK, WAIT_LIMIT_S, assert_truth, eventually, names
 
 
 def test_a_result_has_the_truth_and_echoes_its_frame(bench, scene):
@@ -62,7 +62,7 @@ def test_a_camera_may_restart(bench, scene):
     bench.ask("restarting", scene.image)
     bench.camera.close()
     bench.camera = Camera("", bench.daemon.frames, backlog=0)
-    bench.camera.wait_for_daemon(PATIENCE_S)
+    bench.camera.wait_for_daemon(WAIT_LIMIT_S)
     result = bench.ask("restarting", scene.image)
     assert (result["seq"], result["dropped"]) == (1, 0)
     assert_truth(result, scene)
@@ -101,7 +101,7 @@ def test_imagezmq_in_both_modes(bench, scene):
     bench.camera.publish_parts([header, scene.image.tobytes()])
     assert_truth(bench.result("pi"), scene)
     with zmq.Context.instance().socket(zmq.REQ) as sender:
-        sender.rcvtimeo = PATIENCE_S * 1000
+        sender.rcvtimeo = WAIT_LIMIT_S * 1000
         sender.connect(f"ipc://{bench.folder}/hub")
         for parts in ([header, scene.image], [b'{"msg": "pi"}', encode_picture(scene.image, ".jpg")]):
             sender.send_multipart(parts)
@@ -110,7 +110,7 @@ def test_imagezmq_in_both_modes(bench, scene):
 
 
 def test_a_subscription_gets_only_its_own_camera(bench):
-    with subscribe(bench.daemon.results, camera="cam1", timeout_s=PATIENCE_S) as own:
+    with subscribe(bench.daemon.results, camera="cam1", timeout_s=WAIT_LIMIT_S) as own:
         eventually(lambda: bench.send("cam1", BLANK) and own.poll(0.05))
         for name in ("cam10", "cam1/left", "cam1"):
             last = bench.ask(name, BLANK)["seq"]
@@ -121,7 +121,7 @@ def test_a_subscription_gets_only_its_own_camera(bench):
 def test_a_camera_that_freezes_or_falls_silent_shows_and_recovers(bench, reconfigure, scene, run):
     reconfigure(after="watched.silent_after_s = 0.5")
     with zmq.Context.instance().socket(zmq.SUB) as beats:
-        beats.rcvtimeo = PATIENCE_S * 1000
+        beats.rcvtimeo = WAIT_LIMIT_S * 1000
         beats.subscribe(b"heartbeat/")
         beats.connect(bench.daemon.results)
         with bench.streaming("watched", scene.image):

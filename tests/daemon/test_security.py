@@ -17,7 +17,7 @@ from lineament_daemon.keys import ClientKeys, make_keys, read_pair
 from lineament_daemon.protocol import HEARTBEAT_TOPIC
 from lineament_daemon.transport.sockets import bind, connect, open_socket
 from lineament_tools.driver.daemon_process import LaunchedDaemon
-from tests.daemon.bench import PATIENCE_S, assert_truth, eventually, free_port
+from tests.daemon.bench import WAIT_LIMIT_S, assert_truth, eventually, free_port
 
 TOKEN = "0123456789abcdef"
 CONFIG = """
@@ -69,7 +69,7 @@ def test_keys_are_private_and_never_overwritten(run, tmp_path):
 
 def test_control_admits_only_listed_keys(secured, run):
     keys = ["--key", secured.folder / "robot.key_secret", "--server-key", secured.folder / "daemon.key"]
-    shown = run("status", "--control", secured.control, "--timeout", PATIENCE_S, *keys)
+    shown = run("status", "--control", secured.control, "--timeout", WAIT_LIMIT_S, *keys)
     assert (shown.code, ": healthy" in shown.out) == (0, True)
     assert "no daemon answered" in run("status", "--control", secured.control, "--timeout", 0.2).refusal
     with pytest.raises(NoAnswer):
@@ -96,7 +96,7 @@ def test_a_reload_adds_an_encrypted_camera_whose_results_reach_only_listed_keys(
 
 def test_a_reload_shuts_out_a_key_that_is_connected(secured):
     with open_socket(zmq.Context.instance(), zmq.REQ) as revocable:
-        revocable.rcvtimeo = PATIENCE_S * 1000
+        revocable.rcvtimeo = WAIT_LIMIT_S * 1000
         connect(revocable, secured.control, secured.keys("revocable"))
         for clients in (["robot", "revocable"], ["robot"]):
             secured.configure(clients)
@@ -118,7 +118,7 @@ def test_a_reload_ends_the_subscription_of_a_revoked_key_alone(secured):
                 pass
 
         for socket, name in ((revocable, "revocable"), (robot, "robot")):
-            socket.rcvtimeo = PATIENCE_S * 1000
+            socket.rcvtimeo = WAIT_LIMIT_S * 1000
             socket.subscribe(HEARTBEAT_TOPIC)
             connect(socket, secured.results, secured.keys(name))
         beats_after(revocable, 0)
@@ -144,13 +144,13 @@ def test_a_reload_does_not_pretend_to_take_a_new_secret_key(secured):
 def test_a_reload_switches_to_another_library_unless_it_is_damaged(secured, own_library, parts):
     Library(own_library).remove(*(part.name for part in parts[1:]))
     secured.configure(library=own_library)
-    secured.request("reload", timeout_s=PATIENCE_S)
+    secured.request("reload", timeout_s=WAIT_LIMIT_S)
     secured.configure(library=secured.folder / "robot.key")
     with pytest.raises(LineamentError, match="not a Lineament library"):
         secured.request("reload")
     assert secured.request("models")["models"] == [parts[0].name]
     secured.configure()
-    secured.request("reload", timeout_s=PATIENCE_S)
+    secured.request("reload", timeout_s=WAIT_LIMIT_S)
 
 
 def test_http_asks_for_its_token(secured):

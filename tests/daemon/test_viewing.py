@@ -14,7 +14,7 @@ from lineament.files.pictures import decode_picture, encode_picture
 from lineament_daemon.control import stills
 from lineament_daemon.web.control_socket import pack, unpack
 from lineament_tools import simulation
-from tests.daemon.bench import BLANK, PATIENCE_S, assert_truth, names
+from tests.daemon.bench import BLANK, WAIT_LIMIT_S, assert_truth, names
 
 PLATE_SVG = (
     b'<svg xmlns="http://www.w3.org/2000/svg" width="60mm" height="60mm" viewBox="0 0 60 60">'
@@ -24,7 +24,7 @@ PLATE_SVG = (
 
 @pytest.fixture
 def ask(bench):
-    return lambda op, **fields: bench.request(op, timeout_s=PATIENCE_S, **fields)
+    return lambda op, **fields: bench.request(op, timeout_s=WAIT_LIMIT_S, **fields)
 
 
 def points(packed):

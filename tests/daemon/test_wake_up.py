@@ -5,11 +5,11 @@ import threading
 import zmq
 
 from lineament_daemon.transport.wake_up import WakeUp
-from tests.daemon.bench import PATIENCE_S
+from tests.daemon.bench import WAIT_LIMIT_S
 
 
 def waiter(wake_up):
-    thread = threading.Thread(target=wake_up.wait, args=[3 * PATIENCE_S], daemon=True)
+    thread = threading.Thread(target=wake_up.wait, args=[3 * WAIT_LIMIT_S], daemon=True)
     thread.start()
     return thread
 
@@ -33,7 +33,7 @@ def test_a_message_wakes_a_thread_only_while_armed():
         wake_up.arm(immediately=False)
         assert not wakes(thread, 0.05)
         sender.send(b"missed")
-        assert wakes(thread, PATIENCE_S)
+        assert wakes(thread, WAIT_LIMIT_S)
         receiver.recv()
 
 
@@ -41,6 +41,6 @@ def test_a_thread_is_woken_immediately_on_request():
     wake_up = WakeUp()
     thread = waiter(wake_up)
     wake_up.arm(immediately=True)
-    assert wakes(thread, PATIENCE_S)
+    assert wakes(thread, WAIT_LIMIT_S)
     wake_up.disarm()
     assert not wakes(waiter(wake_up), 0.05)

@@ -10,7 +10,7 @@ from lineament import Library, Pose, read_picture
 from lineament.files.pictures import write_picture
 from lineament_tools.bench import peers
 from lineament_tools.bench.comparison import score_detections
-from lineament_tools.bench.workload import Sighting
+from lineament_tools.bench.workload import ModelPose
 
 
 def test_built_in_scenes_give_every_table_and_plot(run, tmp_path):
@@ -51,17 +51,17 @@ def test_each_peer_reports_poses_as_lineament_does(name, own_library, scene, pic
     for one, picture in zip(scene.truth, pictures, strict=False):
         height, width = read_picture(picture).shape
         library.teach(one.part.name, picture, origin=((width - 1) / 2 + 30, (height - 1) / 2 - 20), replace=True)
-        truth.append(Sighting(one.part.name, Pose(*one.pose.place((30, -20)), one.pose.angle)))
+        truth.append(ModelPose(one.part.name, Pose(*one.pose.place((30, -20)), one.pose.angle)))
     find = peers.available()[name]({one.model: library.lesson(one.model).sample() for one in truth})
     assert score_detections([find(scene.image)], [truth]).found >= (1 if name == "ORB" else 3)
     assert find(np.full((100, 130), 90, np.uint8)) == []
 
 
 def test_a_detection_counts_once_and_needs_the_right_name_position_and_angle():
-    truth = [[Sighting("a", Pose(10, 10, 179))]]
-    near, rotated = Sighting("a", Pose(13, 14, -179)), Sighting("a", Pose(10, 10, 0))
+    truth = [[ModelPose("a", Pose(10, 10, 179))]]
+    near, rotated = ModelPose("a", Pose(13, 14, -179)), ModelPose("a", Pose(10, 10, 0))
     assert score_detections([[near, near]], truth) == (1, 1, 1, 5)
-    assert score_detections([[rotated, Sighting("b", near.pose), Sighting("a", Pose(30, 10, 179))]], truth) == (
+    assert score_detections([[rotated, ModelPose("b", near.pose), ModelPose("a", Pose(30, 10, 179))]], truth) == (
         1,
         0,
         3,

@@ -24,7 +24,7 @@ from lineament_daemon.transport.frames import read_frame
 from lineament_tools.sources import live
 from lineament_tools.sources.clocks import StreamClock, driver_age
 from lineament_tools.sources.stored import stored_frames
-from tests.daemon.bench import PATIENCE_S, free_port
+from tests.daemon.bench import WAIT_LIMIT_S, free_port
 
 SYSTEMD = Path(__file__).parents[2] / "systemd"
 os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # It is read once, and these tests write a video before they open one.
@@ -38,7 +38,7 @@ def plain(grey):
 def receiver(tmp_path):
     """Yield an endpoint, and a function that receives its next frame."""
     with zmq.Context.instance().socket(zmq.SUB) as socket:
-        socket.rcvtimeo, socket.linger = 1000 * PATIENCE_S, 0
+        socket.rcvtimeo, socket.linger = 1000 * WAIT_LIMIT_S, 0
         socket.subscribe(b"")
         socket.connect(endpoint := f"ipc://{tmp_path}/frames")
         yield endpoint, lambda: read_frame(list(map(memoryview, socket.recv_multipart())), time.time())
@@ -123,7 +123,7 @@ def test_a_stream_is_waited_for_and_reconnected_and_its_password_stays_secret(re
                 while (second := receive()).image().mean() < 130:
                     pass
                 camera.terminate()
-                assert camera.wait(PATIENCE_S) == 0
+                assert camera.wait(WAIT_LIMIT_S) == 0
         finally:
             camera.kill()
         messages += camera.stderr.read()

@@ -24,10 +24,10 @@ from lineament_daemon.recording.file import Recording, RecordingWriter
 from lineament_daemon.transport.frames import Frame
 from lineament_tools import simulation
 from lineament_tools.driver.daemon_process import LaunchedDaemon
-from lineament_tools.driver.frame_player import JOIN_S
+from lineament_tools.driver.frame_player import SUBSCRIBER_WAIT_S
 from lineament_tools.recordings import pairing
 from lineament_tools.recordings.differences import Tolerances, differences
-from tests.daemon.bench import BLANK, PATIENCE_S, Bench, assert_truth, eventually
+from tests.daemon.bench import BLANK, WAIT_LIMIT_S, Bench, assert_truth, eventually
 
 SIZE, FRAMES = (480, 240), 12
 
@@ -146,12 +146,12 @@ def test_a_cut_off_recording_is_checked_and_unpacked_up_to_its_end(recorded, sha
 def test_a_replay_sends_the_same_frames_no_faster_than_their_pace(recorded, tmp_path, run, restamp):
     frames, endpoint = [entry.frame for entry in Recording(recorded)], f"ipc://{tmp_path}/frames"
     with zmq.Context.instance().socket(zmq.SUB) as listener:
-        listener.rcvtimeo, listener.linger = 1000 * PATIENCE_S, 0
+        listener.rcvtimeo, listener.linger = 1000 * WAIT_LIMIT_S, 0
         listener.subscribe(b"")
         listener.connect(endpoint)
         before = time.monotonic()
         assert run("replay", recorded, "--frames", endpoint, *restamp).code == 0
-        assert time.monotonic() - before > JOIN_S + frames[-1].arrived - frames[0].arrived
+        assert time.monotonic() - before > SUBSCRIBER_WAIT_S + frames[-1].arrived - frames[0].arrived
         names, headers, pixels = zip(*(listener.recv_multipart() for _ in frames), strict=True)
     assert set(names) == {b"belt"} and list(pixels) == [frame.payload for frame in frames]
     shifts = [msgpack.unpackb(one)["time_ns"] - frame.time_ns for one, frame in zip(headers, frames, strict=True)]

@@ -9,7 +9,7 @@ from lineament_tools import simulation
 from lineament_tools.simulation import Look, Placed
 from lineament_tools.simulation.camera import coverage
 
-STENCIL = Look(ground=0, part=255, uneven=0, shadow=0, texture=0, noise=0)
+STENCIL = Look(background=0, part=255, uneven=0, shadow=0, texture=0, noise=0)
 
 
 def centroid(image):

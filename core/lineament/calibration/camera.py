@@ -18,7 +18,7 @@ MAX_HEIGHT_SHARE = 0.5  # A part's height may be at most this share of the camer
 MAX_ROUND_TRIP_PX = 0.01  # A pixel that is mapped to millimetres and back must return to within this distance.
 
 
-def projected(homography: Floats, points: PointOrPoints) -> PointOrPoints:
+def apply_homography(homography: Floats, points: PointOrPoints) -> PointOrPoints:
     """Apply a homography to points. Its last row must give a positive depth where points are in view."""
     (a, b, c), (d, e, f), (g, h, i) = homography.tolist()
     x, y = points.real, points.imag
@@ -51,11 +51,11 @@ class Calibration:
 
     def to_pixels(self, world: PointOrPoints) -> PointOrPoints:
         """Map millimetres on the work plane to pixels."""
-        return self.lens.pixels(projected(self.homography, world))
+        return self.lens.pixels(apply_homography(self.homography, world))
 
     def to_world(self, pixels: ComplexArray) -> ComplexArray:
         """Map pixels to millimetres on the work plane."""
-        return np.asarray(projected(np.linalg.inv(self.homography), self.lens.rays(pixels)))
+        return np.asarray(apply_homography(np.linalg.inv(self.homography), self.lens.rays(pixels)))
 
     def steps(self, pixels: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         """Return the steps in millimetres that one pixel to the right and one pixel down stand for."""

@@ -42,7 +42,7 @@ class Optics:
     @property
     def distorts(self) -> bool:
         """Whether frames differ from the rectified plane, through perspective or lens distortion."""
-        return self.rectifier is not None and not self.rectifier.square
+        return self.rectifier is not None and not self.rectifier.is_identity
 
     def magnification(self, height_mm: float) -> float:
         """Return how much larger a top face at that height looks. Without a calibration, this is 1."""

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import fdtrc
 
-from lineament.calibration.camera import Calibration, calibration_from_pose, projected
+from lineament.calibration.camera import Calibration, apply_homography, calibration_from_pose
 from lineament.calibration.file import MAX_SIDE_PX
 from lineament.calibration.fit import MAX_RMS_PX, CalibrationFit, Residual, as_xy, coverage_warnings, rms
 from lineament.calibration.lens import Lens
@@ -261,7 +261,7 @@ def _fit_with_distortion(lens: Lens, terms: int, pixels: ComplexArray, world: Co
     """Fit a homography together with the first `terms` of k1, k2 and the principal point's x and y."""
     if (start := _fit_homography(lens, pixels, world)) is None:
         return None
-    rays = projected(start.homography, world)
+    rays = apply_homography(start.homography, world)
 
     def unpack(values: Floats) -> tuple[Lens, Floats]:
         k1, k2, x, y = [*values[8:].tolist(), 0.0, 0.0, 0.0][:4]
@@ -272,7 +272,7 @@ def _fit_with_distortion(lens: Lens, terms: int, pixels: ComplexArray, world: Co
     def residuals(values: Floats) -> Floats:
         fitted_lens, change = unpack(values)
         off_centre = values[10:] * 0.1  # Without distortion, nothing else constrains the principal point.
-        return np.append((fitted_lens.pixels(projected(change, rays)) - pixels).view(float), off_centre)
+        return np.append((fitted_lens.pixels(apply_homography(change, rays)) - pixels).view(float), off_centre)
 
     fitted_lens, change = unpack(least_squares(residuals, np.zeros(8 + terms), max_nfev=15).x)
     return None if fitted_lens.folds else Calibration(fitted_lens, change @ start.homography)

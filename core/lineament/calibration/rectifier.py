@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lineament.calibration.camera import Calibration, frame_grid, projected
+from lineament.calibration.camera import Calibration, apply_homography, frame_grid
 from lineament.calibration.lens import PointOrPoints
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.runtime.arrays import ComplexArray
@@ -35,7 +35,7 @@ class Rectifier:
         self._to_rays = calibration.homography @ np.array([axes.real, axes.imag, (0, 0, 1)])
         nodes = frame_grid(calibration.size)
         self._displacements = self.from_frame(nodes) - nodes
-        self.square = bool(np.abs(self._displacements).max() < IDENTITY_PX)
+        self.is_identity = bool(np.abs(self._displacements).max() < IDENTITY_PX)
         self.foot = self.centre  # This is the point straight below the camera.
         if calibration.camera:
             self.foot = self.from_world(complex(*calibration.camera[:2]))
@@ -51,8 +51,8 @@ class Rectifier:
     def plane(self) -> Plane:
         """The rectification in the form that the kernels take."""
         size, camera, terms = self.calibration.size, self.calibration.camera, self.calibration.lens.terms
-        plane = IDENTITY_PLANE if self.square else Plane.of(size, terms, self._to_rays, self.from_frame)
-        return plane._replace(foot=self.foot, nearness=1 / camera[2]) if camera else plane
+        plane = IDENTITY_PLANE if self.is_identity else Plane.of(size, terms, self._to_rays, self.from_frame)
+        return plane._replace(foot=self.foot, inverse_camera_height=1 / camera[2]) if camera else plane
 
     def world_step(self, steps: PointOrPoints) -> PointOrPoints:
         """Convert displacements from the plane's pixels to millimetres."""
@@ -73,7 +73,7 @@ class Rectifier:
 
     def to_frame(self, positions: PointOrPoints) -> PointOrPoints:
         """Map points of the rectified plane to the raw frame."""
-        return self.calibration.lens.pixels(projected(self._to_rays, positions))
+        return self.calibration.lens.pixels(apply_homography(self._to_rays, positions))
 
     def from_frame(self, pixels: ComplexArray) -> ComplexArray:
         """Map pixels of the raw frame to the rectified plane."""

@@ -24,18 +24,18 @@ _AFTER_POSE = attrgetter(*_FIELDS[_FIELDS.index("scale") : _FIELDS.index("veloci
 _AFTER_WORLD = attrgetter(*_FIELDS[_FIELDS.index("world") + 1 :])
 
 
-def heading_of(angle: float) -> complex:
+def angle_to_direction(angle: float) -> complex:
     """Return the unit vector, in a picture, of an anticlockwise angle in degrees."""
     return cmath.rect(1, -math.radians(angle))
 
 
-def angle_of(direction: complex) -> float:
+def direction_to_angle(direction: complex) -> float:
     """Return the anticlockwise angle in degrees of a vector in a picture."""
     return wrap_degrees(-math.degrees(cmath.phase(direction)))
 
 
 @kernel
-def in_frame(plane: Plane, position: complex, step: complex) -> tuple[complex, complex]:
+def map_to_frame(plane: Plane, position: complex, step: complex) -> tuple[complex, complex]:
     """Map a position in the plane, and a small step from it, to the raw frame."""
     raw = plane_to_frame(plane, position)[0]
     return raw, scaled(
@@ -43,7 +43,7 @@ def in_frame(plane: Plane, position: complex, step: complex) -> tuple[complex, c
     )
 
 
-def in_world(rectifier: Rectifier, position: complex, direction: complex, magnification: float) -> WorldPose:
+def world_pose_of(rectifier: Rectifier, position: complex, direction: complex, magnification: float) -> WorldPose:
     """Return the pose in millimetres of a position and direction in the plane."""
     world, ahead = rectifier.to_world(position, magnification), rectifier.world_step(direction)
     return WorldPose(world.real, world.imag, wrap_degrees(math.degrees(cmath.phase(ahead))))
@@ -52,37 +52,41 @@ def in_world(rectifier: Rectifier, position: complex, direction: complex, magnif
 def plane_pose(rectifier: Rectifier, part: Detection) -> Pose:
     """Return the pose in the plane of a detection that is reported in the raw frame."""
     position, ahead = rectifier.from_frame(
-        complex(part.x, part.y) + np.array([0, heading_of(part.angle) * 0.1])
+        complex(part.x, part.y) + np.array([0, angle_to_direction(part.angle) * 0.1])
     ).tolist()
-    return Pose(position.real, position.imag, angle_of(ahead - position), part.scale, part.flipped)
+    return Pose(position.real, position.imag, direction_to_angle(ahead - position), part.scale, part.flipped)
 
 
-def upright(plane: Plane, part: Detection, centre: complex) -> Detection:
+def canonical_pose(plane: Plane, part: Detection, centre: complex) -> Detection:
     """Return the equivalent pose of a symmetric part, rotated about `centre`, whose raw-frame angle is nearest 0."""
-    position, direction = complex(part.x, part.y), heading_of(part.angle)
+    position, direction = complex(part.x, part.y), angle_to_direction(part.angle)
     if part.symmetry:
         rotations = (cmath.rect(1, math.tau * k / part.symmetry) for k in range(part.symmetry))
         rotation = min(
             rotations,
-            key=lambda one: abs(cmath.phase(in_frame(plane, centre + (position - centre) * one, direction * one)[1])),
+            key=lambda one: abs(
+                cmath.phase(map_to_frame(plane, centre + (position - centre) * one, direction * one)[1])
+            ),
         )
     else:
         rotation = 1 + 0j
         for _ in range(1 if abs(position - centre) < 1 else 3):  # An off-centre origin moves as the part rotates.
-            right, down = (in_frame(plane, centre + (position - centre) * rotation, step)[1] for step in (1 + 0j, 1j))
+            right, down = (
+                map_to_frame(plane, centre + (position - centre) * rotation, step)[1] for step in (1 + 0j, 1j)
+            )
             rotation = cmath.rect(1, math.atan2(-right.imag, down.imag)) / direction
     position = centre + (position - centre) * rotation
-    return replace(part, x=position.real, y=position.imag, angle=angle_of(direction * rotation))
+    return replace(part, x=position.real, y=position.imag, angle=direction_to_angle(direction * rotation))
 
 
-def reported(rectifier: Rectifier, part: Detection, magnification: float) -> Detection:
+def detection_in_frame(rectifier: Rectifier, part: Detection, magnification: float) -> Detection:
     """Convert a detection from the plane to the raw frame, and add its `world` pose."""
-    position, direction, velocity = complex(part.x, part.y), heading_of(part.angle), part.velocity
-    raw, ahead = in_frame(rectifier.plane, position, direction)
+    position, direction, velocity = complex(part.x, part.y), angle_to_direction(part.angle), part.velocity
+    raw, ahead = map_to_frame(rectifier.plane, position, direction)
     if velocity:
-        moved = in_frame(rectifier.plane, position, complex(*velocity))[1]
+        moved = map_to_frame(rectifier.plane, position, complex(*velocity))[1]
         velocity = moved.real, moved.imag
-    angle = angle_of(ahead) if part.symmetry else 0.0
-    world = in_world(rectifier, position, direction, magnification)
+    angle = direction_to_angle(ahead) if part.symmetry else 0.0
+    world = world_pose_of(rectifier, position, direction, magnification)
     values: Any = part.model, raw.real, raw.imag, angle, *_AFTER_POSE(part), velocity, world, *_AFTER_WORLD(part)
     return Detection(*values)

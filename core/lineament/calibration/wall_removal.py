@@ -18,7 +18,7 @@ from scipy.special import ndtr
 
 from lineament.extract.border import border_pixels
 from lineament.geometry.outline import resample_ring
-from lineament.geometry.shape import coverage
+from lineament.geometry.shape import pixel_coverage
 from lineament.geometry.side_walls import SideWalls, wall_offset, wall_width
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey
 
@@ -268,7 +268,9 @@ def _narrow_wall_levels(profiles: Floats, along: Floats, widths: Floats, priors:
 def _coverage(rings: list[ComplexArray], shape: tuple[int, int]) -> Floats:
     """Return the share of each pixel that the rings enclose."""
     corner = np.array(shape[::-1]) - 1
-    return coverage([np.r_[ring, ring[:1]].view(float).reshape(-1, 2).clip(0, corner - 1) for ring in rings], shape)
+    return pixel_coverage(
+        [np.r_[ring, ring[:1]].view(float).reshape(-1, 2).clip(0, corner - 1) for ring in rings], shape
+    )
 
 
 def _sample(values: Floats, positions: ComplexArray) -> Floats:

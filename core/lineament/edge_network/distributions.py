@@ -10,17 +10,17 @@ import math
 
 import numpy as np
 
-from lineament.edge_network.prediction import OFFSETS, REACH
+from lineament.edge_network.prediction import MAX_OFFSET_CELLS, OFFSET_CLASSES
 from lineament.geometry.vectors import clamp
 from lineament.runtime.arrays import ComplexArray, Floats
 from lineament.runtime.jit import inline, kernel
 
-OUT_OF_RANGE_CELLS = REACH + 0.5  # A larger offset says only that the edge lies outside the network's range.
+OUT_OF_RANGE_CELLS = MAX_OFFSET_CELLS + 0.5  # A larger offset says only that the edge lies outside the network's range.
 TAIL_PROBABILITY = 0.15  # The spread is the width of the interval that leaves this much on each side.
 HALF_WEIGHT_PROBABILITY = 0.1  # An edge with only this probability near its expected place has half the weight.
 VARIANCE_FLOOR_CELLS2 = 0.1  # This is added to an offset's variance, so that no weight is infinite.
 SHIFT_PENALTY = 1e-3  # A shift loses this score per squared cell, so that the smaller of two equal ones wins.
-_LOWER_BOUND_CELLS = OFFSETS[0] - 0.5  # The first offset class begins here.
+_LOWER_BOUND_CELLS = OFFSET_CLASSES[0] - 0.5  # The first offset class begins here.
 
 
 @kernel
@@ -75,7 +75,7 @@ def offsets_near(probabilities: Floats, expected: Floats, sigma: float) -> Float
     for index in range(len(probabilities)):
         mass, total, squares = 1e-9, 0.0, 0.0
         for k in range(1, probabilities.shape[1] - 1):
-            residual = OFFSETS[k] - expected[index]
+            residual = OFFSET_CLASSES[k] - expected[index]
             weight = probabilities[index, k] * math.exp(-0.5 * (residual / sigma) ** 2)
             mass += weight
             total += weight * residual
@@ -92,9 +92,9 @@ def best_shift(scores: Floats, normals: ComplexArray) -> complex:
     """Return the shift of the outline, in whole cells, that maximises the sum of the sample points' offset scores."""
     best = 0j
     best_total = -np.inf
-    for down in range(1 - REACH, REACH):
-        for right in range(1 - REACH, REACH):
-            if right**2 + down**2 < REACH**2:
+    for down in range(1 - MAX_OFFSET_CELLS, MAX_OFFSET_CELLS):
+        for right in range(1 - MAX_OFFSET_CELLS, MAX_OFFSET_CELLS):
+            if right**2 + down**2 < MAX_OFFSET_CELLS**2:
                 total = -SHIFT_PENALTY * (right**2 + down**2)
                 for index in range(len(normals)):
                     offset = right * normals[index].real + down * normals[index].imag

@@ -40,7 +40,7 @@ class EdgeMeasurement(NamedTuple):
     deviations: Floats  # This is the median of `probabilities.deviations`.
     spreads: Floats  # This is the uncertainty of the offset.
     is_step: Flags  # This is true where the offset was measured directly, at a step edge.
-    fitted: Floats  # This is the offset of the fitted outline.
+    fitted_offsets: Floats  # This is the offset of the fitted outline.
 
     @classmethod
     def of(cls, sampler: EdgeSampler, sampled: SampledOutline, *, try_step_edges: bool = False) -> EdgeMeasurement:
@@ -77,7 +77,7 @@ class EdgeMeasurement(NamedTuple):
     @property
     def is_aligned(self) -> bool:
         """Return whether the sampler's pose puts most sample points near their edges, defects aside."""
-        distances = np.maximum(np.abs(self.fitted), np.abs(self.offsets - self.deviations))
+        distances = np.maximum(np.abs(self.fitted_offsets), np.abs(self.offsets - self.deviations))
         aligned = self.in_frame & (distances < ALIGNED_CELLS)
         return bool(np.count_nonzero(aligned) >= MIN_ALIGNED_SHARE * np.count_nonzero(self.in_frame))
 
@@ -89,7 +89,7 @@ class EdgeMeasurement(NamedTuple):
     @property
     def residuals(self) -> Floats:
         """Return the offset of each edge from the fitted outline."""
-        return np.where(self.spreads < PRECISE_SPREAD_CELLS, self.offsets - self.fitted, self.deviations)
+        return np.where(self.spreads < PRECISE_SPREAD_CELLS, self.offsets - self.fitted_offsets, self.deviations)
 
     @property
     def fitted_pose(self) -> Similarity:

@@ -21,9 +21,9 @@ from lineament.runtime.simd import VECTOR_WIDTH, broadcast
 from lineament.runtime.simd_memory import load, store
 
 WEIGHTS = Path(__file__).with_name("weights")  # This folder holds one file for each architecture.
-POOL = -1  # This marks a pooling stage in an architecture.
+POOLING_STAGE = -1  # This marks a pooling stage in an architecture.
 # A pooling stage joins each direction bin with the bins in its row of this table.
-COMPASS = (np.arange(DIRECTION_BINS)[:, None] + [0, -1, 1, -3, 3, 6]) % DIRECTION_BINS
+DIRECTION_BIN_NEIGHBOURS = (np.arange(DIRECTION_BINS)[:, None] + [0, -1, 1, -3, 3, 6]) % DIRECTION_BINS
 _BLOCK_ROWS = 8  # The matrix kernel is unrolled for this many rows.
 _NO_NEIGHBOURS = np.empty((0, 1), np.int64)  # With this table, the matrix kernel takes each row alone.
 
@@ -35,15 +35,17 @@ class Architecture(NamedTuple):
 
     name: str
     width: int  # This is the number of channels. It is a multiple of VECTOR_WIDTH.
-    plan: tuple[int, ...]  # Each entry marks a pooling stage, or is n for a convolution with a dilation of 2**n.
-    rays: int  # A spot gets this many query points. Their profiles cross it, so an odd number sees more.
+    stages: tuple[int, ...]  # Each entry marks a pooling stage, or is n for a convolution with a dilation of 2**n.
+    spot_points: int  # A spot gets this many query points. Their profiles cross it, so an odd number sees more.
 
 
-QUICK = Architecture("quick", 48, (POOL, 0, 1, POOL, 2), 3)
-THOROUGH = Architecture("thorough", 96, (POOL, 0, 1, 2, POOL, 0, 3, 1, POOL, 2, 0, POOL, 1, 0), 5)
+QUICK_NETWORK = Architecture("quick", 48, (POOLING_STAGE, 0, 1, POOLING_STAGE, 2), 3)
+THOROUGH_NETWORK = Architecture(
+    "thorough", 96, (POOLING_STAGE, 0, 1, 2, POOLING_STAGE, 0, 3, 1, POOLING_STAGE, 2, 0, POOLING_STAGE, 1, 0), 5
+)
 
 
-class Inputs(NamedTuple):
+class NetworkInputs(NamedTuple):
     """The network's inputs: NumPy arrays for one part, or PyTorch tensors for a batch in training."""
 
     features: Any
@@ -52,14 +54,16 @@ class Inputs(NamedTuple):
     pooling_weights: Any  # This is each sample point's share in the mean of each direction bin.
 
 
-class Layers(NamedTuple):
+class NetworkBackend(NamedTuple):
     """The operations of the forward pass, which inference and training each implement."""
 
     layer: Callable[[int, Any, Any, bool], Any]  # It takes a layer number, rows, neighbours or None, and a ReLU flag.
     matmul: Callable[[Any, Any], Any]
 
 
-def forward(architecture: Architecture, backend: Layers, inputs: Inputs, contexts: list[DirectionContext]) -> Any:
+def forward(
+    architecture: Architecture, backend: NetworkBackend, inputs: NetworkInputs, contexts: list[DirectionContext]
+) -> Any:
     """Run the network, and return a row of logits for each sample point.
 
     An empty `contexts` is filled with the results of the pooling stages. A filled one is used in their place, so that
@@ -69,13 +73,13 @@ def forward(architecture: Architecture, backend: Layers, inputs: Inputs, context
     values = layer(0, inputs.features, None, True)
     layer_number = 1
     pooling_number = 0
-    for stage in architecture.plan:
-        if stage != POOL:
+    for stage in architecture.stages:
+        if stage != POOLING_STAGE:
             values = layer(layer_number, values, inputs.neighbourhoods[stage], True)
             layer_number += 1
             continue
         if pooling_number == len(contexts):
-            means = layer(layer_number, matmul(inputs.pooling_weights, values), COMPASS, True)
+            means = layer(layer_number, matmul(inputs.pooling_weights, values), DIRECTION_BIN_NEIGHBOURS, True)
             gains = 1 + layer(layer_number + 1, means, None, False)
             biases = layer(layer_number + 2, means, None, False)
             contexts.append((gains, biases))
@@ -87,7 +91,7 @@ def forward(architecture: Architecture, backend: Layers, inputs: Inputs, context
 
 
 @cache
-def trained_layers(architecture: Architecture) -> Layers:
+def trained_backend(architecture: Architecture) -> NetworkBackend:
     """Load the trained weights, and return the operations that apply them. A layer's last row holds its biases."""
     with np.load(WEIGHTS / f"{architecture.name}.npz") as file:
         layers: Sequence[Floats] = [layer.astype(np.float32) for layer in file.values()]
@@ -96,7 +100,7 @@ def trained_layers(architecture: Architecture) -> Layers:
         taps = _NO_NEIGHBOURS if neighbours is None else neighbours
         return _dense(values, taps, layers[number], 0.0 if relu else -np.inf)
 
-    return Layers(layer, lambda left, right: _dense(left, _NO_NEIGHBOURS, right, -np.inf))
+    return NetworkBackend(layer, lambda left, right: _dense(left, _NO_NEIGHBOURS, right, -np.inf))
 
 
 @kernel

@@ -14,8 +14,8 @@ from lineament.geometry.vectors import dot, unit
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, Ints
 from lineament.runtime.jit import kernel
 
-SAMPLE_PITCH = 3  # Sample points lie this many cells apart.
-MAX_NEIGHBOUR_CELLS = 3 * SAMPLE_PITCH  # Query points that lie this far apart, or farther, are not neighbours.
+SAMPLE_PITCH_CELLS = 3  # Sample points lie this many cells apart.
+MAX_NEIGHBOUR_CELLS = 3 * SAMPLE_PITCH_CELLS  # Query points that lie this far apart, or farther, are not neighbours.
 MAX_DEPTH_CELLS = 64  # Clearances and displaced edges are followed this far along a normal.
 DILATIONS = 4  # The convolutions have this many dilations: 1, 2, 4 and 8 sample points.
 DIRECTION_BINS = 12  # Edges are pooled in this many directions.
@@ -31,7 +31,9 @@ class SamplePoints(NamedTuple):
     previous: Ints  # This is the index of the neighbour before, or the point's own index where it has none.
     next: Ints
     clearances: Floats  # The two columns are the cells of material behind the point, and of background in front.
-    zooms: Floats  # This is a query point's cell size divided by the outline's. It is 0 for the outline's own points.
+    cell_ratios: (
+        Floats  # This is a query point's cell size divided by the outline's. It is 0 for the outline's own points.
+    )
 
     @classmethod
     def along_edge(

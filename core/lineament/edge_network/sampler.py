@@ -10,7 +10,7 @@ from lineament.edge_network.network import Architecture, DirectionContext
 from lineament.edge_network.prediction import EdgeProbabilities, network_inputs, predict
 from lineament.edge_network.sample_points import SamplePoints
 from lineament.edge_network.sampled_outline import SampledOutline
-from lineament.edge_network.strip import strip_of
+from lineament.edge_network.strip import sample_strip
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.similarity import Similarity
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, finite_median
@@ -56,7 +56,7 @@ class EdgeSampler(NamedTuple):
 
     def strip(self, samples: SamplePoints) -> Floats:
         """Return the frame's intensity profiles across the sample points."""
-        return strip_of(self.image, samples, self.pose)
+        return sample_strip(self.image, samples, self.pose)
 
     def predict_strip(self, samples: SamplePoints, strip: Floats, pooled: Flags) -> EdgeProbabilities:
         """Run the network on a strip. If there is no context yet, the `pooled` points provide it."""
@@ -65,4 +65,4 @@ class EdgeSampler(NamedTuple):
 
     def predict(self, queries: SamplePoints) -> EdgeProbabilities:
         """Run the network on query points. It must have run on the outline before."""
-        return self.predict_strip(queries, self.strip(queries), queries.zooms == 0)
+        return self.predict_strip(queries, self.strip(queries), queries.cell_ratios == 0)

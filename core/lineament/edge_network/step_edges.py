@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.edge_network.sample_points import DIRECTION_BINS, SAMPLE_PITCH, direction_weights
+from lineament.edge_network.sample_points import DIRECTION_BINS, SAMPLE_PITCH_CELLS, direction_weights
 from lineament.edge_network.sampled_outline import SampledOutline
 from lineament.edge_network.sampler import EdgeSampler
-from lineament.edge_network.strip import AREA, PROFILE_CELLS
+from lineament.edge_network.strip import PROFILE_CELLS, STRIP_ROW_CELLS
 from lineament.geometry.vectors import clamp
 from lineament.runtime.arrays import Flags, Floats, Table
 from lineament.runtime.jit import inline, kernel
@@ -105,8 +105,8 @@ def _find_steps(strip: Floats, clearances: Floats, offsets: Floats, material: fl
         for first in range(0, PROFILE_CELLS, VECTOR_WIDTH):
             positions = float(lane_indices() + (first + 1 - PROFILE_CELLS // 2))
             gradients = broadcast(0.0)
-            for start in range(first, AREA, PROFILE_CELLS):
-                gradients += (load(strip[index], start + 1) - load(strip[index], start)) * (1 / SAMPLE_PITCH)
+            for start in range(first, STRIP_ROW_CELLS, PROFILE_CELLS):
+                gradients += (load(strip[index], start + 1) - load(strip[index], start)) * (1 / SAMPLE_PITCH_CELLS)
             gradients = where(positions < PROFILE_CELLS // 2, gradients, 0.0)
             store(profile_gradients, VECTOR_WIDTH + first, gradients)
             min_position = predicted - min(inner_clearance / 2, SURROUND_RADIUS_CELLS)

@@ -28,7 +28,7 @@ from lineament.recogniser import Recogniser
 from lineament.records import Box, Point, box_centre, box_contains
 from lineament.refine.hypotheses import Status
 from lineament.runtime.arrays import ComplexArray, Grey
-from lineament.verify.suppression import MAX_CLAIMED
+from lineament.verify.suppression import MAX_LOST_SHARE
 
 SCALE_RANGE_FACTOR = 2.1  # A relaxed model's scale range is wider by this factor at each end.
 MIN_VISIBLE = 0.25  # A hypothesis with a smaller visible share says nothing about what lies there.
@@ -116,7 +116,7 @@ class _Diagnosis:
         """Return whether no better accepted part owns the edges. A named model may share them with other models."""
         better = (each for each in self.trace.accepted if each.part.score > traced.part.score - SCORE_MARGIN)
         others = (each for each in better if model in (None, each.part.model))
-        return sum(map(traced.edge_overlap, others)) < MAX_CLAIMED
+        return sum(map(traced.edge_overlap, others)) < MAX_LOST_SHARE
 
     def _notable_rejections(self, model: str | None, point: complex | None) -> list[TracedHypothesis]:
         """Return the rejected hypotheses that are largely visible and whose edges no accepted part owns."""
@@ -168,7 +168,7 @@ class _Diagnosis:
         why += reasons.filter_reasons(relaxed, 0, SearchOptions(region=options.region))
         if why:
             return why
-        if sum(map(relaxed.edge_overlap, self.trace.accepted)) >= MAX_CLAIMED:
+        if sum(map(relaxed.edge_overlap, self.trace.accepted)) >= MAX_LOST_SHARE:
             return [suppression_reason(relaxed, self.trace.accepted)]
         if relaxed.status != Status.ACCEPTED:
             return [rejection_reason(relaxed, self.trace.accepted)]

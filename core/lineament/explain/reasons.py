@@ -13,7 +13,7 @@ from lineament.options import SCALE_LIMITS, MatchOptions, SearchOptions
 from lineament.records import box_contains, wrap_degrees
 from lineament.refine.hypotheses import Status
 from lineament.runtime.arrays import Table
-from lineament.verify.candidates import SAME_POSITION_RADII
+from lineament.verify.suppression_candidates import SAME_POSITION_RADII
 from lineament.verify.verifier import ANGLE_SLACK_RAD
 
 SCALE_TOLERANCE = 0.004  # A measured scale may be wrong by this much.

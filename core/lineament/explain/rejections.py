@@ -9,8 +9,15 @@ from lineament.explain.records import Reason
 from lineament.explain.search_trace import TracedHypothesis
 from lineament.refine.hypotheses import Status
 from lineament.verify.evidence import COMPLETE_SHARE
-from lineament.verify.silhouette import HOLE_THRESHOLD, LENIENT_ASTRAY, MAX_CLUTTER, MIN_GRIP, SURE_GRIP, TRUSTED
-from lineament.verify.verifier import MIN_TAUGHT_SIGN
+from lineament.verify.silhouette import (
+    HOLE_FACTOR,
+    LENIENT_MISPLACED,
+    MAX_BACKGROUND_VARIATION,
+    MIN_END_SUPPORT,
+    SURE_END_SUPPORT,
+    TRUSTED_VISIBLE,
+)
+from lineament.verify.verifier import MIN_TAUGHT_SHARE
 
 # If more than this share of the unmatched outline is outside the frame, the frame's border is the cause.
 OUT_OF_FRAME_SHARE = 0.5
@@ -39,10 +46,12 @@ def rejection_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypothes
             text = f"It lies at {traced.part.angle:.0f}°, outside its --angle."
             return Reason("angle", "verify", text, "Teach it with a wider --angle.", traced.part.angle)
         case Status.WRONG_POLARITY:
-            return _HOLE if hypothesis["plain"] and hypothesis["taught_polarity"] >= MIN_TAUGHT_SIGN else SWAPPED
+            return (
+                _HOLE if hypothesis["simple_shape"] and hypothesis["taught_polarity"] >= MIN_TAUGHT_SHARE else SWAPPED
+            )
     if hypothesis["rimmed"] and visible >= NOTABLE_VISIBLE:
         return RIM
-    could_be_chance = visible < TRUSTED and hypothesis["evidence"] < hypothesis["threshold"]
+    could_be_chance = visible < TRUSTED_VISIBLE and hypothesis["evidence"] < hypothesis["threshold"]
     if traced.status == Status.TOO_LITTLE_EVIDENCE or could_be_chance:
         return _silhouette_reason(traced) if traced.header["material"] else _textured_reason(traced)
     return (
@@ -81,7 +90,7 @@ def _lines_up(traced: TracedHypothesis) -> str:
 
 def _advice_on_shape(traced: TracedHypothesis) -> str:
     """Return advice on a wrong shape. A tolerance is advised only if enough matches for it to name the part."""
-    return _DEFECTIVE if traced.part.visible >= TRUSTED else _MAYBE_WHOLE
+    return _DEFECTIVE if traced.part.visible >= TRUSTED_VISIBLE else _MAYBE_WHOLE
 
 
 def _missing_material_reason(traced: TracedHypothesis) -> Reason:
@@ -90,7 +99,7 @@ def _missing_material_reason(traced: TracedHypothesis) -> Reason:
     where = f"along {absent:.0f} px of the outline" if absent else "as a hole within it"
     text = f"{_lines_up(traced)}, but the background shows where material should be, {where}."
     advice = _advice_on_shape(traced)
-    if traced.hypothesis["background_variation"] > MAX_CLUTTER:
+    if traced.hypothesis["background_variation"] > MAX_BACKGROUND_VARIATION:
         advice = f"In a pile, something that looks like the background may cover it. {advice}"
     return Reason("lacks_material", "verify", text, advice, absent or None)
 
@@ -99,7 +108,7 @@ def _extra_material_reason(traced: TracedHypothesis) -> Reason:
     """Return the reason for material that shows where the model has none."""
     excess, filled = float(traced.hypothesis["extra_area"]), float(traced.hypothesis["filled"])
     if not excess and not filled:
-        return _unmatched_ends_reason(traced, SURE_GRIP)
+        return _unmatched_ends_reason(traced, SURE_END_SUPPORT)
     amount = f"about {excess:.0f} square px" if excess else f"{filled:.0f} px of a hole's rim"
     text = f"{_lines_up(traced)}, but there is material where the model has none: {amount}."
     advice = "If it touches a similar part, move them apart." if excess else "Check that the hole shows clearly."
@@ -124,8 +133,8 @@ def _silhouette_reason(traced: TracedHypothesis) -> Reason:
     """Return the reason for a silhouette model with too little evidence."""
     hypothesis = traced.hypothesis
     visible = traced.part.visible
-    if hypothesis["end_support"] < MIN_GRIP:
-        return _unmatched_ends_reason(traced, MIN_GRIP)
+    if hypothesis["end_support"] < MIN_END_SUPPORT:
+        return _unmatched_ends_reason(traced, MIN_END_SUPPORT)
     if hypothesis["evidence"] >= hypothesis["threshold"]:
         text = f"{_lines_up(traced)}, but among so many edges such a simple shape could match by chance."
         advice = "Uncover it, or clear the picture of clutter."
@@ -162,11 +171,11 @@ def _threshold_penalties(traced: TracedHypothesis) -> Iterator[str]:
     hypothesis = traced.hypothesis
     if traced.status != Status.TOO_LITTLE_EVIDENCE or not traced.header["material"]:
         return
-    if hypothesis["misplaced"] > LENIENT_ASTRAY:
+    if hypothesis["misplaced"] > LENIENT_MISPLACED:
         yield f"another {hypothesis['misplaced']:.0%} is near an edge but out of place"
     if hypothesis["overruns"]:
         yield "an edge runs straight on where it should turn"
-    if HOLE_THRESHOLD * hypothesis["hole"] > 1:
+    if HOLE_FACTOR * hypothesis["hole"] > 1:
         yield "a spot within it looks like the background"
     if hypothesis["glossy"]:
         yield "its brightness is uneven"

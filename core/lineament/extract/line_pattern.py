@@ -22,7 +22,9 @@ CELL_PX = TILE_PX  # A search is restricted to square cells of this side, in ful
 TILES_PER_TASK = 500  # Fewer tiles are not worth waking another core for.
 MAX_EDGE_SHARE = 0.4  # At most this share of the pixels become edge points. Only pure noise comes near it.
 NOISE_MARGIN = 4.0  # An edge must be this many times as strong as the background's noise and texture.
-MAX_RAISE = 2.0  # Noise raises the threshold by at most this factor, because on a busy frame it may be real edges.
+MAX_THRESHOLD_FACTOR = (
+    2.0  # Noise raises the threshold by at most this factor, because on a busy frame it may be real edges.
+)
 FLAT_MARGIN = 3.2  # A pixel is flat when its gradient is under this many times the noise.
 MAX_FLAT_GRADIENT = 5.0  # Noise never raises that limit above this many grey levels per pixel.
 MIN_FAINT_CONTOUR_PX = 12  # A contour at the threshold must be this long. A stronger one may be shorter in proportion.
@@ -52,7 +54,7 @@ class LinePattern:
         """Set the faintest edge that is needed, in grey levels per pixel. Noise raises it up to `max_threshold`."""
         self.pyramid = pyramid
         self.threshold = threshold
-        self.max_threshold = max_threshold or MAX_RAISE * threshold
+        self.max_threshold = max_threshold or MAX_THRESHOLD_FACTOR * threshold
         self.traced: dict[int, Contours] = {}
         self._allowed_cells: Grey | None = None  # None stands for the whole frame.
         self._statistics_by_level: dict[int, _Statistics] = {}

@@ -35,7 +35,7 @@ OBJECT = np.dtype(
         ("outline", np.float32),  # This is the total length of the object's chains, in full-size pixels.
         ("longest", np.float32),  # This is the length of its longest chain, in full-size pixels.
         # This is the mean normal times the length: the sum of the normals along the outline.
-        ("mean_normal", np.complex64),
+        ("normal_sum", np.complex64),
     ]
 )
 
@@ -53,7 +53,7 @@ def find_chains(
     free: Flags,
     max_span_px: float,
     solid: bool = False,
-    most: int = MAX_CHAINS,
+    max_chains: int = MAX_CHAINS,
 ) -> Table:
     """Return the `most` most prominent chains of free contour points that span up to `max_span_px` full-size pixels.
 
@@ -62,9 +62,9 @@ def find_chains(
     picture = pattern.pyramid.levels[contours.level]
     min_strength = MIN_STRENGTH_FACTOR * pattern.threshold
     chains = _collect_chains(picture, pattern.pyramid.plane, contours, free, min_strength, max_span_px, solid)
-    if len(chains) > most:
+    if len(chains) > max_chains:
         total_strength = chains["strength"] * (chains["last"] - chains["first"])
-        chains = chains[np.argpartition(-total_strength, most)[:most]]
+        chains = chains[np.argpartition(-total_strength, max_chains)[:max_chains]]
     return chains
 
 
@@ -202,7 +202,7 @@ def _group_chains(points: Table, chains: Table, max_gap_px: float) -> tuple[Tabl
         for k in range(len(chains)):
             strongest = max(strongest, chains[k].strength if labels[k] == label else 0.0)
         found = objects[object_count]
-        found.outline = found.longest = found.mean_normal = 0
+        found.outline = found.longest = found.normal_sum = 0
         for k in range(len(chains)):
             chain = chains[k]
             if labels[k] == label and chain.strength >= MIN_STRENGTH_SHARE * strongest:
@@ -211,7 +211,7 @@ def _group_chains(points: Table, chains: Table, max_gap_px: float) -> tuple[Tabl
                 _extend_box(found.box, chain.raw_box[2], chain.raw_box[3], False)
                 found.outline += length_px
                 found.longest = max(found.longest, length_px)
-                found.mean_normal += scaled(chain.mean_normal, length_px)
+                found.normal_sum += scaled(chain.mean_normal, length_px)
                 ordered[chain_count] = chain
                 ordered[chain_count].pattern = object_count
                 chain_count += 1

@@ -34,7 +34,7 @@ CHAIN = np.dtype(
 )
 
 
-class Lines(NamedTuple):
+class LineSegments(NamedTuple):
     """These are the line segments of several patterns. Pattern k is `segments[starts[k]:starts[k + 1]]`."""
 
     segments: ComplexArray  # Each row is a start and an end in full-size pixels, with the light side on its left.
@@ -44,13 +44,13 @@ class Lines(NamedTuple):
     lengths: Floats  # This is the total length of each pattern's contours.
 
 
-def lines_of(segments: ComplexArray) -> Lines:
+def line_segments_of(segments: ComplexArray) -> LineSegments:
     """Return one pattern that consists of the given segments, with its centroid, size and length."""
     lengths, middles = abs(segments[:, 1] - segments[:, 0]) + 1e-9, segments.mean(1)
     centre = middles @ lengths / lengths.sum()
     size = np.sqrt((abs(middles - centre) ** 2 + lengths**2 / 12) @ lengths / lengths.sum())
     measures = (np.array([value]) for value in (complex(centre), float(size), float(lengths.sum())))
-    return Lines(segments.astype(np.complex64), np.array([0, len(segments)]), *measures)
+    return LineSegments(segments.astype(np.complex64), np.array([0, len(segments)]), *measures)
 
 
 @subroutine
@@ -155,10 +155,10 @@ def _polygonise(
     return segments[:count], starts, centres, sizes, lengths
 
 
-def polygonise(points: Table, chains: Table, patterns: int, max_size_px: float = np.inf) -> Lines:
+def polygonise(points: Table, chains: Table, patterns: int, max_size_px: float = np.inf) -> LineSegments:
     """Return the line segments of some chains, which must come in the order of their patterns.
 
     A pattern over `max_size_px` is split as finely as one of that size, because it is several parts that touch.
     A loop too small to be split becomes a segment of no length, which still marks its position in a graph.
     """
-    return Lines(*_polygonise(points, chains, patterns, max_size_px))
+    return LineSegments(*_polygonise(points, chains, patterns, max_size_px))

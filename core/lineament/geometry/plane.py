@@ -38,7 +38,7 @@ class Plane(NamedTuple):
     to_frame: Floats  # These are the ten terms of `distort`, then the homography from the plane to the camera's rays.
     to_plane: Table  # This holds an affine map for each tile of the frame.
     foot: complex = 0j  # This point of the plane lies straight below the camera.
-    nearness: float = 0.0  # This is 1 over the camera's height in millimetres, or 0 when that is unknown.
+    inverse_camera_height: float = 0.0  # This is 1 over the camera's height in millimetres, or 0 when that is unknown.
 
     @classmethod
     def of(

@@ -12,7 +12,7 @@ POINT_PAIRS = np.dtype(
     [
         ("position", np.complex128),  # A model point p lies at `position + rotation * p`.
         ("rotation", np.complex128),  # This has unit length.
-        ("stretch", np.float64),  # This scale would fit best.
+        ("best_scale", np.float64),  # This scale would fit best.
         ("count", np.int64),
         ("model_sum", np.complex128),
         ("frame_sum", np.complex128),
@@ -41,4 +41,4 @@ def add_pair(pairs: Row, model_point: complex, frame_point: complex, weighted_ro
     pairs.rotation = unit(covariance + pairs.direction_sum)
     pairs.position = scaled(pairs.frame_sum, 1 / pairs.count) - pairs.rotation * model_mean
     weight = length(pairs.direction_sum) + 1e-9
-    pairs.stretch = (length(covariance) + weight) / (pairs.squares - dot(pairs.model_sum, model_mean) + weight)
+    pairs.best_scale = (length(covariance) + weight) / (pairs.squares - dot(pairs.model_sum, model_mean) + weight)

@@ -77,7 +77,7 @@ class Shape:
         columns, rows = (math.ceil(side * px_per_mm) + 2 * MARGIN_PX for side in (width, height))
         middle = (self.rings[0].min(axis=0) + self.rings[0].max(axis=0)) / 2
         x, y = origin = np.array([columns - 1, rows - 1]) / 2 - middle * px_per_mm
-        share = coverage([ring * px_per_mm + origin for ring in self.rings], (rows, columns))
+        share = pixel_coverage([ring * px_per_mm + origin for ring in self.rings], (rows, columns))
         share *= MATERIAL_GREY - BACKGROUND_GREY
         share += BACKGROUND_GREY + 0.5
         return Rendering(share.astype(np.uint8), (float(x), float(y)))
@@ -103,7 +103,7 @@ class Shape:
         return cls(tuple(np.split(points.astype(float), np.cumsum(counts)[:-1])), (x, y), (across, down))
 
 
-def coverage(rings: list[Floats], shape: tuple[int, int]) -> Floats:
+def pixel_coverage(rings: list[Floats], shape: tuple[int, int]) -> Floats:
     """Return the share of each pixel that lies inside some rings, for a picture of `shape`.
 
     The rings must lie within the picture and run as a `Shape`'s do. Every side is cut at the pixel borders. Each piece

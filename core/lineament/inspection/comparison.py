@@ -71,7 +71,7 @@ def compare(
     samples = measurement.sampled.samples
     tolerance = (reference.tolerance or GAUGE_ONLY_TOLERANCE_PX) / reference.cell
     global_deviations = _global_deviations(measurement, tolerance)
-    residuals = measurement.offsets - measurement.fitted
+    residuals = measurement.offsets - measurement.fitted_offsets
     occluders = []
     for neighbour in neighbours:
         positions = neighbour.pose.unmap_points(measurement.sampler.pose.map_points(samples.positions))
@@ -83,7 +83,7 @@ def compare(
             occluders.append(neighbour)
     probabilities = _defect_probabilities(
         measurement.probabilities,
-        measurement.fitted,
+        measurement.fitted_offsets,
         residuals,
         measurement.is_step,
         samples,
@@ -162,7 +162,7 @@ def _allow_for_walls(
     pose = sampler.pose
 
     def is_top(positions: ComplexArray) -> Flags:
-        return reference.solid(pose.unmap_points(positions))
+        return reference.is_material(pose.unmap_points(positions))
 
     normals = pose.map_directions(sampled.outline.normals) / abs(pose.rotation)
     widths_px = walls.visible_widths(is_top, pose.map_points(samples.positions), normals)

@@ -114,7 +114,7 @@ def _search_distant_edges(comparison: Comparison, residuals: Floats) -> tuple[Fl
         positions = samples.positions[indices] + samples.steps[indices] * (sides * depth)
         queries = SamplePoints.along_edge(positions, samples.steps[indices], (MAX_DEPTH_CELLS, MAX_DEPTH_CELLS))
         offsets, spreads = medians_and_spreads(measurement.sampler.predict(queries).offsets)
-        distances = depth + sides * (offsets - measurement.fitted[indices])
+        distances = depth + sides * (offsets - measurement.fitted_offsets[indices])
         residuals[indices] = sides * np.maximum(distances, OUT_OF_RANGE_CELLS - 1)
         measured[indices] = (spreads < MAX_RELIABLE_SPREAD_CELLS) & (np.abs(offsets) < OUT_OF_RANGE_CELLS)
         farther = sides * offsets > OUT_OF_RANGE_CELLS - RANGE_MARGIN_CELLS

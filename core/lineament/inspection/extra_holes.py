@@ -15,12 +15,12 @@ import numpy as np
 
 from lineament.edge_network.distributions import OUT_OF_RANGE_CELLS, medians_and_spreads
 from lineament.edge_network.measurement import EdgeMeasurement
-from lineament.edge_network.sample_points import SAMPLE_PITCH, SamplePoints
+from lineament.edge_network.sample_points import SAMPLE_PITCH_CELLS, SamplePoints
 from lineament.edge_network.sampler import EdgeSampler
 from lineament.inspection.comparison import MAX_RELIABLE_SPREAD_CELLS, Comparison
 from lineament.inspection.holes import ModelDefect, fit_opening
 from lineament.inspection.reference import MARGIN_LEVEL, Reference
-from lineament.inspection.spots import MIN_SPOT_GREYS, RADIUS_CELLS, circles, spots_on
+from lineament.inspection.spots import MIN_SPOT_GREYS, SPOT_RADIUS_CELLS, find_spots, spot_query_points
 from lineament.runtime.arrays import ComplexArray, Floats, finite_median
 
 MIN_HOLE_PROBABILITY = 0.6  # A spot with a higher probability is measured as a hole.
@@ -68,13 +68,13 @@ class Surface(NamedTuple):
         for occluder in comparison.occluders:
             intensities[occluder.reference.mask_levels(occluder.pose.unmap_points(positions)) > MARGIN_LEVEL] = np.nan
         min_contrast = MIN_SPOT_GREYS if sampler.has_context else MIN_SPOT_CONTRAST_SHARE * abs(sampler.contrast)
-        spots, cells = spots_on(reference, intensities, min_contrast)
+        spots, cells = find_spots(reference, intensities, min_contrast)
         if not len(spots):
             return cls(sampler, reference, intensities, spots, cells, np.zeros(0))
         if not sampler.has_context:
             sampler = EdgeMeasurement.of(sampler, measurement.sampled).sampler
-        is_hole = sampler.predict(circles(reference, spots, cells, sampler.architecture.rays)).is_hole
-        probabilities = is_hole[:, 1].reshape(-1, sampler.architecture.rays).mean(axis=1)
+        is_hole = sampler.predict(spot_query_points(reference, spots, cells, sampler.architecture.spot_points)).is_hole
+        probabilities = is_hole[:, 1].reshape(-1, sampler.architecture.spot_points).mean(axis=1)
         return cls(sampler, reference, intensities, spots, cells, probabilities)
 
 
@@ -147,7 +147,7 @@ def _measure_spot(surface: Surface, centre: complex, spot_cell: float) -> tuple[
     """
     sampler = surface.sampler
     outline_cell = surface.reference.cell
-    radius = RADIUS_CELLS * spot_cell
+    radius = SPOT_RADIUS_CELLS * spot_cell
     for _ in range(2):
         opening = fit_opening(sampler, _query_circle(centre, radius, spot_cell, outline_cell))
         plausible = radius - opening.shrinkage > spot_cell and abs(opening.shift) < 2 * radius
@@ -163,7 +163,7 @@ def _measure_spot(surface: Surface, centre: complex, spot_cell: float) -> tuple[
     edge = coarse.positions + coarse.steps * medians_and_spreads(sampler.predict(coarse).offsets)[0]
     steps = coarse.steps / ratio
     fine = coarse._replace(
-        positions=edge, steps=steps, clearances=coarse.clearances * ratio, zooms=coarse.zooms / ratio
+        positions=edge, steps=steps, clearances=coarse.clearances * ratio, cell_ratios=coarse.cell_ratios / ratio
     )
     offsets, spreads = medians_and_spreads(sampler.predict(fine).offsets)
     sharp = (np.abs(offsets) < OUT_OF_RANGE_CELLS) & (spreads < MAX_RELIABLE_SPREAD_CELLS)
@@ -176,6 +176,6 @@ def _measure_spot(surface: Surface, centre: complex, spot_cell: float) -> tuple[
 
 def _query_circle(centre: complex, radius: float, cell: float, outline_cell: float) -> SamplePoints:
     """Return query points on a circle, about one sample pitch apart. All lengths are in pixels."""
-    count = max(MIN_CIRCLE_POINTS, math.ceil(2 * math.pi * radius / (cell * SAMPLE_PITCH)))
+    count = max(MIN_CIRCLE_POINTS, math.ceil(2 * math.pi * radius / (cell * SAMPLE_PITCH_CELLS)))
     cells = np.array([cell])
     return SamplePoints.on_circles(np.array([centre]), radius / cell, count, cells, cells / outline_cell)

@@ -104,7 +104,7 @@ def _candidate_openings(comparison: Comparison, deviations: Deviations, hole: Ri
     probability = float(np.mean(measured & (np.abs(residuals) < INLIER_CELLS)))
     yield Opening(complex(*motion[:2]) * cell, float(motion[2]) * cell, probability)
 
-    nominal = samples.positions[indices] + steps * (measurement.fitted - comparison.global_deviations)[indices]
+    nominal = samples.positions[indices] + steps * (measurement.fitted_offsets - comparison.global_deviations)[indices]
     shift = _best_contrast_shift(comparison, hole, nominal, steps)
     queries = SamplePoints.along_edge(nominal + shift, steps, samples.clearances[indices])
     opening = fit_opening(measurement.sampler, queries)
@@ -116,7 +116,7 @@ def _is_plausible_shift(comparison: Comparison, hole: Ring, shifts: ComplexArray
     reference = comparison.reference
     hole_offsets = np.array([ring.centre - hole.centre for ring in reference.outline.rings if ring.hole])
     own_is_nearest = np.abs(shifts) <= np.abs(shifts[:, None] - hole_offsets).min(axis=1)
-    within_part = reference.solid(hole.centre + shifts) | (np.abs(shifts) < hole.diameter / 2)
+    within_part = reference.is_material(hole.centre + shifts) | (np.abs(shifts) < hole.diameter / 2)
     return np.asarray(own_is_nearest & within_part)
 
 

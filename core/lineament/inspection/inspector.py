@@ -9,7 +9,7 @@ import numpy as np
 
 from lineament.edge_network.distributions import OUT_OF_RANGE_CELLS
 from lineament.edge_network.measurement import EdgeMeasurement
-from lineament.edge_network.network import QUICK, THOROUGH
+from lineament.edge_network.network import QUICK_NETWORK, THOROUGH_NETWORK
 from lineament.edge_network.sampler import EdgeSampler
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.nearest import nearest_points
@@ -100,7 +100,7 @@ def _measure_part(
 ) -> tuple[Comparison, Surface]:
     """Measure the outline and top face. If the quick network leaves doubt, use the thorough one at a better pose."""
     coarse, fine = reference.sampled_outlines[0], reference.sampled_outlines[-1]
-    measurement = EdgeMeasurement.of(EdgeSampler.at(image, pose, QUICK, coarse), fine, try_step_edges=True)
+    measurement = EdgeMeasurement.of(EdgeSampler.at(image, pose, QUICK_NETWORK, coarse), fine, try_step_edges=True)
     comparison = compare(measurement, reference, neighbours, walls)
     probabilities = comparison.defect_probabilities.sum(axis=0)
     positions = comparison.measurement.sampled.samples.positions
@@ -120,7 +120,7 @@ def _measure_part(
             pose = measurement.consensus_pose()
         else:
             pose = EdgeMeasurement.of(measurement.sampler, coarse).consensus_pose()
-    measurement = EdgeMeasurement.of(EdgeSampler.at(image, pose, THOROUGH, fine), fine)
+    measurement = EdgeMeasurement.of(EdgeSampler.at(image, pose, THOROUGH_NETWORK, fine), fine)
     comparison = compare(measurement if walls else measurement.realigned(), reference, neighbours, walls)
     return comparison, Surface.of(comparison)
 

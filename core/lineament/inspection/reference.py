@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import cv2
 import numpy as np
 
-from lineament.edge_network.sample_points import SAMPLE_PITCH
+from lineament.edge_network.sample_points import SAMPLE_PITCH_CELLS
 from lineament.edge_network.sampled_outline import SampledOutline
 from lineament.errors import LineamentError
 from lineament.extract.image_sampler import ImageSampler
@@ -40,7 +40,7 @@ MARGIN_LEVEL = 100  # A reference's mask has this value in that margin.
 MATERIAL_LEVEL = 200  # A reference's mask has this value on the material.
 
 
-class Probes(NamedTuple):
+class SurfaceProbes(NamedTuple):
     """A grid of points inside the material, at which an extra hole would show."""
 
     positions: ComplexArray
@@ -100,16 +100,16 @@ class Reference:
 
     def _sampled_outline(self, cell: int) -> SampledOutline:
         """Return the outline, subsampled for cells of this many pixels."""
-        kept = self.outline.subsample_mask(cell * SAMPLE_PITCH)
-        max_gap_px = cell * (SAMPLE_PITCH + MAX_CORNER_GAP_CELLS)
-        return SampledOutline.of(self.outline.subset(kept, max_gap_px), cell, self.solid)
+        kept = self.outline.subsample_mask(cell * SAMPLE_PITCH_CELLS)
+        max_gap_px = cell * (SAMPLE_PITCH_CELLS + MAX_CORNER_GAP_CELLS)
+        return SampledOutline.of(self.outline.subset(kept, max_gap_px), cell, self.is_material)
 
     @cached_property
     def sample_indices(self) -> Ints:
         """Return, for each point of the outline, the index of the last sample point at or before it."""
-        return np.cumsum(self.outline.subsample_mask(self.cell * SAMPLE_PITCH)) - 1
+        return np.cumsum(self.outline.subsample_mask(self.cell * SAMPLE_PITCH_CELLS)) - 1
 
-    def solid(self, points: ComplexArray) -> Flags:
+    def is_material(self, points: ComplexArray) -> Flags:
         """Return whether each point lies on the material."""
         return self.mask_levels(points) > (MATERIAL_LEVEL + MARGIN_LEVEL) / 2
 
@@ -151,7 +151,7 @@ class Reference:
         return cls(nominal, tolerance, gauges, px_per_mm, locate or (lambda point: complex(*point) - origin_px))
 
 
-def _place_probes(nominal: NominalPart, tolerance_px: float, cell: int) -> Probes:
+def _place_probes(nominal: NominalPart, tolerance_px: float, cell: int) -> SurfaceProbes:
     """Lay a grid over the uniform material, clear of its edges."""
     depths = cv2.distanceTransform(np.pad(nominal.uniform, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
     inner = depths > EDGE_BLUR_CELLS * cell + min(tolerance_px, EDGE_BLUR_CELLS * cell)
@@ -159,4 +159,4 @@ def _place_probes(nominal: NominalPart, tolerance_px: float, cell: int) -> Probe
     grid = inner[::step, ::step].copy()
     rows, columns = np.nonzero(grid)
     positions = (columns + 1j * rows) * step - nominal.origin
-    return Probes(positions, grid, np.ascontiguousarray(depths[::step, ::step] / step), step, -nominal.origin)
+    return SurfaceProbes(positions, grid, np.ascontiguousarray(depths[::step, ::step] / step), step, -nominal.origin)

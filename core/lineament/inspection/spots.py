@@ -16,7 +16,7 @@ MIN_SPOT_TO_NOISE = 2.5  # A spot's response is also this many times the mean re
 PRIOR_PROBES = 40  # That mean includes this many zeros, because among few probes a hole would set the mean itself.
 MAX_SPOTS_PER_LEVEL = 16, 8, 4, 4, 4, 4, 4  # Each pyramid level keeps this many, from the finest level on.
 MIN_DEPTH_STEPS = 1.5  # A spot lies more than this many grid steps of its level from the model's nearest edge.
-RADIUS_CELLS = 4.0  # A spot's query points lie on a circle of this radius, in cells of its own scale.
+SPOT_RADIUS_CELLS = 4.0  # A spot's query points lie on a circle of this radius, in cells of its own scale.
 
 _SURROUND_OFFSETS = np.array([(0, 3), (2, 2), (3, 0), (2, -2), (0, -3), (-2, -2), (-3, 0), (-2, 2)])
 _CENTRE_OFFSETS = np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)])
@@ -28,7 +28,7 @@ _VALID = 1  # This channel is 1 where the intensity is known, and 0 elsewhere.
 _RESPONSE = 2
 
 
-def spots_on(
+def find_spots(
     reference: Reference, intensities: Floats, min_contrast: float = MIN_SPOT_GREYS
 ) -> tuple[ComplexArray, Floats]:
     """Return each spot's position on the model and the cell size at its scale in pixels, the strongest spot first.
@@ -40,9 +40,9 @@ def spots_on(
     return probes.corner + positions * probes.step, scales * (probes.step / PROBE_STEP_CELLS)
 
 
-def circles(reference: Reference, spots: ComplexArray, cells: Floats, count: int) -> SamplePoints:
+def spot_query_points(reference: Reference, spots: ComplexArray, cells: Floats, count: int) -> SamplePoints:
     """Return `count` query points on a circle around each spot, at the spot's own cell size."""
-    return SamplePoints.on_circles(spots, RADIUS_CELLS, count, cells, cells / reference.cell)
+    return SamplePoints.on_circles(spots, SPOT_RADIUS_CELLS, count, cells, cells / reference.cell)
 
 
 @kernel

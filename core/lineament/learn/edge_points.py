@@ -19,7 +19,7 @@ from lineament.model.model import (
     STARTS_CONTOUR,
 )
 from lineament.refine.pose import COARSE_POINTS, centre_on_edges
-from lineament.refine.probes import new_scratch
+from lineament.refine.scratch import new_scratch
 from lineament.runtime.arrays import Flags, Floats, Ints, Table, concatenate_tables
 from lineament.runtime.jit import kernel
 from lineament.verify.gradient_check import CHECK_POINTS

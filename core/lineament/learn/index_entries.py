@@ -12,8 +12,8 @@ from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.geometry.vectors import length, scaled
 from lineament.learn.template import MIN_SPAN_PX, Template
 from lineament.model.model import (
-    ENTRY_STEPS,
-    FLIPPED,
+    ENTRY_POSITION_STEPS,
+    FLIPPED_BIT,
     INDEX_ENTRY,
     MODEL_LEVELS,
     SCALE_STEPS_PER_OCTAVE,
@@ -53,7 +53,7 @@ def index_entries(template: Template, centre: complex, header: np.void) -> tuple
             min_strength = np.sort(features["strength"])[-MAX_FEATURES] if len(features) > MAX_FEATURES else 0.0
             for kind in range(FEATURE_KINDS):
                 entries = _pack_entries(features, kind, float(min_strength), variant_centre, radius, symmetry)
-                entries["variant"] = UNIT_SCALE_CODE + scale_code + FLIPPED * flipped
+                entries["variant"] = UNIT_SCALE_CODE + scale_code + FLIPPED_BIT * flipped
                 trees[level * FEATURE_KINDS + kind].append(entries.tobytes())
     blobs = [b"".join(tree) for tree in trees]
     tree_sizes = np.array([len(blob) // INDEX_ENTRY.itemsize for blob in blobs], np.int32)
@@ -98,7 +98,7 @@ def _pack_entries(
             and abs(math.atan2(offset.imag, offset.real)) <= half_sector
         ):
             entry = entries[count]
-            offset = scaled(offset, ENTRY_STEPS / max(radius, length(offset)))
+            offset = scaled(offset, ENTRY_POSITION_STEPS / max(radius, length(offset)))
             for d in range(DESCRIPTOR_LENGTH):
                 entry.descriptor[d] = feature.descriptor[d]
             entry.x, entry.y = np.rint(offset.real), np.rint(offset.imag)

@@ -15,7 +15,7 @@ from lineament.model.bank import ModelBank
 from lineament.model.model import NEAR_SYMMETRY, POSITION_STEPS, STARTS_CONTOUR, Model
 from lineament.refine.hypotheses import HYPOTHESIS
 from lineament.refine.pose import refine_at_full_resolution
-from lineament.refine.probes import new_scratch
+from lineament.refine.scratch import new_scratch
 from lineament.runtime.arrays import Flags, Table, concatenate_tables
 from lineament.verify.cascade import measure_support
 from lineament.verify.evidence import FULL_SUPPORT

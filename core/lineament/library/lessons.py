@@ -14,7 +14,7 @@ from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.errors import LineamentError
 from lineament.files.drawings import is_drawing, part_names, read_drawing
 from lineament.files.pictures import Picture
-from lineament.library.sources import SOURCES, DrawingSource, PictureSource, Sample, Source
+from lineament.library.sources import SOURCES, DrawingSource, PartPicture, PictureSource, Source
 from lineament.library.store import UNSCALED, SourceRow
 from lineament.model.traits import Traits
 from lineament.options import Framing, MatchOptions, Polarity
@@ -52,7 +52,7 @@ class Lesson:
             self, "options", replace(self.options, inspected=self.traits.inspected, height_mm=self.traits.height_mm)
         )
 
-    def sample(self, optics: Optics = AS_TAUGHT) -> Sample:
+    def sample(self, optics: Optics = AS_TAUGHT) -> PartPicture:
         """Return the part's picture as a camera with these optics would see it."""
         return self.source.sample(optics, self.traits.height_mm)
 

@@ -19,7 +19,7 @@ from lineament.geometry.shape import MAX_PICTURE_PX
 from lineament.library import duplicates
 from lineament.library.lessons import Lesson, naming_model
 from lineament.library.part_geometry import PartGeometries
-from lineament.library.sources import DrawingSource, Sample
+from lineament.library.sources import DrawingSource, PartPicture
 from lineament.library.store import MODELS_AT_ONCE, DerivedKey, DerivedRow, SourceRow, Store
 from lineament.model.traits import Traits
 from lineament.runtime.parallel import map_in_threads
@@ -44,7 +44,7 @@ def derive(source_row: SourceRow, optics: Optics = AS_TAUGHT) -> tuple[SourceRow
         scale = optics.scale(lesson.traits.height_mm)
         if isinstance(source, DrawingSource) and scale and max(source.shape.size) * scale > MAX_PICTURE_PX:
             # The part is too large at this scale, so it is meant for another camera and gets an empty model here.
-            sample = Sample(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, scale, lambda _: 0j)
+            sample = PartPicture(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, scale, lambda _: 0j)
         else:
             sample = lesson.sample(optics)
     options = replace(lesson.options, unseen_hole_px=sample.unseen_hole_px)

@@ -25,7 +25,7 @@ PREVIEW_PX_PER_MM = 3.0  # A drawing with no scale yet is checked and shown at t
 PREVIEW_SPAN_PX = (100.0, 500.0)  # That scale is adjusted so that the drawing's longer side lies in this range.
 
 
-class Sample(NamedTuple):
+class PartPicture(NamedTuple):
     """A part's picture as one camera would see it, which is the input of `learn`."""
 
     picture: Grey
@@ -80,7 +80,7 @@ class PictureSource:
         """The key of the optics for which the model as taught is valid, so that it need not be learnt again."""
         return self.optics.key or UNDISTORTED
 
-    def sample(self, optics: Optics = AS_TAUGHT, height_mm: float = 0.0) -> Sample:
+    def sample(self, optics: Optics = AS_TAUGHT, height_mm: float = 0.0) -> PartPicture:
         """Return the picture rectified and scaled for these optics, and without side walls if it has a height.
 
         A picture with no calibration of its own is assumed to lie at the centre of the frame.
@@ -89,9 +89,9 @@ class PictureSource:
         own_scale, scale = self.optics.scale(height_mm), optics.scale(height_mm)
         zoom = scale / own_scale if scale and own_scale and optics.key != self.optics.key else 1.0
         rectifier = self.optics.rectifier or optics.rectifier
-        if rectifier is None or (rectifier.square and zoom == 1 and not height_mm):
+        if rectifier is None or (rectifier.is_identity and zoom == 1 and not height_mm):
             region_origin = (origin - corner).real, (origin - corner).imag
-            return Sample(
+            return PartPicture(
                 self.picture, region_origin, self.mask, scale or own_scale, lambda point: complex(*point) - origin
             )
         height, width = self.picture.shape
@@ -104,7 +104,7 @@ class PictureSource:
 
             magnification = rectifier.calibration.magnification(height_mm)
             picture, mask, unseen_hole_px = without_walls(picture, mask, warp.foot, magnification)
-        return Sample(
+        return PartPicture(
             picture,
             warp.origin,
             mask,
@@ -146,12 +146,14 @@ class DrawingSource:
             and not PREVIEW_SPAN_PX[0] <= PREVIEW_PX_PER_MM * max(self.shape.size) <= PREVIEW_SPAN_PX[1]
         )
 
-    def sample(self, optics: Optics = AS_TAUGHT, height_mm: float = 0.0) -> Sample:
+    def sample(self, optics: Optics = AS_TAUGHT, height_mm: float = 0.0) -> PartPicture:
         """Render the drawing at the scale of these optics, or else at its own, or else at the preview scale."""
         span = max(self.shape.size)
         scale = optics.scale(height_mm) or self.px_per_mm or np.clip(PREVIEW_PX_PER_MM * span, *PREVIEW_SPAN_PX) / span
         picture, origin = self.shape.render(scale)
-        return Sample(picture, origin, None, float(scale), lambda point: complex(*self.shape.locate(point)) * scale)
+        return PartPicture(
+            picture, origin, None, float(scale), lambda point: complex(*self.shape.locate(point)) * scale
+        )
 
     def packed(self) -> tuple[dict[str, Any], bytes, bytes | None]:
         """Return what the library stores: the scale and size (kept as JSON), the encoded shape and no mask."""

@@ -88,7 +88,7 @@ class DerivedRow(NamedTuple):
     data: bytes
 
 
-class Summary(NamedTuple):
+class ModelSummary(NamedTuple):
     """One line of a library's contents. Its last three fields are JSON."""
 
     name: str
@@ -173,12 +173,12 @@ class Store:
         with self._transaction() as connection:
             return dict(connection.execute("SELECT name, revision FROM models ORDER BY name"))
 
-    def summaries(self) -> list[Summary]:
+    def summaries(self) -> list[ModelSummary]:
         """Return a summary of each model, in alphabetical order."""
         query = """SELECT name, kind, width, height, symmetry, findable, options, traits, placing
             FROM models JOIN derived USING (name) WHERE view = ? ORDER BY name"""
         with self._transaction() as connection:
-            return [Summary(*row) for row in connection.execute(query, [AS_TAUGHT])]
+            return [ModelSummary(*row) for row in connection.execute(query, [AS_TAUGHT])]
 
     def signatures(self) -> dict[str, bytes]:
         """Return each model's shape signature, which is used to find duplicates."""

@@ -21,7 +21,7 @@ MAX_POINTS = 512  # A model has at most this many points on one level.
 POSITION_STEPS = 32000  # A point's position has this many steps in the model's radius.
 NORMAL_STEPS = 127  # A point's normal has this many steps in unit length.
 INFORMATION_STEPS = 100  # A point's information has this many steps in one unit.
-ENTRY_STEPS = 127  # An index entry's position has this many steps in the model's radius.
+ENTRY_POSITION_STEPS = 127  # An index entry's position has this many steps in the model's radius.
 
 # These are the bits of a point's `flags`.
 STARTS_CONTOUR = 1  # The point is the first of its contour.
@@ -29,8 +29,8 @@ ON_BOUNDARY = 2  # The point lies between a silhouette's material and its backgr
 ON_HOLE = 4  # The point lies on the edge of a hole.
 
 # An index entry's `variant` says at which scale, and on which side, the model was described.
-FLIPPED = 128  # This bit is set for the mirrored model.
-SCALE_BITS = 127  # These bits hold the scale code.
+FLIPPED_BIT = 128  # This bit is set for the mirrored model.
+SCALE_CODE_MASK = 127  # These bits hold the scale code.
 SCALE_STEPS_PER_OCTAVE = 16  # The scale code rises by this when the scale doubles.
 UNIT_SCALE_CODE = 64  # This code stands for the taught scale.
 

@@ -18,6 +18,6 @@ def pickable(part: Detection) -> bool:
     )
 
 
-def for_picking(parts: Iterable[Detection]) -> tuple[Detection, ...]:
+def in_pick_order(parts: Iterable[Detection]) -> tuple[Detection, ...]:
     """Sort the parts: first the pickable ones, then the others that lie on top, each group by falling score."""
     return tuple(sorted(parts, key=lambda part: (not pickable(part), not part.on_top, -part.score)))

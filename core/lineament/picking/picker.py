@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from lineament.calibration.optics import Optics
-from lineament.calibration.reporting import angle_of, heading_of, in_frame, in_world
+from lineament.calibration.reporting import angle_to_direction, direction_to_angle, map_to_frame, world_pose_of
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.plane import Plane
 from lineament.geometry.side_walls import SideWalls
@@ -28,7 +28,7 @@ class Picker:
         self._rectifier = optics.rectifier
         self._unknown_boxes = np.array([each.box for each in unknown]).T[..., None]
         self._pick_order = job.order == "pick"  # That order needs `on_top` even for parts without pick points.
-        self._wrist = heading_of(job.wrist_deg)
+        self._wrist = angle_to_direction(job.wrist_deg)
         if self._rectifier:
             step = self._rectifier.plane_step(self._wrist.conjugate())
             self._wrist = step / abs(step)
@@ -70,9 +70,9 @@ class Picker:
             position, heading = poses[0]
         world = None
         if self._rectifier:
-            world = in_world(self._rectifier, position, heading, placed.walls.magnification)
-            position, heading = in_frame(self._rectifier.plane, position, heading)
-        return Pick(grip.name, position.real, position.imag, angle_of(heading), free, world)
+            world = world_pose_of(self._rectifier, position, heading, placed.walls.magnification)
+            position, heading = map_to_frame(self._rectifier.plane, position, heading)
+        return Pick(grip.name, position.real, position.imag, direction_to_angle(heading), free, world)
 
     def _avoids_unknown_objects(self, footprint: ComplexArray) -> bool:
         """Return whether a footprint lies outside the bounding box of every unknown object."""

@@ -58,7 +58,7 @@ HYPOTHESIS = np.dtype(
         ("status", np.int8),
         ("glossy", np.bool_),  # The material is too uneven for its intensities to prove anything.
         ("rimmed", np.bool_),  # The part shows by a rim of side wall and shadow.
-        ("plain", np.bool_),  # The model is too simple to be told from a portion of something larger.
+        ("simple_shape", np.bool_),  # The model is too simple to be told from a portion of something larger.
         ("soft_edged", np.bool_),  # Its edges match badly, so correlation or the edge network gave its pose.
         ("refit_considered", np.bool_),  # The edge refit has already looked at it.
         ("check", np.float32),

@@ -11,7 +11,7 @@ from lineament.geometry.vectors import clamp, cross, dot, length, scaled, unit
 from lineament.model.bank import ModelBank, level_points
 from lineament.model.model import MAX_POINTS
 from lineament.refine.edge_probes import BORDER_MARGIN_PX, edge_criteria, frame_level_for, measure_probes, place_probes
-from lineament.refine.probes import Scratch
+from lineament.refine.scratch import Scratch
 from lineament.refine.thick_parts import measure_wall_probes, select_precise_wall_probes, shows_walls
 from lineament.runtime.arrays import Grey, Row, Table
 from lineament.runtime.jit import nonallocating_kernel, subroutine

@@ -42,7 +42,7 @@ NEGLIGIBLE_WEIGHT = 1e-3  # This factor weakens an edge that matches, but does n
 MATERIAL_THUMBNAIL = 128  # A thumbnail cell with a higher value is mostly material.
 _BOTTOM_PROBES = 2 * MAX_POINTS  # The probe at the bottom of each wall has an index that is higher by this.
 
-offset_to_floor = inline(side_walls.wall_offset)
+compiled_wall_offset = inline(side_walls.wall_offset)
 _wall_width = inline(side_walls.wall_width)
 _max_wall_width = inline(side_walls.max_wall_width)
 
@@ -50,13 +50,13 @@ _max_wall_width = inline(side_walls.max_wall_width)
 @inline
 def _relative_height(plane: Plane, model: Row) -> float:
     """Return a silhouette's height as a share of the camera's. It is 0 for a textured model."""
-    return float(model.height_mm * plane.nearness * abs(model.material))
+    return float(model.height_mm * plane.inverse_camera_height * abs(model.material))
 
 
 @inline
 def model_wall_offset(plane: Plane, model: Row, top: Vector) -> Vector:
     """Return the step from a point of a silhouette's top face to where the point below it on the work plane appears."""
-    return offset_to_floor(plane.foot, top, _relative_height(plane, model))
+    return compiled_wall_offset(plane.foot, top, _relative_height(plane, model))
 
 
 @inline

@@ -50,7 +50,7 @@ def find_changes(picture: Grey, reference: Grey) -> Grey:
 
 
 @kernel
-def raw_shift(plane: Plane, raw: complex, shift: complex) -> complex:
+def frame_shift(plane: Plane, raw: complex, shift: complex) -> complex:
     """Return how far a point of the raw frame moves when the plane moves by `shift`."""
     return plane_to_frame(plane, frame_to_plane(plane, raw)[0] + shift)[0] - raw
 
@@ -71,7 +71,7 @@ def find_changes_after_shift(
             if not changes[cell_row, cell_column]:
                 continue
             centre = scaled(complex(cell_column + 0.5, cell_row + 0.5), CELL_PX)
-            back = scaled(raw_shift(plane, centre, -shift), 1 / 2**CHANGE_LEVEL)
+            back = scaled(frame_shift(plane, centre, -shift), 1 / 2**CHANGE_LEVEL)
             dx, dy = math.floor(back.real), math.floor(back.imag)
             for row in range(cell_row * _LEVEL_CELL_PX, min((cell_row + 1) * _LEVEL_CELL_PX, height)):
                 for column in range(cell_column * _LEVEL_CELL_PX, min((cell_column + 1) * _LEVEL_CELL_PX, width)):

@@ -19,7 +19,7 @@ from lineament.track.changes import (
     CHANGE_LEVEL,
     find_changes,
     find_changes_after_shift,
-    raw_shift,
+    frame_shift,
     touched_by_changes,
     update_reference,
 )
@@ -172,7 +172,7 @@ def _moved_with_belt(unknown: Unknown, shift: complex, changes: Grey, search: Se
     if not cell_window(changes, unknown.box).any():
         return unknown
     (x, y, width, height), (rows, columns) = unknown.box, search.pattern.pyramid.frame.shape
-    shift = raw_shift(search.pattern.pyramid.plane, box_centre(unknown.box), shift)
+    shift = frame_shift(search.pattern.pyramid.plane, box_centre(unknown.box), shift)
     x, y = x + round(shift.real), y + round(shift.imag)
     left, top, right, bottom = max(x, 0), max(y, 0), min(x + width, columns), min(y + height, rows)
     if min(right - left, bottom - top) < MIN_VISIBLE_BOX_PX:

@@ -13,7 +13,7 @@ from lineament.extract.segments import polygonise
 from lineament.model.contours import frame_levels
 from lineament.propose.huet.graph import Graphs, nearest_graphs
 from lineament.propose.huet.hierarchy import MIN_SEGMENTS, Hierarchy, Shortlist
-from lineament.propose.huet.histograms import histograms, roots_of
+from lineament.propose.huet.histograms import histogram_roots, histograms
 from lineament.propose.huet.method import FAILURE_BUDGET, proposals_of
 from lineament.records import Box, Unknown
 from lineament.verify.footprints import points_outside_footprints
@@ -114,11 +114,11 @@ class UnknownObjectDetector:
         hierarchy = self._hierarchy
         names: list[tuple[str, ...]] = []
         graphs = nearest_graphs(polygonise(contours.points, select_objects(objects, numbers), len(numbers)))
-        for query, roots in enumerate(roots_of(histograms(graphs))):
+        for query, roots in enumerate(histogram_roots(histograms(graphs))):
             if graphs.lines.starts[query + 1] - graphs.lines.starts[query] < MIN_SEGMENTS:
                 names.append(())
                 continue
-            shortlist = hierarchy.rank(roots, hierarchy.live, SIMILAR_MODELS, COMPARED_MODELS)
+            shortlist = hierarchy.rank_by_histogram(roots, hierarchy.live, SIMILAR_MODELS, COMPARED_MODELS)
             models = shortlist.models.tolist()
             names.append(tuple(dict.fromkeys(self._labels[model] for model in models)))
             if search.options.method != "auto":
@@ -126,7 +126,8 @@ class UnknownObjectDetector:
             close = [
                 rank
                 for rank, (model, score) in enumerate(zip(models, shortlist.scores.tolist(), strict=True))
-                if score >= CLOSE_COEFFICIENT and hierarchy.of_size(graphs.lines, query, CLOSE_SIZE_SHARE, model)
+                if score >= CLOSE_COEFFICIENT
+                and hierarchy.models_of_similar_size(graphs.lines, query, CLOSE_SIZE_SHARE, model)
             ]
             if close:
                 self._verify_best(search, graphs.pattern(query), shortlist.subset(np.array(close)))
@@ -137,7 +138,7 @@ class UnknownObjectDetector:
         search.timer.lap("unknown")
         close = close.subset(searched_models(self._hierarchy.live, search)[close.models])
         if len(close.models) and not search.out_of_time():
-            recognitions = self._hierarchy.recognise(query, self._hierarchy.narrow(query, close, 1))
+            recognitions = self._hierarchy.match_and_align(query, self._hierarchy.rank_by_hausdorff(query, close, 1))
             search.timer.lap("matching", 1)
             search.verify(proposals_of(recognitions), 1, FAILURE_BUDGET)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lineament.extract.pyramid import Pyramid
 from lineament.model.bank import ModelBank, allows_rotation
-from lineament.refine.probes import MAX_ALTERNATIVE_POSES, Scratch
+from lineament.refine.scratch import MAX_ALTERNATIVE_POSES, Scratch
 from lineament.runtime.arrays import Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.verify.gradient_check import gradient_agreement

@@ -12,7 +12,7 @@ from lineament.model.model import MAX_POINTS
 from lineament.refine.edge_probes import MAX_SEARCH_STEPS
 from lineament.refine.hypotheses import Status, reset_measurements
 from lineament.refine.pose import COARSE_POINTS, refine_on_level
-from lineament.refine.probes import MAX_ALTERNATIVE_POSES, Scratch
+from lineament.refine.scratch import MAX_ALTERNATIVE_POSES, Scratch
 from lineament.runtime.arrays import Grey, Ints, Row, Table
 from lineament.runtime.jit import inline, kernel, nonallocating_kernel, subroutine
 from lineament.runtime.simd_memory import atomic_increment
@@ -168,7 +168,7 @@ def _refine_and_verify(
         hypothesis.status = Status.TOO_LITTLE_EVIDENCE
     store_hypothesis(table, thresholds.band, number, hypothesis)
     # Two simple shapes that touch each have extra material, and can explain each other's only if they own their edges.
-    may_own = hypothesis.status == Status.ACCEPTED or (hypothesis.extra_area > 0 and hypothesis.plain)
+    may_own = hypothesis.status == Status.ACCEPTED or (hypothesis.extra_area > 0 and hypothesis.simple_shape)
     if may_own and _is_flawless(hypothesis) and hypothesis.visible + hypothesis.outside >= thresholds.min_owning_share:
         take_ownership(bank, pyramid.plane, table, number)
 
@@ -176,7 +176,7 @@ def _refine_and_verify(
 @inline
 def _is_flawless(hypothesis: Row) -> bool:
     """Return whether occlusion explains every mismatch. If not, a similar model that fits better may still come."""
-    inexact = hypothesis.plain and hypothesis.exact_share < MIN_SIMPLE_EXACT_SHARE
+    inexact = hypothesis.simple_shape and hypothesis.exact_share < MIN_SIMPLE_EXACT_SHARE
     misplaced = (hypothesis.rimmed or hypothesis.misplaced > MAX_MISPLACED_SHARE) and hypothesis.occlusions < 2
     holes_explained = hypothesis.hole == 0 and (hypothesis.filled == 0 or hypothesis.merged > hypothesis.filled)
     return bool(holes_explained and not inexact and not misplaced)

@@ -9,7 +9,7 @@ from lineament.model.model import MAX_POINTS
 from lineament.refine.edge_probes import MAX_SEARCH_STEPS, frame_level_for
 from lineament.refine.hypotheses import Status
 from lineament.refine.pose import COARSE_POINTS, refine_on_level
-from lineament.refine.probes import Scratch
+from lineament.refine.scratch import Scratch
 from lineament.runtime.arrays import Row
 from lineament.runtime.jit import subroutine
 from lineament.verify.holes import background_share

@@ -10,7 +10,7 @@ from lineament.runtime.arrays import Row, Table
 from lineament.runtime.jit import subroutine
 from lineament.verify.gradient_check import gradient_agreement, signed_agreement
 from lineament.verify.hypothesis_table import HypothesisTable, owner_at
-from lineament.verify.silhouette import SURE_GRIP
+from lineament.verify.silhouette import SURE_END_SUPPORT
 
 REFINED_SAME_POSE_PX = 0.4  # Refined poses that differ by less than this, in pixels of the check level, are the same.
 CONVERGED_RMS_PX = 0.33  # A hypothesis with a smaller RMS residual, in pixels of the work level, has converged.
@@ -38,7 +38,7 @@ def is_duplicate(table: HypothesisTable, band: int, model: Row, refined: bool, h
                 converged = (
                     other.status > Status.FAILED_REFINEMENT
                     and (other.soft_edged or other.spread < CONVERGED_RMS_PX)
-                    and other.end_support >= SURE_GRIP
+                    and other.end_support >= SURE_END_SUPPORT
                 )
                 if (
                     (refined or converged)

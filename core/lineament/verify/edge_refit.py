@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from lineament.edge_network.measurement import EdgeMeasurement
-from lineament.edge_network.network import QUICK
-from lineament.edge_network.sample_points import SAMPLE_PITCH
+from lineament.edge_network.network import QUICK_NETWORK
+from lineament.edge_network.sample_points import SAMPLE_PITCH_CELLS
 from lineament.edge_network.sampled_outline import SampledOutline
 from lineament.edge_network.sampler import EdgeSampler
 from lineament.extract.image_sampler import ImageSampler
@@ -26,11 +26,10 @@ from lineament.model.model import MAX_POINTS, STARTS_CONTOUR, outline_of
 from lineament.refine.edge_probes import edge_criteria, frame_level_for, measure_probes, place_probes
 from lineament.refine.hypotheses import Status, reset_measurements
 from lineament.refine.pose import solve_pose
-from lineament.refine.probes import Scratch
+from lineament.refine.scratch import Scratch
 from lineament.refine.thick_parts import MATERIAL_THUMBNAIL
 from lineament.runtime.arrays import Floats, Grey, Ints, Row
 from lineament.runtime.jit import nonallocating_kernel
-from lineament.verify.candidates import MIN_PILE_PARTS
 from lineament.verify.hypothesis_table import HypothesisTable, take_ownership
 from lineament.verify.intensities import level_intensity
 from lineament.verify.refit_candidates import (
@@ -41,6 +40,7 @@ from lineament.verify.refit_candidates import (
     find_refit_candidates,
 )
 from lineament.verify.search import Search
+from lineament.verify.suppression_candidates import MIN_PILE_PARTS
 from lineament.verify.verifier import verify_hypothesis
 
 MIN_REFITTED_SHARE = 0.95  # A refit counts only if this share of the outline within the frame matches afterwards.
@@ -74,7 +74,7 @@ def sampled_outline_of(bank: ModelBank, number: int) -> SampledOutline:
     to_cells = 0.5 ** int(model["check_level"])
     return SampledOutline.of(
         outline,
-        spacing / SAMPLE_PITCH,
+        spacing / SAMPLE_PITCH_CELLS,
         lambda position: thumbnail.intensities((position - corner) * to_cells) > MATERIAL_THUMBNAIL,
     )
 
@@ -113,7 +113,7 @@ def refit_rivals(search: Search, rivals: dict[int, SampledOutline]) -> None:
         measurement = measure_edges(search, hypothesis, sampled).realigned()
         pose = measurement.sampler.pose
         hypothesis["position"], hypothesis["rotation"], _ = pose
-        residuals_px = (measurement.fitted + measurement.residuals) * (sampled.cell * abs(pose.rotation))
+        residuals_px = (measurement.fitted_offsets + measurement.residuals) * (sampled.cell * abs(pose.rotation))
         residuals_px = np.where(measurement.unoccluded, residuals_px, np.nan)
         _verify_again(bank, pyramid, threshold, background_intensity, hypothesis, support, residuals_px, search.scratch)
     accepted = hypotheses["status"] == Status.ACCEPTED.value
@@ -135,7 +135,7 @@ def measure_edges(search: Search, hypothesis: Row, sampled: SampledOutline) -> E
     """Run the quick edge network along a hypothesis's outline."""
     image = ImageSampler(search.pattern.pyramid.frame, search.pattern.pyramid.plane)
     pose = Similarity(complex(hypothesis["position"]), complex(hypothesis["rotation"]), bool(hypothesis["flipped"]))
-    return EdgeMeasurement.of(EdgeSampler.at(image, pose, QUICK, sampled), sampled)
+    return EdgeMeasurement.of(EdgeSampler.at(image, pose, QUICK_NETWORK, sampled), sampled)
 
 
 @nonallocating_kernel

@@ -7,7 +7,7 @@ from lineament.geometry.plane_maps import plane_to_frame
 from lineament.geometry.vectors import dot, scaled
 from lineament.model.bank import thumbnail_grid
 from lineament.refine.edge_probes import FrameLevel
-from lineament.refine.probes import GRID_CELLS, MAX_BORDER_CELLS, Scratch
+from lineament.refine.scratch import GRID_CELLS, MAX_BORDER_CELLS, Scratch
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
 from lineament.verify.intensities import MATERIAL_TOLERANCE, MIN_BACKGROUND, NOT_MATERIAL, relative_intensity

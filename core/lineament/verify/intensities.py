@@ -13,7 +13,7 @@ from lineament.extract.sampling import intensity_at
 from lineament.geometry.vectors import scaled
 from lineament.model.model import ON_BOUNDARY, ON_HOLE, STARTS_CONTOUR
 from lineament.refine.edge_probes import FrameLevel
-from lineament.refine.probes import GREY_LEVELS, Scratch
+from lineament.refine.scratch import GREY_LEVELS, Scratch
 from lineament.runtime.arrays import Grey, Ints, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH

@@ -11,17 +11,17 @@ from lineament.model.model import ON_HOLE
 from lineament.refine.edge_probes import MAX_SEARCH_STEPS, edge_criteria, frame_level_for, measure_probes, place_probes
 from lineament.refine.hypotheses import Status
 from lineament.refine.pose import COARSE_POINTS
-from lineament.refine.probes import GREY_LEVELS, Scratch
+from lineament.refine.scratch import GREY_LEVELS, Scratch
 from lineament.refine.thick_parts import shows_walls
 from lineament.runtime.arrays import Ints, Row
 from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum
 from lineament.runtime.simd_memory import load
-from lineament.verify.candidates import SAME_POSITION_RADII
 from lineament.verify.evidence import CLEAR_EDGE_FACTOR
 from lineament.verify.extra_material import BACKGROUND_THUMBNAIL
 from lineament.verify.hypothesis_table import HypothesisTable
 from lineament.verify.intensities import level_intensity, quantile
+from lineament.verify.suppression_candidates import SAME_POSITION_RADII
 
 MIN_VISIBLE = 0.35  # A candidate has at least this share of its outline matched.
 SETTLED_VISIBLE = 0.97  # An accepted hypothesis with this share matched leaves nothing to decide at its position.

@@ -12,16 +12,16 @@ from lineament.options import SearchOptions
 from lineament.records import Unknown
 from lineament.refine.hypotheses import Status, proposals_from
 from lineament.refine.pose import refine_at_full_resolution
-from lineament.refine.probes import new_scratch
+from lineament.refine.scratch import new_scratch
 from lineament.runtime.arrays import Flags, Grey, Ints, Table
 from lineament.runtime.parallel import CORES, parallel_map, split_range
 from lineament.runtime.stage_timer import StageTimer
-from lineament.verify.candidates import candidate_merits
 from lineament.verify.cascade import Thresholds, run_cascade
 from lineament.verify.evidence import evidence_threshold
 from lineament.verify.gradient_check import check_proposals
 from lineament.verify.hypothesis_table import HypothesisTable, add_accepted
 from lineament.verify.suppression import suppress_non_maxima
+from lineament.verify.suppression_candidates import candidate_merits
 
 PROPOSALS_PER_BATCH = 200  # The time budget is tested after the cascade has tried this many proposals.
 INLIER_SHARE_PER_EVIDENCE = 0.0088  # Each unit of the evidence threshold needs at least this share of an outline.

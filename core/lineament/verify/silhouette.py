@@ -8,7 +8,7 @@ from __future__ import annotations
 from lineament.geometry.vectors import length
 from lineament.refine.edge_probes import FrameLevel
 from lineament.refine.hypotheses import Status
-from lineament.refine.probes import Scratch
+from lineament.refine.scratch import Scratch
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
 from lineament.verify.evidence import COMPLETE_SHARE, GLOSSY_MIN_VISIBLE, count_primitives, measure_support_of_points
@@ -27,17 +27,17 @@ from lineament.verify.rim import rim_share
 MAX_MATERIAL_VARIATION = 0.38  # Where the material varies more, as bare metal does, intensities prove nothing.
 GLARE_VARIATION = 0.3  # Where the material varies more, what looks like a hole may be glare.
 UNIFORM_VARIATION = GLARE_VARIATION / 2  # Material that varies less is uniform.
-MAX_CLUTTER = 0.3  # Where the background varies more, objects under a part can pass for its own material.
+MAX_BACKGROUND_VARIATION = 0.3  # Where the background varies more, objects under a part can pass for its own material.
 CLEAR_HOLE_INTENSITY = 0.6  # No stain on uniform material has so high a relative intensity.
 STAIN_PER_VARIATION = 0.7  # That limit rises by this multiple of the material's variation.
 
 # These are shares of the outline.
-TRUSTED = 0.7  # Even where intensities prove nothing, this much must match if some of the rest looks absent.
+TRUSTED_VISIBLE = 0.7  # Even where intensities prove nothing, this much must match if some of the rest looks absent.
 THICK_TRUSTED_VISIBLE = 0.8  # A thick part with less matched needs more evidence.
 NEARLY_ALL_VISIBLE = 0.985  # A uniform part with this much matched is not tested for other objects' edges.
 MIN_RIMMED_SHARE = 0.22  # A part shows by its rim when more of its matched points have one.
 EXPECTED_MISPLACED = 0.08  # An occluder's own edges account for this much outline that is near but out of place.
-LENIENT_ASTRAY = 0.15  # Where intensities prove nothing, side walls and defects account for this much.
+LENIENT_MISPLACED = 0.15  # Where intensities prove nothing, side walls and defects account for this much.
 
 MIN_COMPLETE_SCORE = 0.7  # A complete outline needs this score to be accepted whatever its evidence.
 MIN_SEAMLESS_JUNCTIONS = 0.3  # With fewer seamless junctions, whatever is joined to a part has another intensity.
@@ -47,8 +47,8 @@ JOINT_POINTS = 18  # This many points go unmatched around the joints with extra 
 MAX_SIMPLE_PRIMITIVES = 6.8  # A simple shape has fewer lines and arcs than this.
 MAX_SIMPLE_INFORMATION = 30.0  # A cam has few lines and arcs too, but more information than this.
 MIN_HOLE_OUTLINE_PX = 4.5  # Blur may have closed a hole with a shorter outline, in pixels of the frame's level.
-MIN_GRIP = 0.25  # This share of a slender model's ends must match.
-SURE_GRIP = 0.75  # This share of its ends must match when anything is joined to it.
+MIN_END_SUPPORT = 0.25  # This share of a slender model's ends must match.
+SURE_END_SUPPORT = 0.75  # This share of its ends must match when anything is joined to it.
 THICK_MISSING_POINTS = 5  # A thick part may have this many points absent or filled.
 CLOSED_NOTCHES = 2  # Side walls may have closed this many notches in a thick part's taught picture.
 SCALE_LIMIT_TOLERANCE = 1e-4  # A scale this near to an end of its range would go further if it could.
@@ -66,7 +66,7 @@ EXACT_FACTOR = 0.55  # This is raised to the power of the exact share minus the 
 USUAL_EXACT_SHARE = 0.75  # This exact share neither raises nor lowers the threshold.
 SIMPLE_SHAPE_FACTOR = 1.15  # This applies to a simple shape that is merged with something, or occluded.
 MISPLACED_FACTOR = 16.0  # The factor is 1 plus this multiple of the misplaced share that nothing accounts for.
-HOLE_THRESHOLD = 1.9  # The factor is this multiple of a suspected hole's relative intensity, and at least 1.
+HOLE_FACTOR = 1.9  # The factor is this multiple of a suspected hole's relative intensity, and at least 1.
 SCALE_LIMIT_FACTOR = 1.5  # This applies when the scale is at an end of its range.
 
 EXPOSED_PENALTY = 2.0  # A pixel of missing outline that lies on background costs this much merit.
@@ -104,7 +104,7 @@ def verify_silhouette(
     strict = matt and not model.inspected  # Intensities alone may then reject the hypothesis.
     if model.height_mm:
         _allow_for_walls(frame, model, hypothesis)
-    if hypothesis.absent > 0 and (strict or hypothesis.visible < TRUSTED):
+    if hypothesis.absent > 0 and (strict or hypothesis.visible < TRUSTED_VISIBLE):
         return Status.LACKS_MATERIAL.value
     hole_is_filled = hypothesis.filled * length(hypothesis.rotation) > MIN_HOLE_OUTLINE_PX * frame.pixel_size
     if strict and hole_is_filled and hypothesis.similar_neighbours == 0:
@@ -121,16 +121,16 @@ def verify_silhouette(
     )
     # This takes off about the penalty, but never makes the merit negative.
     hypothesis.merit *= max(hypothesis.merit, 0.0) / (abs(hypothesis.merit) + penalty + 1e-6)
-    hypothesis.plain = (
+    hypothesis.simple_shape = (
         hypothesis.information < MAX_SIMPLE_INFORMATION
         and count_primitives(model, probes, count) < MAX_SIMPLE_PRIMITIVES
     )
     count_junctions(frame, model, count, support, hypothesis, probes)
     hypothesis.threshold *= _threshold_factor(model, count, strict, hypothesis)
     complete = hypothesis.visible >= COMPLETE_SHARE and hypothesis.score >= MIN_COMPLETE_SCORE
-    if (not complete and hypothesis.evidence < hypothesis.threshold) or hypothesis.end_support < MIN_GRIP:
+    if (not complete and hypothesis.evidence < hypothesis.threshold) or hypothesis.end_support < MIN_END_SUPPORT:
         return Status.TOO_LITTLE_EVIDENCE.value
-    if hypothesis.plain and model.any_polarity and matches_frame_border(frame, material, hypothesis.contrast):
+    if hypothesis.simple_shape and model.any_polarity and matches_frame_border(frame, material, hypothesis.contrast):
         return Status.WRONG_POLARITY.value  # It is a hole in something else.
     if not strict or hypothesis.joined == 0:
         return Status.ACCEPTED.value
@@ -142,8 +142,8 @@ def _threshold_factor(model: Row, count: int, strict: bool, hypothesis: Row) -> 
     """Return the factor by which a hypothesis's flaws raise its evidence threshold, and its occlusions lower it."""
     factor = 1.0 if strict else LENIENT_FACTOR
     factor *= OVERRUN_FACTOR**hypothesis.overruns
-    factor *= max(HOLE_THRESHOLD * hypothesis.hole, 1.0)
-    expected_misplaced = EXPECTED_MISPLACED if strict else LENIENT_ASTRAY
+    factor *= max(HOLE_FACTOR * hypothesis.hole, 1.0)
+    expected_misplaced = EXPECTED_MISPLACED if strict else LENIENT_MISPLACED
     factor *= 1 + MISPLACED_FACTOR * max(hypothesis.misplaced - expected_misplaced, 0.0)
     occlusions = min(hypothesis.occlusions, MAX_COUNTED_OCCLUSIONS)
     if hypothesis.glossy:
@@ -156,7 +156,7 @@ def _threshold_factor(model: Row, count: int, strict: bool, hypothesis: Row) -> 
         factor *= MERGED_FACTOR * BLENDED_FACTOR ** (hypothesis.blended / (count * model.spacing))
     if hypothesis.merged > 0 or hypothesis.occlusions > 0:
         factor *= EXACT_FACTOR ** (hypothesis.exact_share - USUAL_EXACT_SHARE)
-        if hypothesis.plain:
+        if hypothesis.simple_shape:
             factor *= SIMPLE_SHAPE_FACTOR
     return float(factor * OCCLUSION_FACTOR**occlusions)
 
@@ -167,7 +167,7 @@ def _allow_for_walls(frame: FrameLevel, model: Row, hypothesis: Row) -> None:
 
     Unless the camera's position is known, the pose may lie anywhere between the part's top and its bottom.
     """
-    camera_known = frame.plane.nearness > 0
+    camera_known = frame.plane.inverse_camera_height > 0
     if camera_known and hypothesis.visible < THICK_TRUSTED_VISIBLE:
         hypothesis.threshold *= THICK_FACTOR
         return
@@ -185,19 +185,19 @@ def _verify_joints(
     frame: FrameLevel, model: Row, count: int, thumbnail: Grey, material: float, hypothesis: Row, scratch: Scratch
 ) -> int:
     """Return the status of a part whose outline runs into its own intensity, as with a neighbour or another shape."""
-    simple = hypothesis.plain or hypothesis.end_support < SURE_GRIP
+    simple = hypothesis.simple_shape or hypothesis.end_support < SURE_END_SUPPORT
     seamless = hypothesis.seamless_junctions > MIN_SEAMLESS_JUNCTIONS or hypothesis.occlusions < 2
     missing_px = (1 - hypothesis.visible - hypothesis.outside) * count * model.spacing
     disturbed_px = max(hypothesis.similar_neighbours, missing_px - hypothesis.filled)
     crowded = (
         disturbed_px > 2 * hypothesis.joined + JOINT_POINTS * model.spacing
         or hypothesis.occlusions >= PILE_OCCLUSIONS
-        or hypothesis.background_variation > MAX_CLUTTER
+        or hypothesis.background_variation > MAX_BACKGROUND_VARIATION
     )
     if not seamless or (crowded and not simple):
         return Status.ACCEPTED.value
     if not model.height_mm:
         find_extra_material(frame, model, thumbnail, count, material, simple, hypothesis, scratch)
-    if hypothesis.extra_area > 0 or hypothesis.end_support < SURE_GRIP:
+    if hypothesis.extra_area > 0 or hypothesis.end_support < SURE_END_SUPPORT:
         return Status.EXTRA_MATERIAL.value
     return Status.ACCEPTED.value

@@ -15,12 +15,12 @@ from lineament.refine.hypotheses import SAME_POSE_PX, Status, pose_distance
 from lineament.runtime.arrays import Ints, Row
 from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH
-from lineament.verify.candidates import SAME_POSITION_RADII, extra_material_is_unexplained
 from lineament.verify.edge_ownership import MatchedEdges, RowRange, edge_tolerance, list_matched_edges, mark_shared
 from lineament.verify.evidence import COMPLETE_SHARE, evidence_of
 from lineament.verify.hypothesis_table import HypothesisTable
+from lineament.verify.suppression_candidates import SAME_POSITION_RADII, extra_material_is_unexplained
 
-MAX_CLAIMED = 0.5  # A hypothesis is suppressed when winners own more than this share of its matched points.
+MAX_LOST_SHARE = 0.5  # A hypothesis is suppressed when winners own more than this share of its matched points.
 CROSSING_SHARE = 0.1  # Parts that merely cross have up to this share of their points in common.
 MIN_KEPT_EVIDENCE_SHARE = 0.7  # Past that, a hypothesis must still meet its threshold or keep this share of evidence.
 
@@ -132,7 +132,7 @@ def _passes_without_lost_points(edges: MatchedEdges, hypothesis: Row, rows: RowR
         information -= edges.shared[k - rows[0]] * edges.information[k]
     evidence = evidence_of(hypothesis, information, hypothesis.visible * (1 - lost_share))
     too_weak = evidence < min(hypothesis.threshold, MIN_KEPT_EVIDENCE_SHARE * hypothesis.evidence)
-    return bool(lost_share <= MAX_CLAIMED and not (too_weak and lost_share > CROSSING_SHARE))
+    return bool(lost_share <= MAX_LOST_SHARE and not (too_weak and lost_share > CROSSING_SHARE))
 
 
 @subroutine

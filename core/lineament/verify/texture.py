@@ -15,7 +15,7 @@ from lineament.geometry.vectors import dot, length, scaled, unit
 from lineament.model.bank import thumbnail_grid
 from lineament.refine.edge_probes import MAX_PROBES, FrameLevel
 from lineament.refine.pose import FULL_WEIGHT_GRADIENT, solve_pose
-from lineament.refine.probes import GRID_CELLS, TEXTURE_BLOCKS, Scratch
+from lineament.refine.scratch import GRID_CELLS, TEXTURE_BLOCKS, Scratch
 from lineament.runtime.arrays import Floats, Grey, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, Vector, broadcast, lane_indices, vector_max, vector_sum, where

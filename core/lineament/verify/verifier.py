@@ -9,7 +9,7 @@ from lineament.geometry.vectors import length
 from lineament.model.bank import ModelBank, allows_rotation, level_points
 from lineament.refine.edge_probes import FrameLevel, frame_level_for
 from lineament.refine.hypotheses import Status
-from lineament.refine.probes import Scratch
+from lineament.refine.scratch import Scratch
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
 from lineament.verify.evidence import MIN_EVIDENCE, end_support, measure_support_of_points, remove_mean_offset
@@ -17,7 +17,7 @@ from lineament.verify.silhouette import verify_silhouette
 from lineament.verify.texture import correlate
 
 ANGLE_SLACK_RAD = math.radians(1)  # A part may lie this far outside its model's range of angles.
-MIN_TAUGHT_SIGN = 0.25  # This share of the matched edges must have the taught sign.
+MIN_TAUGHT_SHARE = 0.25  # This share of the matched edges must have the taught sign.
 MIN_SIMPLE_GLOSSY_TAUGHT_SHARE = 0.75  # A simple shape with no uniform intensity needs this share.
 MIN_DISTINCT_TAUGHT_SHARE = 0.08  # A uniform silhouette that differs clearly from the background needs only this share.
 CLEAR_CONTRAST = 30  # A silhouette differs clearly from the background by this many grey levels.
@@ -56,16 +56,16 @@ def verify_hypothesis(
     hypothesis.end_support = end_support(scratch.probes, count, support)
     taught_share = hypothesis.taught_polarity
     may_be_distinct = model.material != 0 and not math.isnan(background_intensity)
-    if taught_share < (MIN_DISTINCT_TAUGHT_SHARE if may_be_distinct else MIN_TAUGHT_SIGN):
+    if taught_share < (MIN_DISTINCT_TAUGHT_SHARE if may_be_distinct else MIN_TAUGHT_SHARE):
         return Status.WRONG_POLARITY.value
     frame = frame_level_for(pyramid, model.work_level if model.material else model.check_level, hypothesis)
     if model.material:
         status = verify_silhouette(frame, model, count, thumbnail, support, background_intensity, hypothesis, scratch)
         if status == Status.ACCEPTED:
-            indistinct = hypothesis.plain or hypothesis.glossy or abs(hypothesis.contrast) < CLEAR_CONTRAST
-            if indistinct and taught_share < MIN_TAUGHT_SIGN:
+            indistinct = hypothesis.simple_shape or hypothesis.glossy or abs(hypothesis.contrast) < CLEAR_CONTRAST
+            if indistinct and taught_share < MIN_TAUGHT_SHARE:
                 return Status.WRONG_POLARITY.value
-            if hypothesis.plain and hypothesis.glossy and taught_share < MIN_SIMPLE_GLOSSY_TAUGHT_SHARE:
+            if hypothesis.simple_shape and hypothesis.glossy and taught_share < MIN_SIMPLE_GLOSSY_TAUGHT_SHARE:
                 return Status.WRONG_POLARITY.value  # It is a hole of that shape, through which various things show.
     else:
         outline_px = count * model.spacing * length(hypothesis.rotation)

@@ -50,7 +50,7 @@ class CameraConfig:
 class FramesConfig:
     """The `[frames]` table, which says where frames come from."""
 
-    connect: tuple[str, ...] = (protocol.FRAMES,)
+    connect: tuple[str, ...] = (protocol.FRAMES_ENDPOINT,)
     keys: dict[str, Path] = field(default_factory=dict)  # Each endpoint that uses CURVE has a public key.
     imagezmq: str | None = None  # This endpoint is bound for imagezmq's REQ/REP senders.
 
@@ -63,7 +63,7 @@ class FramesConfig:
 class ResultsConfig:
     """The `[results]` table, which says where results are published."""
 
-    bind: str = protocol.RESULTS
+    bind: str = protocol.RESULTS_ENDPOINT
     curve: bool = False
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class ResultsConfig:
 class ControlConfig:
     """The `[control]` table, which says where control requests are received."""
 
-    bind: str = protocol.CONTROL
+    bind: str = protocol.CONTROL_ENDPOINT
     curve: bool = False
 
     def __post_init__(self) -> None:

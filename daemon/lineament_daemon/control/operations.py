@@ -98,7 +98,7 @@ class Operations:
         return self._health.status()
 
     async def _models(self, request: Request) -> Map:
-        return {"models": sorted(self._setup.library.catalogue.names)}
+        return {"models": sorted(self._setup.library.snapshot.names)}
 
     async def _select(self, request: Request) -> Map:
         """Set the models that a camera searches for, and the counts that it expects."""
@@ -109,9 +109,9 @@ class Operations:
         models = None if names is None else frozenset(names)
         expect = None if counts is None else parse_expected(counts)
         named = frozenset([*(models or ()), *(expect or ())])
-        if self._setup.library.catalogue.missing_models(named):  # The model may have been taught a moment ago.
+        if self._setup.library.snapshot.missing_models(named):  # The model may have been taught a moment ago.
             await asyncio.to_thread(self._setup.library.refresh)
-        if missing := self._setup.library.catalogue.missing_models(named):
+        if missing := self._setup.library.snapshot.missing_models(named):
             raise LineamentError(f"there is no model {missing[0]!r}")
         before = camera.options, camera.job
         camera.select(models, expect)

@@ -191,7 +191,7 @@ class ViewingOperations:
         outlines = []
         for part in detections:
             try:
-                outlines.append(pack_points(self._setup.library.catalogue.station(still.camera).outline(part)))
+                outlines.append(pack_points(self._setup.library.snapshot.station(still.camera).outline(part)))
             except LineamentError:  # The model has been removed since the search.
                 outlines.append(b"")
         age_s = time.monotonic() - still.answer.frame.arrived
@@ -203,7 +203,7 @@ class ViewingOperations:
         cameras = {each.name: each for each in self._cameras.all()}
         camera = cameras.get(still.camera or "")
         options = camera.options if camera else self._setup.config.defaults.search
-        models = options.models and options.models & library.catalogue.names
+        models = options.models and options.models & library.snapshot.names
         optics = library.optics(still.camera or "")
         point = None if at is None else (at[0], at[1])
         options = replace(options, models=models, budget_ms=None)

@@ -56,7 +56,7 @@ class Health:
         for camera in cameras:
             if state_problem := _STATE_PROBLEMS.get(camera.state):
                 problems.append(f"camera {camera.name} {state_problem}")
-            if missing := library.catalogue.missing_models(camera.options.models):
+            if missing := library.snapshot.missing_models(camera.options.models):
                 problems.append(
                     f"camera {camera.name} looks for {', '.join(missing[:_MAX_NAMED_MODELS])}, which the library lacks"
                 )
@@ -77,7 +77,7 @@ class Health:
     def status(self) -> Map:
         """Return the reply to `status`: the heartbeat, with details of the library, the connections and the cameras."""
         library = self._setup.library
-        snapshot = library.catalogue
+        snapshot = library.snapshot
         return self.heartbeat() | {
             "version": self.version,
             "pid": os.getpid(),

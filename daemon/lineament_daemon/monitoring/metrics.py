@@ -44,7 +44,7 @@ class _PipelineCollector(Collector):
         refused = self._health.refused_messages()
         yield InfoMetricFamily("lineament", "The running release.", {"version": self._health.version})
         yield GaugeMetricFamily("lineament_healthy", "1 when status lists no problem.", not self._health.problems())
-        yield GaugeMetricFamily("lineament_models", "Models in memory.", len(self._setup.library.catalogue.names))
+        yield GaugeMetricFamily("lineament_models", "Models in memory.", len(self._setup.library.snapshot.names))
         yield CounterMetricFamily("lineament_messages_refused", "Messages that belong to no camera.", refused)
         for attribute, (name, description) in _COUNTERS.items():
             counter = CounterMetricFamily(name, description, labels=["camera"])

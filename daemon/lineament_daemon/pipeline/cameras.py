@@ -26,7 +26,7 @@ class CameraState:
         self.config = config
         self.options = config.search  # These include the models that a `select` request has chosen.
         self.job = config.job  # This includes the counts that a `select` request has chosen.
-        self.grey_of = GreyStream()
+        self.grey_stream = GreyStream()
         self.finder = CameraFinder(name)
         self.statistics = CameraStatistics()
         self.latest: Answer | None = None  # This is the last answer that has a picture.

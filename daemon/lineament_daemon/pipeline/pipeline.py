@@ -118,7 +118,7 @@ class Pipeline:
         try:
             if frame.fault:
                 raise LineamentError(frame.fault)
-            image = frame.image(camera.grey_of)
+            image = frame.image(camera.grey_stream)
             result = self._setup.library.search(
                 partial(camera.finder.find, image=image, options=camera.options, job=camera.job, time_ns=frame.time_ns)
             )

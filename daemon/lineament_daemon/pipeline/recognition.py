@@ -91,28 +91,28 @@ class LiveLibrary:
         listed = {self._optics[name].key for name in config.cameras}
         self._wants_default = not listed or self._optics[None].key in listed
         self._default_fault: str | None = None
-        self.catalogue = self._load_snapshot()
+        self.snapshot = self._load_snapshot()
         # All stations have the same models, and so need the same kernels.
-        station = next(iter(self.catalogue.stations.values()))
+        station = next(iter(self.snapshot.stations.values()))
         orders_and_methods = {
             (each.job.order, each.search.method) for each in (config.defaults, *config.cameras.values())
         }
         for order, method in orders_and_methods:
             station.warm_up(Job(order=order), method)
-        self.catalogue.self_test()
+        self.snapshot.self_test()
         self._prepare_stations()
 
     def search(self, find: Callable[[LibrarySnapshot], Result]) -> Result:
         """Call `find` with the current snapshot. If a model changes meanwhile, refresh and call it again."""
         for _ in range(_MAX_RETRIES):
-            snapshot = self.catalogue
+            snapshot = self.snapshot
             try:
                 return find(snapshot)
             except OutdatedError:
                 self.refresh()
-                if self.catalogue is snapshot:
+                if self.snapshot is snapshot:
                     raise
-        return find(self.catalogue)
+        return find(self.snapshot)
 
     def optics(self, camera: str) -> Optics:
         """Return the camera's optics, or the default optics if it is not listed."""
@@ -126,7 +126,7 @@ class LiveLibrary:
         """Load the changes to the library file. Meanwhile, searches continue with the previous snapshot."""
         with self._lock:
             try:
-                snapshot = self._load_snapshot(self.catalogue)
+                snapshot = self._load_snapshot(self.snapshot)
                 self.fault = None
             except Exception as error:  # No content of the file may stop the daemon.
                 expected = isinstance(error, LineamentError | OSError)
@@ -134,14 +134,14 @@ class LiveLibrary:
                 if not expected:
                     log.exception("library failed to load")
                 return
-            if snapshot is not self.catalogue:
-                self.catalogue = snapshot
+            if snapshot is not self.snapshot:
+                self.snapshot = snapshot
                 log.info("library changed", models=len(snapshot.names))
                 self._prepare_stations()
 
     def _prepare_stations(self) -> None:
         """Prepare each station for its camera's job, so that the first frames need not wait for that."""
-        for name, station in self.catalogue.stations.items():
+        for name, station in self.snapshot.stations.items():
             station.prepare(self._config.camera(name or "").job)
 
     def _load_snapshot(self, earlier: LibrarySnapshot | None = None) -> LibrarySnapshot:

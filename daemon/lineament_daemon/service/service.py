@@ -99,7 +99,7 @@ class Service:
         log.info(
             "ready",
             version=self._health.version,
-            models=len(self._setup.library.catalogue.names),
+            models=len(self._setup.library.snapshot.names),
             frames=config.frames.connect,
             results=config.results.bind,
             control=config.control.bind,
@@ -135,10 +135,10 @@ class Service:
 
     async def _poll_library(self) -> None:
         """Poll the library file, and load its changes."""
-        revision = self._setup.library.catalogue.revision
+        revision = self._setup.library.snapshot.revision
         while True:
             await asyncio.sleep(LIBRARY_POLL_S)
-            if revision != (revision := self._setup.library.catalogue.revision):
+            if revision != (revision := self._setup.library.snapshot.revision):
                 await asyncio.to_thread(allocator.release_free_memory)  # By now, no search uses the previous models.
             await asyncio.to_thread(self._setup.library.refresh)
 
@@ -155,7 +155,7 @@ class Service:
         """
         while limit_s := systemd.watchdog_s():
             try:
-                await asyncio.to_thread(self._setup.library.catalogue.self_test)
+                await asyncio.to_thread(self._setup.library.snapshot.self_test)
             except Exception as error:
                 self._health.faults["probe"] = f"a trial search failed: {error!r}"
             else:
@@ -191,7 +191,7 @@ class Service:
             raise LineamentError(f"a new key in {config.keys.secret} needs a restart")
         revoked = self._authenticator.clients - keyring.clients
         library = await _load_library(config, library)
-        config.check_models(library.catalogue.names)
+        config.check_models(library.snapshot.names)
         self._receiver.subscribe(config.frames.connect, keyring.cameras)
         self._setup.config = config
         self._setup.library = library

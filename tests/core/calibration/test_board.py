@@ -9,9 +9,9 @@ from lineament import LineamentError, read_picture
 from lineament.calibration.board import Board, fit_board
 from lineament.calibration.points import fit_points
 from lineament.calibration.rectifier import Rectifier
-from lineament_tools.simulation.robot_cell import Cell
+from lineament_tools.simulation.robot_cell import RobotCell
 
-CELL, BOARD = Cell(size=(640, 512)), Board()
+CELL, BOARD = RobotCell(size=(640, 512)), Board()
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def fit(corners):
 
 
 def worst_mm(calibration, origin=CELL.board_origin, z=0.0):
-    world = CELL.marks(6, 6)[1]
+    world = CELL.calibration_points(6, 6)[1]
     return np.abs(calibration.to_world(CELL.project(world, z) @ (1, 1j)) - (world - origin) @ (1, 1j)).max()
 
 
@@ -84,7 +84,7 @@ def test_refuses_boards_that_are_all_parallel():
 
 @pytest.mark.parametrize("hand", [1, -1])
 def test_three_touched_points_carry_a_board_into_the_robots_frame(fit, hand):
-    pixels, world = (each[[0, 2, 7]] for each in CELL.marks())
+    pixels, world = (each[[0, 2, 7]] for each in CELL.calibration_points())
     touched = fit_points(pixels @ (1, 1j), world @ (1, hand * 1j), CELL.size, fit.calibration).calibration
     assert touched.camera == pytest.approx(CELL.eye * (1, hand, 1), abs=2)
     assert Rectifier(touched).right_handed == (hand > 0)
@@ -93,8 +93,8 @@ def test_three_touched_points_carry_a_board_into_the_robots_frame(fit, hand):
 
 @pytest.mark.parametrize("hand", [1, -1])
 def test_touched_points_place_a_camera_that_has_moved(fit, hand):
-    moved = Cell(size=CELL.size, tilt=8)
-    pixels, world = moved.marks()
+    moved = RobotCell(size=CELL.size, tilt=8)
+    pixels, world = moved.calibration_points()
     touched = fit_points(pixels @ (1, 1j), world @ (1, hand * 1j), CELL.size, fit.calibration)
     assert touched.rms_mm < 0.1
     assert touched.calibration.camera == pytest.approx(moved.eye * (1, hand, 1), abs=3)

@@ -8,13 +8,13 @@ from lineament.calibration.file import read_calibration, write_calibration
 from lineament.calibration.points import fit_points
 from lineament.calibration.rectifier import Rectifier
 from lineament.files.point_table import read_points
-from lineament_tools.simulation.robot_cell import Cell, write_points
+from lineament_tools.simulation.robot_cell import RobotCell, write_points
 
 SIZE = (1280, 1024)
 
 
 def marks(cell, across=3, down=3, noise_px=0.0, seed=0):
-    pixels, world = cell.marks(across, down)
+    pixels, world = cell.calibration_points(across, down)
     return (pixels + np.random.default_rng(seed).normal(0, noise_px, pixels.shape)) @ (1, 1j), world @ (1, 1j)
 
 
@@ -27,10 +27,10 @@ def worst_mm(fit, cell, change=lambda world: world):
 @pytest.mark.parametrize(
     ("cell", "grid", "kind"),
     [
-        (Cell(tilt=0, barrel=0), (2, 2), "a square view"),
-        (Cell(tilt=30, barrel=0), (2, 2), "perspective"),
-        (Cell(barrel=0), (3, 3), "perspective"),
-        (Cell(), (4, 4), "perspective and distortion"),
+        (RobotCell(tilt=0, barrel=0), (2, 2), "a square view"),
+        (RobotCell(tilt=30, barrel=0), (2, 2), "perspective"),
+        (RobotCell(barrel=0), (3, 3), "perspective"),
+        (RobotCell(), (4, 4), "perspective and distortion"),
     ],
 )
 def test_fits_the_simplest_camera_that_explains_the_points(cell, grid, kind, hand):
@@ -43,14 +43,14 @@ def test_fits_the_simplest_camera_that_explains_the_points(cell, grid, kind, han
 
 @pytest.mark.parametrize("seed", range(5))
 def test_noise_makes_no_point_an_outlier(seed):
-    fit = fit_points(*marks(Cell(), 3, 3, 0.3, seed), SIZE)
+    fit = fit_points(*marks(RobotCell(), 3, 3, 0.3, seed), SIZE)
     assert not fit.warnings
-    assert worst_mm(fit, Cell()) < 0.6
+    assert worst_mm(fit, RobotCell()) < 0.6
 
 
 @pytest.mark.parametrize(("wrong", "by"), [(0, 10), (4, 3j), (7, 4000), (5, -900j)])
 def test_names_and_leaves_out_a_mistyped_point(wrong, by):
-    cell = Cell(barrel=0)
+    cell = RobotCell(barrel=0)
     pixels, world = marks(cell, noise_px=0.1)
     world[wrong] += by
     fit = fit_points(pixels, world, SIZE)
@@ -60,7 +60,7 @@ def test_names_and_leaves_out_a_mistyped_point(wrong, by):
 
 
 def test_names_two_swapped_rows():
-    pixels, world = marks(Cell(), 4, 4, 0.1)
+    pixels, world = marks(RobotCell(), 4, 4, 0.1)
     world[[2, 9]] = world[[9, 2]]
     assert [k for k, each in enumerate(fit_points(pixels, world, SIZE).residuals) if not each.used] == [2, 9]
 
@@ -76,13 +76,13 @@ def test_names_two_swapped_rows():
     ],
 )
 def test_refuses_points_that_do_not_determine_the_fit(rows, cause):
-    pixels, world = marks(Cell(barrel=0))
+    pixels, world = marks(RobotCell(barrel=0))
     with pytest.raises(LineamentError, match=cause):
         fit_points(pixels[rows], world[rows], SIZE)
 
 
 def test_refuses_shuffled_points_a_wrong_size_and_a_height():
-    pixels, world = marks(Cell())
+    pixels, world = marks(RobotCell())
     with pytest.raises(LineamentError, match="no camera"):
         fit_points(pixels, np.random.default_rng(0).permutation(world), SIZE)
     with pytest.raises(LineamentError, match="outside the 640×480 frame"):
@@ -92,13 +92,13 @@ def test_refuses_shuffled_points_a_wrong_size_and_a_height():
 
 
 def test_nothing_outside_the_frame_folds_back_into_it():
-    rectifier = Rectifier(fit_points(*marks(Cell(tilt=30, barrel=-0.4)), SIZE).calibration)
+    rectifier = Rectifier(fit_points(*marks(RobotCell(tilt=30, barrel=-0.4)), SIZE).calibration)
     far = rectifier.to_frame(rectifier.centre + np.outer([1500, 3000, 9000], np.exp(1j * np.arange(63) / 10)))
     assert not ((far.real > 0) & (far.real < 1280) & (far.imag > 0) & (far.imag < 1024)).any()
 
 
 def test_the_file_keeps_a_calibration_and_refuses_others(tmp_path):
-    pixels, world = marks(Cell(), 4, 4)
+    pixels, world = marks(RobotCell(), 4, 4)
     path, calibration = tmp_path / "cell.json", fit_points(pixels, world, SIZE).calibration
     write_calibration(path, calibration)
     assert np.array_equal(read_calibration(path).to_world(pixels), calibration.to_world(pixels))
@@ -147,7 +147,7 @@ def test_names_what_is_wrong_with_a_table(tmp_path, text, cause):
 
 
 def test_the_command_reports_residuals_and_spares_other_files(run, tmp_path):
-    table = write_points(tmp_path / "points.csv", *Cell(barrel=0).marks())
+    table = write_points(tmp_path / "points.csv", *RobotCell(barrel=0).calibration_points())
     outcome = run("calibrate", "points", table, "--size", "1280x1024", "--out", tmp_path / "cell.json")
     assert "perspective: 0.000 mm RMS" in outcome.out
     assert "right-handed" in outcome.out

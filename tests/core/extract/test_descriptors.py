@@ -10,7 +10,7 @@ from lineament.extract.descriptors import PATCH, WINDOW, WINDOW_POINTS, WINDOW_S
 from lineament.extract.line_pattern import LinePattern
 from lineament.extract.pyramid import build_pyramid
 from lineament.geometry.plane import IDENTITY_PLANE
-from lineament.propose.indexed.index import REACH
+from lineament.propose.indexed.index import MAX_DESCRIPTOR_DISTANCES
 from lineament_tools.simulation import CLEAN, bar, part, photograph
 from tests.core.truth import at
 
@@ -57,12 +57,12 @@ def test_features_move_with_the_part_and_keep_their_descriptors_in_other_light(k
     shape = part(index, size=160)
     before = features_of(at(shape, 100, 100), kind)
     for angle in (17, 90, -131):
-        after = features_of(at(shape, 98.6, 101.3, angle), kind, replace(CLEAN, ground=110, part=60))
+        after = features_of(at(shape, 98.6, 101.3, angle), kind, replace(CLEAN, background=110, part=60))
         rotation = np.exp(-1j * np.radians(angle))
         separations = abs((98.6 + 101.3j + rotation * (before["position"] - (100 + 100j)))[:, None] - after["position"])
         distances = np.linalg.norm(before["descriptor"][:, None] * 1.0 - after["descriptor"], axis=2)
         alike = (separations < 2) & (abs((rotation * before["direction"])[:, None] - after["direction"]) < 0.3)
-        assert (alike & (distances < REACH[kind])).any(1).mean() > 0.85
+        assert (alike & (distances < MAX_DESCRIPTOR_DISTANCES[kind])).any(1).mean() > 0.85
         assert np.median(distances[alike]) < np.median(distances) / 3
 
 

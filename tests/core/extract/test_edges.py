@@ -96,7 +96,7 @@ def test_each_ring_of_a_part_is_one_closed_contour_at_any_angle(index):
 
 
 def test_a_contour_that_the_border_cuts_is_open_and_a_faint_one_is_dropped():
-    edges = edges_of(photograph([at(disc(60), 0, 50), at(disc(8), 70, 50, tone=160)], (100, 100), CLEAN))
+    edges = edges_of(photograph([at(disc(60), 0, 50), at(disc(8), 70, 50, intensity=160)], (100, 100), CLEAN))
     assert trace_contours(edges, 0, IDENTITY_PLANE).closed.tolist() == [False, True]
     assert trace_contours(edges, 0, IDENTITY_PLANE, 1000.0).closed.tolist() == [False]
     assert len(trace_contours(edges[:0], 0, IDENTITY_PLANE).points) == 0

@@ -6,7 +6,7 @@ import pytest
 import shapely
 from shapely import affinity
 
-from lineament.calibration.camera import projected
+from lineament.calibration.camera import apply_homography
 from lineament.edge_network import prediction, sampler
 from lineament.errors import LineamentError
 from lineament.inspection.inspector import inspect, inspect_all
@@ -17,7 +17,13 @@ from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose
 from lineament_tools.simulation import CLEAN, Look, Part, Placed, photograph, teach_picture
-from lineament_tools.studies.inspection_plain import KINDS, SIZE, front_lit, shape_of, trial
+from lineament_tools.studies.inspection_plain import (
+    DEFECT_KINDS,
+    FRAME_SIZE,
+    render_front_lit,
+    simulate_and_inspect,
+    to_shape,
+)
 from tests.core.truth import tilted_plane
 
 BODY = shapely.Polygon([(-80, -50), (80, -50), (80, 20), (50, 50), (-80, 50)])
@@ -38,11 +44,11 @@ GAUGES = {
 
 
 def drawn_reference(polygon=PLATE, tolerance=2, gauges=()):
-    return Reference.from_shape(shape_of(polygon), 1.0, tolerance and Tolerance(tolerance), parse_gauges(gauges))
+    return Reference.from_shape(to_shape(polygon), 1.0, tolerance and Tolerance(tolerance), parse_gauges(gauges))
 
 
 def frame(polygon=PLATE, pose=POSE, look=None, others=(), seed=0):
-    return photograph([Placed(Part("plate", polygon), pose), *others], SIZE, look, seed)
+    return photograph([Placed(Part("plate", polygon), pose), *others], FRAME_SIZE, look, seed)
 
 
 def kinds(inspection):
@@ -52,16 +58,16 @@ def kinds(inspection):
 @pytest.mark.parametrize("taught", ["drawing", "picture"])
 def test_good_parts_pass_under_shadow_walls_grain_dust_and_glare(taught):
     for seed in range(100):
-        inspection = trial(seed, taught=taught)[0]
+        inspection = simulate_and_inspect(seed, taught=taught)[0]
         assert inspection.passed, seed
         assert inspection.deviation <= 2, seed
 
 
 @pytest.mark.parametrize("taught", ["drawing", "picture"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEFECT_KINDS)
 def test_a_defect_of_one_and_a_half_tolerances_is_named_and_placed(kind, taught):
     for seed in range(12):
-        inspection, place, _ = trial(seed, kind, taught=taught)
+        inspection, place, _ = simulate_and_inspect(seed, kind, taught=taught)
         assert not inspection.passed
         assert kinds(inspection) == [kind], seed
         assert math.dist(place, (inspection.defects[0].x, inspection.defects[0].y)) < 6
@@ -83,7 +89,7 @@ def test_a_defect_of_one_and_a_half_tolerances_is_named_and_placed(kind, taught)
     ],
     ids=range(10),
 )
-@pytest.mark.parametrize("look", [Look(), Look(ground=40, part=200)])
+@pytest.mark.parametrize("look", [Look(), Look(background=40, part=200)])
 def test_a_defects_size_is_measured(polygon, kind, size, look):
     inspection = inspect(frame(polygon, look=look), drawn_reference(), POSE)
     assert [(defect.kind, defect.size) for defect in inspection.defects] == [(kind, pytest.approx(size, abs=0.5))]
@@ -92,17 +98,17 @@ def test_a_defects_size_is_measured(polygon, kind, size, look):
 @pytest.mark.parametrize("angle", range(0, 360, 40))
 def test_wall_and_shadow_on_a_bright_background_are_no_material_and_hide_no_defect(angle):
     pose, reference = Pose(140, 140, angle), drawn_reference(tolerance=3)
-    assert inspect(front_lit(PLATE, pose, seed=angle), reference, pose).passed
+    assert inspect(render_front_lit(PLATE, pose, seed=angle), reference, pose).passed
     for polygon, kind in [
         (PLATE - shapely.box(-20, -60, 0, -45.5), "missing_material"),
         (PLATE | shapely.box(-20, -54.5, 0, -40), "extra_material"),
         (PLATE | PIN.buffer(1), "missing_hole"),
     ]:
-        assert kinds(inspect(front_lit(polygon, pose, seed=angle), reference, pose)) == [kind]
+        assert kinds(inspect(render_front_lit(polygon, pose, seed=angle), reference, pose)) == [kind]
 
 
 def test_a_part_that_passes_reports_no_deviation_beyond_the_tolerance():
-    inspection = trial(100276, "extra_hole", taught="picture")[0]  # This has glare beside the outline.
+    inspection = simulate_and_inspect(100276, "extra_hole", taught="picture")[0]  # This has glare beside the outline.
     assert inspection.deviation <= 2 or inspection.defects
 
 
@@ -131,7 +137,7 @@ DEVIATIONS = {
 @pytest.mark.parametrize("name", DEVIATIONS)
 def test_step_edges_are_held_closely_to_the_tolerance(name, tolerance):
     reference = drawn_reference(tolerance=tolerance)
-    for seed, look in enumerate([Look(), Look(ground=40, part=200)] * 2):
+    for seed, look in enumerate([Look(), Look(background=40, part=200)] * 2):
         pose = Pose(140.2, 139.7, 20 + 85 * seed)
         depths = tolerance + max(0.2 * tolerance, 0.3) * np.array([-1, 1])
         within, beyond = (frame(DEVIATIONS[name](depth), pose, look, seed=seed) for depth in depths)
@@ -169,7 +175,7 @@ def test_a_corner_that_is_cut_off_fails(tolerance):
 @pytest.mark.parametrize("longer", [False, True])
 def test_a_blank_that_is_too_long_or_wide_is_not_taken_for_one_with_a_wall(tolerance, more, half_width, longer):
     reference = drawn_reference(shapely.box(-80, -half_width, 80, half_width), tolerance)
-    for back, look in ((0, CLEAN), (more / 2, CLEAN), (0, Look()), (more / 2, Look(ground=40, part=200))):
+    for back, look in ((0, CLEAN), (more / 2, CLEAN), (0, Look()), (more / 2, Look(background=40, part=200))):
         x, y = longer, not longer
         large = shapely.box(
             -80 - back * x, -half_width - back * y, 80 + (more - back) * x, half_width + (more - back) * y
@@ -182,13 +188,13 @@ def test_a_blank_that_is_too_long_or_wide_is_not_taken_for_one_with_a_wall(toler
 def test_a_plate_that_is_too_long_fails_whatever_its_holes(more, radius):
     holes = shapely.MultiPoint([(-50, -10), (0, 12), (45, 0)]).buffer(radius)
     nominal, long = (shapely.box(-80, -30, end, 30) - holes for end in (80, 80 + more))
-    for look in (CLEAN, Look(), Look(ground=40, part=200)):
+    for look in (CLEAN, Look(), Look(background=40, part=200)):
         assert set(kinds(inspect(frame(long, look=look), drawn_reference(nominal), POSE))) == {"extra_material"}
 
 
 @pytest.mark.parametrize("less", [3, 6, 10, 20, 40])
 @pytest.mark.parametrize("half_width", [6, 10, 50])
-@pytest.mark.parametrize("look", [CLEAN, Look(), Look(ground=40, part=200)])
+@pytest.mark.parametrize("look", [CLEAN, Look(), Look(background=40, part=200)])
 def test_a_blank_that_is_too_short_fails(less, half_width, look):
     whole, short = (shapely.box(-80, -half_width, end, half_width) for end in (80, 80 - less))
     assert "missing_material" in kinds(inspect(frame(short, look=look), drawn_reference(whole), POSE))
@@ -259,7 +265,7 @@ def test_an_unknown_object_on_the_outline_never_passes():
         assert found.unseen > 0 or intensity == 70  # With the part's own intensity, it looks like extra material.
 
 
-@pytest.mark.parametrize("look", [CLEAN, Look(blur_px=0), Look(), Look(ground=40, part=200, blur_px=1.2)])
+@pytest.mark.parametrize("look", [CLEAN, Look(blur_px=0), Look(), Look(background=40, part=200, blur_px=1.2)])
 def test_gauges_read_to_a_twentieth_of_a_pixel(look):
     reference, rng = drawn_reference(gauges=GAUGES), np.random.default_rng(0)
     errors = []
@@ -296,7 +302,7 @@ def test_a_gauge_that_does_not_fit_the_model_is_refused(gauge, message):
 
 
 def test_tolerances_and_gauges_may_be_in_millimetres():
-    small = shape_of(affinity.scale(PLATE, 0.25, 0.25, origin=(0, 0)))
+    small = to_shape(affinity.scale(PLATE, 0.25, 0.25, origin=(0, 0)))
     gauges = parse_gauges(["bore=diameter hole@-11,-2 7.5+-0.05mm"])
     reference = Reference.from_shape(small, 4.0, Tolerance.parse("0.5mm"), gauges)
     inspection = inspect(frame(PLATE - shapely.box(-20, -60, 0, -47)), reference, POSE)
@@ -334,27 +340,28 @@ def test_a_picture_without_an_outline_cannot_be_inspected(shape):
 
 
 def test_a_blank_or_tiny_frame_does_not_pass():
-    for shape in [(2, 2), SIZE]:
+    for shape in [(2, 2), FRAME_SIZE]:
         assert not inspect(np.full(shape, 128, np.uint8), drawn_reference(), POSE).passed
 
 
 def test_under_a_tilted_camera_the_plane_is_measured_and_defects_are_placed_in_the_frame():
     tilt = np.array([[1.05, 0.08, -10], [0.02, 0.9, 12], [3e-4, 1e-4, 1]])
-    plane, reference = tilted_plane(SIZE, tilt), drawn_reference(gauges=list(GAUGES)[2:3])
+    plane, reference = tilted_plane(FRAME_SIZE, tilt), drawn_reference(gauges=list(GAUGES)[2:3])
     good, bad = (
-        cv2.warpPerspective(frame(each), tilt, SIZE, borderValue=190) for each in (PLATE, PLATE | WINDOW.buffer(1))
+        cv2.warpPerspective(frame(each), tilt, FRAME_SIZE, borderValue=190)
+        for each in (PLATE, PLATE | WINDOW.buffer(1))
     )
     inspection = inspect(good, reference, POSE, plane=plane)
     assert inspection.passed
     assert inspection.gauges[0].value == pytest.approx(math.hypot(90, 10), abs=0.05)
     [defect] = inspect(bad, reference, POSE, plane=plane).defects
-    assert complex(defect.x, defect.y) == pytest.approx(projected(tilt, complex(*POSE.place((5, 20)))), abs=0.3)
+    assert complex(defect.x, defect.y) == pytest.approx(apply_homography(tilt, complex(*POSE.place((5, 20)))), abs=0.3)
 
 
-@pytest.mark.parametrize("look", [Look(), Look(ground=40, part=200)])
+@pytest.mark.parametrize("look", [Look(), Look(background=40, part=200)])
 @pytest.mark.parametrize("flipped", [False, True])
 def test_a_part_from_a_drawing_is_found_and_then_failed(look, flipped):
-    picture, origin = shape_of(PLATE).render(1.0)
+    picture, origin = to_shape(PLATE).render(1.0)
     model = learn("plate", picture, origin=origin, options=MatchOptions(polarity="any", flip=True, inspected=True))
     pose = Pose(POSE.x, POSE.y, POSE.angle, flipped=flipped)
     for polygon, expected in [(PLATE, []), (PLATE | BORE.buffer(1), ["missing_hole"])]:
@@ -366,7 +373,7 @@ def test_a_part_from_a_drawing_is_found_and_then_failed(look, flipped):
 
 @pytest.mark.parametrize("seed", [700019, 700085, 700330])
 def test_glare_hides_no_extra_hole(seed):
-    assert kinds(trial(seed, "extra_hole")[0]) == ["extra_hole"]
+    assert kinds(simulate_and_inspect(seed, "extra_hole")[0]) == ["extra_hole"]
 
 
 @pytest.mark.parametrize("wall_px", [3, 5, 8])
@@ -382,7 +389,7 @@ def test_an_extra_hole_close_to_a_corner_fails(wall_px):
         assert math.dist((defect.x, defect.y), pose.place((91 - wall_px, 61 - wall_px))) < 18
 
 
-@pytest.mark.parametrize("look", [CLEAN, Look(shadow=0), Look(ground=40, part=200)])
+@pytest.mark.parametrize("look", [CLEAN, Look(shadow=0), Look(background=40, part=200)])
 def test_strong_step_edges_need_no_network_but_a_spot_among_them_does(look, monkeypatch):
     networks_run = []
     monkeypatch.setattr(

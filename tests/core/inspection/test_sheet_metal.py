@@ -12,9 +12,9 @@ from lineament.inspection.reference import Reference
 from lineament.model.criteria import Tolerance
 from lineament.records import Pose
 from lineament_tools.simulation.camera import coverage
-from lineament_tools.simulation.sheet_metal import LOOKS
-from lineament_tools.studies.inspection_plain import shape_of
-from lineament_tools.studies.inspection_sheet_metal import KINDS, case, part
+from lineament_tools.simulation.sheet_metal import FINISHES_AND_BACKGROUNDS
+from lineament_tools.studies.inspection_plain import to_shape
+from lineament_tools.studies.inspection_sheet_metal import DEFECT_KINDS, part_shape, simulate_case
 
 
 def inspect_case(scene, pose_error_mm=0j):
@@ -24,31 +24,35 @@ def inspect_case(scene, pose_error_mm=0j):
     pose = Pose(at.real, at.imag, -np.angle(right - origin, deg=True), abs(right - origin) / scene.px_per_mm)
     tolerance = Tolerance(scene.tolerance, "mm")
     return inspect(
-        scene.photo.image, Reference.from_shape(shape_of(part(scene.index)), scene.px_per_mm, tolerance), pose
+        scene.photo.image, Reference.from_shape(to_shape(part_shape(scene.index)), scene.px_per_mm, tolerance), pose
     )
 
 
 def test_good_parts_pass_in_every_look():
-    failed = [seed for seed in range(4 * len(LOOKS)) if not inspect_case(case(seed), 1.5 * 1j ** (seed / 3)).passed]
+    failed = [
+        seed
+        for seed in range(4 * len(FINISHES_AND_BACKGROUNDS))
+        if not inspect_case(simulate_case(seed), 1.5 * 1j ** (seed / 3)).passed
+    ]
     assert len(failed) <= 1, failed
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEFECT_KINDS)
 def test_defects_are_caught_named_and_placed_in_every_look(kind):
     named = 0
-    for seed in range(len(LOOKS)):
-        inspection = inspect_case(scene := case(seed, kind))
+    for seed in range(len(FINISHES_AND_BACKGROUNDS)):
+        inspection = inspect_case(scene := simulate_case(seed, kind))
         assert not inspection.passed, seed
         named += any(each.kind == kind and math.dist(scene.defect, (each.x, each.y)) < 8 for each in inspection.defects)
-    assert named >= len(LOOKS) - 2
+    assert named >= len(FINISHES_AND_BACKGROUNDS) - 2
 
 
 @pytest.mark.parametrize(("across", "tight"), [(900, False), (500, True)])
 def test_large_parts_with_a_wide_or_a_tight_tolerance(across, tight):
     look = "galvanised", "mat"
-    assert inspect_case(case(0, None, across, tight, look), 1.5).passed
+    assert inspect_case(simulate_case(0, None, across, tight, look), 1.5).passed
     for kind in ("missing_material", "extra_hole"):
-        assert [each.kind for each in inspect_case(case(0, kind, across, tight, look), 1.5).defects] == [kind]
+        assert [each.kind for each in inspect_case(simulate_case(0, kind, across, tight, look), 1.5).defects] == [kind]
 
 
 PLATE = shapely.box(-80, -50, 80, 50) - shapely.Point(-45, -10).buffer(15) - shapely.box(40, 10, 65, 35)
@@ -59,7 +63,7 @@ def inspect_uniform(polygon, shadow=(0, 0), intensity=110):
     copies = [affinity.translate(polygon, *(140 + share * np.array(shadow))) for share in np.linspace(0, 1, 8)]
     image = 200 + (intensity - 200) * coverage(shapely.union_all(copies), (0, 0), (280, 280))
     image = image + np.random.default_rng(0).normal(0, 1.5, image.shape)
-    reference = Reference.from_shape(shape_of(PLATE), 1.0, Tolerance(2.5))
+    reference = Reference.from_shape(to_shape(PLATE), 1.0, Tolerance(2.5))
     return inspect(image.astype(np.uint8), reference, Pose(140, 140))
 
 
@@ -95,7 +99,7 @@ def test_an_extra_window_in_a_large_part_with_a_tight_tolerance(hole, background
     sheet = shapely.box(-300, -220, 300, 220)
     image = background + (110 - background) * coverage(affinity.translate(sheet - hole, 350, 250), (0, 0), (700, 500))
     image = (image + np.random.default_rng(0).normal(0, 1.5, image.shape)).astype(np.uint8)
-    (defect,) = inspect(image, Reference.from_shape(shape_of(sheet), 1.0, Tolerance(2)), Pose(350, 250)).defects
+    (defect,) = inspect(image, Reference.from_shape(to_shape(sheet), 1.0, Tolerance(2)), Pose(350, 250)).defects
     assert defect.kind == "extra_hole"
     assert defect.size == pytest.approx(2 * math.sqrt(hole.area / math.pi), rel=0.1)
 

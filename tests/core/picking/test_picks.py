@@ -76,7 +76,7 @@ def test_the_frames_border_blocks_the_jaws(library):
 
 
 def test_the_upper_part_comes_first_and_occludes_the_cup(library):
-    pile = Placed(PLATE, Pose(160, 130)), Placed(NUT, Pose(222, 178, 10), tone=120)
+    pile = Placed(PLATE, Pose(160, 130)), Placed(NUT, Pose(222, 178, 10), intensity=120)
     parts = find_parts(library, *pile, order="pick")
     assert [(name, part.on_top) for name, part in parts.items()] == [("nut", True), ("plate", False)]
     assert "cup" not in free_picks(parts["plate"])

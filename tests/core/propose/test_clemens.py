@@ -10,7 +10,7 @@ from lineament.extract.contours import CONTOUR_POINT
 from lineament.extract.segments import CHAIN
 from lineament.model.model import MODEL_HEADER
 from lineament.propose.clemens import pose_array
-from lineament.propose.clemens.features import Kind, find_features
+from lineament.propose.clemens.features import FeatureKind, find_features
 from lineament.propose.clemens.matches import extend, initial_matches
 from lineament.propose.clemens.method import ALGORITHMS, FrameFeatures
 from lineament.runtime.stage_timer import StageTimer
@@ -44,22 +44,22 @@ def of_kind(features, kind):
 def test_a_rectangle_has_four_tips_and_four_lines_wherever_its_contour_starts(start):
     features = features_of(np.roll(path_of(shapely.box(0, 0, 60, 30)), start))
     assert np.bincount(features.table["kind"]).tolist() == [4, 0, 0, 0, 0, 4, 4]
-    assert abs(of_kind(features, Kind.TIP)["position"][:, None] - [0, 60, 30j, 60 + 30j]).min(0).max() < 0.5
-    assert sorted(of_kind(features, Kind.LINE_END)["value"]) == pytest.approx([24, 24, 54, 54], abs=2.5)
+    assert abs(of_kind(features, FeatureKind.TIP)["position"][:, None] - [0, 60, 30j, 60 + 30j]).min(0).max() < 0.5
+    assert sorted(of_kind(features, FeatureKind.LINE_END)["value"]) == pytest.approx([24, 24, 54, 54], abs=2.5)
 
 
 def test_a_circle_is_one_arc_of_its_curvature():
     table = features_of(path_of(shapely.Point(0, 0).buffer(20, quad_segs=64))).table
-    assert sorted(table["kind"]) == [Kind.ARC_START, Kind.ARC_END]
+    assert sorted(table["kind"]) == [FeatureKind.ARC_START, FeatureKind.ARC_END]
     assert table["value"] == pytest.approx(1 / 20, rel=0.02)
 
 
 def test_a_wave_of_orientation_has_peaks_and_valleys_between_its_tips():
     along = np.arange(110)  # The orientation is 0.8 sin(s/5), which is steepest at multiples of 5π and level between.
     features = features_of(np.cumsum(np.exp(0.8j * np.sin((along - 0.5) / 5))), closed=False)
-    for kind, first in ((Kind.PEAK, 2.5), (Kind.VALLEY, 7.5)):
+    for kind, first in ((FeatureKind.PEAK, 2.5), (FeatureKind.VALLEY, 7.5)):
         assert of_kind(features, kind)["arc_length"][:3] == pytest.approx(np.pi * (first + 10 * np.arange(3)), abs=0.5)
-    tips = of_kind(features, Kind.TIP)
+    tips = of_kind(features, FeatureKind.TIP)
     assert tips["arc_length"][-6:] == pytest.approx(5 * np.pi * np.arange(1, 7), abs=0.5)
     assert tips["value"][-2:] == pytest.approx([-0.15, 0.15], abs=0.01)
 

@@ -10,18 +10,24 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from lineament.extract.contours import CONTOUR_POINT
-from lineament.extract.segments import CHAIN, Lines, lines_of, polygonise
+from lineament.extract.segments import CHAIN, LineSegments, line_segments_of, polygonise
 from lineament.propose.huet import hausdorff as level_2
 from lineament.propose.huet.alignment import alignments
 from lineament.propose.huet.graph import Graphs, complete_graphs, delaunay_graphs, nearest_graphs
-from lineament.propose.huet.histograms import DISTANCES, coefficients, histograms, mirrored, roots_of
-from lineament.propose.huet.matching import likelihoods, match
+from lineament.propose.huet.histograms import (
+    DISTANCES,
+    bhattacharyya_coefficients,
+    histogram_roots,
+    histograms,
+    mirrored,
+)
+from lineament.propose.huet.matching import likelihoods, match_graphs
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True)
 
 
 def pattern(*segments):
-    return lines_of(np.array(segments, complex))
+    return line_segments_of(np.array(segments, complex))
 
 
 def random_segments(seed, count=30):
@@ -87,7 +93,9 @@ def test_directed_angle_and_position(other, degrees, position, backwards):
 @given(st.integers(0, 10**6), st.complex_numbers(max_magnitude=2000), st.floats(-4, 4), st.floats(0.2, 8))
 def test_no_shift_rotation_or_scale_changes_the_attributes(seed, shift, angle, scale):
     segments = random_segments(seed)
-    before, after = (nearest_graphs(lines_of(one)) for one in (segments, shift + cmath.rect(scale, angle) * segments))
+    before, after = (
+        nearest_graphs(line_segments_of(one)) for one in (segments, shift + cmath.rect(scale, angle) * segments)
+    )
     assume((before.neighbours == after.neighbours).all())  # Rounding may settle a tie otherwise.
     clear = (before.positions > 0.01) & (before.positions < 0.99)  # A direction is undefined at either limit.
     clear &= abs(np.sin(before.angles)) > 0.01
@@ -100,9 +108,10 @@ def test_the_graph_joins_the_six_nearest_midpoints():
     segments = random_segments(1)
     midpoints = segments.mean(1)
     assert (
-        np.argsort(abs(midpoints[:, None] - midpoints))[:, 1:7] == nearest_graphs(lines_of(segments)).neighbours.T
+        np.argsort(abs(midpoints[:, None] - midpoints))[:, 1:7]
+        == nearest_graphs(line_segments_of(segments)).neighbours.T
     ).all()
-    assert complete_graphs(lines_of(segments)).degrees.tolist() == [29] * 30
+    assert complete_graphs(line_segments_of(segments)).degrees.tolist() == [29] * 30
 
 
 def test_the_delaunay_graph_of_a_kite_has_its_short_diagonal_only():
@@ -131,7 +140,7 @@ def test_a_histogram_has_36_by_12_bins():
 
 def test_a_mirror_image_has_the_mirrored_histogram():
     segments = random_segments(2)
-    graph, image = nearest_graphs(lines_of(segments)), nearest_graphs(lines_of(-segments.conj()))
+    graph, image = nearest_graphs(line_segments_of(segments)), nearest_graphs(line_segments_of(-segments.conj()))
     assert histograms(image) == pytest.approx(mirrored(histograms(graph)), abs=1e-5)
     assert graph.mirrored().angles == pytest.approx(image.angles, abs=1e-5)
 
@@ -152,8 +161,8 @@ def test_histogram_distances(name, distance):
 
 
 def test_the_product_of_roots_in_bytes_is_the_bhattacharyya_coefficient():
-    rows = np.vstack([histograms(nearest_graphs(lines_of(random_segments(seed)))) for seed in range(5)])
-    products = coefficients(roots_of(rows[:1]), roots_of(rows), np.arange(5))[0]
+    rows = np.vstack([histograms(nearest_graphs(line_segments_of(random_segments(seed)))) for seed in range(5)])
+    products = bhattacharyya_coefficients(histogram_roots(rows[:1]), histogram_roots(rows), np.arange(5))[0]
     assert products == pytest.approx(np.exp(-DISTANCES["Bhattacharyya"](rows[0], rows)), abs=0.005)
 
 
@@ -183,12 +192,12 @@ def test_the_forms_of_the_hausdorff_distance():
 
 def test_several_models_are_measured_as_each_alone():
     query, parts = (
-        nearest_graphs(lines_of(random_segments(0))),
+        nearest_graphs(line_segments_of(random_segments(0))),
         [random_segments(0)[:20], random_segments(1, 4), random_segments(2)],
     )
-    together = Lines(np.concatenate(parts).astype(np.complex64), np.array([0, 20, 24, 54]), *np.zeros((3, 3)))
+    together = LineSegments(np.concatenate(parts).astype(np.complex64), np.array([0, 20, 24, 54]), *np.zeros((3, 3)))
     for form in ("fuzzy", "plain", "quantile"):
-        alone = [level_2.hausdorff(query, nearest_graphs(lines_of(one)), form)[0] for one in parts]
+        alone = [level_2.hausdorff(query, nearest_graphs(line_segments_of(one)), form)[0] for one in parts]
         assert level_2.hausdorff(query, nearest_graphs(together), form) == pytest.approx(alone, abs=1e-5)
 
 
@@ -201,18 +210,21 @@ def test_a_node_histograms_likelihood_has_the_root():
 @pytest.mark.parametrize("persistent", [True, False])
 def test_matching_recovers_a_shuffled_pattern_and_its_pose(attributes, persistent):
     segments, order, rotation = random_segments(3), np.random.default_rng(0).permutation(30), cmath.rect(1.7, 2.0)
-    model, query = nearest_graphs(lines_of(segments)), nearest_graphs(lines_of(segments[order] * rotation + 40j))
-    labels, score = match(query, model, attributes, persistent)
+    model, query = (
+        nearest_graphs(line_segments_of(segments)),
+        nearest_graphs(line_segments_of(segments[order] * rotation + 40j)),
+    )
+    labels, score = match_graphs(query, model, attributes, persistent)
     assert (order[labels] == np.arange(30)).all()
     assert score == pytest.approx(1, abs=0.01)
-    assert match(nearest_graphs(lines_of(random_segments(4))), model, attributes).score < 0.5
+    assert match_graphs(nearest_graphs(line_segments_of(random_segments(4))), model, attributes).score < 0.5
     pose = alignments(query, model, labels, (0.5, 2))[0]
     assert (pose.position, pose.rotation, pose.votes) == pytest.approx((40j, rotation, 30), abs=1e-3)
 
 
 def test_structure_corrects_matches_that_the_attributes_get_wrong():
     segments, rng = random_segments(5, 60), np.random.default_rng(5)
-    model = nearest_graphs(lines_of(segments))
-    query = nearest_graphs(lines_of(segments + rng.normal(0, 2, (60, 2, 2)) @ [1, 1j]))
+    model = nearest_graphs(line_segments_of(segments))
+    query = nearest_graphs(line_segments_of(segments + rng.normal(0, 2, (60, 2, 2)) @ [1, 1j]))
     first = (likelihoods(query, model).argmax(1) == np.arange(60)).mean()
-    assert (match(query, model).labels == np.arange(60)).mean() > first + 0.15
+    assert (match_graphs(query, model).labels == np.arange(60)).mean() > first + 0.15

@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 
 from lineament.extract.descriptors import DESCRIPTOR_LENGTH, LOCAL_FEATURE, PATCH, WINDOW
-from lineament.model.model import ENTRY_STEPS, FLIPPED, MODEL_HEADER, SCALE_STEPS_PER_OCTAVE, UNIT_SCALE_CODE
-from lineament.propose.indexed.index import REACH, VOTE, cast_votes, cluster_votes
+from lineament.model.model import (
+    ENTRY_POSITION_STEPS,
+    FLIPPED_BIT,
+    MODEL_HEADER,
+    SCALE_STEPS_PER_OCTAVE,
+    UNIT_SCALE_CODE,
+)
+from lineament.propose.indexed.index import MAX_DESCRIPTOR_DISTANCES, VOTE, cast_votes, cluster_votes
 from lineament.propose.indexed.kd_tree import PAYLOAD, build_tree
 
 EVERY_MODEL = np.zeros(0, np.bool_)
@@ -61,7 +67,7 @@ def test_a_search_of_every_leaf_is_exact(count, share):
     allowed = np.random.default_rng(2).random(count) < share
     distances = np.where(allowed, np.linalg.norm(queries[:, None] * 1.0 - descriptors, axis=2), np.inf)
     found, min_distances = nearest(tree, queries, len(tree.splits), allowed), distances.min(1)
-    assert np.array_equal(found >= 0, min_distances <= REACH[WINDOW])
+    assert np.array_equal(found >= 0, min_distances <= MAX_DESCRIPTOR_DISTANCES[WINDOW])
     assert np.array_equal(distances[np.arange(200), found][found >= 0], min_distances[found >= 0])
 
 
@@ -94,7 +100,7 @@ def test_a_vote_is_the_pose_that_maps_its_entry_onto_the_feature():
     octaves, flipped = rng.integers(-2, 3, 30) / 2, rng.random(30) < 0.5
     payloads["x"], payloads["y"] = rng.integers(-90, 90, (2, 30))
     payloads["direction"] = rng.integers(256, size=30)
-    payloads["variant"] = UNIT_SCALE_CODE + SCALE_STEPS_PER_OCTAVE * octaves + FLIPPED * flipped
+    payloads["variant"] = UNIT_SCALE_CODE + SCALE_STEPS_PER_OCTAVE * octaves + FLIPPED_BIT * flipped
     features, tree = features_with(descriptors), build_tree(descriptors, payloads)
     features["position"], features["direction"] = (
         rng.uniform(0, 500, (30, 2)) @ [1, 1j],
@@ -102,7 +108,7 @@ def test_a_vote_is_the_pose_that_maps_its_entry_onto_the_feature():
     )
     votes = cast_votes(tree, WINDOW, features, headers(30), EVERY_MODEL, 2, 4)
     assert (votes["model"].tolist(), votes["flipped"].tolist()) == (list(range(30)), flipped.tolist())
-    offsets, directions = (payloads["x"] + 1j * payloads["y"]) * 50 / ENTRY_STEPS, payloads["direction"] / 256
+    offsets, directions = (payloads["x"] + 1j * payloads["y"]) * 50 / ENTRY_POSITION_STEPS, payloads["direction"] / 256
     assert votes["position"] + votes["rotation"] * offsets == pytest.approx(features["position"], abs=1e-3)
     assert votes["rotation"] * np.exp(2j * np.pi * directions) == pytest.approx(
         2**octaves * features["direction"], abs=1e-4

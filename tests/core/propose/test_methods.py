@@ -48,7 +48,7 @@ def test_every_instance_is_found_and_an_untaught_part_is_unknown(recogniser, par
 
 @pytest.mark.parametrize("method", CLEMENS)
 def test_occluded_parts_are_found(recogniser, parts, method):
-    scene = simulation.pile(parts, seed=4, least_visible=0.6)
+    scene = simulation.pile(parts, seed=4, min_visible=0.6)
     assert min(one.visible for one in scene.truth) < 0.75
     assert_found(recogniser.find(scene.image, SearchOptions(method)), scene.truth)
 
@@ -67,8 +67,8 @@ def test_plain_parts_are_found(method):
         ({"flip": True}, Pose(160, 150, 70, flipped=True), Look()),
         ({"scale": (0.7, 1.6)}, Pose(160, 150, -40, 1.5), Look()),
         ({"scale": (0.7, 1.6)}, Pose(160, 150, 10, 0.75), Look()),
-        ({"polarity": "any"}, Pose(160, 150, 130), Look(ground=60, part=190)),
-        ({"flip": True, "polarity": "any"}, Pose(160, 150, 5, flipped=True), Look(ground=60, part=190)),
+        ({"polarity": "any"}, Pose(160, 150, 130), Look(background=60, part=190)),
+        ({"flip": True, "polarity": "any"}, Pose(160, 150, 5, flipped=True), Look(background=60, part=190)),
     ],
 )
 def test_a_models_options_widen_the_search(recogniser, parts, method, option, pose, look):

@@ -17,11 +17,11 @@ from tests.core.truth import (
     at,
     circle,
     distance,
-    errors,
     model_of,
     names,
     nearest,
     plate,
+    pose_errors,
     taught,
     tilted_plane,
 )
@@ -68,7 +68,7 @@ def differences(result, untracked):
         (ours, theirs)
         for ours, theirs in pairs
         if (ours.model, ours.ambiguous) != (theirs.model, theirs.ambiguous)
-        or max(errors(ours, theirs.pose)) > 0.2
+        or max(pose_errors(ours, theirs.pose)) > 0.2
         or abs(ours.visible - theirs.visible) > 0.08
     ]
 
@@ -111,7 +111,7 @@ def test_a_still_scene_is_not_searched_again(parts, camera):
 
 
 @pytest.mark.parametrize("step", [(0.1, 0, 0), (0.01, 0.01, 0), (0, 0, 0.05)], ids=["creep", "drift", "turn"])
-@pytest.mark.parametrize("look", [Look(), Look(ground=120, part=90)], ids=["clear", "faint"])
+@pytest.mark.parametrize("look", [Look(), Look(background=120, part=90)], ids=["clear", "faint"])
 def test_slow_motion_is_followed(parts, camera, step, look):
     placed = at(parts[2], 200, 150, 20)
     for _ in range(40):
@@ -121,7 +121,7 @@ def test_slow_motion_is_followed(parts, camera, step, look):
 
 def test_a_lamp_that_switches_is_noticed(parts, camera):
     placed, tracks = [at(parts[1], 100, 100), at(parts[2], 280, 180)], set()
-    dim, off = Look(ground=95, part=35), Look(ground=4, part=4, texture=0, noise=1)
+    dim, off = Look(background=95, part=35), Look(background=4, part=4, texture=0, noise=1)
     for look in (Look(), dim, dim, Look(), off, off, Look()):
         result = camera.show(placed, look=look)
         assert_exactly(result, [] if look is off else placed)
@@ -132,10 +132,10 @@ def test_a_lamp_that_switches_is_noticed(parts, camera):
 def test_a_part_that_fades_in_and_out_slowly_is_noticed(parts, camera):
     placed = at(parts[1], 200, 150)
     for intensity in range(190, 130, -1):
-        result = camera.show([replace(placed, tone=intensity)], look=Look(shadow=0))
+        result = camera.show([replace(placed, intensity=intensity)], look=Look(shadow=0))
     assert_exactly(result, [placed])
     for intensity in range(130, 191):
-        result = camera.show([replace(placed, tone=intensity)], look=Look(shadow=0, texture=3))
+        result = camera.show([replace(placed, intensity=intensity)], look=Look(shadow=0, texture=3))
     assert names(result) == names(camera.recogniser.find(camera.image))
 
 
@@ -217,7 +217,7 @@ def test_an_id_outlasts_a_brief_occlusion(parts, camera, step_px):
     tracks = set()
     for frame in range(14):
         placed, occluded = at(parts[1], 100 + step_px * frame, 150), 5 <= frame < 10
-        result = camera.show([placed] + [at(bar(380, 200), 200, 150, tone=130)] * occluded, frame * FRAME_NS)
+        result = camera.show([placed] + [at(bar(380, 200), 200, 150, intensity=130)] * occluded, frame * FRAME_NS)
         assert_exactly(result, [] if occluded else [placed])
         tracks |= {found.track for found in result.detections}
     assert len(tracks) == 1

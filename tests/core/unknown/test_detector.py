@@ -125,5 +125,5 @@ def test_the_eigenmodes_find_what_the_full_product_finds_also_after_an_update(mo
     later = first.updated([*many[40:], replace(models[0], name=many[1].name)], [many[0].name]).proposers.hierarchy
     assert not later.live[:2].any()
     for number in np.flatnonzero(later.live):
-        assert later.rank(later.roots[number], later.live, 1, pool=4).models.tolist() == [number]
-    assert later.live[later.rank(later.roots[0], later.live, 4, pool=4).models].all()
+        assert later.rank_by_histogram(later.roots[number], later.live, 1, pool=4).models.tolist() == [number]
+    assert later.live[later.rank_by_histogram(later.roots[0], later.live, 4, pool=4).models].all()

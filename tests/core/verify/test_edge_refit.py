@@ -15,7 +15,7 @@ from lineament.recogniser import Recogniser
 from lineament.records import Pose
 from lineament.track.tracker import Tracker
 from lineament_tools import simulation
-from lineament_tools.studies.inspection_sheet_metal import PARTS, case, drawing
+from lineament_tools.studies.inspection_sheet_metal import PART_COUNT, simulate_case, write_part_drawing
 
 SHADOWED_SEEDS = 800193, 800280, 800411, 800666, 800823, 800947, 800987, 801379, 801687, 801759
 
@@ -25,14 +25,14 @@ def similar_parts(tmp_path_factory):
     """Return a station of sheet-metal parts, half of which are blanks that differ by one to three millimetres."""
     folder = tmp_path_factory.mktemp("similar_parts")
     library = Library(folder / "parts.db", create=True)
-    for index in range(PARTS):
-        library.teach(str(index), drawing(folder / "part.dxf", index), px_per_mm=2.5)
+    for index in range(PART_COUNT):
+        library.teach(str(index), write_part_drawing(folder / "part.dxf", index), px_per_mm=2.5)
     return library.station()
 
 
 @pytest.mark.parametrize("seed", [*SHADOWED_SEEDS, 801453, 801541, 801653, 801756])
 def test_a_part_beside_its_hard_shadow_is_found_once_and_named(similar_parts, seed):
-    scene = case(seed)
+    scene = simulate_case(seed)
     result = similar_parts.find(scene.photo.image)
     (part,) = result.detections
     assert part.model == str(scene.index)
@@ -41,13 +41,15 @@ def test_a_part_beside_its_hard_shadow_is_found_once_and_named(similar_parts, se
 
 
 def test_few_parts_are_lost_or_misnamed_in_any_lighting(similar_parts):
-    found = [(similar_parts.find(scene.photo.image).detections, str(scene.index)) for scene in map(case, range(190))]
+    found = [
+        (similar_parts.find(scene.photo.image).detections, str(scene.index)) for scene in map(simulate_case, range(190))
+    ]
     assert sum([part.model for part in parts] == [name] for parts, name in found) >= 187
     assert sum(part.model != name and not part.ambiguous for parts, name in found for part in parts) <= 1
 
 
 def test_a_still_part_is_refitted_once(similar_parts):
-    image, tracker = case(SHADOWED_SEEDS[1]).photo.image, Tracker()
+    image, tracker = simulate_case(SHADOWED_SEEDS[1]).photo.image, Tracker()
     first, second = (similar_parts.find(image, tracker=tracker) for _ in range(2))
     assert first.stages["edge_refit"].count > 0
     assert "edge_refit" not in second.stages

@@ -12,7 +12,7 @@ from lineament.model.model import NORMAL_STEPS, POSITION_STEPS
 from lineament.options import SearchOptions
 from lineament.refine.hypotheses import HYPOTHESIS, Status, proposals_from
 from lineament.refine.pose import centre_on_edges, refine_at_full_resolution
-from lineament.refine.probes import new_scratch
+from lineament.refine.scratch import new_scratch
 from lineament.verify.gradient_check import check_proposals, score_rotations
 from lineament_tools.simulation import CLEAN, Look, bar, part, photograph
 from tests.core.truth import at, model_of, taught, texture
@@ -92,7 +92,7 @@ def test_the_check_passes_the_true_pose_only_and_ranks_by_votes(flipped):
 
 
 def test_the_check_finds_the_sign_only_of_a_model_of_any_polarity():
-    proposals, swapped = proposals_from(hypotheses_at(PLACED)), Look(ground=60, part=200)
+    proposals, swapped = proposals_from(hypotheses_at(PLACED)), Look(background=60, part=200)
     assert ranks_after_check(PLACED, proposals, swapped)[0] == 0
     assert ranks_after_check(PLACED, proposals, swapped, polarity="any")[0] > 0
     assert proposals["sign"][0] == -1

@@ -10,7 +10,7 @@ import numpy as np
 from lineament import Recogniser, SearchOptions
 from lineament.propose.indexed.lookup import WHOLE_FRAME_LEVEL
 from lineament.runtime.arrays import Grey
-from lineament_tools.output.study_report import Cell, Table
+from lineament_tools.output.study_report import ReportTable, TableCell
 
 COPIED_BYTES = 128_000_000  # The reference copy is larger than any processor's cache.
 COPIES = 5  # The fastest of this many copies counts.
@@ -19,7 +19,7 @@ WHOLE_SEARCH = "whole search"
 
 def bandwidth_table(
     recogniser: Recogniser, images: Sequence[Grey], options: SearchOptions, ms: Mapping[str, float]
-) -> Table:
+) -> ReportTable:
     """Tabulate each stage's throughput beside that of a plain copy.
 
     `ms` holds the mean time of each stage and of `WHOLE_SEARCH`.
@@ -28,7 +28,7 @@ def bandwidth_table(
     copy_ms = 1000 * min(timeit.repeat(lambda: np.copyto(target, source), number=1, repeat=COPIES))
     touched = [_min_bytes_touched(recogniser, image, options) for image in images]
 
-    def row(name: str, byte_count: float, stage_ms: float) -> list[Cell]:
+    def row(name: str, byte_count: float, stage_ms: float) -> list[TableCell]:
         return [
             name,
             byte_count / 1e6,
@@ -40,7 +40,7 @@ def bandwidth_table(
     means = {name: float(np.mean([frame[name] for frame in touched])) for name in touched[0]}
     rows = [row(name, byte_count, ms[name]) for name, byte_count in means.items() if byte_count and name in ms]
     header = ("stage", "MB", "ms", "GB/s", "times the limit")
-    return Table(
+    return ReportTable(
         "bandwidth", "Against the speed of memory", header, [row("a plain copy", 2 * COPIED_BYTES, copy_ms), *rows]
     )
 

@@ -15,15 +15,15 @@ from lineament import Library, Optics, Station
 from lineament.records import wrap_degrees
 from lineament.runtime.arrays import Grey
 from lineament_tools.bench import peers
-from lineament_tools.bench.workload import MODELS_IN_VIEW, Sighting, Workload
-from lineament_tools.output.study_report import Cell, Table
+from lineament_tools.bench.workload import MODELS_IN_VIEW, ModelPose, Workload
+from lineament_tools.output.study_report import ReportTable, TableCell
 from lineament_tools.terminal import console
 
 FRAMES = 4  # Only this many frames are used, because some matchers take seconds for each.
 MAX_ERROR_PX = 8.0  # A correct detection lies at most this far from the true position.
 MAX_ERROR_DEG = 8.0  # A correct detection's angle differs from the true one by at most this.
 
-PartsByFrame = Sequence[Sequence[Sighting]]  # There is one inner sequence for each frame.
+PartsByFrame = Sequence[Sequence[ModelPose]]  # There is one inner sequence for each frame.
 
 
 class DetectionScore(NamedTuple):
@@ -57,19 +57,19 @@ def score_detections(
     return DetectionScore(sum(map(len, truth)), len(errors), wrong, statistics.median(errors) if errors else None)
 
 
-def compare(workload: Workload, station: Station, images: Sequence[Grey], *, with_peers: bool) -> Table:
+def compare(workload: Workload, station: Station, images: Sequence[Grey], *, with_peers: bool) -> ReportTable:
     """Tabulate each matcher's time and accuracy. Without ground truth, Lineament's own results serve as the truth."""
     images = images[:FRAMES]
     symmetric: set[str] = set()
 
-    def find_with_lineament(image: Grey) -> list[Sighting]:
+    def find_with_lineament(image: Grey) -> list[ModelPose]:
         detections = station.find(image, workload.options).detections
         symmetric.update(part.model for part in detections if part.symmetry != 1)
-        return [Sighting(part.model, part.pose) for part in detections]
+        return [ModelPose(part.model, part.pose) for part in detections]
 
     truth = (workload.truth or [find_with_lineament(image) for image in images])[:FRAMES]
 
-    def row(matcher: str, find: peers.Find, known: Sequence[str]) -> list[Cell]:
+    def row(matcher: str, find: peers.Find, known: Sequence[str]) -> list[TableCell]:
         """Time and score one matcher, which has been taught the `known` models."""
         reported = []
         seconds = []
@@ -78,7 +78,7 @@ def compare(workload: Workload, station: Station, images: Sequence[Grey], *, wit
             reported.append(find(image))
             seconds.append(time.perf_counter() - start)
         findable = [[part for part in parts if part.model in known] for parts in truth]
-        scores: Sequence[Cell] = score_detections(reported, findable, frozenset(symmetric))
+        scores: Sequence[TableCell] = score_detections(reported, findable, frozenset(symmetric))
         if find is find_with_lineament and not workload.truth:
             scores = scores[0], None, None, None
         return [matcher, len(known), 1000 * statistics.median(seconds), *scores]
@@ -98,4 +98,6 @@ def compare(workload: Workload, station: Station, images: Sequence[Grey], *, wit
                 console.warn(f"OpenCV's {matcher} cannot take these models or frames: {error.err}")
     against = "the truth" if workload.truth else "Lineament's answers"
     header = ("matcher", "models", "ms", "parts", "found", "wrong", "error px")
-    return Table("matchers", f"Matchers on {console.counted(len(images), 'frame')}, against {against}", header, rows)
+    return ReportTable(
+        "matchers", f"Matchers on {console.format_count(len(images), 'frame')}, against {against}", header, rows
+    )

@@ -14,9 +14,9 @@ from lineament.calibration.file import write_calibration
 from lineament.calibration.points import fit_points
 from lineament.runtime.arrays import Grey
 from lineament_tools.driver.daemon_process import LaunchedDaemon
-from lineament_tools.simulation.robot_cell import Cell, laid, write_dxf
+from lineament_tools.simulation.robot_cell import RobotCell, place_in_world, write_dxf
 
-CELL = Cell(size=(640, 512), tilt=0, barrel=0)
+CELL = RobotCell(size=(640, 512), tilt=0, barrel=0)
 PX_PER_MM = 1.6  # The drawings are taught at the scale of the cell's camera.
 CONFIG_NAME = "daemon.toml"
 
@@ -37,7 +37,7 @@ def write_library_and_calibration(folder: Path) -> None:
         plate = write_dxf(folder / "plate.dxf", PLATE)
         library.teach("top plate", plate, px_per_mm=PX_PER_MM, picks=["a=10,-10 cup 8mm"], tolerance="1.5mm")
         library.teach("70", write_dxf(folder / "lever.dxf", LEVER), px_per_mm=PX_PER_MM)
-    pixels, world = CELL.marks(4, 4)
+    pixels, world = CELL.calibration_points(4, 4)
     to_complex = np.array([1, 1j])
     fit = fit_points(pixels @ to_complex, world @ to_complex, CELL.size)
     write_calibration(folder / "table.json", fit.calibration)
@@ -46,9 +46,9 @@ def write_library_and_calibration(folder: Path) -> None:
 @cache
 def picture(contents: Literal["all", "good", "defective", "none"] = "all") -> Grey:
     """Return the camera's picture of the table with all parts, the good plates, the defective plate or nothing."""
-    good = [laid(PLATE, *pose) for pose in GOOD_PLATE_POSES]
-    defective = laid(DEFECTIVE_PLATE, *DEFECTIVE_PLATE_POSE)
-    lever = laid(LEVER, *LEVER_POSE)
+    good = [place_in_world(PLATE, *pose) for pose in GOOD_PLATE_POSES]
+    defective = place_in_world(DEFECTIVE_PLATE, *DEFECTIVE_PLATE_POSE)
+    lever = place_in_world(LEVER, *LEVER_POSE)
     shapes = {"all": [*good, defective, lever], "good": good, "defective": [defective], "none": []}
     return CELL.picture(shapes[contents])
 

@@ -11,13 +11,13 @@ import cv2
 import numpy as np
 
 from lineament.extract.border import border_pixels
-from lineament.library.sources import Sample
+from lineament.library.sources import PartPicture
 from lineament.records import Pose, wrap_degrees
 from lineament.runtime.arrays import Grey
-from lineament_tools.bench.workload import Sighting
+from lineament_tools.bench.workload import ModelPose
 
-Find = Callable[[Grey], list[Sighting]]
-Samples = Mapping[str, Sample]
+Find = Callable[[Grey], list[ModelPose]]
+Samples = Mapping[str, PartPicture]
 
 SUPPRESSION_SHARE = 0.5  # Matches closer than this share of a taught picture's shorter side are the same part.
 CANNY_THRESHOLDS = (30, 60)  # These thresholds find the edges to which a template is cropped.
@@ -51,8 +51,8 @@ def available() -> dict[str, Callable[[Samples], Find]]:
     return {**peers, **({"LINEMOD": linemod_matcher} if hasattr(cv2, "linemod") else {})}
 
 
-def _detection(name: str, position: complex, angle: float) -> Sighting:
-    return Sighting(name, Pose(float(position.real), float(position.imag), wrap_degrees(angle)))
+def _detection(name: str, position: complex, angle: float) -> ModelPose:
+    return ModelPose(name, Pose(float(position.real), float(position.imag), wrap_degrees(angle)))
 
 
 class _Blob(NamedTuple):
@@ -79,7 +79,7 @@ def shape_matcher(samples: Samples) -> Find:
     """Return a matcher that compares the area and Hu moments of thresholded blobs."""
     models = {name: max(blobs, key=lambda b: b.area) for name, s in samples.items() if (blobs := [*_blobs(s.picture)])}
 
-    def find(image: Grey) -> list[Sighting]:
+    def find(image: Grey) -> list[ModelPose]:
         found = []
         for blob in _blobs(image):
             distances = (
@@ -106,7 +106,7 @@ def keypoint_matcher(samples: Samples) -> Find:
         for name, sample in samples.items()
     }
 
-    def find(image: Grey) -> list[Sighting]:
+    def find(image: Grey) -> list[ModelPose]:
         found = []
         points, descriptors = orb.detectAndCompute(image, None)
         if len(points) < 2:  # The ratio test needs two neighbours.
@@ -157,7 +157,7 @@ def _rotated_templates(samples: Samples, step_deg: int) -> Iterator[tuple[_Templ
             yield pose.cropped(left, top), np.array(window, np.uint8)
 
 
-def _suppress_non_maxima(matches: Iterable[tuple[_TemplatePose, complex]], samples: Samples) -> list[Sighting]:
+def _suppress_non_maxima(matches: Iterable[tuple[_TemplatePose, complex]], samples: Samples) -> list[ModelPose]:
     """Return the matches that have no better one nearby. They are given best first, with their template corners."""
     kept: list[tuple[_TemplatePose, complex]] = []
     for pose, corner in matches:
@@ -176,7 +176,7 @@ def correlation_matcher(samples: Samples) -> Find:
 
     templates = [(pose, downsample(picture)) for pose, picture in _rotated_templates(samples, TEMPLATE_STEP_DEG)]
 
-    def find(image: Grey) -> list[Sighting]:
+    def find(image: Grey) -> list[ModelPose]:
         small = downsample(image)
         matches = []
         for pose, template in templates:
@@ -200,7 +200,7 @@ def linemod_matcher(samples: Samples) -> Find:
         poses[number] = pose.cropped(left, top)
     grid = 4 * LINEMOD_SPREADS_PX[1]  # LINEMOD needs a frame whose sides are multiples of this.
 
-    def find(image: Grey) -> list[Sighting]:
+    def find(image: Grey) -> list[ModelPose]:
         padded = np.pad(image, [(0, -side % grid) for side in image.shape], "edge")
         matches, _ = detector.match([cv2.cvtColor(padded, cv2.COLOR_GRAY2BGR)], LINEMOD_MIN_PERCENT)
         return _suppress_non_maxima(

@@ -23,7 +23,7 @@ from lineament.warm_up import load_kernels
 from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth_table
 from lineament_tools.bench.comparison import compare
 from lineament_tools.bench.workload import Workload
-from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
+from lineament_tools.output.study_report import Plot, ReportTable, StudyReport, TableCell
 from lineament_tools.terminal import console
 
 # The search is timed at these widths and heights in pixels.
@@ -58,7 +58,9 @@ def measure(workload: Workload, *, with_peers: bool, vary_sizes: bool, min_secon
     images = [read_picture(file) for file in workload.frames]
     searches = _repeat_for(lambda: _time_searches(find, images), min_seconds)
     tables = [
-        Table("library", "Loading and memory", ("models", "load s", "MB before", "MB loaded", "MB peak"), [memory]),
+        ReportTable(
+            "library", "Loading and memory", ("models", "load s", "MB before", "MB loaded", "MB peak"), [memory]
+        ),
         _speed_table(workload, station, images, searches, min_seconds),
         _stage_table(searches),
         bandwidth_table(station.recogniser, images, workload.options, _mean_ms(searches)),
@@ -94,7 +96,7 @@ def _repeat_for(one_round: Callable[[], Iterable[TimedSearch]], min_seconds: flo
     return searches
 
 
-def _summary(searches: Sequence[TimedSearch]) -> list[Cell]:
+def _summary(searches: Sequence[TimedSearch]) -> list[TableCell]:
     """Return the median time, its 95th percentile, and the mean number of detections in a frame."""
     median, p95 = np.percentile([search.ms for search in searches], (50, 95)).tolist()
     return [median, p95, fmean(len(search.result.detections) for search in searches)]
@@ -102,10 +104,10 @@ def _summary(searches: Sequence[TimedSearch]) -> list[Cell]:
 
 def _speed_table(
     workload: Workload, station: Station, images: Sequence[Grey], searches: Sequence[TimedSearch], min_seconds: float
-) -> Table:
+) -> ReportTable:
     """Tabulate the frame rate without tracking, on all cores at once, and with tracking."""
 
-    def row(case: str, searches: Sequence[TimedSearch], seconds: float | None = None) -> list[Cell]:
+    def row(case: str, searches: Sequence[TimedSearch], seconds: float | None = None) -> list[TableCell]:
         return [case, len(searches) / (seconds or sum(search.ms for search in searches) / 1000), *_summary(searches)]
 
     find = partial(station.find, options=workload.options)
@@ -121,10 +123,10 @@ def _speed_table(
         tracked = _repeat_for(lambda: [*_time_searches(partial(find, tracker=Tracker()), sequence)][1:], min_seconds)
         rows.append(row("in turn, tracked", tracked))
     sizes = {f"{image.shape[1]}×{image.shape[0]}" for image in images}
-    title = f"{console.counted(len(images), 'frame')} of {sizes.pop() if len(sizes) == 1 else 'several sizes'}"
+    title = f"{console.format_count(len(images), 'frame')} of {sizes.pop() if len(sizes) == 1 else 'several sizes'}"
     if incomplete := sum(not search.result.complete for search in searches[: len(images)]):
         title += f"; the search was cut short in {incomplete}"
-    return Table("speed", title, ("search", "frames/s", "ms", "ms 95%", "parts"), rows)
+    return ReportTable("speed", title, ("search", "frames/s", "ms", "ms 95%", "parts"), rows)
 
 
 def _mean_ms(searches: Sequence[TimedSearch]) -> dict[str, float]:
@@ -136,7 +138,7 @@ def _mean_ms(searches: Sequence[TimedSearch]) -> dict[str, float]:
     return {**means, WHOLE_SEARCH: fmean(search.ms for search in searches)}
 
 
-def _stage_table(searches: Sequence[TimedSearch]) -> Table:
+def _stage_table(searches: Sequence[TimedSearch]) -> ReportTable:
     """Tabulate each stage's mean time and the mean number of items that it passes on."""
     means = _mean_ms(searches)
     whole_ms = means.pop(WHOLE_SEARCH)
@@ -146,15 +148,15 @@ def _stage_table(searches: Sequence[TimedSearch]) -> Table:
             searches
         )
 
-    rows: list[list[Cell]] = [[name, ms, 100 * ms / whole_ms, passed_on(name)] for name, ms in means.items()]
+    rows: list[list[TableCell]] = [[name, ms, 100 * ms / whole_ms, passed_on(name)] for name, ms in means.items()]
     rest_ms = whole_ms - sum(means.values())
     rows.append(["other", rest_ms, 100 * rest_ms / whole_ms, None])
-    return Table("stages", "Means by stage, each frame afresh", ("stage", "ms", "share %", "passed on"), rows)
+    return ReportTable("stages", "Means by stage, each frame afresh", ("stage", "ms", "share %", "passed on"), rows)
 
 
 def _by_library_size(
     workload: Workload, station: Station, images: Sequence[Grey], searches: Sequence[TimedSearch], min_seconds: float
-) -> Table:
+) -> ReportTable:
     """Tabulate the time by library size. Every library holds the models in the frames, so each finds the same."""
     needed = {part.model for search in searches for part in search.result.detections} | (
         workload.options.models or set()
@@ -162,35 +164,35 @@ def _by_library_size(
     names = sorted(station.recogniser.names, key=lambda name: name not in needed)
     steps = (step * 10**power for power in range(len(str(len(names)))) for step in LIBRARY_STEPS)
     counts = sorted({max(len(needed), 1), len(names), *(n for n in steps if 2 * len(needed) <= n <= len(names) / 2)})
-    rows: list[list[Cell]] = []
+    rows: list[list[TableCell]] = []
     for count in console.progress(counts, len(counts), "Library sizes", "sizes"):
         models = Library(workload.library).models(names[:count], workload.optics)
         smaller_station = replace(station, recogniser=Recogniser(models, station.recogniser.plane))
         rows.append(
             [count, *_time_after_warm_up(partial(smaller_station.find, options=workload.options), images, min_seconds)]
         )
-    return Table("library-size", "By library size", ("models", "ms", "ms 95%", "parts"), rows)
+    return ReportTable("library-size", "By library size", ("models", "ms", "ms 95%", "parts"), rows)
 
 
-def _by_frame_size(find: Callable[[Grey], Result], images: Sequence[Grey], min_seconds: float) -> Table:
+def _by_frame_size(find: Callable[[Grey], Result], images: Sequence[Grey], min_seconds: float) -> ReportTable:
     """Tabulate the time by frame size. Frames are cropped or tiled, so the parts keep their size and density."""
-    rows: list[list[Cell]] = []
+    rows: list[list[TableCell]] = []
     for width, height in console.progress(FRAME_SIZES, len(FRAME_SIZES), "Frame sizes", "sizes"):
         resized = [
             np.tile(image, (-(-height // image.shape[0]), -(-width // image.shape[1])))[:height, :width].copy()
             for image in images[:FRAMES_PER_SIZE]
         ]
         rows.append([width * height / 1e6, *_time_after_warm_up(find, resized, min_seconds), f"{width}×{height}"])
-    return Table("frame-size", "By frame size", ("megapixels", "ms", "ms 95%", "parts", "size"), rows)
+    return ReportTable("frame-size", "By frame size", ("megapixels", "ms", "ms 95%", "parts", "size"), rows)
 
 
-def _time_after_warm_up(find: Callable[[Grey], Result], images: Sequence[Grey], min_seconds: float) -> list[Cell]:
+def _time_after_warm_up(find: Callable[[Grey], Result], images: Sequence[Grey], min_seconds: float) -> list[TableCell]:
     """Search once without timing, and then return the summary of repeated searches."""
     find(images[0])
     return _summary(_repeat_for(lambda: _time_searches(find, images), min_seconds / 2))
 
 
-def _plot(table: Table) -> Plot:
+def _plot(table: ReportTable) -> Plot:
     """Plot a scaling table's median and 95th percentile against its first column."""
     xs, medians, p95 = np.array([row[:3] for row in table.rows], float).T.tolist()
     curves = {"median": medians, "95th percentile": p95}

@@ -19,7 +19,7 @@ MODELS_IN_VIEW = 10  # Built-in frames show only this many models, so small libr
 STEP_PX = 2.0  # The parts in a built-in sequence move this far in each frame.
 
 
-class Sighting(NamedTuple):
+class ModelPose(NamedTuple):
     """A model's name and pose, either true or reported by a matcher."""
 
     model: str
@@ -34,10 +34,10 @@ class Workload:
     options: SearchOptions
     optics: Optics
     # This holds the true parts in each of `frames`, if they are known.
-    truth: Sequence[Sequence[Sighting]] | None = None
+    truth: Sequence[Sequence[ModelPose]] | None = None
 
 
-def built_in(
+def built_in_workload(
     folder: Path, options: SearchOptions, *, models: int, size: tuple[int, int], parts: int, frames: int, seed: int
 ) -> Workload:
     """Teach built-in parts, render frames in which some of them lie apart, and write both into `folder`."""
@@ -48,7 +48,7 @@ def built_in(
     for number in console.progress(range(frames), frames, "Photographing", "frames"):
         scene = simulation.separate(rng.choices(in_view, k=parts), size, seed=rng.getrandbits(32))
         files += _write_frames(folder / f"frame-{number}", [scene.image])
-        truth.append([Sighting(one.part.name, one.pose) for one in scene.truth])
+        truth.append([ModelPose(one.part.name, one.pose) for one in scene.truth])
 
     def moving_frame(number: int) -> Grey:
         shift = STEP_PX * (number - frames // 2)

@@ -15,10 +15,10 @@ from lineament.options import SearchOptions
 from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
     PATH,
-    Between,
-    Numbers,
+    NumberRange,
+    NumberTuple,
     calibration_option,
-    files_in,
+    expand_folders,
     json_option,
     scale_option,
     search_options,
@@ -33,11 +33,11 @@ SIDES_PX = (64, 8000)  # Each side of a built-in frame lies in this range.
 @click.argument("paths", metavar="[IMAGE]...", nargs=-1, type=PATH)
 @click.option("--library", type=PATH, metavar="FILE", help="Search the images for these models.")
 @click.option("--models", "count", type=click.IntRange(1, 100_000), help="Built-in parts to teach.  [default: 100]")
-@click.option("--size", type=Numbers("WxH", int), help="The size of built-in frames.  [default: 1280x1024]")
+@click.option("--size", type=NumberTuple("WxH", int), help="The size of built-in frames.  [default: 1280x1024]")
 @click.option("--parts", type=click.IntRange(0, 1000), help="Parts in each built-in frame.  [default: 6]")
 @click.option("--seed", type=click.IntRange(0), help="The seed of built-in scenes.  [default: 0]")
 @click.option("--frames", type=click.IntRange(1, 1000), default=20, show_default=True, help="Use at most so many.")
-@click.option("--seconds", type=Between(0, 60), default=1.0, show_default=True, help="Minimum time per figure.")
+@click.option("--seconds", type=NumberRange(0, 60), default=1.0, show_default=True, help="Minimum time per figure.")
 @click.option("--peers/--no-peers", default=True, help="Also run OpenCV's matchers.  [default: peers]")
 @click.option("--out", type=PATH, metavar="FOLDER", help="Also vary library and frame size; write tables and plots.")
 @json_option
@@ -77,16 +77,16 @@ def command(
     from lineament.runtime.processes import run_in_fresh_process
     from lineament.warm_up import load_kernels
     from lineament_tools.bench.timing import measure
-    from lineament_tools.bench.workload import Workload, built_in
-    from lineament_tools.output.study_report import show, write
+    from lineament_tools.bench.workload import Workload, built_in_workload
+    from lineament_tools.output.study_report import print_tables, write_report_files
 
     options = SearchOptions(**search)
     if out:
         out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="lineament-") as folder:
-        with console.compiling():
+        with console.compile_progress():
             if library:
-                files = files_in(paths, SUFFIXES)[:frames]
+                files = expand_folders(paths, SUFFIXES)[:frames]
                 workload = Workload(library, files, files, options, Optics.of(calibration, px_per_mm))
                 # Relearning and compiling happen here, so that they do not count as loading time.
                 station = Library(library, processes=True).station(workload.optics)
@@ -95,7 +95,7 @@ def command(
                 station.warm_up(method=options.method)
                 del station
             else:
-                workload = built_in(Path(folder), options, frames=frames, **BUILT_IN | given)
+                workload = built_in_workload(Path(folder), options, frames=frames, **BUILT_IN | given)
                 load_kernels([options.method])
         report = run_in_fresh_process(
             partial(measure, workload, with_peers=peers, vary_sizes=bool(out), min_seconds=seconds)
@@ -105,6 +105,6 @@ def command(
             for row in table.rows:
                 click.echo(json.dumps({"table": table.name, **dict(zip(table.header, row, strict=True))}))
     else:
-        show(report)
+        print_tables(report)
     if out:
-        write(report, out)
+        write_report_files(report, out)

@@ -11,7 +11,7 @@ import click
 
 from lineament.errors import LineamentError
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import PATH, Numbers, files_in, with_options
+from lineament_tools.terminal.arguments import PATH, NumberTuple, expand_folders, with_options
 
 if TYPE_CHECKING:
     from lineament.calibration.board import Board
@@ -21,7 +21,9 @@ DEFAULT_DICTIONARY = "5x5_1000"
 MAX_ROWS = 60  # A longer table of residuals shows only this many of the largest.
 
 _BOARD_OPTIONS = (
-    click.option("--squares", type=Numbers("NxM", int), default="10x7", show_default=True, help="Columns and rows."),
+    click.option(
+        "--squares", type=NumberTuple("NxM", int), default="10x7", show_default=True, help="Columns and rows."
+    ),
     click.option("--charuco", is_flag=True, help="A ChArUco board, which may reach out of the picture."),
     click.option("--dictionary", metavar="NAME", help=f"The ArUco dictionary.  [default: {DEFAULT_DICTIONARY}]"),
     click.option("--marker-mm", type=float, metavar="MM", help="A marker's side.  [default: 3/4 of a square]"),
@@ -80,7 +82,7 @@ def from_board(board: Board, paths: tuple[Path, ...], plane: Path, thickness: fl
     from lineament.files.pictures import SUFFIXES, read_picture
     from lineament.runtime.parallel import map_in_threads
 
-    files = list({file.resolve(): file for file in [plane, *files_in(paths, SUFFIXES)]}.values())
+    files = list({file.resolve(): file for file in [plane, *expand_folders(paths, SUFFIXES)]}.values())
     _refuse_overwriting(out)
     corners = console.progress(
         map_in_threads(lambda file: board.corners(read_picture(file)), files), len(files), "Reading", "files"
@@ -90,7 +92,7 @@ def from_board(board: Board, paths: tuple[Path, ...], plane: Path, thickness: fl
 
 @command.command("points")
 @click.argument("table", metavar="FILE.csv", type=PATH)
-@click.option("--size", type=Numbers("WxH", int), help="The camera's frame size.  [default: that of --lens]")
+@click.option("--size", type=NumberTuple("WxH", int), help="The camera's frame size.  [default: that of --lens]")
 @click.option("--lens", type=PATH, metavar="FILE", help="A calibration from a board, to build on.")
 @click.option(
     "--height", type=float, default=0.0, metavar="MM", help="The marks' height above the work plane.  [default: 0]"

@@ -12,8 +12,8 @@ import click
 
 from lineament_daemon import protocol
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import Between, Numbers
-from lineament_tools.terminal.daemon_arguments import key_options, playing_options
+from lineament_tools.terminal.arguments import NumberRange, NumberTuple
+from lineament_tools.terminal.daemon_arguments import key_options, playback_options
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
@@ -22,14 +22,17 @@ if TYPE_CHECKING:
 @click.command("camera")
 @click.argument("source", envvar="LINEAMENT_SOURCE")
 @click.option("--name", default="camera", show_default=True, metavar="NAME", help="The camera's name in results.")
-@click.option("--size", type=Numbers("WxH", int), help="For a device: the size to ask for.")
+@click.option("--size", type=NumberTuple("WxH", int), help="For a device: the size to ask for.")
 @click.option("--fourcc", metavar="CODE", help="For a device: the format to ask for, such as MJPG or GREY.")
-@click.option("--fps", type=Between(0.001, 10_000), metavar="F", help="Frames a second, of a device or of files.")
+@click.option("--fps", type=NumberRange(0.001, 10_000), metavar="F", help="Frames a second, of a device or of files.")
 @click.option(
-    "--delay-ms", type=Between(0, 60_000), metavar="MS", help="For a device or stream: subtract this from timestamps."
+    "--delay-ms",
+    type=NumberRange(0, 60_000),
+    metavar="MS",
+    help="For a device or stream: subtract this from timestamps.",
 )
 @click.option("--count", type=click.IntRange(1), metavar="N", help="End after N frames.")
-@playing_options
+@playback_options
 @key_options
 def command(
     source: str,
@@ -51,7 +54,7 @@ def command(
     folder of pictures. It may also be given as $LINEAMENT_SOURCE, which hides a password from other users.
     """
     from lineament_daemon.client import Camera
-    from lineament_tools.driver.frame_player import playing
+    from lineament_tools.driver.frame_player import open_player
     from lineament_tools.sources.live import Device, Stream, frames_with_reconnection
     from lineament_tools.sources.stored import stored_frames
     from lineament_tools.terminal.stopping import until_stopped
@@ -79,13 +82,13 @@ def command(
             stored = stored_frames(Path(source), fps, loop)
             playback_s = 0.0
             first = next(stored)  # This refuses a bad source before the wait for a daemon.
-            with playing(name, frames, results if lockstep else None, keys) as player:
+            with open_player(name, frames, results if lockstep else None, keys) as player:
                 camera = player.camera
                 for picture, interval_s in itertools.islice(itertools.chain([first], stored), count):
                     playback_s += interval_s
                     time_ns = player.wait_until(playback_s)
-                    player.answer(name, camera.publish_frame(picture, time_ns=time_ns), time_ns)
-        click.echo(f"sent {console.counted(camera.seq, 'frame')}", err=True)
+                    player.wait_for_result(name, camera.publish_frame(picture, time_ns=time_ns), time_ns)
+        click.echo(f"sent {console.format_count(camera.seq, 'frame')}", err=True)
 
 
 def _device_path(source: str) -> str | None:

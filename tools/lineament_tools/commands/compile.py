@@ -27,6 +27,6 @@ def command() -> None:
     folder = kernel_cache.folder()
     if not kernel_cache.writable():
         raise LineamentError(f"cannot write to {folder}: set NUMBA_CACHE_DIR to a folder that you may write to")
-    with console.compiling():
+    with console.compile_progress():
         load_kernels(get_args(Method), inspection=True)
     click.echo(f"Ready after {time.monotonic() - start:.0f} s. The compiled code is in {folder}", err=True)

@@ -47,7 +47,7 @@ def command(frames: int, page: bool) -> None:
     address = f"127.0.0.1:{free_port()}" if page else None
     with tempfile.TemporaryDirectory(prefix="lineament-") as folder:
         click.echo(f"Teaching {MODELS} built-in parts, each from one picture.", err=True)
-        with Library(Path(folder, "parts.db"), create=True) as library, console.compiling():
+        with Library(Path(folder, "parts.db"), create=True) as library, console.compile_progress():
             library.teach_all(
                 Lesson(part.name, PictureSource.framed(simulation.teach_picture(part))) for part in parts[:MODELS]
             )

@@ -62,7 +62,7 @@ def command(
     image = read_picture(picture)
     if model is None and options.models and len(options.models) == 1:
         (model,) = options.models
-    with Library(library, processes=True) as models, console.compiling():
+    with Library(library, processes=True) as models, console.compile_progress():
         load_kernels()  # Loading the kernels must not count towards a stage's time.
         explanation = explain(models, image, model=model, at=at, options=options, optics=optics)
     out = out or Path(f"{picture.stem}.explained.png")

@@ -16,7 +16,7 @@ from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
     PATH,
     calibration_option,
-    files_in,
+    expand_folders,
     job_options,
     json_option,
     library_option,
@@ -68,7 +68,7 @@ def command(
     from lineament.runtime.parallel import map_in_threads
 
     # `file` echoes a path exactly as it was typed.
-    files = [str(f) if Path(path).is_dir() else path for path in paths for f in files_in([Path(path)], SUFFIXES)]
+    files = [str(f) if Path(path).is_dir() else path for path in paths for f in expand_folders([Path(path)], SUFFIXES)]
     options = SearchOptions(**search)
     task = Job(**job)
     optics = Optics.of(calibration, px_per_mm)
@@ -97,7 +97,7 @@ def command(
     results: list[tuple[str, Result | LineamentError]] = []
     errors = []
     failed_verdicts = []
-    with console.compiling():
+    with console.compile_progress():
         for file, result in zip(files, map_in_threads(search_file, files), strict=True):
             if as_json:
                 click.echo(json.dumps({"file": file, **_as_map(result)}))
@@ -115,7 +115,7 @@ def command(
         with report.open("w", encoding=ENCODING, newline="") as stream:
             write_report(stream, ((file, _as_result(each)) for file, each in results))
     if causes := errors or failed_verdicts:
-        others = f" (and {console.counted(len(causes) - 1, 'more picture')} failed)" * (len(causes) > 1)
+        others = f" (and {console.format_count(len(causes) - 1, 'more picture')} failed)" * (len(causes) > 1)
         raise (LineamentError if errors else _FailedVerdict)(f"{causes[0]}{others}")
 
 

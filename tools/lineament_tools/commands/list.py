@@ -33,7 +33,7 @@ def command(library: Path, as_json: bool) -> None:
     rows = []
     for model in models:
         size_mm = json.loads(model.placing)["size_mm"] if model.kind == "drawing" else None
-        size = console.sized((model.width, model.height), size_mm)
+        size = console.format_size((model.width, model.height), size_mm)
         notes = _notes(model.kind, model.options, model.traits, model.findable)
         rows.append((model.name, model.kind, size, str(model.symmetry), notes))
     console.print_table(("model", "source", "size", "symmetry", "notes"), rows, "<<>><")

@@ -12,7 +12,7 @@ from lineament.errors import LineamentError
 from lineament_daemon import protocol
 from lineament_daemon.config.addresses import check_endpoint
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import PATH, Between
+from lineament_tools.terminal.arguments import PATH, NumberRange
 from lineament_tools.terminal.daemon_arguments import cameras_option, key_options, results_option
 
 if TYPE_CHECKING:
@@ -27,14 +27,14 @@ RESERVE_BYTES = 256 << 20  # Recording leaves this much free on the disk, which 
     "--frames",
     metavar="ENDPOINT",
     multiple=True,
-    default=[protocol.FRAMES],
+    default=[protocol.FRAMES_ENDPOINT],
     show_default=True,
     help="A camera's socket. Repeatable.",
 )
 @results_option
 @cameras_option
 @click.option("--count", type=click.IntRange(1), metavar="N", help="End after N frames.")
-@click.option("--seconds", type=Between(0), metavar="S", help="End after this time.")
+@click.option("--seconds", type=NumberRange(0), metavar="S", help="End after this time.")
 @click.option("--compress/--no-compress", default=True, help="Without it, a fast disk takes more frames a second.")
 @click.option("--replace", is_flag=True, help="Overwrite FILE if it exists.")
 @key_options
@@ -73,7 +73,7 @@ def command(
                 break
             writer.write(entry)
             answered += entry.result is not None
-    stored = f"{console.counted(writer.frames, 'frame')}, {answered:,} with a result"
+    stored = f"{console.format_count(writer.frames, 'frame')}, {answered:,} with a result"
     if disk_full:
         raise LineamentError(f"the disk is nearly full, so {file} ends after {stored}")
     if not writer.frames:
@@ -85,5 +85,5 @@ def command(
         (listener.pairing.unidentified, "frame", "had no seq or time_ns to match a result with"),
     ):
         if number:
-            console.warn(f"{console.counted(number, noun)} {problem}")
+            console.warn(f"{console.format_count(number, noun)} {problem}")
     click.echo(f"{file}: {stored}, {file.stat().st_size / 1e6:,.1f} MB", err=True)

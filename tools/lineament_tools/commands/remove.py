@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from lineament_tools.terminal.arguments import library_option
-from lineament_tools.terminal.console import counted
+from lineament_tools.terminal.console import format_count
 
 
 @click.command("remove")
@@ -18,4 +18,4 @@ def command(library: Path, names: tuple[str, ...]) -> None:
     from lineament.library.store import Store
 
     Store(library).remove(names)
-    click.echo(f"Removed {counted(len(set(names)), 'model')} from {library}.", err=True)
+    click.echo(f"Removed {format_count(len(set(names)), 'model')} from {library}.", err=True)

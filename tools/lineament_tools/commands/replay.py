@@ -11,21 +11,21 @@ import click
 
 from lineament_tools.recordings.differences import Tolerances
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import PATH, Between, json_option
-from lineament_tools.terminal.daemon_arguments import camera_defaults, cameras_option, key_options, playing_options
+from lineament_tools.terminal.arguments import PATH, NumberRange, json_option
+from lineament_tools.terminal.daemon_arguments import camera_defaults, cameras_option, key_options, playback_options
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
 
-_TOLERANCE_OPTION: dict[str, Any] = {"type": Between(0), "metavar": "F", "show_default": True}
+_TOLERANCE_OPTION: dict[str, Any] = {"type": NumberRange(0), "metavar": "F", "show_default": True}
 
 
 @click.command("replay")
 @click.argument("file", type=PATH)
 @cameras_option
-@click.option("--speed", type=Between(0.001), default=1.0, metavar="F", help="A multiple of the recorded rate.")
+@click.option("--speed", type=NumberRange(0.001), default=1.0, metavar="F", help="A multiple of the recorded rate.")
 @click.option("--restamp", is_flag=True, help="Stamp the frames as exposed now, so that they answer triggers.")
-@playing_options
+@playback_options
 @key_options
 @click.option("--check", is_flag=True, help="Report where new results differ from the recorded ones.")
 @click.option("--within-px", default=Tolerances.px, help="The tolerance of positions in pixels.", **_TOLERANCE_OPTION)
@@ -62,7 +62,7 @@ def command(
     options of `serve`; otherwise it asks the running daemon.
     """
     from lineament_daemon.recording.file import Recording
-    from lineament_tools.driver.frame_player import playing
+    from lineament_tools.driver.frame_player import open_player
     from lineament_tools.recordings import replaying
     from lineament_tools.recordings.reading import read_entries
     from lineament_tools.terminal.stopping import until_stopped
@@ -85,8 +85,10 @@ def command(
         flags = {"defaults": defaults} | ({"library": library.absolute()} if library else {})
         replaying.check(OfflineSearch(load_config(config, flags)), entries, tolerances, as_json)
     elif check:
-        with playing("", frames, results, keys) as player:
+        with open_player("", frames, results, keys) as player:
             replaying.check(partial(replaying.send, player), entries, tolerances, as_json)
     else:
-        with until_stopped(), playing("", frames, results if lockstep else None, keys) as player:
-            click.echo(f"sent {console.counted(replaying.play(player, entries, speed, restamp), 'frame')}", err=True)
+        with until_stopped(), open_player("", frames, results if lockstep else None, keys) as player:
+            click.echo(
+                f"sent {console.format_count(replaying.play(player, entries, speed, restamp), 'frame')}", err=True
+            )

@@ -15,10 +15,15 @@ from lineament_tools.terminal.daemon_arguments import camera_defaults
 @click.command()
 @click.option("--library", type=PATH, metavar="FILE", help="The library of models.")
 @click.option(
-    "--frames", metavar="ENDPOINT", multiple=True, help=f"A camera's socket. Repeatable.  [default: {protocol.FRAMES}]"
+    "--frames",
+    metavar="ENDPOINT",
+    multiple=True,
+    help=f"A camera's socket. Repeatable.  [default: {protocol.FRAMES_ENDPOINT}]",
 )
-@click.option("--results", metavar="ENDPOINT", help=f"Where to publish results.  [default: {protocol.RESULTS}]")
-@click.option("--control", metavar="ENDPOINT", help=f"Where to take requests.  [default: {protocol.CONTROL}]")
+@click.option(
+    "--results", metavar="ENDPOINT", help=f"Where to publish results.  [default: {protocol.RESULTS_ENDPOINT}]"
+)
+@click.option("--control", metavar="ENDPOINT", help=f"Where to take requests.  [default: {protocol.CONTROL_ENDPOINT}]")
 @click.option("--http", metavar="HOST:PORT", help="Also serve the live page at /, and Prometheus metrics at /metrics.")
 @click.option("--config", type=PATH, metavar="FILE", help="Settings in TOML. Options given here win over them.")
 @camera_defaults

@@ -60,7 +60,7 @@ def command(
         raise LineamentError(f"--sheet would overwrite {sheet}")
     models = Library(library, processes=True)
     picture = similarity_sheet.query_picture(file, roi) if file else None
-    with console.compiling():
+    with console.compile_progress():
         recogniser = models.recogniser()
         hierarchy = recogniser.proposers.hierarchy
         names = {number: name for name, number in recogniser.numbers.items()}

@@ -66,7 +66,7 @@ def huet(library: Path | None, out: Path, seed: int, models: int | None, queries
             else simulation.teach_picture(simulation.part(number, seed))
         )
 
-    with console.compiling():
+    with console.compile_progress():
         learnt = (
             user_library.models(names)
             if user_library
@@ -92,7 +92,7 @@ def clemens(library: Path | None, out: Path, seed: int, piles: int) -> None:
 
     user_library = Library(library) if library else None
     out.mkdir(parents=True, exist_ok=True)
-    with console.compiling():
+    with console.compile_progress():
         if user_library:
             names = user_library.names()
             random.Random(seed).shuffle(names)
@@ -109,8 +109,8 @@ def clemens(library: Path | None, out: Path, seed: int, piles: int) -> None:
 
 
 def _show_and_write(report: StudyReport, out: Path) -> None:
-    from lineament_tools.output.study_report import show, write
+    from lineament_tools.output.study_report import print_tables, write_report_files
 
-    show(report)
-    write(report, out)
+    print_tables(report)
+    write_report_files(report, out)
     click.echo(f"Tables and plots are in {out}", err=True)

@@ -18,7 +18,7 @@ from lineament_tools.terminal.arguments import (
     POINT,
     RANGE,
     calibration_option,
-    files_in,
+    expand_folders,
     library_option,
     scale_option,
 )
@@ -74,7 +74,7 @@ def command(
     from lineament.library.loading import MODELS_WORTH_PROCESSES
     from lineament.runtime.processes import map_in_processes
 
-    files = list(dict.fromkeys(files_in(paths, pictures.SUFFIXES.union(drawings.SUFFIXES))))
+    files = list(dict.fromkeys(expand_folders(paths, pictures.SUFFIXES.union(drawings.SUFFIXES))))
     for option, value in ({"name": name} | {key: given[key] for key in ("roi", "mask", "origin")}).items():
         if value is not None and len(files) > 1:
             raise LineamentError(f"--{option} is for one file, and {len(files)} were given")
@@ -92,7 +92,7 @@ def command(
 
     many_drawings = sum(map(drawings.is_drawing, files)) >= MIN_DRAWINGS_FOR_PROCESSES
     read = (map_in_processes if many_drawings else map)(partial(_read_lessons, teaching, name), files)
-    with Library(library, create=True) as models, console.compiling():
+    with Library(library, create=True) as models, console.compile_progress():
         lessons = itertools.chain.from_iterable(
             map(raise_or_skip, console.progress(read, len(files), "Teaching", "files"))
         )
@@ -100,7 +100,7 @@ def command(
         if not learnt:
             raise LineamentError("none of the files could be read")
     _print_learnt(learnt)
-    click.echo(f"Taught {console.counted(len(learnt), 'model')} into {library}.", err=True)
+    click.echo(f"Taught {console.format_count(len(learnt), 'model')} into {library}.", err=True)
     if not teaching.optics.px_per_mm and any(model.size_mm for model in learnt):
         click.echo("The drawings have no scale yet: find and serve will need --calibration or --px-per-mm.", err=True)
 
@@ -139,7 +139,7 @@ def _print_learnt(learnt: list[Learnt]) -> None:
             console.warn(model.warning)
     # A drawing's size is always shown, because nothing else reveals a wrong unit.
     shown = [model for model in learnt if len(learnt) <= MAX_ROWS or model.size_mm]
-    if rows := [(model.name, console.sized(model.size, model.size_mm), str(model.symmetry)) for model in shown]:
+    if rows := [(model.name, console.format_size(model.size, model.size_mm), str(model.symmetry)) for model in shown]:
         console.print_table(("model", "size", "symmetry"), rows, "<>>")
 
 

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
 
 RESULT_TIMEOUT_S = 60.0  # In lockstep, a frame's result must arrive within this time.
-JOIN_S = 0.4  # ZeroMQ reconnects within 0.2 s, so every waiting subscriber has connected after this time.
+SUBSCRIBER_WAIT_S = 0.4  # ZeroMQ reconnects within 0.2 s, so every waiting subscriber has connected after this time.
 _HINT_AFTER_S = 2.0  # After this time without a daemon, a message says what the command is waiting for.
 _MAX_LATE_S = 0.25  # Playback that is later than this restarts its clock, because a burst to catch up would be dropped.
 
 
-class Player:
+class FramePlayer:
     """A camera socket with a playback clock. With a subscription to `results`, it plays in lockstep."""
 
     def __init__(self, camera: Camera, results: Subscription | None) -> None:
@@ -39,7 +39,7 @@ class Player:
             time.sleep(max(self._start_s + playback_s - now, 0))
         return self._epoch_ns + round((self._start_s + playback_s) * 1e9)
 
-    def answer(self, camera: str | None, seq: int | None, time_ns: int | None) -> Map | None:
+    def wait_for_result(self, camera: str | None, seq: int | None, time_ns: int | None) -> Map | None:
         """In lockstep, wait for the result of the frame that was just sent and return it. Otherwise return None."""
         if self._results is None:
             return None
@@ -51,7 +51,7 @@ class Player:
 
 
 @contextmanager
-def playing(name: str, frames: str, results: str | None, keys: ClientKeys | None) -> Iterator[Player]:
+def open_player(name: str, frames: str, results: str | None, keys: ClientKeys | None) -> Iterator[FramePlayer]:
     """Yield a player once a daemon is connected, so that no frame is lost. With `results`, it plays in lockstep."""
     with ExitStack() as stack:
         subscription = stack.enter_context(subscribe(results, keys=keys)) if results else None
@@ -63,5 +63,5 @@ def playing(name: str, frames: str, results: str | None, keys: ClientKeys | None
         while not camera.heard:
             with suppress(NoAnswer):
                 camera.wait_for_daemon()
-        time.sleep(JOIN_S)
-        yield Player(camera, subscription)
+        time.sleep(SUBSCRIBER_WAIT_S)
+        yield FramePlayer(camera, subscription)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lineament.library.sources import Sample
+from lineament.library.sources import PartPicture
 from lineament.records import Detection, Point, Pose, Result
 from lineament.runtime.arrays import Floats, Grey
 
@@ -136,7 +136,7 @@ def draw_result(image: Grey, result: Result, outline_of: Callable[[Detection], F
     return canvas
 
 
-def draw_model(sample: Sample, outline: Floats, grips: Sequence[Grip] = ()) -> Canvas:
+def draw_model(sample: PartPicture, outline: Floats, grips: Sequence[Grip] = ()) -> Canvas:
     """Return a model's picture with its learnt edges, origin and pick points. Masked areas are tinted red."""
     canvas = to_canvas(sample.picture)
     if sample.mask is not None:

@@ -14,7 +14,7 @@ from lineament.files.pictures import read_picture
 from lineament.learn.learn import learn
 from lineament.library.sources import PictureSource
 from lineament.options import Framing
-from lineament.propose.huet.similar import Query
+from lineament.propose.huet.similar import SimilarityQuery
 from lineament.records import Box
 from lineament.runtime.arrays import Grey
 from lineament_tools.output.overlay import BLUE, GREEN, Canvas, draw_label, to_canvas
@@ -40,14 +40,17 @@ def query_picture(file: Path, roi: Box | None) -> Grey:
     return shapes[0].render(SPAN_PX / max(shapes[0].size)).picture
 
 
-def learn_queries(name: str, picture: Grey) -> list[Query]:
+def learn_queries(name: str, picture: Grey) -> list[SimilarityQuery]:
     """Learn a picture at its own size and at a typical size. For a sketch, also learn the filled shape."""
     queries = []
     for version in (picture, *_fill_sketch(picture)):
         model = learn(name, version)
         if model.findable:
             typical = _resize(version, SPAN_PX / float(np.ptp(model.outline()[:, :2], axis=0).max()))
-            queries += [Query(model), Query(learn(name, typical), max(typical.shape) / max(version.shape))]
+            queries += [
+                SimilarityQuery(model),
+                SimilarityQuery(learn(name, typical), max(typical.shape) / max(version.shape)),
+            ]
     if not queries:
         raise LineamentError(f"{name} has too few edges to compare")
     return [query for query in queries if query.model.findable]

@@ -12,16 +12,16 @@ import click
 
 from lineament_tools.terminal import console
 
-Cell = str | int | float | None  # None means that the figure does not apply, or that there was no data for it.
+TableCell = str | int | float | None  # None means that the figure does not apply, or that there was no data for it.
 PANELS_PER_ROW = 3  # A plot has at most this many panels side by side.
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class ReportTable:
     name: str  # This is the stem of the table's file.
     title: str  # A table without a title is too long for the terminal, and is only written to its file.
     header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Sequence[TableCell]]
 
     @property
     def texts(self) -> list[list[str]]:
@@ -42,17 +42,17 @@ class Plot:
 
 @dataclass(frozen=True, slots=True)
 class StudyReport:
-    tables: Sequence[Table]
+    tables: Sequence[ReportTable]
     plots: Sequence[Plot]
 
 
-def _format_cell(cell: Cell) -> str:
+def _format_cell(cell: TableCell) -> str:
     if isinstance(cell, float):
         return f"{cell:.0f}" if abs(cell) >= 100 else f"{cell:.3g}"
     return "" if cell is None else str(cell)
 
 
-def show(report: StudyReport) -> None:
+def print_tables(report: StudyReport) -> None:
     """Print each table that has a title."""
     for table in report.tables:
         if table.title:
@@ -61,7 +61,7 @@ def show(report: StudyReport) -> None:
             click.echo()
 
 
-def write(report: StudyReport, folder: Path) -> None:
+def write_report_files(report: StudyReport, folder: Path) -> None:
     """Write each table as a CSV file and, if matplotlib is installed, each plot as a PNG file."""
     for table in report.tables:
         with (folder / f"{table.name}.csv").open("w", encoding="utf-8", newline="") as stream:

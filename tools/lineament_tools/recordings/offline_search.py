@@ -30,8 +30,8 @@ class OfflineSearch:
         camera, library = self._cameras.get(frame.camera or "") or self._add_camera(frame.camera or "")
         frame = replace(frame, arrived=time.monotonic())
         try:
-            image = frame.image(camera.grey_of)
-            result = camera.finder.find(library.catalogue, image, camera.options, camera.job, frame.time_ns)
+            image = frame.image(camera.grey_stream)
+            result = camera.finder.find(library.snapshot, image, camera.options, camera.job, frame.time_ns)
         except LineamentError as error:
             return error_message(frame, str(error), camera.options.method, 0)
         return result_message(frame, result, 0)
@@ -39,7 +39,7 @@ class OfflineSearch:
     def _add_camera(self, name: str) -> tuple[CameraState, LiveLibrary]:
         """Set up a camera on its first frame, reusing the models that are already loaded."""
         settings = self._config.camera(name)
-        with console.compiling():
+        with console.compile_progress():
             self._latest_library = LiveLibrary(replace(self._config, cameras={name: settings}), self._latest_library)
         self._cameras[name] = CameraState(name, settings), self._latest_library
         return self._cameras[name]

@@ -23,9 +23,9 @@ def read_entries(recording: Recording, cameras: Sequence[str]) -> Iterator[tuple
         which = f" of camera {' or '.join(cameras)}" if cameras else ""
         raise LineamentError(f"{recording.path} holds no whole frame{which}")
     if recording.damaged:
-        console.warn(f"{recording.path}: skipped {console.counted(recording.damaged, 'damaged frame')}")
+        console.warn(f"{recording.path}: skipped {console.format_count(recording.damaged, 'damaged frame')}")
     if recording.cut_off:
-        console.warn(f"{recording.path} is cut off after {console.counted(number, 'whole frame')}")
+        console.warn(f"{recording.path} is cut off after {console.format_count(number, 'whole frame')}")
 
 
 def format_arrival(frame: Frame) -> str:

@@ -14,7 +14,7 @@ from lineament_daemon.protocol import Map
 from lineament_daemon.recording.file import Entry, header_of
 from lineament_daemon.reports import Report
 from lineament_daemon.transport.frames import Frame
-from lineament_tools.driver.frame_player import Player
+from lineament_tools.driver.frame_player import FramePlayer
 from lineament_tools.recordings.differences import Tolerances, differences
 from lineament_tools.recordings.reading import format_arrival
 from lineament_tools.terminal import console
@@ -24,14 +24,14 @@ _LOOP_PAUSE_S = 0.1  # In a loop, the first frame follows the last after this ti
 NumberedEntries = Iterable[tuple[int, Entry]]
 
 
-def send(player: Player, frame: Frame) -> Map | None:
+def send(player: FramePlayer, frame: Frame) -> Map | None:
     """Publish a recorded frame. In lockstep, return the daemon's result."""
     name = (frame.camera or "").encode()
     player.camera.publish_parts([name, msgpack.packb(header_of(frame)), bytes(frame.payload)])
-    return player.answer(frame.camera, frame.seq, frame.time_ns)
+    return player.wait_for_result(frame.camera, frame.seq, frame.time_ns)
 
 
-def play(player: Player, entries: NumberedEntries, speed: float, restamp: bool) -> int:
+def play(player: FramePlayer, entries: NumberedEntries, speed: float, restamp: bool) -> int:
     """Publish the frames at `speed` times their recorded rate, and return how many were sent.
 
     With `restamp`, their timestamps are moved to the present.
@@ -84,5 +84,5 @@ def check(
     if not compared:
         raise LineamentError("no frame has a recorded result to check against")
     if differing:
-        raise LineamentError(f"differences in {differing:,} of {console.counted(compared, 'frame')}{skipped_note}")
-    click.echo(f"no difference in {console.counted(compared, 'frame')}{skipped_note}", err=True)
+        raise LineamentError(f"differences in {differing:,} of {console.format_count(compared, 'frame')}{skipped_note}")
+    click.echo(f"no difference in {console.format_count(compared, 'frame')}{skipped_note}", err=True)

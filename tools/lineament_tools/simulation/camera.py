@@ -13,7 +13,7 @@ import shapely
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
-from lineament.geometry.shape import coverage as rings_coverage
+from lineament.geometry.shape import pixel_coverage as rings_coverage
 from lineament.records import Pose
 from lineament.runtime.arrays import Floats, Grey
 from lineament_tools.simulation.shapes import Part
@@ -30,7 +30,7 @@ _SURROUND_PX = 16  # A part is rendered with this margin, which holds its shadow
 class Look:
     """The lighting, surfaces and sensor of a simulated image."""
 
-    ground: float = 190.0  # This is the background's grey level.
+    background: float = 190.0  # This is the background's grey level.
     part: float = 70.0  # This is the parts' grey level.
     uneven: float = 0.15  # This share of the light is lost from one side of the frame to the other.
     shadow: float = 0.15  # This share of the light is lost in a shadow.
@@ -48,7 +48,7 @@ class Placed:
 
     part: Part
     pose: Pose
-    tone: float | None = None  # This is the part's grey level. With None, the look's applies.
+    intensity: float | None = None  # This is the part's grey level. With None, the look's applies.
     visible: float = 1.0  # A scene sets this to the share of the outline that is in the frame and not occluded.
     track: int = 0  # This number identifies the part within a scene or on a belt.
 
@@ -100,7 +100,7 @@ def _draw_part(image: Floats, placed: Placed, look: Look) -> None:
         shade = cv2.GaussianBlur(np.roll(covered, _SHADOW_OFFSET_PX, axis=(1, 0)), (0, 0), _SHADOW_BLUR_PX)
         window *= 1 - look.shadow * shade[in_frame]
     surface = look.texture * _grain(size, np.random.default_rng(placed.track))[in_frame] if look.texture else 0
-    window += covered[in_frame] * ((look.part if placed.tone is None else placed.tone) + surface - window)
+    window += covered[in_frame] * ((look.part if placed.intensity is None else placed.intensity) + surface - window)
 
 
 def photograph(
@@ -113,7 +113,7 @@ def photograph(
     look = look or Look()
     rng = np.random.default_rng(seed)
     width, height = size
-    image: Floats = np.full((height, width), look.ground, np.float32)
+    image: Floats = np.full((height, width), look.background, np.float32)
     if look.texture:
         image += look.texture * _grain(size, rng)
     for placed_part in placed:

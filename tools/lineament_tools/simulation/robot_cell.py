@@ -28,7 +28,7 @@ WallIntensity: TypeAlias = float | tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Cell:
+class RobotCell:
     """A camera above a table. World coordinates are in millimetres, and z points up from the table."""
 
     size: tuple[int, int] = (1280, 1024)  # The frame's width and height in pixels.
@@ -63,7 +63,7 @@ class Cell:
         rays *= 1 + self.barrel * squared + self.barrel**2 * squared**2
         return np.asarray(rays * self.focal_length_px + np.array(self.size) * PRINCIPAL_POINT)
 
-    def seen(self, shape: BaseGeometry, z: float) -> BaseGeometry:
+    def project_shape(self, shape: BaseGeometry, z: float) -> BaseGeometry:
         """Return a flat shape at height `z`, projected into the frame."""
         return shapely.transform(shapely.segmentize(shape, 2), lambda points: self.project(points, z))
 
@@ -83,7 +83,7 @@ class Cell:
             if height:
                 walls = self._wall_intensities(shape, height, wall)
                 _paint(image, self._silhouette(shape, height), walls)
-            _paint(image, self.seen(shape, height), top, walls)
+            _paint(image, self.project_shape(shape, height), top, walls)
         return _expose(image, seed)
 
     def board(self, shift: ArrayLike = (0, 0, 0), turn: ArrayLike = (0, 0, 0), seed: int = 0, bend: float = 0) -> Grey:
@@ -119,7 +119,7 @@ class Cell:
         """Return the world position of the lower left corner of the chessboard that lies on the table."""
         return np.subtract(self.target, BOARD_CENTRE_MM)
 
-    def marks(self, columns: int = 3, rows: int = 3) -> tuple[Floats, Floats]:
+    def calibration_points(self, columns: int = 3, rows: int = 3) -> tuple[Floats, Floats]:
         """Return the pixels and the world positions of a grid of calibration points that spans the table."""
         grid = np.stack(np.meshgrid(np.linspace(-155, 155, columns), np.linspace(-115, 125, rows)), -1).reshape(-1, 2)
         world = grid + self.target
@@ -138,7 +138,9 @@ class Cell:
     def _silhouette(self, shape: BaseGeometry, height: float) -> BaseGeometry:
         """Return the region of the frame that a prism's top face and side walls fill."""
         walls = shapely.convex_hull(shapely.multipoints(self._visible_walls(shape, height)[0]))
-        return shapely.union_all([self.seen(shape, height), *np.asarray(shapely.buffer(walls, 1e-4, quad_segs=1))])
+        return shapely.union_all(
+            [self.project_shape(shape, height), *np.asarray(shapely.buffer(walls, 1e-4, quad_segs=1))]
+        )
 
     def _wall_intensities(self, shape: BaseGeometry, height: float, wall: WallIntensity) -> Floats | float:
         """Return the intensity of the side wall at each pixel that shows one."""
@@ -172,7 +174,7 @@ def _expose(image: Floats, seed: int) -> Grey:
     return np.asarray(np.rint(cv2.GaussianBlur(image, (0, 0), 0.8) + 2 * noise).clip(0, 255), np.uint8)
 
 
-def laid(shape: BaseGeometry, x: float, y: float, angle: float) -> BaseGeometry:
+def place_in_world(shape: BaseGeometry, x: float, y: float, angle: float) -> BaseGeometry:
     """Return a shape with y up, as CAD draws it, rotated counter-clockwise and moved to a position in the world."""
     return affinity.translate(affinity.rotate(shape, angle, origin=(0, 0)), x, y)
 

@@ -95,7 +95,7 @@ def pile(
     size: tuple[int, int] = FRAME_SIZE,
     look: Look | None = None,
     seed: int = 0,
-    least_visible: float = 0.5,
+    min_visible: float = 0.5,
 ) -> Scene:
     """Render parts that overlap each other and the border. A part is left out if it would hide too much of any."""
     rng = np.random.default_rng(seed)
@@ -106,7 +106,7 @@ def pile(
             neighbour = placed[rng.integers(len(placed))].pose if placed else Pose(size[0] / 2, size[1] / 2)
             pose = _randomly_rotated(rng, *rng.normal((neighbour.x, neighbour.y), part.radius))
             dropped = Placed(part, pose, intensity + _PILE_GREY_OFFSETS[track % len(_PILE_GREY_OFFSETS)], track=track)
-            if min(_visible_shares([*placed, dropped], size)) >= least_visible:
+            if min(_visible_shares([*placed, dropped], size)) >= min_visible:
                 placed.append(dropped)
                 break
     return scene_of(placed, size, look, seed)

@@ -38,11 +38,11 @@ BACKGROUND_GREYS = {"paper": (195, 240), "table": (100, 160), "mat": (20, 55), "
 # Each background's texture varies its grey level by this share.
 BACKGROUND_TEXTURE = {"paper": 0.008, "table": 0.025, "mat": 0.07, "backlight": 0}
 # These pairs of finish and background are simulated.
-LOOKS = [
+FINISHES_AND_BACKGROUNDS = [
     *((finish, background) for background in ("paper", "table", "mat") for finish in FINISHES),
     ("bare", "backlight"),
 ]
-LOOKS.remove(("black", "mat"))
+FINISHES_AND_BACKGROUNDS.remove(("black", "mat"))
 # The means of a part and its background differ by this much. Sheen and glare can still reverse the contrast locally.
 MIN_CONTRAST_GREYS = 35
 

@@ -13,7 +13,7 @@ from lineament.files.pictures import SUFFIXES, GreyStream, read_pixels
 from lineament.runtime.arrays import Grey
 from lineament_tools.sources.opencv import open_capture, read_pictures
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import files_in
+from lineament_tools.terminal.arguments import expand_folders
 
 DEFAULT_FPS = 10.0  # A source without a frame rate of its own plays at this rate.
 
@@ -38,7 +38,7 @@ def stored_frames(path: Path, fps: float | None, loop: bool) -> StoredFrames:
 def _picture_frames(path: Path, fps: float) -> StoredFrames:
     """Yield a picture, or a folder's pictures in natural order. Unreadable ones in a folder are skipped."""
     to_grey = GreyStream()
-    for file in sorted(files_in([path], SUFFIXES), key=_natural_sort_key):
+    for file in sorted(expand_folders([path], SUFFIXES), key=_natural_sort_key):
         try:
             yield to_grey(read_pixels(file)), 1 / fps
         except LineamentError as error:

@@ -20,9 +20,9 @@ from lineament.extract.line_pattern import LinePattern
 from lineament.extract.pyramid import build_pyramid
 from lineament.learn.learn import learn
 from lineament.model.bank import ModelBank, pack_models
-from lineament.propose.clemens.features import Features, Kind
-from lineament.propose.clemens.matches import TURN_COS, initial_matches
-from lineament.propose.clemens.method import ALGORITHMS, MAX_SEEDS, AlgorithmResult, FrameFeatures
+from lineament.propose.clemens.features import FeatureKind, Features
+from lineament.propose.clemens.matches import ROTATION_AGREEMENT_COS, initial_matches
+from lineament.propose.clemens.method import ALGORITHMS, MAX_INITIAL_MATCHES, AlgorithmResult, FrameFeatures
 from lineament.propose.clemens.variants import Variant, frame_features, variants_of
 from lineament.runtime.arrays import Flags, Grey, Ints
 from lineament.runtime.stage_timer import StageTimer
@@ -87,9 +87,11 @@ def run_trials(parts: Sequence[simulation.Part], piles: int, seed: int) -> list[
     trials: list[Trial] = []
     for number in console.progress(range(piles), piles, "Searching", "piles"):
         dropped = [[*parts, *others][k] for k in rng.permutation(len(parts) + OTHER_PARTS)]
-        scene = simulation.pile(dropped, size, seed=int(rng.integers(1 << 30)), least_visible=MIN_VISIBLE)
+        scene = simulation.pile(dropped, size, seed=int(rng.integers(1 << 30)), min_visible=MIN_VISIBLE)
         greys = rng.permutation(np.linspace(*PART_GREYS, len(dropped))).tolist()
-        scene = simulation.scene_of([replace(one, tone=greys[one.track]) for one in scene.truth], size, seed=number)
+        scene = simulation.scene_of(
+            [replace(one, intensity=greys[one.track]) for one in scene.truth], size, seed=number
+        )
         if number == 0:
             list(_trials_in_pile(bank, parts, scene))  # This loads the kernels, which must not be timed.
         trials += _trials_in_pile(bank, parts, scene)
@@ -113,7 +115,9 @@ def _trials_in_pile(bank: ModelBank, parts: Sequence[simulation.Part], scene: si
             frame_features(LinePattern(build_pyramid(scene.image), float(header["threshold"])), variant.level)[0]
         )
         timer.lap("frame features")
-        matches = initial_matches(variant.features.table, frame.features.table, bank.models[number, None], MAX_SEEDS)
+        matches = initial_matches(
+            variant.features.table, frame.features.table, bank.models[number, None], MAX_INITIAL_MATCHES
+        )
         timer.lap("initial matches")
         seconds |= {name: stage.seconds for name, stage in timer.stages().items()}
         rotation = cmath.rect(1, -math.radians(placed.pose.angle))
@@ -139,7 +143,7 @@ class _GroundTruth:
     def __init__(self, variant: Variant, frame: Features, centre: complex, rotation: complex, symmetry: int) -> None:
         self._model = variant.features.table
         self._frame = frame.table
-        self._taught = variant.features.table["first"] < variant.taught
+        self._taught = variant.features.table["first"] < variant.first_inverted_point
         self._centre = centre
         self._rotation = rotation
         self._symmetry = symmetry
@@ -151,18 +155,18 @@ class _GroundTruth:
             rotation = self._rotation * cmath.rect(1, period * round(cmath.phase(rotation / self._rotation) / period))
         model, image = self._model[:, None], self._frame
         near = abs(self._centre + rotation * model["position"] - image["position"]) < MAX_MATCH_ERROR_PX
-        parallel = (rotation * model["heading"] * image["heading"].conj()).real > TURN_COS
+        parallel = (rotation * model["heading"] * image["heading"].conj()).real > ROTATION_AGREEMENT_COS
         return np.asarray(near & parallel & (model["kind"] == image["kind"]))
 
     def _by_kind(self, features: Flags | Ints | slice) -> Ints:
         """Count the selected model features by kind."""
-        return np.bincount(self._model["kind"][features], minlength=len(Kind))
+        return np.bincount(self._model["kind"][features], minlength=len(FeatureKind))
 
     def counts(self, matches: Ints, visible: Flags) -> dict[str, Ints]:
         """Return the counts of features and matches for Clemens's table 3.1."""
         correct = self._correct(self._rotation) & visible[:, None]
         model = self._by_kind(slice(None))
-        frame = np.bincount(self._frame["kind"], minlength=len(Kind))
+        frame = np.bincount(self._frame["kind"], minlength=len(FeatureKind))
         return {
             "frame": frame,
             "model": model,
@@ -188,6 +192,6 @@ class _GroundTruth:
                 break
             first = first or (number, correct_matches)
         if first is None:
-            return Outcome(False, np.zeros(len(Kind), int), 0.0, None, seconds)
+            return Outcome(False, np.zeros(len(FeatureKind), int), 0.0, None, seconds)
         rank = None if outcome.seed_ranks is None else int(outcome.seed_ranks[first[0]]) + 1
         return Outcome(True, self._by_kind(first[1]), float(poses["count"][first[0]] / best_wrong_count), rank, seconds)

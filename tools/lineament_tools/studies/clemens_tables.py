@@ -6,22 +6,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lineament.propose.clemens.features import Kind
+from lineament.propose.clemens.features import FeatureKind
 from lineament.propose.clemens.method import ALGORITHMS
 from lineament.runtime.arrays import Ints
-from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
+from lineament_tools.output.study_report import Plot, ReportTable, StudyReport, TableCell
 from lineament_tools.studies.clemens import Trial
 
 LISTED_FAILURES = 7  # Table 3.2 lists this many failures, those with the most visible outline.
 VISIBLE_BANDS = (0.2, 0.4, 0.6, 0.8, 1.0001)  # The plot groups trials into bins of visible share with these edges.
 # Each column of table 3.1 adds up these kinds of feature.
 TYPES = {
-    "tip": [Kind.TIP],
-    "peak": [Kind.PEAK],
-    "valley": [Kind.VALLEY],
-    "arc start": [Kind.ARC_START],
-    "arc end": [Kind.ARC_END],
-    "line end": [Kind.LINE_START, Kind.LINE_END],
+    "tip": [FeatureKind.TIP],
+    "peak": [FeatureKind.PEAK],
+    "valley": [FeatureKind.VALLEY],
+    "arc start": [FeatureKind.ARC_START],
+    "arc end": [FeatureKind.ARC_END],
+    "line end": [FeatureKind.LINE_START, FeatureKind.LINE_END],
 }
 
 
@@ -35,21 +35,21 @@ def _ratio(numerator: float, denominator: float) -> float | None:
     return float(numerator / denominator) if denominator else None
 
 
-def _features_table(trials: Sequence[Trial]) -> Table:
+def _features_table(trials: Sequence[Trial]) -> ReportTable:
     """Return Clemens's table 3.1, which counts features and matches."""
-    kinds = {"total": list(Kind), **TYPES}
+    kinds = {"total": list(FeatureKind), **TYPES}
 
     def means(counts: Sequence[Ints]) -> list[float]:
-        total = sum(counts, np.zeros(len(Kind)))
+        total = sum(counts, np.zeros(len(FeatureKind)))
         return [float(total[group].sum()) / len(trials) for group in kinds.values()]
 
-    def ratios(numerator: Sequence[float], denominator: Sequence[float], factor: float = 1) -> list[Cell]:
+    def ratios(numerator: Sequence[float], denominator: Sequence[float], factor: float = 1) -> list[TableCell]:
         return [_ratio(factor * a, b) for a, b in zip(numerator, denominator, strict=True)]
 
     mean = {key: means([trial.counts[key] for trial in trials]) for key in trials[0].counts}
     kept = np.multiply(mean["correct initial"], mean["possible"])
     screened = np.multiply(mean["correct"], mean["initial"])
-    rows: list[Sequence[Cell]] = [
+    rows: list[Sequence[TableCell]] = [
         ["1. frame features", *mean["frame"]],
         ["2. model features", *mean["model"]],
         ["3. visible, in one polarity", *mean["visible"]],
@@ -68,14 +68,14 @@ def _features_table(trials: Sequence[Trial]) -> Table:
         rows.append(
             [f"14. correct used: {name}", *ratios(means([one.outcomes[name].used for one in trials]), mean["correct"])]
         )
-    return Table(
+    return ReportTable(
         "clemens-3.1", f"Table 3.1: features and matches, the mean of {len(trials)} trials", ["", *kinds], rows
     )
 
 
-def _outcomes_table(trials: Sequence[Trial]) -> Table:
+def _outcomes_table(trials: Sequence[Trial]) -> ReportTable:
     """Return Clemens's table 3.2, which compares the success of the three algorithms."""
-    columns: list[dict[str, Cell]] = []
+    columns: list[dict[str, TableCell]] = []
     for name in ALGORITHMS:
         successes = [(trial, trial.outcomes[name]) for trial in trials if trial.outcomes[name].correct]
         failed = sorted((trial.visible for trial in trials if not trial.outcomes[name].correct), reverse=True)
@@ -98,13 +98,13 @@ def _outcomes_table(trials: Sequence[Trial]) -> Table:
             }
         )
     rows = [[key, *(column[key] for column in columns)] for key in columns[0]]
-    return Table("clemens-3.2", "Table 3.2: the three algorithms", ["", *ALGORITHMS], rows)
+    return ReportTable("clemens-3.2", "Table 3.2: the three algorithms", ["", *ALGORITHMS], rows)
 
 
-def _times_table(trials: Sequence[Trial]) -> Table:
+def _times_table(trials: Sequence[Trial]) -> ReportTable:
     """Return Clemens's table 3.3, which gives the time of each module."""
     times = {name: [trial.seconds | trial.outcomes[name].seconds for trial in trials] for name in ALGORITHMS}
-    rows: list[Sequence[Cell]] = [
+    rows: list[Sequence[TableCell]] = [
         [
             module,
             *(
@@ -114,7 +114,7 @@ def _times_table(trials: Sequence[Trial]) -> Table:
         ]
         for module in dict.fromkeys(module for timings in times.values() for module in timings[0])
     ]
-    return Table(
+    return ReportTable(
         "clemens-3.3", "Table 3.3: the median milliseconds of each module, for one model", ["", *ALGORITHMS], rows
     )
 

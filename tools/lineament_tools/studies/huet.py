@@ -11,16 +11,16 @@ import numpy as np
 
 from lineament.errors import LineamentError
 from lineament.extract.border import border_pixels
-from lineament.extract.segments import Lines, lines_of
+from lineament.extract.segments import LineSegments, line_segments_of
 from lineament.learn.learn import learn
 from lineament.model.bank import ModelBank, pack_models
 from lineament.propose.huet.graph import Graphs, complete_graphs, delaunay_graphs, nearest_graphs
 from lineament.propose.huet.hausdorff import WEIGHTINGS, hausdorff
 from lineament.propose.huet.hierarchy import MIN_SEGMENTS, model_lines
 from lineament.propose.huet.histograms import DISTANCES, histograms
-from lineament.propose.huet.matching import match
+from lineament.propose.huet.matching import match_graphs
 from lineament.runtime.arrays import Floats, Grey, Ints
-from lineament_tools.output.study_report import Cell, Plot, StudyReport, Table
+from lineament_tools.output.study_report import Plot, ReportTable, StudyReport, TableCell
 from lineament_tools.studies.line_errors import ERRORS
 from lineament_tools.terminal import console
 
@@ -32,7 +32,7 @@ SCALES = (0.8, 1.25)  # A query is scaled by a factor in this range.
 NOISE_GREYS = 2.5  # A simulated new picture has noise of this standard deviation.
 MODELS_PER_BATCH = 64  # Histograms are computed for this many models at a time.
 
-GRAPHS: dict[str, Callable[[Lines], Graphs]] = {
+GRAPHS: dict[str, Callable[[LineSegments], Graphs]] = {
     "": nearest_graphs,
     "Delaunay": delaunay_graphs,
     "ungated": complete_graphs,
@@ -55,7 +55,7 @@ class Retriever:
             name: np.vstack([histograms(make(lines)) for lines in batches]) for name, make in GRAPHS.items()
         }
 
-    def ranks(self, lines: Lines, wanted: int) -> dict[Variant, int]:
+    def ranks(self, lines: LineSegments, wanted: int) -> dict[Variant, int]:
         """Return the rank of model `wanted`, from 1, in each variant's ordering of the library."""
         order = np.arange(len(self.numbers))
         ranks = {}
@@ -70,7 +70,7 @@ class Retriever:
                 order = ordering if variant == main else order
         return ranks
 
-    def _level_1(self, lines: Lines) -> Iterator[tuple[str, Floats]]:
+    def _level_1(self, lines: LineSegments) -> Iterator[tuple[str, Floats]]:
         """Yield each variant's name and the histogram distances to all models."""
         for graph, make in GRAPHS.items():
             query = histograms(make(lines))[0]
@@ -91,7 +91,7 @@ class Retriever:
         models = [graphs.pattern(index) for index in range(len(candidates))]
         for persistent in (True, False):
             for attributes in ("histogram", "vector"):
-                scores = [match(query, model, attributes, persistent).score for model in models]
+                scores = [match_graphs(query, model, attributes, persistent).score for model in models]
                 yield f"{attributes}s{'' if persistent else ', initialisation only'}", -np.array(scores)
 
 
@@ -108,10 +108,10 @@ def study(bank: ModelBank, live: Ints, picture_of: Callable[[int], Grey], querie
     for number in console.progress(np.resize(rng.permutation(live), queries).tolist(), queries, "Querying", "models"):
         rotation = cmath.rect(rng.uniform(*SCALES), rng.uniform(-np.pi, np.pi))
         segments = model_lines(bank, np.array([number])).segments * rotation
-        ranks["exact", 0].append(retriever.ranks(lines_of(segments), number))
+        ranks["exact", 0].append(retriever.ranks(line_segments_of(segments), number))
         for name, error in ERRORS.items():
             for share in SHARES:
-                ranks[name, share].append(retriever.ranks(lines_of(error(segments, share, rng)), number))
+                ranks[name, share].append(retriever.ranks(line_segments_of(error(segments, share, rng)), number))
         lines = model_lines(
             pack_models([learn("query", _simulate_new_picture(picture_of(number), rotation, rng))]), np.array([0])
         )
@@ -143,14 +143,14 @@ def _report(ranks: dict[tuple[str, float], list[dict[Variant, int]]], models: in
         (variant, *trial): [one[variant] for one in ranks[trial]] for variant in variants for trial in ranks
     }
     tabled = [("exact", 0), ("new picture", 0), *((name, TABLED_SHARE) for name in ERRORS)]
-    summary: list[list[Cell]] = [
+    summary: list[list[TableCell]] = [
         [
             f"{variant[0]}: {variant[1]}",
             *(100 * accuracy(ranks_by_case[variant, *trial]) for trial in tabled),
         ]
         for variant in variants
     ]
-    details: list[list[Cell]] = [
+    details: list[list[TableCell]] = [
         [*variant, name, share, 100 * accuracy(found), 100 * found.count(1) / len(found), max(found)]
         for (variant, name, share), found in ranks_by_case.items()
     ]
@@ -171,8 +171,8 @@ def _report(ranks: dict[tuple[str, float], list[dict[Variant, int]]], models: in
 
     return StudyReport(
         [
-            Table("huet-accuracy", title, ["level and variant", *(name for name, _ in tabled)], summary),
-            Table(
+            ReportTable("huet-accuracy", title, ["level and variant", *(name for name, _ in tabled)], summary),
+            ReportTable(
                 "huet-errors",
                 "",
                 ["level", "variant", "query", "share", "accuracy %", "first %", "worst rank"],

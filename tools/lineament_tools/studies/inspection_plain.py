@@ -24,14 +24,14 @@ from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, Placed
 from lineament_tools.simulation.camera import coverage
 from lineament_tools.simulation.defects import add_defect
-from lineament_tools.studies.inspection_sheet_metal import DEFECT_DEPTH_TOLERANCES, KINDS
+from lineament_tools.studies.inspection_sheet_metal import DEFECT_DEPTH_TOLERANCES, DEFECT_KINDS
 
-SIZE = (280, 280)  # Every frame has this width and height in pixels.
+FRAME_SIZE = (280, 280)  # Every frame has this width and height in pixels.
 PART_COUNT = 60  # The study has this many different parts.
 GOOD_PARTS_PER_DEFECT = 10  # Each kind of defect is tried once for this many good parts.
 
 
-def shape_of(polygon: BaseGeometry) -> Shape:
+def to_shape(polygon: BaseGeometry) -> Shape:
     """Convert a Shapely polygon to the product's `Shape`."""
     return Shape(tuple(map(shapely.get_coordinates, shapely.get_rings(shapely.orient_polygons(polygon)))))
 
@@ -42,10 +42,10 @@ def _part(index: int) -> Part:
 
 
 @cache
-def reference(index: int, tolerance_px: float, taught: str = "drawing") -> Reference:
+def part_reference(index: int, tolerance_px: float, taught: str = "drawing") -> Reference:
     """Return a part's inspection reference, taught from its "drawing" or from a "picture"."""
     if taught == "drawing":
-        return Reference.from_shape(shape_of(_part(index).shape), 1.0, Tolerance(tolerance_px))
+        return Reference.from_shape(to_shape(_part(index).shape), 1.0, Tolerance(tolerance_px))
     return Reference.from_picture(simulation.teach_picture(_part(index), Look(), index), Tolerance(tolerance_px))
 
 
@@ -62,45 +62,45 @@ def _photograph(
     top = Placed(Part("part", polygon), pose, track=int(rng.integers(1000)))
     dx, dy = rng.uniform(0, max_wall_px) * np.exp(1j * rng.uniform(0, 7, 1)).view(float)
     wall = Placed(top.part, replace(pose, x=x + dx, y=y + dy), intensity * rng.uniform(0.5, 1), track=top.track)
-    image = simulation.photograph([wall, top], SIZE, look, int(rng.integers(1 << 30))).astype(np.float32)
+    image = simulation.photograph([wall, top], FRAME_SIZE, look, int(rng.integers(1 << 30))).astype(np.float32)
 
     dust = np.zeros(image.shape, np.float32)
-    for centre, radius in zip(rng.uniform(0, SIZE[0], (15, 2)), rng.uniform(0.5, 1.5, 15), strict=True):
+    for centre, radius in zip(rng.uniform(0, FRAME_SIZE[0], (15, 2)), rng.uniform(0.5, 1.5, 15), strict=True):
         cv2.circle(dust, (16 * centre).astype(int).tolist(), int(16 * radius), 1, -1, shift=4)
     image += cv2.GaussianBlur(dust, (0, 0), look.blur_px) * (rng.uniform(20, 240) - image)
-    pixels = np.arange(SIZE[0])
+    pixels = np.arange(FRAME_SIZE[0])
     glare_x, glare_y = (np.exp(-(((pixels - rng.uniform(60, 220)) / rng.uniform(8, 30)) ** 2)) for _ in "xy")
     image += rng.uniform(0, 0.8) * np.outer(glare_y, glare_x) * (255 - image)
     x, y, angle = rng.normal((pose.x, pose.y, pose.angle), (0.4, 0.4, 0.2))
     return image.clip(0, 255).astype(np.uint8), pose, Pose(x, y, angle, rng.uniform(0.995, 1.005), pose.flipped)
 
 
-def front_lit(polygon: BaseGeometry, pose: Pose, seed: int = 0) -> Grey:
+def render_front_lit(polygon: BaseGeometry, pose: Pose, seed: int = 0) -> Grey:
     """Render brushed grey metal on a bright background, with a side wall and a shadow that is as dark as the part."""
     rng = np.random.default_rng(seed)
     shape = Placed(Part("part", polygon), pose).shape
-    top = coverage(shape, (0, 0), SIZE)
-    bottom = coverage(affinity.translate(shape, 1.5, 1.0), (0, 0), SIZE)
+    top = coverage(shape, (0, 0), FRAME_SIZE)
+    bottom = coverage(affinity.translate(shape, 1.5, 1.0), (0, 0), FRAME_SIZE)
     solid = np.maximum(top, bottom)
     image = 200 * (1 - 0.45 * cv2.GaussianBlur(np.roll(solid, (2, 2), (1, 0)), (0, 0), 2))
     image += solid * (95 - image)
-    brushing = cv2.GaussianBlur(rng.standard_normal(SIZE), (0, 0), 8, sigmaY=0.7)
+    brushing = cv2.GaussianBlur(rng.standard_normal(FRAME_SIZE), (0, 0), 8, sigmaY=0.7)
     image += top * (125 + 6 * brushing / brushing.std() - image)
-    return (cv2.GaussianBlur(image, (0, 0), 0.9) + 2 * rng.standard_normal(SIZE)).clip(0, 255).astype(np.uint8)
+    return (cv2.GaussianBlur(image, (0, 0), 0.9) + 2 * rng.standard_normal(FRAME_SIZE)).clip(0, 255).astype(np.uint8)
 
 
-def trial(
+def simulate_and_inspect(
     seed: int, kind: str | None = None, tolerance_px: float = 2.0, taught: str = "drawing"
 ) -> tuple[Inspection, tuple[float, float], Grey]:
     """Simulate and inspect one part. Return the inspection, the defect's true position and the frame."""
-    rng = np.random.default_rng([seed, KINDS.index(kind) + 1 if kind else 0])
+    rng = np.random.default_rng([seed, DEFECT_KINDS.index(kind) + 1 if kind else 0])
     made = None
     while made is None:
         index = int(rng.integers(PART_COUNT))
         made = add_defect(_part(index).shape, kind, DEFECT_DEPTH_TOLERANCES * tolerance_px, rng)
     polygon, defect = made
     image, pose, reported = _photograph(polygon, rng, taught == "drawing", tolerance_px / 2)
-    inspection = inspect(image, reference(index, tolerance_px, taught), reported)
+    inspection = inspect(image, part_reference(index, tolerance_px, taught), reported)
     x, y = pose.place((defect.x, defect.y))
     return inspection, (x, y), image
 
@@ -112,10 +112,12 @@ def main() -> None:
     parser.add_argument("taught", nargs="?", choices=["drawing", "picture"], default="drawing")
     parser.add_argument("first", type=int, nargs="?", default=0, help="the first seed")
     arguments = parser.parse_args()
-    for kind in (None, *KINDS):
+    for kind in (None, *DEFECT_KINDS):
         count = arguments.count // GOOD_PARTS_PER_DEFECT if kind else arguments.count
         seeds = range(arguments.first, arguments.first + count)
-        inspections = {seed: trial(seed, kind, arguments.tolerance, arguments.taught)[0] for seed in seeds}
+        inspections = {
+            seed: simulate_and_inspect(seed, kind, arguments.tolerance, arguments.taught)[0] for seed in seeds
+        }
         wrong = [seed for seed, inspection in inspections.items() if inspection.passed == bool(kind)]
         named = Counter("+".join(sorted({defect.kind for defect in each.defects})) for each in inspections.values())
         print(f"{kind or 'good'}: {len(wrong)} of {len(inspections)} wrong {wrong[:8]}; named {dict(named)}")

@@ -20,11 +20,11 @@ from lineament.station import Station
 from lineament_tools import simulation
 from lineament_tools.simulation.defects import add_defect
 from lineament_tools.simulation.robot_cell import write_dxf
-from lineament_tools.simulation.sheet_metal import LOOKS, Photo, photograph_sheet_metal
+from lineament_tools.simulation.sheet_metal import FINISHES_AND_BACKGROUNDS, Photo, photograph_sheet_metal
 
-KINDS = ("missing_material", "extra_material", "missing_hole", "extra_hole", "shifted_hole", "hole_size")
+DEFECT_KINDS = ("missing_material", "extra_material", "missing_hole", "extra_hole", "shifted_hole", "hole_size")
 PART_SIZE_MM = 80  # Every part is about this far across.
-PARTS = 24  # The study has this many different parts.
+PART_COUNT = 24  # The study has this many different parts.
 TOLERANCE_MM = 1.0  # Parts are inspected to this tolerance.
 TIGHT_TOLERANCE_PX = 3  # This tolerance applies instead in a tight case.
 DEFECT_DEPTH_TOLERANCES = 1.5  # A defect is this many tolerances deep.
@@ -32,7 +32,7 @@ BURR_TOLERANCES = 0.3  # A burr, which is no defect, is at most this many tolera
 
 
 @cache
-def part(index: int) -> BaseGeometry:
+def part_shape(index: int) -> BaseGeometry:
     """Return a part's shape in millimetres with y down, centred on its box. Even ones are blanks with screw holes."""
     if index % 2:
         return simulation.part(index // 2, size=PART_SIZE_MM).shape
@@ -49,7 +49,7 @@ def part(index: int) -> BaseGeometry:
 
 
 @dataclass(frozen=True)
-class Case:
+class InspectionCase:
     """A photograph of one good or defective part, with its ground truth."""
 
     index: int  # The part's number.
@@ -60,30 +60,30 @@ class Case:
     defect: tuple[float, float]  # The defect's position in the frame, or the centre of a good part.
 
 
-def case(
+def simulate_case(
     seed: int, kind: str | None = None, across_px: int = 200, tight: bool = False, look: tuple[str, str] | None = None
-) -> Case:
+) -> InspectionCase:
     """Simulate a part with a defect of the given kind, or a good part.
 
     A `tight` case has an exact scale, a camera that looks straight down, and the tight tolerance.
     """
-    rng = np.random.default_rng([seed, KINDS.index(kind) + 1 if kind else 0, across_px])
-    look = look or LOOKS[seed % len(LOOKS)]
+    rng = np.random.default_rng([seed, DEFECT_KINDS.index(kind) + 1 if kind else 0, across_px])
+    look = look or FINISHES_AND_BACKGROUNDS[seed % len(FINISHES_AND_BACKGROUNDS)]
     px_per_mm = across_px / PART_SIZE_MM
     tolerance_mm = TIGHT_TOLERANCE_PX / px_per_mm if tight else TOLERANCE_MM
     made = None
     while made is None:
-        index = int(rng.integers(PARTS))
-        made = add_defect(part(index), kind, DEFECT_DEPTH_TOLERANCES * tolerance_mm, rng, PART_SIZE_MM / 200)
+        index = int(rng.integers(PART_COUNT))
+        made = add_defect(part_shape(index), kind, DEFECT_DEPTH_TOLERANCES * tolerance_mm, rng, PART_SIZE_MM / 200)
     shape, defect = made
     side = int(1.4 * across_px)
     photo = photograph_sheet_metal(shape, px_per_mm, look, rng, (side, side), not tight, BURR_TOLERANCES * tolerance_mm)
-    return Case(index, look, px_per_mm, tolerance_mm, photo, photo.place(defect.x, defect.y))
+    return InspectionCase(index, look, px_per_mm, tolerance_mm, photo, photo.place(defect.x, defect.y))
 
 
-def drawing(path: Path, index: int) -> Path:
+def write_part_drawing(path: Path, index: int) -> Path:
     """Write a part's DXF drawing, in which y points up, and return the path."""
-    return write_dxf(path, affinity.scale(part(index), 1, -1, origin=(0, 0)))
+    return write_dxf(path, affinity.scale(part_shape(index), 1, -1, origin=(0, 0)))
 
 
 @cache
@@ -91,14 +91,14 @@ def _taught_station(folder: Path, indices: tuple[int, ...], px_per_mm: float, to
     """Return a station that has been taught the given parts from their drawings."""
     library = Library(folder / f"{hash((indices, px_per_mm, tolerance_mm))}.db", create=True)
     for index in indices:
-        path = drawing(folder / "part.dxf", index)
+        path = write_part_drawing(folder / "part.dxf", index)
         library.teach(str(index), path, px_per_mm=px_per_mm, tolerance=f"{tolerance_mm}mm")
     return library.station()
 
 
-def _outcome(folder: Path, sample: Case, teach_all_parts: bool) -> str:
+def _outcome(folder: Path, sample: InspectionCase, teach_all_parts: bool) -> str:
     """Find and inspect the part, and return the heading under which the outcome is counted."""
-    indices = tuple(range(PARTS)) if teach_all_parts else (sample.index,)
+    indices = tuple(range(PART_COUNT)) if teach_all_parts else (sample.index,)
     station = _taught_station(folder, indices, sample.px_per_mm, sample.tolerance_mm)
     detections = station.find(sample.photo.image).detections
     if not detections:
@@ -124,8 +124,8 @@ def main() -> None:
     outcomes: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(arguments.first, arguments.first + arguments.count):
-            for kind in (None, KINDS[seed // len(LOOKS) % len(KINDS)]):
-                sample = case(seed, kind, arguments.across, arguments.tight)
+            for kind in (None, DEFECT_KINDS[seed // len(FINISHES_AND_BACKGROUNDS) % len(DEFECT_KINDS)]):
+                sample = simulate_case(seed, kind, arguments.across, arguments.tight)
                 outcome = _outcome(Path(folder), sample, arguments.among)
                 for group in ("all", sample.look[1], *([kind] if kind else [])):
                     outcomes["defective" if kind else "good", group][outcome] += 1

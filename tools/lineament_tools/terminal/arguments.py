@@ -21,7 +21,7 @@ from lineament.records import Method
 PATH = click.Path(path_type=Path, readable=False)
 
 
-class Numbers(click.ParamType[tuple[Any, ...]]):
+class NumberTuple(click.ParamType[tuple[Any, ...]]):
     """An option's value that is a fixed count of numbers, written like `form`: "X,Y" or "MIN:MAX"."""
 
     def __init__(self, form: str, number: type[int] | type[float] = float) -> None:
@@ -48,7 +48,7 @@ class Numbers(click.ParamType[tuple[Any, ...]]):
         return numbers
 
 
-class Between(click.FloatRange):
+class NumberRange(click.FloatRange):
     """A range of floats that refuses "nan", which click's own range accepts."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -58,9 +58,9 @@ class Between(click.FloatRange):
         return number
 
 
-BOX = Numbers("X,Y,W,H", int)
-POINT = Numbers("X,Y")
-RANGE = Numbers("MIN:MAX")
+BOX = NumberTuple("X,Y,W,H", int)
+POINT = NumberTuple("X,Y")
+RANGE = NumberTuple("MIN:MAX")
 
 library_option = click.option("--library", type=PATH, required=True, metavar="FILE", help="The library of models.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print lines of JSON in place of a table.")
@@ -128,7 +128,7 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_options(_JOB_OPTIONS, wrapper)
 
 
-def files_in(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
+def expand_folders(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
     """Return the paths, with each folder replaced by the files below it that have these suffixes and are not hidden."""
     files = []
     for path in paths:

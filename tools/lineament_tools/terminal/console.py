@@ -36,12 +36,12 @@ def _display_width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 frame" or "2,000 frames"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def sized(pixels: Sequence[int], millimetres: Sequence[float] | None) -> str:
+def format_size(pixels: Sequence[int], millimetres: Sequence[float] | None) -> str:
     """Format a width and height in millimetres if they are known, and otherwise in pixels."""
     return "{:.2f} × {:.2f} mm".format(*millimetres) if millimetres else "{}×{}".format(*pixels)
 
@@ -59,7 +59,7 @@ def progress(items: Iterable[Item], total: int, description: str, unit: str) -> 
 
 
 @contextmanager
-def compiling() -> Iterator[None]:
+def compile_progress() -> Iterator[None]:
     """Show a count of the functions that Numba compiles inside the block. Show nothing if all are cached."""
     from numba.core import event
     from tqdm import tqdm

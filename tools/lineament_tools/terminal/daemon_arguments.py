@@ -27,21 +27,25 @@ def _validate_endpoint(context: click.Context, parameter: click.Parameter, endpo
 
 
 _ENDPOINT: dict[str, Any] = {"metavar": "ENDPOINT", "show_default": True, "callback": _validate_endpoint}
-results_option = click.option("--results", default=protocol.RESULTS, help="The daemon's result socket.", **_ENDPOINT)
-control_option = click.option("--control", default=protocol.CONTROL, help="The daemon's control socket.", **_ENDPOINT)
+results_option = click.option(
+    "--results", default=protocol.RESULTS_ENDPOINT, help="The daemon's result socket.", **_ENDPOINT
+)
+control_option = click.option(
+    "--control", default=protocol.CONTROL_ENDPOINT, help="The daemon's control socket.", **_ENDPOINT
+)
 cameras_option = click.option(
     "--camera", "cameras", metavar="NAME", multiple=True, help="Only this camera. Repeatable."
 )
 
 _PLAYING_OPTIONS = (
-    click.option("--frames", default=protocol.FRAMES, help="Where to publish frames.", **_ENDPOINT),
+    click.option("--frames", default=protocol.FRAMES_ENDPOINT, help="Where to publish frames.", **_ENDPOINT),
     click.option("--loop", is_flag=True, help="Start again at the end."),
     click.option("--lockstep", is_flag=True, help="Send each frame once the previous one has a result at --results."),
     results_option,
 )
 
 
-def playing_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def playback_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options of a command that sends stored frames."""
     return with_options(_PLAYING_OPTIONS, command)
 

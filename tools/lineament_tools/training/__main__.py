@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from lineament.edge_network.network import QUICK, THOROUGH, WEIGHTS, Architecture
+from lineament.edge_network.network import QUICK_NETWORK, THOROUGH_NETWORK, WEIGHTS, Architecture
 from lineament_tools.training.examples import make_examples
 from lineament_tools.training.trainer import Trainer
 
@@ -20,7 +20,7 @@ class Schedule(NamedTuple):
 
 
 PARTS = 104_000  # The training set is made from this many simulated parts.
-SCHEDULES = (Schedule(QUICK, 30_000, 2.5e-3), Schedule(THOROUGH, 40_000, 1.8e-3))
+SCHEDULES = (Schedule(QUICK_NETWORK, 30_000, 2.5e-3), Schedule(THOROUGH_NETWORK, 40_000, 1.8e-3))
 
 
 def main() -> None:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.edge_network.network import QUICK, THOROUGH, Inputs
-from lineament.edge_network.prediction import OFFSETS, REACH, EdgeProbabilities, network_inputs
-from lineament.edge_network.sample_points import MAX_DEPTH_CELLS, SAMPLE_PITCH, SamplePoints
+from lineament.edge_network.network import QUICK_NETWORK, THOROUGH_NETWORK, NetworkInputs
+from lineament.edge_network.prediction import MAX_OFFSET_CELLS, OFFSET_CLASSES, EdgeProbabilities, network_inputs
+from lineament.edge_network.sample_points import MAX_DEPTH_CELLS, SAMPLE_PITCH_CELLS, SamplePoints
 from lineament.edge_network.sampler import EdgeSampler
-from lineament.edge_network.strip import AREA, strip_of
+from lineament.edge_network.strip import STRIP_ROW_CELLS, sample_strip
 from lineament.extract.image_sampler import ImageSampler
 from lineament.geometry.similarity import Similarity
 from lineament.inspection import spots
@@ -28,7 +28,7 @@ OCCLUDED_SHARE = 0.12  # This share of the pictures has an occluder.
 # A fractional label is shared between the two nearest classes.
 LABELLED_SAMPLE = np.dtype(
     [
-        ("strip_greys", "u1", AREA),
+        ("strip_greys", "u1", STRIP_ROW_CELLS),
         ("normal_step", "c8"),
         ("previous_point", "i2"),
         ("next_point", "i2"),
@@ -48,17 +48,17 @@ class Example(NamedTuple):
     background: float
     material: float
 
-    def inputs(self, mirrored: bool = False) -> Inputs:
+    def inputs(self, mirrored: bool = False) -> NetworkInputs:
         """Return the network's inputs for this example, or for its mirror image."""
         rows = self.samples
-        greys = rows["strip_greys"].reshape(len(rows), SAMPLE_PITCH, -1)
+        greys = rows["strip_greys"].reshape(len(rows), SAMPLE_PITCH_CELLS, -1)
         steps = rows["normal_step"].astype(complex)
         previous, following = rows["previous_point"].astype(int), rows["next_point"].astype(int)
         if mirrored:
             greys = greys[:, ::-1]
             steps = steps.conj()
             previous, following = following, previous
-        strip = np.zeros((len(rows) + 1, AREA), np.float32)
+        strip = np.zeros((len(rows) + 1, STRIP_ROW_CELLS), np.float32)
         strip[:-1] = greys.reshape(len(rows), -1)
         zooms = rows["cell_zoom"].astype(float)
         points = SamplePoints(steps, steps, previous, following, rows["clearance_cells"].astype(float), zooms)
@@ -86,9 +86,9 @@ def _make_example(rng: np.random.Generator, part: Specimen) -> Example:
         """Sample the picture at these points, and label each with its edge's offset."""
         rows = np.empty(len(samples.positions), LABELLED_SAMPLE)
         positions = pose_error.map_points(samples.positions)
-        rows["strip_greys"] = np.rint(strip_of(sampler, samples, pose_error)[:-1])
+        rows["strip_greys"] = np.rint(sample_strip(sampler, samples, pose_error)[:-1])
         rows["normal_step"] = samples.steps
-        rows["cell_zoom"] = samples.zooms
+        rows["cell_zoom"] = samples.cell_ratios
         rows["previous_point"] = samples.previous
         rows["next_point"] = samples.next
         rows["clearance_cells"] = samples.clearances.clip(0, MAX_DEPTH_CELLS)
@@ -112,14 +112,14 @@ def _make_example(rng: np.random.Generator, part: Specimen) -> Example:
     # Inspection looks for spots after it has refined the pose, so the pose error is small.
     pose_error = Similarity(complex(*rng.normal(0, 0.7, 2)), 1 + 0j, False)
     points, cells, is_hole = _labelled_spots(rng, part, sampler, pose_error)
-    rays = QUICK.rays if rng.random() < 0.4 else THOROUGH.rays
-    circle_rows = labelled_rows(spots.circles(part.reference, points, cells, rays))
+    rays = QUICK_NETWORK.spot_points if rng.random() < 0.4 else THOROUGH_NETWORK.spot_points
+    circle_rows = labelled_rows(spots.spot_query_points(part.reference, points, cells, rays))
     is_hole[occluder.intensities(pose_error.map_points(points)) > 0] = np.nan
     circle_rows["labels"][:, _IS_HOLE] = is_hole.repeat(rays)
     circle_rows["labels"][circle_rows["labels"][:, _IS_HOLE] != 1, _OFFSET] = np.nan
 
     queries = _query_points(
-        rng, part, outline_rows["labels"][:, _OFFSET] + OFFSETS[0], points[is_hole == 1], cells[is_hole == 1]
+        rng, part, outline_rows["labels"][:, _OFFSET] + OFFSET_CLASSES[0], points[is_hole == 1], cells[is_hole == 1]
     )
     tables = [outline_rows, circle_rows, *map(labelled_rows, queries)]
     first = 0
@@ -128,7 +128,7 @@ def _make_example(rng: np.random.Generator, part: Specimen) -> Example:
         table["next_point"] += first
         first += len(table)
     intensities = (
-        EdgeSampler.at(sampler, pose_error, QUICK, part.reference.sampled_outlines[-1])
+        EdgeSampler.at(sampler, pose_error, QUICK_NETWORK, part.reference.sampled_outlines[-1])
         if part.is_wrong_part
         else rendering
     )
@@ -167,7 +167,7 @@ def _random_pose_error(rng: np.random.Generator, rendering: Rendering) -> Simila
 
 def _edge_offset_labels(body: ImageSampler, positions: ComplexArray, normals: ComplexArray) -> Floats:
     """Return the edge's fractional index in OFFSETS, searching outwards from material and otherwise inwards."""
-    steps = np.arange(0, OFFSETS[-1] + 0.1, 0.5)
+    steps = np.arange(0, OFFSET_CLASSES[-1] + 0.1, 0.5)
     sides = np.where(body.intensities(positions) > 127.5, 1, -1)
     rows = np.arange(len(positions))
     signed = (body.intensities(positions[:, None] + (normals * sides)[:, None] * steps) - 127.5) * sides[:, None]
@@ -175,7 +175,7 @@ def _edge_offset_labels(body: ImageSampler, positions: ComplexArray, normals: Co
     depths = steps[crossing] + 0.5 * signed[rows, crossing] / (
         signed[rows, crossing - 1] - signed[rows, crossing] + 1e-9
     )
-    return np.asarray(sides * np.where(crossing, depths, steps[-1]) - OFFSETS[0])
+    return np.asarray(sides * np.where(crossing, depths, steps[-1]) - OFFSET_CLASSES[0])
 
 
 def _labelled_spots(
@@ -183,12 +183,12 @@ def _labelled_spots(
 ) -> tuple[ComplexArray, Floats, Floats]:
     """Return the positions and cell sizes of some of a picture's spots, and whether each is an extra hole."""
     probes = part.reference.probes
-    points, cells = spots.spots_on(
+    points, cells = spots.find_spots(
         part.reference, sampler.intensities(pose_error.map_points(probes.positions), width=probes.step)
     )
     around = pose_error.map_points(points[:, None] + cells[:, None] * _NEIGHBOURHOOD * 1.5)
     extra = _mask_sampler(part.extra_holes).intensities(around) > 127
-    defective = (_mask_sampler(part.body).intensities(around) < 127) & part.reference.solid(around)
+    defective = (_mask_sampler(part.body).intensities(around) < 127) & part.reference.is_material(around)
     is_hole = np.where(extra.sum(axis=1) > 3, 1.0, np.where(defective.any(axis=1), np.nan, 0.0))
     plain = np.flatnonzero(is_hole == 0)
     plain = plain[np.argsort(rng.random(len(plain)) * (np.arange(len(plain)) + 2))[:MAX_PLAIN_SPOTS]]
@@ -210,12 +210,12 @@ def _query_points(
         yield SamplePoints.along_edge(
             positions, samples.steps[ring], (samples.clearances[ring] + shrinkage * np.array([1, -2])).clip(2)
         )
-    far = np.flatnonzero(np.abs(offsets) > REACH)[:MAX_FAR_POINTS]
+    far = np.flatnonzero(np.abs(offsets) > MAX_OFFSET_CELLS)[:MAX_FAR_POINTS]
     has_every_point = len(offsets) == len(samples.positions)
     if has_every_point and len(far) and rng.random() < 0.5:
         positions = samples.positions[far] + samples.steps[far] * np.sign(offsets[far]) * rng.choice([12, 12, 24])
         yield SamplePoints.along_edge(positions, samples.steps[far], (MAX_DEPTH_CELLS, MAX_DEPTH_CELLS))
     if len(holes) and rng.random() < 0.4:
-        radius = cells[0] * spots.RADIUS_CELLS * rng.uniform(0.6, 1.4)
-        rays = max(THOROUGH.rays, round(2 * np.pi * radius / SAMPLE_PITCH))
+        radius = cells[0] * spots.SPOT_RADIUS_CELLS * rng.uniform(0.6, 1.4)
+        rays = max(THOROUGH_NETWORK.spot_points, round(2 * np.pi * radius / SAMPLE_PITCH_CELLS))
         yield SamplePoints.on_circles(holes[:1], radius, rays, np.ones(1), np.ones(1))

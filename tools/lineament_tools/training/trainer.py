@@ -10,9 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from lineament.edge_network.network import COMPASS, POOL, Architecture, Inputs, Layers, forward
-from lineament.edge_network.prediction import ALTERNATIVES, ANSWERS
-from lineament.edge_network.strip import FEATURES
+from lineament.edge_network.network import (
+    DIRECTION_BIN_NEIGHBOURS,
+    POOLING_STAGE,
+    Architecture,
+    NetworkBackend,
+    NetworkInputs,
+    forward,
+)
+from lineament.edge_network.prediction import OUTPUT_CLASS_COUNTS, OUTPUT_COLUMNS
+from lineament.edge_network.strip import FEATURE_COUNT
 from lineament.runtime.simd import VECTOR_WIDTH
 from lineament_tools.training.examples import Example
 
@@ -25,14 +32,14 @@ MAX_GRADIENT_NORM = 1.0  # A larger gradient is scaled down to this norm.
 
 def _layer_sizes(architecture: Architecture) -> Iterator[tuple[int, int, int | None]]:
     """Yield each layer's input size and output size, and the first input of its skip connection if it has one."""
-    yield FEATURES, architecture.width, None
-    for step in architecture.plan:
-        if step == POOL:
-            yield COMPASS.shape[1] * architecture.width, architecture.width, None
+    yield FEATURE_COUNT, architecture.width, None
+    for step in architecture.stages:
+        if step == POOLING_STAGE:
+            yield DIRECTION_BIN_NEIGHBOURS.shape[1] * architecture.width, architecture.width, None
             yield from [(architecture.width, architecture.width, None)] * 2
         else:
             yield 3 * architecture.width, architecture.width, architecture.width
-    yield architecture.width, VECTOR_WIDTH * math.ceil(sum(ALTERNATIVES) / VECTOR_WIDTH), None
+    yield architecture.width, VECTOR_WIDTH * math.ceil(sum(OUTPUT_CLASS_COUNTS) / VECTOR_WIDTH), None
 
 
 def _pad_and_stack(arrays: Sequence[Any], padding: float = 0.0) -> Any:
@@ -83,20 +90,20 @@ class Trainer:
     def logits(self, examples: Sequence[Example], mirrored: Iterable[bool]) -> Any:
         """Return the network's outputs for a batch, with the flagged examples mirrored."""
         features, neighbourhoods, direction_weights, shares = zip(*map(Example.inputs, examples, mirrored), strict=True)
-        inputs = Inputs(
+        inputs = NetworkInputs(
             _pad_and_stack(features).bfloat16(),
             _pad_and_stack([each.swapaxes(0, 1) for each in neighbourhoods]).movedim(2, 0).numpy(),
             _pad_and_stack(direction_weights).bfloat16(),
             _pad_and_stack([each.T for each in shares]).bfloat16().mT,
         )
-        return forward(self.architecture, Layers(self._layer, torch.bmm), inputs, []).float()
+        return forward(self.architecture, NetworkBackend(self._layer, torch.bmm), inputs, []).float()
 
     def losses(self, examples: Sequence[Example]) -> Any:
         """Return each output's mean cross-entropy per sample point, with half of the examples mirrored."""
         logits = self.logits(examples, self.rng.random(len(examples)) < 0.5)
         losses = []
         labels = _pad_and_stack([each.samples["labels"].astype(np.float32) for each in examples], np.nan)
-        for columns, count, label in zip(ANSWERS, ALTERNATIVES, labels.unbind(-1), strict=True):
+        for columns, count, label in zip(OUTPUT_COLUMNS, OUTPUT_CLASS_COUNTS, labels.unbind(-1), strict=True):
             target = (1 - (label[..., None] - torch.arange(count)).abs()).clamp(0).nan_to_num()
             losses.append(-(target * (logits[..., columns] - logits[..., columns].logsumexp(-1, True))).sum())
         return torch.stack(losses) / sum(len(each.samples) for each in examples)

@@ -35,7 +35,7 @@ _GAUSSIAN_TAPS = np.exp(-0.5 * (np.arange(-10, 11) / np.array(SMOOTHINGS_PX)[:, 
 _GAUSSIAN_TAPS /= _GAUSSIAN_TAPS.sum(1, keepdims=True)
 
 
-class Kind(IntEnum):
+class FeatureKind(IntEnum):
     """The kinds of feature. Contours are directed, so the two ends of an arc or a line differ."""
 
     TIP = 0  # A tip's value is its curvature.
@@ -176,10 +176,10 @@ def _add_tips_and_inflections(features: Table, points: Table, chain: Row, graphs
         flank_product = min(here * _curvature(angles, k - reach), here * _curvature(angles, k + reach))
         is_maximum = abs(before) < abs(here) >= max(abs(after), MIN_TIP_CURVATURES[scale])
         if is_maximum and here * here > TIP_PROMINENCE * flank_product:
-            kind, value = Kind.TIP.value, here
+            kind, value = FeatureKind.TIP.value, here
             shift = clamp(0.5 * (after - before) / (2 * here - before - after), -0.5, 0.5)
         elif (here > 0) != (after > 0) and _is_inflection(angles, k, MIN_INFLECTION_CURVATURES[scale]):
-            kind = Kind.PEAK.value if here > 0 else Kind.VALLEY.value
+            kind = FeatureKind.PEAK.value if here > 0 else FeatureKind.VALLEY.value
             value = after - here
             shift = here / (here - after)
         else:
@@ -214,8 +214,8 @@ def _add_arcs_and_lines(features: Table, points: Table, chain: Row, angles: Floa
             ) % size < end - start - RAMP_OVERLAP_PX:
                 ramps[k, 1] = start
         slope = (angles[last] - angles[first]) / (last - first)
-        kind = Kind.ARC_START.value if abs(slope) > MIN_ARC_CURVATURE else Kind.LINE_START.value
-        value = slope if kind == Kind.ARC_START.value else float(last - first)
+        kind = FeatureKind.ARC_START.value if abs(slope) > MIN_ARC_CURVATURE else FeatureKind.LINE_START.value
+        value = slope if kind == FeatureKind.ARC_START.value else float(last - first)
         for end in range(2):
             _set_feature(features[count], points, chain, angles, float(last if end else first), kind + end, value)
             count += 1

@@ -10,7 +10,7 @@ import numpy as np
 from lineament.geometry.point_pairs import POINT_PAIRS, add_pair
 from lineament.geometry.vectors import dot, scaled
 from lineament.model.bank import allows_rotation
-from lineament.propose.clemens.features import Features, Kind
+from lineament.propose.clemens.features import FeatureKind, Features
 from lineament.runtime.arrays import Ints, Row, Table
 from lineament.runtime.jit import inline, kernel, subroutine
 
@@ -19,7 +19,7 @@ LONGER_LINE_PX = 5.0  # A frame's line may be this much longer than the model's.
 ANGLE_SLACK_RAD = 0.3  # A match may lie this far outside a model's angle range, as one feature's direction is rough.
 ALONG_PX = 2.5  # Two features are neck and neck when their distances from the seed differ by less than this.
 ALONG_SHARE = 0.06  # That tolerance grows by this share of the distance.
-TURN_COS = math.cos(0.4)  # The rotations of consistent matches agree to at least this cosine.
+ROTATION_AGREEMENT_COS = math.cos(0.4)  # The rotations of consistent matches agree to at least this cosine.
 MAX_ERROR_RAD = 1.0  # An extension ends when the orientation errors since its last match add up to this.
 MISS_RAD = 0.1  # Each unmatched feature adds this error, so that an extension along two straight lines also ends.
 MAX_MATCHES_PER_SIDE = 48  # A seed is extended by at most this many matches on each side.
@@ -69,7 +69,7 @@ def agrees_with_pose(pose: Row, model_feature: Row, frame_feature: Row, toleranc
     residual = pose.position + pose.rotation * model_feature.position - frame_feature.position
     return (
         dot(residual, residual) < tolerance * tolerance
-        and dot(implied_rotation(model_feature, frame_feature), pose.rotation) > TURN_COS
+        and dot(implied_rotation(model_feature, frame_feature), pose.rotation) > ROTATION_AGREEMENT_COS
     )
 
 
@@ -95,7 +95,7 @@ def initial_matches(model: Table, frame: Table, header: Table, max_matches: int)
             if are_alike(model[i], frame[j]) and count < max_matches:
                 kind = model[i].kind
                 model_value, frame_value = abs(model[i].value), abs(frame[j].value)
-                if kind >= Kind.LINE_START.value:
+                if kind >= FeatureKind.LINE_START.value:
                     close = frame_value < model_value + LONGER_LINE_PX
                 else:
                     close = max(model_value, frame_value) < MAX_VALUE_RATIOS[kind] * min(model_value, frame_value)
@@ -145,7 +145,7 @@ def extend_match(model: Features, frame: Features, seed: Ints, matches: Ints, co
             if (
                 abs(model_distance - frame_distance) < ALONG_PX + ALONG_SHARE * model_distance
                 and are_alike(model_table[i], frame_table[j])
-                and dot(implied_rotation(model_table[i], frame_table[j]), rotation) > TURN_COS
+                and dot(implied_rotation(model_table[i], frame_table[j]), rotation) > ROTATION_AGREEMENT_COS
             ):
                 matches[count, 0], matches[count, 1] = i, j
                 count += 1

@@ -23,7 +23,7 @@ MIN_HYPOTHESES = 10  # At least this many hypotheses are kept for each variant.
 FEATURES_PER_HYPOTHESIS = 6  # One more is kept for each so many features of the frame.
 HYPOTHESES_PER_INSTANCE = 16  # A model with few features gets more, to keep about this many for each instance.
 GROUPED_PER_HYPOTHESIS = 12  # The grouping algorithm takes this many extended matches for each kept hypothesis.
-MAX_SEEDS = 200_000  # One variant gets at most this many initial matches.
+MAX_INITIAL_MATCHES = 200_000  # One variant gets at most this many initial matches.
 MIN_MATCHES = 2  # A hypothesis needs this many matches.
 FEW_FEATURES = 24  # One match is enough for a model with no more features than this, such as a washer.
 VARIANTS_PER_BATCH = 64  # The proposals of this many variants are verified together.
@@ -135,9 +135,9 @@ class ClemensProposer:
     def _proposals(self, number: int, variant: Variant, frame: FrameFeatures, algorithm: str, search: Search) -> Table:
         """Return the best hypotheses of one variant of a model as proposals, in full-resolution pixels."""
         matches = initial_matches(
-            variant.features.table, frame.features.table, self._bank.models[number, None], MAX_SEEDS
+            variant.features.table, frame.features.table, self._bank.models[number, None], MAX_INITIAL_MATCHES
         )
-        search.complete &= len(matches) < MAX_SEEDS
+        search.complete &= len(matches) < MAX_INITIAL_MATCHES
         search.timer.lap("matches", len(matches))
         hypotheses = ALGORITHMS[algorithm](variant.features, frame, matches, search.timer).hypotheses
         poses = hypotheses.best(frame.max_hypotheses(variant.features), _min_matches(variant.features)).poses

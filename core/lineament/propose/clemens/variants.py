@@ -26,7 +26,7 @@ class Variant(NamedTuple):
     scale: float
     flipped: bool
     features: Features
-    taught: int  # The contour points from here on repeat the earlier ones, with light and dark swapped.
+    first_inverted_point: int  # The contour points from here on repeat the earlier ones, with light and dark swapped.
 
 
 def variants_of(bank: ModelBank, number: int) -> list[Variant]:
@@ -74,7 +74,7 @@ def frame_features(pattern: LinePattern, level: int) -> tuple[Features, bool]:
     """Return the features of one level of a frame, and whether no chain had to be left out."""
     contours = pattern.contours(level)
     everywhere = np.ones(len(contours.points), np.bool_)
-    chains = find_chains(pattern, contours, everywhere, math.inf, most=MAX_CHAINS)
+    chains = find_chains(pattern, contours, everywhere, math.inf, max_chains=MAX_CHAINS)
     chains = chains[np.argsort(-chains["strength"], kind="stable")]
     kept = np.cumsum(chains["last"] - chains["first"]) <= MAX_FRAME_POINTS
     return find_features(contours.points, chains[kept]), len(chains) < MAX_CHAINS and bool(kept.all())

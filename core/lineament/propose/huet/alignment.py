@@ -35,7 +35,7 @@ def alignments(query: Graphs, model: Graphs, labels: Ints, scales: tuple[float, 
     scale = min(max(size_ratio, scales[0]), scales[1])
     tolerance = AGREEMENT_SHARE * scale * model_size
     poses = _consensus_poses(model.lines.segments[nodes] * scale, query.lines.segments[labels[nodes]], tolerance)
-    rows = poses[["rotation", "stretch", "count", "model_sum", "frame_sum"]].tolist()
+    rows = poses[["rotation", "best_scale", "count", "model_sum", "frame_sum"]].tolist()
     found: list[Alignment] = []
     for rotation, relative_scale, votes, model_sum, query_sum in rows:
         # The centre of a whole part is surer than any segment, even on a gear.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.segments import Lines
+from lineament.extract.segments import LineSegments
 from lineament.geometry.vectors import cross, dot
 from lineament.runtime.arrays import ComplexArray, Floats, Ints
 from lineament.runtime.jit import kernel
@@ -20,7 +20,7 @@ ABSENT_POSITION = 1e4  # An edge that a node lacks gets this relative position, 
 class Graphs(NamedTuple):
     """The graphs of several patterns, with one node for each segment. The arrays have the shape (edges, nodes)."""
 
-    lines: Lines
+    lines: LineSegments
     neighbours: Ints  # These are node numbers within the node's own pattern, or -1 for no edge.
     angles: Floats  # These are the directed relative angles, from -π to π.
     positions: Floats  # These are the directed relative positions, from 0 to 1.
@@ -30,7 +30,7 @@ class Graphs(NamedTuple):
         first, last = self.lines.starts[number : number + 2].tolist()
         segments, _, centres, sizes, lengths = self.lines
         one = slice(number, number + 1)
-        lines = Lines(segments[first:last], np.array([0, last - first]), centres[one], sizes[one], lengths[one])
+        lines = LineSegments(segments[first:last], np.array([0, last - first]), centres[one], sizes[one], lengths[one])
         nodes = np.s_[:, first:last]
         return Graphs(lines, self.neighbours[nodes].copy(), self.angles[nodes].copy(), self.positions[nodes].copy())
 
@@ -45,18 +45,18 @@ class Graphs(NamedTuple):
         return np.asarray((self.neighbours >= 0).sum(0))
 
 
-def nearest_graphs(lines: Lines, order: int = NEIGHBOURS) -> Graphs:
+def nearest_graphs(lines: LineSegments, order: int = NEIGHBOURS) -> Graphs:
     """Return the graphs in which each segment is joined to the `order` segments with the nearest midpoints."""
     neighbours = _nearest_neighbours(lines.segments, lines.starts, order)
     return Graphs(lines, neighbours, *_edge_attributes(lines.segments, lines.starts, neighbours))
 
 
-def complete_graphs(lines: Lines) -> Graphs:
+def complete_graphs(lines: LineSegments) -> Graphs:
     """Return the ungated graphs, in which each segment is joined to all others of its pattern."""
     return nearest_graphs(lines, max(int(np.diff(lines.starts).max(initial=0)) - 1, 1))
 
 
-def delaunay_graphs(lines: Lines) -> Graphs:
+def delaunay_graphs(lines: LineSegments) -> Graphs:
     """Return the graphs in which segments are joined by the Delaunay triangulation of their midpoints."""
     from scipy.spatial import Delaunay  # It is slow to import, and only the study needs it.
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.segments import Lines, polygonise
+from lineament.extract.segments import LineSegments, polygonise
 from lineament.model.bank import ModelBank
 from lineament.model.contours import model_contours
 from lineament.propose.huet.alignment import Alignment, alignments
 from lineament.propose.huet.graph import Graphs, nearest_graphs
 from lineament.propose.huet.hausdorff import hausdorff
-from lineament.propose.huet.histograms import BINS, coefficients, histograms, mirrored, roots_of
-from lineament.propose.huet.matching import match
+from lineament.propose.huet.histograms import BINS, bhattacharyya_coefficients, histogram_roots, histograms, mirrored
+from lineament.propose.huet.matching import match_graphs
 from lineament.runtime.arrays import Flags, Floats, Grey, Ints
 from lineament.runtime.jit import kernel
 from lineament.runtime.parallel import map_in_threads
@@ -50,7 +50,7 @@ class Recognition(NamedTuple):
     poses: list[Alignment]  # A flipped model is mirrored before these poses apply.
 
 
-def model_lines(bank: ModelBank, numbers: Ints) -> Lines:
+def model_lines(bank: ModelBank, numbers: Ints) -> LineSegments:
     """Return the contours of these models as line patterns."""
     zooms = 2.0 ** bank.models["work_level"][numbers]
     return polygonise(*model_contours(bank.models, bank.points, numbers, zooms), len(numbers))
@@ -77,18 +77,20 @@ class Hierarchy:
         self.flips: Flags = bank.models["flip"].copy()
         self.min_sizes, self.max_sizes = (self.sizes * bank.models[end] for end in ("min_scale", "max_scale"))
         self._any_flips = bool((self.flips & self.live).any())
-        self._modes: _Eigenmodes = earlier._modes if earlier else blank_modes()
+        self._modes: _Eigenmodes = earlier._modes if earlier else untrained_eigenmodes()
         if count >= MIN_MODELS_FOR_EIGENMODES:
             self._modes = _updated_eigenmodes(self.roots, self._modes)
 
     def _describe_models(self, numbers: Ints) -> None:
         """Compute and store the histograms, sizes and relative lengths of these models."""
         lines = model_lines(self.bank, numbers)
-        self.roots[numbers] = roots_of(histograms(nearest_graphs(lines)))
+        self.roots[numbers] = histogram_roots(histograms(nearest_graphs(lines)))
         self.sizes[numbers] = lines.sizes * (np.diff(lines.starts) >= MIN_SEGMENTS)
         self.relative_lengths[numbers] = lines.lengths / np.maximum(lines.sizes, 1)
 
-    def of_size(self, lines: Lines, number: int, slack: float, models: int | slice = _ALL_MODELS) -> Flags:
+    def models_of_similar_size(
+        self, lines: LineSegments, number: int, slack: float, models: int | slice = _ALL_MODELS
+    ) -> Flags:
         """Flag the models whose size and contour length can match those of a pattern, within the share `slack`."""
         size, relative_length = lines.sizes[number], lines.lengths[number] / lines.sizes[number]
         sized = (self.min_sizes[models] <= size * (1 + slack)) & (self.max_sizes[models] >= size / (1 + slack))
@@ -97,7 +99,7 @@ class Hierarchy:
             & (abs(self.relative_lengths[models] - relative_length) <= LENGTH_SLACK_FACTOR * slack * relative_length)
         )
 
-    def rank(self, roots: Grey, among: Flags, count: int, pool: int | None = None) -> Shortlist:
+    def rank_by_histogram(self, roots: Grey, among: Flags, count: int, pool: int | None = None) -> Shortlist:
         """Run level 1: return the `count` models whose histograms have the highest Bhattacharyya coefficients.
 
         With a `pool`, only that many models are compared in full: those that are nearest in the eigenmodes.
@@ -117,12 +119,14 @@ class Hierarchy:
     def _compare(self, roots: Grey, among: Flags, pool: int | None) -> tuple[Ints, Floats]:
         """Return the models that are compared in full with one histogram, and their Bhattacharyya coefficients."""
         if pool and self._modes.trained_on:
-            models = nearest_in_modes(roots, self._modes.axes, self._modes.offsets, self._modes.weights, among, pool)
+            models = nearest_in_eigenmodes(
+                roots, self._modes.axes, self._modes.offsets, self._modes.weights, among, pool
+            )
         else:
             models = among.nonzero()[0]
-        return models, coefficients(roots[None], self.roots, models)[0]
+        return models, bhattacharyya_coefficients(roots[None], self.roots, models)[0]
 
-    def narrow(self, query: Graphs, shortlist: Shortlist, count: int) -> Shortlist:
+    def rank_by_hausdorff(self, query: Graphs, shortlist: Shortlist, count: int) -> Shortlist:
         """Run level 2: return the `count` best models of a shortlist by the fuzzy Hausdorff distance."""
         if len(shortlist.models) <= count:
             return shortlist
@@ -133,14 +137,14 @@ class Hierarchy:
             scores[side] = 1 - hausdorff(query.mirrored() if flipped else query, graphs)
         return shortlist._replace(scores=scores).subset(np.argsort(-scores, kind="stable")[:count])
 
-    def recognise(self, query: Graphs, shortlist: Shortlist, any_size: bool = False) -> list[Recognition]:
+    def match_and_align(self, query: Graphs, shortlist: Shortlist, any_size: bool = False) -> list[Recognition]:
         """Run level 3: match each model of a shortlist with the query, and return their poses, the best first."""
         graphs, found = nearest_graphs(model_lines(self.bank, shortlist.models)), []
         for rank, number in enumerate(shortlist.models.tolist()):
             flipped, header = bool(shortlist.flipped[rank]), self.bank.models[number]
             model = graphs.pattern(rank).mirrored() if flipped else graphs.pattern(rank)
             scales = _ANY_SCALE if any_size else (float(header["min_scale"]), float(header["max_scale"]))
-            labels, score = match(query, model)
+            labels, score = match_graphs(query, model)
             found.append(Recognition(number, flipped, score, alignments(query, model, labels, scales)))
         return sorted(found, key=lambda recognition: -recognition.score)
 
@@ -154,7 +158,7 @@ class _Eigenmodes(NamedTuple):
     trained_on: int  # The library had this many models when the axes were computed.
 
 
-def blank_modes() -> _Eigenmodes:
+def untrained_eigenmodes() -> _Eigenmodes:
     """Return eigenmodes that have not been trained and hold no models."""
     return _Eigenmodes(
         np.zeros((EIGENMODES, BINS), np.float32),
@@ -173,7 +177,7 @@ def _updated_eigenmodes(roots: Grey, earlier: _Eigenmodes) -> _Eigenmodes:
         axes = np.ascontiguousarray(
             np.linalg.eigh(sample.T @ sample)[1][:, -EIGENMODES:].T * EIGENMODE_GAIN, np.float32
         )
-        earlier = blank_modes()._replace(axes=axes, offsets=axes @ mean, trained_on=len(roots))
+        earlier = untrained_eigenmodes()._replace(axes=axes, offsets=axes @ mean, trained_on=len(roots))
     firsts = range(earlier.weights.shape[1], len(roots), MODELS_PER_BATCH)
     added = (earlier.axes @ roots[first : first + MODELS_PER_BATCH].T - earlier.offsets[:, None] for first in firsts)
     return earlier._replace(
@@ -182,7 +186,7 @@ def _updated_eigenmodes(roots: Grey, earlier: _Eigenmodes) -> _Eigenmodes:
 
 
 @kernel
-def nearest_in_modes(roots: Grey, axes: Floats, offsets: Floats, weights: Ints, among: Flags, count: int) -> Ints:
+def nearest_in_eigenmodes(roots: Grey, axes: Floats, offsets: Floats, weights: Ints, among: Flags, count: int) -> Ints:
     """Return the `count` flagged models that are nearest to a histogram in the eigenmodes, the nearest first."""
     distances = np.zeros(len(among), np.float32)
     for mode in range(len(axes)):

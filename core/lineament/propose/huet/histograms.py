@@ -48,7 +48,7 @@ def _histograms(angles: Floats, positions: Floats, starts: Ints) -> Floats:
     return rows
 
 
-def roots_of(shares: Floats) -> Grey:
+def histogram_roots(shares: Floats) -> Grey:
     """Return the histograms' square roots as bytes. The dot product of two gives their Bhattacharyya coefficient."""
     return np.asarray(np.sqrt(shares) * ROOT_STEPS + 0.5, np.uint8)
 
@@ -59,7 +59,7 @@ def mirrored(rows: Grey) -> Grey:
 
 
 @kernel
-def coefficients(queries: Grey, roots: Grey, rows: Ints) -> Floats:
+def bhattacharyya_coefficients(queries: Grey, roots: Grey, rows: Ints) -> Floats:
     """Return the Bhattacharyya coefficient, from 0 to 1, of each query with each of the given rows of `roots`."""
     products = np.empty((len(queries), len(rows)), np.float32)
     for query_number in range(len(queries)):

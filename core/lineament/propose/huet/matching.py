@@ -9,7 +9,7 @@ import numpy as np
 
 from lineament.propose.huet.graph import Graphs
 from lineament.propose.huet.hausdorff import node_distances
-from lineament.propose.huet.histograms import coefficients, histograms, roots_of
+from lineament.propose.huet.histograms import bhattacharyya_coefficients, histogram_roots, histograms
 from lineament.runtime.arrays import Floats, Ints
 from lineament.runtime.jit import kernel
 
@@ -34,12 +34,14 @@ def likelihoods(query: Graphs, model: Graphs, attributes: Attributes = "histogra
     if attributes == "vector":
         return np.ascontiguousarray(1 - node_distances(query, model).T)
     query_roots, model_roots = (
-        roots_of(histograms(one, np.arange(len(one.lines.segments) + 1))) for one in (query, model)
+        histogram_roots(histograms(one, np.arange(len(one.lines.segments) + 1))) for one in (query, model)
     )
-    return coefficients(model_roots, query_roots, np.arange(len(query_roots)))
+    return bhattacharyya_coefficients(model_roots, query_roots, np.arange(len(query_roots)))
 
 
-def match(query: Graphs, model: Graphs, attributes: Attributes = "histogram", persistent: bool = True) -> GraphMatch:
+def match_graphs(
+    query: Graphs, model: Graphs, attributes: Attributes = "histogram", persistent: bool = True
+) -> GraphMatch:
     """Match two graphs. Unless they are `persistent`, the attributes only initialise the relaxation."""
     node_likelihoods = likelihoods(query, model, attributes)
     log_ratios = np.log(np.maximum(node_likelihoods, MIN_LIKELIHOOD) / NULL_LIKELIHOOD)

@@ -11,7 +11,7 @@ from lineament.extract.segments import polygonise
 from lineament.model.contours import frame_levels
 from lineament.propose.huet.graph import nearest_graphs
 from lineament.propose.huet.hierarchy import MIN_SEGMENTS, Hierarchy, Recognition
-from lineament.propose.huet.histograms import histograms, roots_of
+from lineament.propose.huet.histograms import histogram_roots, histograms
 from lineament.refine.hypotheses import PROPOSAL
 from lineament.runtime.arrays import Flags, Table
 from lineament.verify.footprints import points_outside_footprints
@@ -63,7 +63,7 @@ def _run_round(
     search.timer.lap("contours", 0 if queried else len(contours.points))
     max_span = MAX_SPAN_FACTOR * 2 * float((models["radius"] * models["max_scale"])[among].max())
     chains = find_chains(
-        search.pattern, contours, points_outside_footprints(search, contours), max_span, most=MAX_CHAINS
+        search.pattern, contours, points_outside_footprints(search, contours), max_span, max_chains=MAX_CHAINS
     )
     search.complete &= len(chains) < MAX_CHAINS
     objects = group_objects(contours, chains, float(settings.gap_px))
@@ -77,19 +77,19 @@ def _run_round(
             contours.points, select_objects(objects, new_objects), len(new_objects), hierarchy.max_sizes[among].max()
         )
     )
-    roots = roots_of(histograms(graphs))
+    roots = histogram_roots(histograms(graphs))
     search.timer.lap("objects", len(new_objects))
     for number in np.flatnonzero(np.diff(graphs.lines.starts) >= MIN_SEGMENTS).tolist():
         if search.out_of_time():
             return
-        same_size = among & hierarchy.of_size(graphs.lines, number, settings.slack)
-        shortlist = hierarchy.rank(roots[number], same_size, settings.kept_by_histograms)
+        same_size = among & hierarchy.models_of_similar_size(graphs.lines, number, settings.slack)
+        shortlist = hierarchy.rank_by_histogram(roots[number], same_size, settings.kept_by_histograms)
         search.timer.lap("histograms", len(shortlist.models))
         if len(shortlist.models):
             query = graphs.pattern(number)
-            shortlist = hierarchy.narrow(query, shortlist, settings.kept_by_hausdorff)
+            shortlist = hierarchy.rank_by_hausdorff(query, shortlist, settings.kept_by_hausdorff)
             search.timer.lap("hausdorff", len(shortlist.models))
-            proposals = proposals_of(hierarchy.recognise(query, shortlist))
+            proposals = proposals_of(hierarchy.match_and_align(query, shortlist))
             search.timer.lap("matching", len(proposals))
             search.verify(proposals, 1, FAILURE_BUDGET)
 

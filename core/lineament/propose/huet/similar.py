@@ -17,7 +17,7 @@ from lineament.model.model import Model
 from lineament.propose.huet.alignment import Alignment
 from lineament.propose.huet.graph import nearest_graphs
 from lineament.propose.huet.hierarchy import MIN_SEGMENTS, Hierarchy, Recognition, model_lines
-from lineament.propose.huet.histograms import histograms, roots_of
+from lineament.propose.huet.histograms import histogram_roots, histograms
 from lineament.runtime.arrays import ComplexArray, Floats
 
 KEPT_BY_HISTOGRAMS = 400  # Level 1 passes this many models on, unless more are asked for.
@@ -34,7 +34,7 @@ LIKENESS_STRIDE = 3  # A likeness is measured on contour points that lie this ma
 ALIGNMENT_POINTS = 40  # About this many points are used to choose and refine the best pose of a match.
 
 
-class Query(NamedTuple):
+class SimilarityQuery(NamedTuple):
     """A model that was learnt from the query picture. One picture may be learnt in several ways."""
 
     model: Model
@@ -51,7 +51,7 @@ class Resemblance(NamedTuple):
     flipped: bool  # The model is mirrored before it is rotated.
 
 
-def resemblances(hierarchy: Hierarchy, queries: Iterable[Query], count: int) -> list[Resemblance]:
+def resemblances(hierarchy: Hierarchy, queries: Iterable[SimilarityQuery], count: int) -> list[Resemblance]:
     """Return the `count` models that most resemble any of the queries at any size and angle, the best first."""
     found: list[Resemblance] = []
     for model, zoom in queries:
@@ -59,9 +59,11 @@ def resemblances(hierarchy: Hierarchy, queries: Iterable[Query], count: int) -> 
         query = nearest_graphs(model_lines(bank, np.array([0])))
         if len(query.lines.segments) < MIN_SEGMENTS:
             continue
-        shortlist = hierarchy.rank(roots_of(histograms(query))[0], hierarchy.live, max(KEPT_BY_HISTOGRAMS, 2 * count))
-        shortlist = hierarchy.narrow(query, shortlist, max(KEPT_BY_HAUSDORFF, count))
-        recognitions = hierarchy.recognise(query, shortlist, any_size=True)
+        shortlist = hierarchy.rank_by_histogram(
+            histogram_roots(histograms(query))[0], hierarchy.live, max(KEPT_BY_HISTOGRAMS, 2 * count)
+        )
+        shortlist = hierarchy.rank_by_hausdorff(query, shortlist, max(KEPT_BY_HAUSDORFF, count))
+        recognitions = hierarchy.match_and_align(query, shortlist, any_size=True)
         measured = _measure_likeness(
             _Outline(bank, 0), hierarchy, recognitions, PICTURE_TOLERANCE_SHARE * float(query.lines.sizes[0])
         )
@@ -76,13 +78,15 @@ def look_alikes(hierarchy: Hierarchy, number: int, min_likeness: float) -> list[
     others[number] = False
     scale = np.clip(1, header["min_scale"], header["max_scale"])  # The model may appear at this scale.
     sized = query.lines._replace(sizes=query.lines.sizes * scale, lengths=query.lines.lengths * scale)
-    shortlist = hierarchy.rank(
-        roots_of(histograms(query))[0], others & hierarchy.of_size(sized, 0, SIZE_SLACK_SHARE), COMPARED_MODELS
+    shortlist = hierarchy.rank_by_histogram(
+        histogram_roots(histograms(query))[0],
+        others & hierarchy.models_of_similar_size(sized, 0, SIZE_SLACK_SHARE),
+        COMPARED_MODELS,
     )
     shortlist = shortlist.subset(shortlist.scores >= MIN_COEFFICIENT)
     if not len(shortlist.models):
         return []
-    recognitions = hierarchy.recognise(query, shortlist, any_size=True)
+    recognitions = hierarchy.match_and_align(query, shortlist, any_size=True)
     tolerance = MODEL_TOLERANCE_PX * 2.0 ** int(header["work_level"])
     found = _measure_likeness(_Outline(hierarchy.bank, number), hierarchy, recognitions, tolerance, min_likeness)
     models = hierarchy.bank.models

@@ -17,10 +17,10 @@ from lineament.extract.descriptors import FEATURE_KINDS
 from lineament.geometry.vectors import dot, scaled
 from lineament.model.bank import allows_rotation
 from lineament.model.model import (
-    ENTRY_STEPS,
-    FLIPPED,
+    ENTRY_POSITION_STEPS,
+    FLIPPED_BIT,
     INDEX_ENTRY,
-    SCALE_BITS,
+    SCALE_CODE_MASK,
     SCALE_STEPS_PER_OCTAVE,
     UNIT_SCALE_CODE,
     Model,
@@ -44,7 +44,7 @@ from lineament.runtime.simd_memory import prefetch
 
 Index = Mapping[int, KdTree]  # The key is `tree_number(level, kind)`.
 
-REACH = (28, 42)  # An entry votes only within this distance, for a contour window and for a patch.
+MAX_DESCRIPTOR_DISTANCES = (28, 42)  # An entry votes only within this distance, for a contour window and for a patch.
 NEAR_RATIO = 1.2  # An entry votes only within this times the nearest entry's distance.
 NEAR_SLACK_SHARE = 0.11  # This share of the largest descriptor distance is added to that limit, in quadrature.
 CROWDED_WEIGHT = 0.5  # A vote has this weight when many models resemble its feature equally.
@@ -67,7 +67,7 @@ VOTE = np.dtype(
     align=True,
 )
 _INVERSE_DIRECTIONS = np.exp(-2j * np.pi * np.arange(256) / 256)
-_SCALES = 2 ** ((np.arange(SCALE_BITS + 1) - UNIT_SCALE_CODE) / SCALE_STEPS_PER_OCTAVE)
+_SCALES = 2 ** ((np.arange(SCALE_CODE_MASK + 1) - UNIT_SCALE_CODE) / SCALE_STEPS_PER_OCTAVE)
 
 
 class IndexBuilder:
@@ -180,7 +180,9 @@ def _fill_votes(
             for k in range(block_counts[i]):
                 block_distance_keys(tree.descriptors, blocks[i, k], features[i].descriptor, keys, k * BLOCK_ENTRIES)
             used_keys = keys[: block_counts[i] * BLOCK_ENTRIES]
-            entry_counts[i] = _nearest_entries(tree, REACH[kind], used_keys, blocks[i], allowed, entries[i])
+            entry_counts[i] = _nearest_entries(
+                tree, MAX_DESCRIPTOR_DISTANCES[kind], used_keys, blocks[i], allowed, entries[i]
+            )
         # Prefetch the headers of their models.
         i -= PIPELINE_LAG
         if 0 <= i < len(features):
@@ -194,12 +196,12 @@ def _fill_votes(
             feature, entry, vote = features[i], tree.payloads[entries[i, k]], votes[vote_count]
             model = models[entry.model]
             vote.model = entry.model
-            vote.flipped = entry.variant & FLIPPED
+            vote.flipped = entry.variant & FLIPPED_BIT
             first, last = tree.payloads[entries[i, 0]], tree.payloads[entries[i, entry_counts[i] - 1]]
             vote.weight = CROWDED_WEIGHT if entry_counts[i] == neighbours and first.model != last.model else 1.0
             rotation = feature.direction * _INVERSE_DIRECTIONS[entry.direction]
-            vote.rotation = scaled(rotation, _SCALES[entry.variant & SCALE_BITS])
-            offset = scaled(complex(entry.x, entry.y), model.radius / ENTRY_STEPS)
+            vote.rotation = scaled(rotation, _SCALES[entry.variant & SCALE_CODE_MASK])
+            offset = scaled(complex(entry.x, entry.y), model.radius / ENTRY_POSITION_STEPS)
             vote.position = feature.position - vote.rotation * offset
             vote_count += allows_rotation(model, vote.rotation, ANGLE_SLACK_RAD)
     return vote_count

@@ -97,7 +97,7 @@ def propose_by_index(search: Search, statistics: IndexStatistics) -> None:
         short_contours = replace(lookup, longest_px=statistics.longest_small_px)
         for search_pass in SMALL_PART_PASSES:
             short_contours.verify(search_pass, [short_contours.contour_proposals(search_pass)])
-    if search.pattern.pyramid.plane.nearness:
+    if search.pattern.pyramid.plane.inverse_camera_height:
         for height_mm in statistics.heights_mm:
             if lookup.residual_lengths().total_px >= MIN_OVERLAP_PX:
                 top_faces = lookup.without_walls(height_mm)

@@ -12,7 +12,7 @@ from lineament.extract.sampling import interpolate
 from lineament.geometry.plane import Plane
 from lineament.geometry.plane_maps import frame_to_plane, map_direction, plane_to_frame
 from lineament.geometry.vectors import scaled
-from lineament.refine.thick_parts import offset_to_floor
+from lineament.refine.thick_parts import compiled_wall_offset
 from lineament.runtime.arrays import Grey
 from lineament.runtime.jit import nonallocating_kernel
 from lineament.runtime.simd import lane_indices
@@ -30,7 +30,12 @@ def erode_walls(pattern: LinePattern, tiles: Grey, height_mm: float) -> LinePatt
     dark_parts = bool(sample.mean() < np.median(sample))  # The median is the background, and the parts move the mean.
     near_tiles = np.asarray(cv2.dilate(tiles, np.ones((3, 3), np.uint8)), np.uint8)
     _erode_tiles(
-        pyramid.levels[LEVEL], pyramid.plane, near_tiles, height_mm * pyramid.plane.nearness, dark_parts, picture
+        pyramid.levels[LEVEL],
+        pyramid.plane,
+        near_tiles,
+        height_mm * pyramid.plane.inverse_camera_height,
+        dark_parts,
+        picture,
     )
     coarser = build_pyramid(picture, smooth_first=False).levels[:-LEVEL]
     return LinePattern(
@@ -49,7 +54,7 @@ def _erode_tiles(picture: Grey, plane: Plane, tiles: Grey, height_share: float, 
             position = frame_to_plane(plane, scaled(complex(column + 0.5, row + 0.5), TILE_PX * zoom))[0]
             _, right, down = plane_to_frame(plane, position)
             stride = map_direction(
-                offset_to_floor(plane.foot, position, height_share / (zoom * WALL_SAMPLES)), right, down
+                compiled_wall_offset(plane.foot, position, height_share / (zoom * WALL_SAMPLES)), right, down
             )
             for y in range(row * TILE_PX, min((row + 1) * TILE_PX, picture.shape[0])):
                 x = column * TILE_PX
