@@ -22,7 +22,7 @@ def inspect_case(scene, pose_error_mm=0j):
     origin, right = (complex(*scene.photo.place(x, 0)) for x in (0, 1))
     at = origin + pose_error_mm * scene.px_per_mm
     pose = Pose(at.real, at.imag, -np.angle(right - origin, deg=True), abs(right - origin) / scene.px_per_mm)
-    tolerance = Tolerance(scene.tolerance, "mm")
+    tolerance = Tolerance(scene.tolerance_mm, "mm")
     return inspect(
         scene.photo.image, Reference.from_shape(to_shape(part_shape(scene.index)), scene.px_per_mm, tolerance), pose
     )
