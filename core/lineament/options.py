@@ -15,6 +15,7 @@ Polarity = Literal["taught", "any"]
 
 FULL_TURN_DEG = (-180.0, 180.0)  # This angle range allows every rotation.
 SCALE_LIMITS = (0.25, 4.0)  # Scale ranges are limited, because the index holds a copy of a model for each 10% of scale.
+DEFAULT_MIN_CONFIDENCE = 0.8  # A wrong report costs about as much as five missed parts.
 
 
 def _require(condition: bool, message: str) -> None:
@@ -26,6 +27,11 @@ def _require(condition: bool, message: str) -> None:
 def _require_box(name: str, box: Box | None) -> None:
     """Refuse a box that has no area."""
     _require(box is None or min(box[2:]) > 0, f"the {name} needs a positive width and height")
+
+
+def _require_confidence(confidence: float | None) -> None:
+    """Refuse a threshold that no probability could both pass and fail."""
+    _require(confidence is None or 0 < confidence < 1, "the minimum confidence must lie above 0 and below 1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +46,15 @@ class MatchOptions:
     height_mm: float = 0.0  # The side walls of a part of this height may show beside its outline.
     # A narrower hole may be invisible in the taught picture, because its walls look like the top face.
     unseen_hole_px: float = 0.0
+    colour: bool = True  # Colour tells this part from others, when both its picture and the frame have it.
+    min_confidence: float | None = None  # This replaces the search's `min_confidence` for this model.
 
     def __post_init__(self) -> None:
         _require(all(map(math.isfinite, self.angle)), "the angle range must be two finite numbers")
         low, high = SCALE_LIMITS
         _require(low <= self.scale[0] <= self.scale[1] <= high, f"the scale range must be LOW:HIGH within {low}:{high}")
         _require(self.polarity in get_args(Polarity), f"the polarity must be taught or any, not {self.polarity!r}")
+        _require_confidence(self.min_confidence)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +80,7 @@ class SearchOptions:
     min_score: float = 0.0
     min_visible: float = 0.0
     budget_ms: float | None = None  # With None, only counts bound the work, so the result is repeatable.
+    min_confidence: float = DEFAULT_MIN_CONFIDENCE  # An object with less is unknown, and not a detection.
 
     def __post_init__(self) -> None:
         _require(self.method in get_args(Method), f"the method must be one of {', '.join(get_args(Method))}")
@@ -81,6 +91,7 @@ class SearchOptions:
         _require(0 <= self.min_score <= 1, "the least score must lie between 0 and 1")
         _require(0 <= self.min_visible <= 1, "the minimum visible share must lie between 0 and 1")
         _require(self.budget_ms is None or self.budget_ms > 0, "the time budget must be positive")
+        _require_confidence(self.min_confidence)
 
     def limit(self, detections: Iterable[Detection]) -> tuple[Detection, ...]:
         """Return the first `max_detections` of the detections that reach `min_score` and `min_visible`."""

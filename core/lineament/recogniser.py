@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.errors import LineamentError
+from lineament.extract.colour import as_one_channel
 from lineament.extract.descriptors import FEATURE_KINDS
 from lineament.extract.edges import ROW_STRIDE
 from lineament.extract.line_pattern import MAX_THRESHOLD_FACTOR, LinePattern, cells_of_box, dilate_cells
@@ -76,7 +77,7 @@ class Recogniser:
         self._add_models(models, None)
 
     def find(self, image: Grey, options: SearchOptions = _NO_LIMITS) -> Result:
-        """Return every instance of every model in a grey picture."""
+        """Return every instance of every model in a grey or BGR picture."""
         return self.run(self.start_search(image, options))
 
     def run(self, search: Search, history: History = _NO_HISTORY) -> Result:
@@ -96,12 +97,15 @@ class Recogniser:
         allowed = _ALL_MODELS if options.models is None else self._cached_model_mask(options.models)
         self.proposers.statistics_for(allowed)  # A new subset is indexed before the time budget starts to run.
         timer, needs = StageTimer(), self._edge_needs
-        pyramid = build_pyramid(image, self._coarsest_level, self.plane, smooth_first=needs.full_resolution)
+        pyramid = build_pyramid(
+            as_one_channel(image), self._coarsest_level, self.plane, smooth_first=needs.full_resolution
+        )
         pattern = LinePattern(pyramid, needs.threshold, needs.max_threshold)
         if options.region:
-            pattern.restrict(dilate_cells(cells_of_box(options.region, image.shape), self.largest_radius))
-        table = new_hypothesis_table(image.shape, self.largest_radius)
+            pattern.restrict(dilate_cells(cells_of_box(options.region, image.shape[:2]), self.largest_radius))
+        table = new_hypothesis_table(image.shape[:2], self.largest_radius)
         search = Search(self.bank, pattern, table, allowed, len(options.models or self.numbers), options, timer)
+        search.colour = image if image.ndim == 3 else None
         timer.lap("pyramid")
         return search
 
@@ -167,6 +171,7 @@ class Recogniser:
         findable = self.bank.models[live & (self.bank.models["threshold"] > 0)]
         self._edge_needs = _edge_needs_of(findable)
         self._coarsest_level = max(max(self.index, default=0) // FEATURE_KINDS + 1, WHOLE_FRAME_LEVEL)
+        self.uses_colour = False  # When this is false, a colour frame gives the same result as a grey one.
         self.largest_radius = float((findable["radius"] * findable["max_scale"]).max(initial=0))
 
     def _model_mask(self, names: Iterable[str]) -> Flags:
@@ -193,10 +198,10 @@ def _edge_needs_of(headers: Table) -> _EdgeNeeds:
 
 
 def _check_frame(image: Grey) -> None:
-    """Refuse a frame that is not 8-bit grey, or that is too large for the kernels' indices."""
-    if image.ndim != 2 or image.dtype != np.uint8:
-        raise LineamentError(f"a frame must be 8-bit grey, not {image.dtype} of shape {image.shape}")
+    """Refuse a frame that is not 8-bit grey or BGR, or that is too large for the kernels' indices."""
+    if image.ndim < 2 or image.shape[2:] not in ((), (3,)) or image.dtype != np.uint8:
+        raise LineamentError(f"a frame must be 8-bit grey or BGR, not {image.dtype} of shape {image.shape}")
     if max(image.shape) >= ROW_STRIDE - 2:
         raise LineamentError(f"a frame's side may be {ROW_STRIDE - 3} px at most, not {max(image.shape)}")
-    if image.size > MAX_PIXELS:
-        raise LineamentError(f"a frame may have {MAX_PIXELS:,} pixels at most, not {image.size:,}")
+    if (pixels := image.shape[0] * image.shape[1]) > MAX_PIXELS:
+        raise LineamentError(f"a frame may have {MAX_PIXELS:,} pixels at most, not {pixels:,}")

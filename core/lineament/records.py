@@ -129,6 +129,8 @@ class Detection:
     on_top: bool | None = None
     picks: tuple[Pick, ...] | None = None
     inspection: Inspection | None = None
+    confidence: float = 1.0  # This is the probability that the name and the pose are right.
+    view: int | None = None  # A model that was taught from several sides says which was seen, counted from 0.
 
     @property
     def pose(self) -> Pose:

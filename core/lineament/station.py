@@ -11,6 +11,7 @@ import numpy as np
 from lineament.calibration import reporting
 from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
+from lineament.extract.colour import as_one_channel
 from lineament.geometry.side_walls import SideWalls
 from lineament.inspection.verdict import verdict_of
 from lineament.model.traits import Traits
@@ -62,7 +63,7 @@ class Station:
         tracker: Tracker | None = None,
         time_ns: int | None = None,
     ) -> Result:
-        """Return every part in a grey picture. A camera's own `tracker` adds track ids and velocities."""
+        """Return every part in a grey or BGR picture. A camera's own `tracker` adds track ids and velocities."""
         if not self.traits and not self.optics.rectifier and job.plain:
             return self._search(image, options, tracker, time_ns)
         self.optics.check_size(*image.shape[1::-1])
@@ -99,11 +100,13 @@ class Station:
         if any(each.inspected for each in traits):
             from lineament.inspection.inspector import inspect_all
 
-            parts = inspect_all(image, parts, lambda name: self._geometry(name).reference, plane, self._side_walls)
+            parts = inspect_all(
+                as_one_channel(image), parts, lambda name: self._geometry(name).reference, plane, self._side_walls
+            )
         if job.order == "pick" or any(each.picks for each in traits):
             from lineament.picking.picker import Picker
 
-            picker = Picker(image, plane, self.optics, result.unknown, job)
+            picker = Picker(as_one_channel(image), plane, self.optics, result.unknown, job)
             parts = picker.with_picks(parts, self._geometry, self._centre)
         if rectifier is None:
             return parts

@@ -68,6 +68,7 @@ def _header_for(options: MatchOptions) -> np.ndarray:
     header["min_scale"], header["max_scale"] = options.scale
     header["any_polarity"] = options.polarity == "any"
     header["inspected"] = options.inspected
+    header["min_confidence"] = options.min_confidence or 0
     header["symmetry"] = 1
     header["radius"] = 1
     header["height_mm"] = options.height_mm

@@ -12,7 +12,7 @@ from lineament.options import MatchOptions
 from lineament.records import Point
 from lineament.runtime.arrays import Floats, Grey, Ints, Table
 
-DERIVATION = 11  # Raise this whenever `learn` would give a different model, so that libraries learn theirs again.
+DERIVATION = 12  # Raise this whenever `learn` would give a different model, so that libraries learn theirs again.
 
 MODEL_LEVELS = 8  # A model may have points on this many pyramid levels.
 MAX_POINTS = 512  # A model has at most this many points on one level.
@@ -72,6 +72,7 @@ MODEL_HEADER = np.dtype(
         ("max_scale", np.float32),
         ("flip", np.bool_),  # The part may lie face down, and then looks different.
         ("inspected", np.bool_),
+        ("min_confidence", np.float32),  # This is 0 when the search's own threshold applies.
         ("height_mm", np.float32),
         ("unseen_hole_px", np.float32),
         ("thumbnail_shape", np.int32, (2,)),

@@ -74,6 +74,7 @@ HYPOTHESIS = np.dtype(
         ("information", np.float32),  # This is the sum of the points' information, weighted by their support.
         ("evidence", np.float32),  # This measures how unlikely the match is by chance.
         ("threshold", np.float32),  # It needs this much evidence.
+        ("log_odds", np.float32),  # These are the log-odds that its model and pose are right.
         ("correlation", np.float32),  # A textured model's thumbnail correlates this well with the frame.
         ("trimmed_correlation", np.float32),  # This is the correlation without the third that fits worst.
         ("absent", np.float32),  # This many pixels of outline have background on both sides.

@@ -79,6 +79,7 @@ class Search:
         self.checked_proposals: list[Table] = []  # These passed the gradient check, and have their later status.
         self.accepted = Accepted(table.hypotheses[:0], table.support[:0])  # Non-maximum suppression fills this in.
         self.unknown: tuple[Unknown, ...] = ()
+        self.colour: Grey | None = None  # This is the frame in BGR, if it has colour.
 
         quiet_frame_threshold = evidence_threshold(model_count)
         self.evidence_threshold = evidence_threshold(model_count * pattern.edge_density())
