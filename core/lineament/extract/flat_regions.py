@@ -173,7 +173,7 @@ def _mark_polarity(signs: Ints, sign: int, marks: Flags) -> bool:
 
 
 @kernel
-def _resample(regions: FlatRegions, dark: bool, plane: Plane, step_px: float) -> tuple[Table, Ints]:
+def _resample_outlines(regions: FlatRegions, dark: bool, plane: Plane, step_px: float) -> tuple[Table, Ints]:
     """Smooth the boundaries, map them into the plane, and return contour points `step_px` apart with their starts."""
     points = np.empty(int(3 * STEP_PX * len(regions.positions) / step_px) + 1, CONTOUR_POINT)
     starts = np.zeros(len(regions.starts), np.int32)
@@ -216,5 +216,5 @@ def region_contours(regions: FlatRegions, level: int, dark: bool, plane: Plane) 
     A point has `NOMINAL_STRENGTH` where the boundary has such a part's polarity. Elsewhere it has no edge of that
     polarity, so its strength is 0, and no feature is computed there.
     """
-    points, starts = _resample(regions, dark, plane, float(1 << level - regions.level))
+    points, starts = _resample_outlines(regions, dark, plane, float(1 << level - regions.level))
     return Contours(points, starts, np.ones(len(starts) - 1, np.bool_), level)

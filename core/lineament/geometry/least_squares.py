@@ -127,7 +127,7 @@ def fit_robustly(jacobian: Floats, residuals: Floats, weights: Floats, widest: f
     The width within which a residual counts as an inlier narrows from `widest` to `narrowest`.
     """
     problem = new_problem(jacobian.shape[1], len(residuals))
-    _fit(
+    _solve_with_narrowing_width(
         problem,
         np.ascontiguousarray(jacobian),
         residuals.astype(float),
@@ -139,10 +139,10 @@ def fit_robustly(jacobian: Floats, residuals: Floats, weights: Floats, widest: f
 
 
 @kernel
-def _fit(
+def _solve_with_narrowing_width(
     problem: LinearProblem, jacobian: Floats, residuals: Floats, weights: Floats, widest: float, narrowest: float
 ) -> None:
-    """Copy the observations into a problem, with its padding, and solve it."""
+    """Copy the observations into a problem, and run Geman-McClure rounds until the solution converges."""
     count, padded = len(residuals), np.zeros(len(problem.weights), np.float32)
     problem.jacobian.fill(0)
     problem.weights.fill(0)

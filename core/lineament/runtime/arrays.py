@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Grey: TypeAlias = NDArray[np.uint8]  # This is an 8-bit picture or mask of shape (height, width).
+Grey: TypeAlias = NDArray[np.uint8]  # This is an array of bytes, most often an 8-bit picture or a mask.
 Floats: TypeAlias = NDArray[np.floating[Any]]
 ComplexArray: TypeAlias = NDArray[np.complexfloating[Any, Any]]  # Points and directions are stored as x + iy.
 Ints: TypeAlias = NDArray[np.integer[Any]]

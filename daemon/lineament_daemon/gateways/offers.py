@@ -55,7 +55,7 @@ class Flags(IntFlag):
     PICKABLE = 1
     FLIPPED = 2
     AMBIGUOUS = 4
-    COVERED = 8
+    OCCLUDED = 8
     FAILED = 16
     NO_ROOM = 32
 
@@ -143,7 +143,7 @@ def _flags(part: Detection) -> int:
     faultless = replace(part, ambiguous=False, on_top=True, inspection=None, picks=None)
     with_one_reason = {
         Flags.AMBIGUOUS: replace(faultless, ambiguous=part.ambiguous),
-        Flags.COVERED: replace(faultless, on_top=part.on_top),
+        Flags.OCCLUDED: replace(faultless, on_top=part.on_top),
         Flags.FAILED: replace(faultless, inspection=part.inspection),
         Flags.NO_ROOM: replace(faultless, picks=part.picks),
     }

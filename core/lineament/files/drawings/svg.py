@@ -37,7 +37,7 @@ def read_svg(path: Path) -> Sheet:
         if _tag(root) != "svg":
             raise LineamentError(f"not an SVG file: its root is <{_tag(root)}>")
         _count(root, {each.attrib["id"]: each for each in root.iter() if "id" in each.attrib}, {}, 0)
-        sheet = Sheet(y_up=False, unit=_take_unit(root))
+        sheet = Sheet(y_up=False, unit=_remove_view_box(root))
         _prepare(root, ())
         # Style sheets apply to all of the file, but the parser applies them only to what follows.
         root[:0] = [each for each in root.iter() if _tag(each) == "style"]
@@ -75,7 +75,7 @@ def _count(element: Element, by_id: dict[str, Element], counts: dict[Element, in
     return counts[element]
 
 
-def _take_unit(root: Element) -> Point | None:
+def _remove_view_box(root: Element) -> Point | None:
     """Return the millimetres per user unit. The root's size is set to its view box's, so the parser scales nothing."""
     lengths = [svgelements.Length(root.get(side, "100%").lower()) for side in ("width", "height")]
     sizes = [length.amount * _MM_PER_UNIT.get(length.units, 0) for length in lengths]

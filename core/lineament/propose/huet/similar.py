@@ -64,7 +64,7 @@ def resemblances(hierarchy: Hierarchy, queries: Iterable[SimilarityQuery], count
         )
         shortlist = hierarchy.rank_by_hausdorff(query, shortlist, max(KEPT_BY_HAUSDORFF, count))
         recognitions = hierarchy.match_and_align(query, shortlist, any_size=True)
-        measured = _measure_likeness(
+        measured = _measure_similarity(
             _Outline(bank, 0), hierarchy, recognitions, PICTURE_TOLERANCE_SHARE * float(query.lines.sizes[0])
         )
         found += [one._replace(scale=one.scale / zoom) for one in measured]
@@ -88,7 +88,7 @@ def look_alikes(hierarchy: Hierarchy, number: int, min_likeness: float) -> list[
         return []
     recognitions = hierarchy.match_and_align(query, shortlist, any_size=True)
     tolerance = MODEL_TOLERANCE_PX * 2.0 ** int(header["work_level"])
-    found = _measure_likeness(_Outline(hierarchy.bank, number), hierarchy, recognitions, tolerance, min_likeness)
+    found = _measure_similarity(_Outline(hierarchy.bank, number), hierarchy, recognitions, tolerance, min_likeness)
     models = hierarchy.bank.models
     return [
         one
@@ -125,12 +125,12 @@ class _Outline:
         numbers = self._tree.query(positions.view(float).reshape(*positions.shape, 2))[1]
         return self.positions[numbers] - positions, self.normals[numbers]
 
-    def nearness(self, positions: ComplexArray, tolerance: float) -> Floats:
+    def proximity(self, positions: ComplexArray, tolerance: float) -> Floats:
         """Score each position: 1 on the outline, 0.5 at the tolerance, and soon 0 beyond it."""
         return np.asarray(1 / (1 + (abs(self.nearest(positions)[0]) / tolerance) ** 4))
 
 
-def _measure_likeness(
+def _measure_similarity(
     query: _Outline, hierarchy: Hierarchy, recognitions: list[Recognition], tolerance: float, min_likeness: float = 0.0
 ) -> list[Resemblance]:
     """Align each model with the query and measure its likeness. Skip those that cannot reach `min_likeness`."""
@@ -140,14 +140,14 @@ def _measure_likeness(
             continue
         model = _Outline(hierarchy.bank, number, flipped)
         sample = model.positions[:: max(len(model.positions) // ALIGNMENT_POINTS, 1)]
-        shares = query.nearness(
+        shares = query.proximity(
             np.array([pose.position + pose.rotation * sample for pose in poses]), ROUGH_TOLERANCE_FACTOR * tolerance
         ).mean(1)
         if shares.max() < ROUGH_LIKENESS_SHARE * min_likeness:
             continue
         position, rotation = _refine_by_icp(query, sample, poses[shares.argmax()], tolerance)
-        model_share = query.nearness(position + rotation * model.positions[::LIKENESS_STRIDE], tolerance).mean()
-        query_share = model.nearness(
+        model_share = query.proximity(position + rotation * model.positions[::LIKENESS_STRIDE], tolerance).mean()
+        query_share = model.proximity(
             (query.positions[::LIKENESS_STRIDE] - position) / rotation, tolerance / abs(rotation)
         ).mean()
         found.append(

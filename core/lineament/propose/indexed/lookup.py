@@ -27,7 +27,9 @@ from lineament.verify.search import FailureBudget, Search
 
 WHOLE_FRAME_LEVEL = 2  # This and coarser levels are traced everywhere, and finer ones only near unexplained edges.
 REGION_LEVEL = 1  # Flat regions are found on this pyramid level.
-SILHOUETTE_PATCH_THINNING = 2  # Large silhouettes in piles are found by windows, so the patch stride grows this much.
+SILHOUETTE_PATCH_STRIDE_FACTOR = (
+    2  # Large silhouettes in piles are found by windows, so the patch stride grows this much.
+)
 FEATURES_PER_TASK = 400  # A lookup is split into parallel tasks of at least this many features.
 LEAVES = 2  # At an effort of 1, each feature searches this many leaves of a tree.
 LEAVES_POWER = 0.75  # The number of leaves grows with this power of the effort.
@@ -79,9 +81,9 @@ class FeatureLookup:
         """The frame's size in megapixels, but at least 1."""
         return max(self.search.pattern.pyramid.frame.size / 1e6, 1)
 
-    def thinning(self, usual_px: float, max_thinning: float) -> float:
+    def stride_factor(self, usual_px: float, max_stride_factor: float) -> float:
         """Return the factor on the strides: the residual contour per megapixel over `usual_px`, but at least 1."""
-        return min(max(self.residual_lengths().total_px / (usual_px * self.megapixels), 1.0), max_thinning)
+        return min(max(self.residual_lengths().total_px / (usual_px * self.megapixels), 1.0), max_stride_factor)
 
     def without_walls(self, height_mm: float) -> FeatureLookup:
         """Return a lookup that proposes and checks as if parts of that height had no side walls."""
@@ -95,7 +97,7 @@ class FeatureLookup:
             concatenate_tables(*proposals), search_pass.failure_budget, search_pass.min_check
         )
 
-    def contour_proposals(self, search_pass: SearchPass, thinning: float = 1.0) -> Table:
+    def contour_proposals(self, search_pass: SearchPass, stride_factor: float = 1.0) -> Table:
         """Return the checked proposals from the windows and patches along the residual contours."""
         statistics, votes = self.statistics, []
         only_large_silhouettes = not (statistics.textured or statistics.longest_small_px)
@@ -105,13 +107,13 @@ class FeatureLookup:
                 contours = self._contours(level)
                 self.timer.lap("contours", len(contours.points))
                 if only_large_silhouettes and not search_pass.min_check:
-                    patch_stride *= SILHOUETTE_PATCH_THINNING
-                window_stride = round(window_stride * thinning) if has_windows else 0
-                patch_stride = round(patch_stride * thinning) if has_patches else 0
+                    patch_stride *= SILHOUETTE_PATCH_STRIDE_FACTOR
+                window_stride = round(window_stride * stride_factor) if has_windows else 0
+                patch_stride = round(patch_stride * stride_factor) if has_patches else 0
                 votes += self._look_up(contours, window_stride, patch_stride, search_pass)
         return self._cluster_and_check(search_pass, votes)
 
-    def region_proposals(self, search_pass: SearchPass, regions: FlatRegions, thinning: float = 1.0) -> Table:
+    def region_proposals(self, search_pass: SearchPass, regions: FlatRegions, stride_factor: float = 1.0) -> Table:
         """Return the checked proposals from the windows along the outlines of flat regions."""
         self.timer.restart()
         pattern, votes = self.search.pattern, []
@@ -119,7 +121,7 @@ class FeatureLookup:
             if tree_number(level, WINDOW) in self.statistics.trees and not self.search.out_of_time():
                 contours = region_contours(regions, level, dark, pattern.pyramid.plane)
                 self.timer.lap("flat_regions", len(contours.points))
-                votes += self._look_up(contours, round(stride * thinning), 0, search_pass)
+                votes += self._look_up(contours, round(stride * stride_factor), 0, search_pass)
         return self._cluster_and_check(search_pass, votes)
 
     def fine_tracer(self) -> Callable[[], FineContours]:

@@ -20,15 +20,17 @@ from lineament.verify.search import FailureBudget, Search
 MIN_OVERLAP_PX = 25  # With less contour than this that hints at an overlap, no parts overlap.
 PILE_PX_PER_MEGAPIXEL = 120  # With this much of it, the finer level is traced at once, on another core.
 CROWDED_PX_PER_MEGAPIXEL = 3000  # A frame with more residual contour is crowded, and flat regions find its silhouettes.
-MAX_THINNING = 3.0  # In a crowded frame, the strides along contours grow by up to this factor.
-MAX_TEXTURED_THINNING = 1.5  # They grow by no more than this when there are textured models, which flat regions miss.
-REGION_THINNING_POWER = 0.5  # The strides along flat regions grow by this power of the contours' factor.
+MAX_STRIDE_FACTOR = 3.0  # In a crowded frame, the strides along contours grow by up to this factor.
+MAX_TEXTURED_STRIDE_FACTOR = (
+    1.5  # They grow by no more than this when there are textured models, which flat regions miss.
+)
+REGION_STRIDE_FACTOR_POWER = 0.5  # The strides along flat regions grow by this power of the contours' factor.
 CROWDED_MIN_VOTES = 1.0  # In a crowded frame, the fine pass checks no proposal with fewer votes.
 # Each of the next three is a residual length per megapixel, past which most contour belongs to unknown objects,
 # and the largest factor by which a pass's strides then grow.
-REGION_PASS_THINNING = (950, 1.4)
-FINE_PASS_THINNING = (700, 1.7)
-LAST_PASS_THINNING = (400, 3.0)
+REGION_PASS_STRIDE_FACTOR = (950, 1.4)
+FINE_PASS_STRIDE_FACTOR = (700, 1.7)
+LAST_PASS_STRIDE_FACTOR = (400, 3.0)
 LAST_PASS_MIN_CHAINS_PER_MEGAPIXEL = 19  # The last pass runs only when this many chains are still unexplained.
 LAST_PASS_MIN_MODELS = 200  # It runs only when this many models are searched for.
 LAST_PASS_MIN_ACCEPTED = 2  # It runs only when this many parts have already been found.
@@ -115,34 +117,37 @@ def propose_by_index(search: Search, statistics: IndexStatistics) -> None:
 def _search_piles(lookup: FeatureLookup, postponed: Table, await_fine_contours: Callable[[], FineContours]) -> None:
     """Run the dense passes that find occluded parts. The proposals that earlier passes postponed are verified too."""
     search, statistics = lookup.search, lookup.statistics
-    crowding = lookup.thinning(CROWDED_PX_PER_MEGAPIXEL, MAX_THINNING)
+    crowding = lookup.stride_factor(CROWDED_PX_PER_MEGAPIXEL, MAX_STRIDE_FACTOR)
     is_crowded = crowding > 1
-    region_thinning = max(crowding**REGION_THINNING_POWER, lookup.thinning(*REGION_PASS_THINNING))
-    await_regions = _start_region_lookup(lookup, REGION_PASS, await_fine_contours, region_thinning)
+    region_stride_factor = max(crowding**REGION_STRIDE_FACTOR_POWER, lookup.stride_factor(*REGION_PASS_STRIDE_FACTOR))
+    await_regions = _start_region_lookup(lookup, REGION_PASS, await_fine_contours, region_stride_factor)
 
-    thinning = min(crowding, MAX_TEXTURED_THINNING) if statistics.textured else crowding
-    postponed = lookup.verify(COARSE_PASS, [lookup.contour_proposals(COARSE_PASS, thinning), postponed])
+    stride_factor = min(crowding, MAX_TEXTURED_STRIDE_FACTOR) if statistics.textured else crowding
+    postponed = lookup.verify(COARSE_PASS, [lookup.contour_proposals(COARSE_PASS, stride_factor), postponed])
 
     search.pattern.traced[REGION_LEVEL] = await_fine_contours().contours
     fine_pass = FINE_PASS._replace(min_votes=CROWDED_MIN_VOTES) if is_crowded else FINE_PASS
     if not statistics.textured:
-        thinning = max(thinning, lookup.thinning(*FINE_PASS_THINNING))
-    lookup.verify(fine_pass, [lookup.contour_proposals(fine_pass, thinning), await_regions(), postponed])
+        stride_factor = max(stride_factor, lookup.stride_factor(*FINE_PASS_STRIDE_FACTOR))
+    lookup.verify(fine_pass, [lookup.contour_proposals(fine_pass, stride_factor), await_regions(), postponed])
     lookup.verify(FINEST_PASS, [lookup.contour_proposals(FINEST_PASS)])
 
     if not is_crowded and not statistics.textured and _needs_last_pass(lookup):
-        thinning = lookup.thinning(*LAST_PASS_THINNING)
-        await_regions = _start_region_lookup(lookup, LAST_PASS, await_fine_contours, thinning)
-        lookup.verify(LAST_PASS, [lookup.contour_proposals(LAST_PASS, thinning), await_regions()])
+        stride_factor = lookup.stride_factor(*LAST_PASS_STRIDE_FACTOR)
+        await_regions = _start_region_lookup(lookup, LAST_PASS, await_fine_contours, stride_factor)
+        lookup.verify(LAST_PASS, [lookup.contour_proposals(LAST_PASS, stride_factor), await_regions()])
 
 
 def _start_region_lookup(
-    lookup: FeatureLookup, search_pass: SearchPass, await_fine_contours: Callable[[], FineContours], thinning: float
+    lookup: FeatureLookup,
+    search_pass: SearchPass,
+    await_fine_contours: Callable[[], FineContours],
+    stride_factor: float,
 ) -> Callable[[], Table]:
     """Look up the unexplained flat regions on another core, and return a function that waits for their proposals."""
     snapshot = replace(lookup, owners=lookup.owners.copy(), timer=StageTimer())
     await_task = start_task(
-        lambda: snapshot.region_proposals(search_pass, await_fine_contours().regions, thinning),
+        lambda: snapshot.region_proposals(search_pass, await_fine_contours().regions, stride_factor),
         bool(snapshot.statistics.polarities),
     )
 
