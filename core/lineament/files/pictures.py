@@ -1,4 +1,4 @@
-"""Reads and writes pictures, and converts any depth, colour and transparency to 8-bit grey."""
+"""Reads and writes pictures, and converts any depth, colour and transparency to 8-bit grey or BGR."""
 
 from __future__ import annotations
 
@@ -32,22 +32,25 @@ _EXIF_ORIENTATION = 0x0112
 _UPRIGHT = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
 
 
-def read_picture(path: str | os.PathLike[str]) -> Grey:
-    """Read a picture file as 8-bit grey, turned upright as a viewer shows it."""
-    return to_grey(read_pixels(path))
+def read_picture(path: str | os.PathLike[str], colour: bool = False) -> Grey:
+    """Read a picture file as 8-bit grey, turned upright as a viewer shows it.
+
+    With `colour`, a picture that has colour is returned as 8-bit BGR.
+    """
+    return to_8_bit(read_pixels(path, colour=colour), colour)
 
 
-def decode_picture(data: bytes | memoryview) -> Grey:
-    """Decode a frame to 8-bit grey. It stays as the sensor saw it, whatever its EXIF orientation says."""
-    return to_grey(decode_pixels(data))
+def decode_picture(data: bytes | memoryview, colour: bool = False) -> Grey:
+    """Decode a frame as `read_picture` does. It stays as the sensor saw it, whatever its EXIF orientation says."""
+    return to_8_bit(decode_pixels(data, colour=colour), colour)
 
 
-def as_grey(picture: Picture) -> Grey:
-    """Return a picture file or an array as 8-bit grey."""
-    return read_picture(picture) if isinstance(picture, str | os.PathLike) else to_grey(picture)
+def as_picture(picture: Picture, colour: bool = False) -> Grey:
+    """Return a picture file or an array as 8-bit grey, or with `colour` as 8-bit BGR if it has colour."""
+    return read_picture(picture, colour) if isinstance(picture, str | os.PathLike) else to_8_bit(picture, colour)
 
 
-def read_pixels(path: str | os.PathLike[str]) -> Pixels:
+def read_pixels(path: str | os.PathLike[str], *, colour: bool = False) -> Pixels:
     """Read a picture file, turned upright, and keep its bit depth and transparency."""
     try:
         with Path(path).open("rb") as file:
@@ -55,22 +58,22 @@ def read_pixels(path: str | os.PathLike[str]) -> Pixels:
             size = os.fstat(file.fileno()).st_size
             if size > MAX_BYTES:
                 raise LineamentError(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB")
-            return decode_pixels(file.read(size or MAX_BYTES), upright=True)
+            return decode_pixels(file.read(size or MAX_BYTES), upright=True, colour=colour)
     except OSError as error:
         raise LineamentError(f"{path}: {error.strerror}") from error
     except LineamentError as error:
         raise LineamentError(f"{path}: {error}") from error
 
 
-def decode_pixels(data: bytes | memoryview, *, upright: bool = False) -> Pixels:
+def decode_pixels(data: bytes | memoryview, *, upright: bool = False, colour: bool = False) -> Pixels:
     """Decode a picture and keep its bit depth and transparency. Its size is checked before it is decoded."""
     if not len(data):
         raise LineamentError("the picture is empty")
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             _check_size(*image.size)
-            pixels = _load_pixels(image, data)
-            if image.format in ("JPEG", "MPO") and _is_truncated_jpeg(image, pixels, data):
+            pixels = _load_pixels(image, data, colour)
+            if image.format in ("JPEG", "MPO") and _is_truncated_jpeg(image, pixels, data, colour):
                 raise OSError("its data ends early")
             orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if upright else 1
     except UnidentifiedImageError as error:
@@ -88,39 +91,50 @@ def _check_size(width: int, height: int) -> None:
         raise LineamentError(f"{width}×{height} is larger than the limit of {MAX_PIXELS // 10**6} megapixels")
 
 
-def _load_pixels(image: Image.Image, data: bytes | memoryview) -> Pixels:
-    """Return an opened image's pixels in grey, or in colour if it has 16-bit colour channels."""
+def _load_pixels(image: Image.Image, data: bytes | memoryview, colour: bool) -> Pixels:
+    """Return an opened image's pixels. Colour channels are kept if `colour` asks for them or if they have 16 bits."""
     deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", "")) and image.format != "BMP"
-    image.draft("L", None)  # The JPEG decoder then skips the colour channels.
+    if not colour:
+        image.draft("L", None)  # The JPEG decoder then skips the colour channels.
     image.load()
     if deep_colour:  # Pillow keeps only the high byte, which leaves four bits of twelve.
         return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED))
     if image.mode[0] in "IF" or (image.mode == "L" and not image.has_transparency_data):
         return np.asarray(image)
-    return np.asarray(image.convert("RGBA").convert("LA") if image.has_transparency_data else image.convert("L"))
+    if image.has_transparency_data:
+        rgba = image.convert("RGBA")
+        return cv2.cvtColor(np.asarray(rgba), cv2.COLOR_RGBA2BGRA) if colour else np.asarray(rgba.convert("LA"))
+    return (
+        cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR) if colour else np.asarray(image.convert("L"))
+    )
 
 
-def _is_truncated_jpeg(image: Image.Image, pixels: Pixels, data: bytes | memoryview) -> bool:
+def _is_truncated_jpeg(image: Image.Image, pixels: Pixels, data: bytes | memoryview, colour: bool) -> bool:
     """Return whether a JPEG lost its tail but kept its end marker.
 
     Such a file decodes without an error and ends in mid-grey. It is recognised because extra data changes its pixels.
     """
-    if pixels[-1, -1] != _MID_GREY and not image.info.get("progressive"):
+    if np.any(pixels[-1, -1] != _MID_GREY) and not image.info.get("progressive"):
         return False
     whole = bytes(data)
     end = whole.rfind(b"\xff\xd9")
     with Image.open(io.BytesIO(whole[:end] + bytes(range(1, 255)) + whole[end:]), formats=["JPEG"]) as longer:
-        return not np.array_equal(_load_pixels(longer, data), pixels)
+        return not np.array_equal(_load_pixels(longer, data, colour), pixels)
 
 
 def to_grey(array: Pixels) -> Grey:
-    """Convert an array to 8-bit grey.
+    """Convert an array to 8-bit grey, as `to_8_bit` does."""
+    return to_8_bit(array)
+
+
+def to_8_bit(array: Pixels, colour: bool = False) -> Grey:
+    """Convert an array to 8-bit grey, or with `colour` to 8-bit BGR if its channels differ.
 
     Colour is in OpenCV's order. Integers wider than a byte are scaled from the smallest sensor depth that holds them,
     and floats from 0..1 when they stay within that. Transparent pixels become white, or black around a light part.
     """
     pixels = _checked(array)
-    return _convert_to_grey(pixels, _white_level(pixels))
+    return _convert(pixels, _white_level(pixels), colour)
 
 
 class GreyStream:
@@ -129,12 +143,12 @@ class GreyStream:
     def __init__(self) -> None:
         self._white_levels: deque[float] = deque(maxlen=DEPTH_MEMORY_FRAMES)
 
-    def __call__(self, array: Pixels) -> Grey:
+    def __call__(self, array: Pixels, colour: bool = False) -> Grey:
         pixels = _checked(array)
         if pixels.dtype == np.uint8:
-            return _convert_to_grey(pixels, 255)
+            return _convert(pixels, 255, colour)
         self._white_levels.append(_white_level(pixels))
-        return _convert_to_grey(pixels, max(self._white_levels))
+        return _convert(pixels, max(self._white_levels), colour)
 
 
 def _checked(array: Pixels) -> Pixels:
@@ -170,23 +184,33 @@ def _white_level(pixels: Pixels) -> float:
     return next((float(2**bits - 1) for bits in _SENSOR_BITS if peak < 2**bits), peak)
 
 
-def _convert_to_grey(pixels: Pixels, white: float) -> Grey:
-    """Convert pixels to 8-bit grey, given the value that stands for white."""
-    intensities = _colours(pixels)
-    if intensities.dtype not in (np.uint8, np.uint16):
-        intensities = np.maximum(intensities, 0).astype(np.float32)
-    intensities = cv2.cvtColor(intensities, cv2.COLOR_BGR2GRAY) if intensities.shape[2] == 3 else intensities[..., 0]
-    grey = intensities if intensities.dtype == np.uint8 else cv2.convertScaleAbs(intensities, alpha=255 / white)
+def _has_colour(channels: Pixels) -> bool:
+    """Return whether there are three channels that are not all equal."""
+    if channels.shape[2] < 3:
+        return False
+    # The middle row almost always shows colour, which saves a pass over the whole picture.
+    return any((rows[..., 1:] != rows[..., :1]).any() for rows in (channels[len(channels) // 2], channels))
+
+
+def _convert(pixels: Pixels, white: float, colour: bool) -> Grey:
+    """Convert pixels to 8-bit grey or BGR, given the value that stands for white."""
+    values = _colours(pixels)
+    if values.dtype not in (np.uint8, np.uint16):
+        values = np.maximum(values, 0).astype(np.float32)
+    if not (colour and _has_colour(values)):
+        values = cv2.cvtColor(values, cv2.COLOR_BGR2GRAY) if values.shape[2] == 3 else values[..., 0]
+    picture = values if values.dtype == np.uint8 else cv2.convertScaleAbs(values, alpha=255 / white)
     if _has_transparency(pixels):
-        grey = _blend_onto_background(grey, pixels[..., -1])
-    return cast(Grey, np.ascontiguousarray(grey))
+        picture = _blend_onto_background(np.ascontiguousarray(picture), pixels[..., -1])
+    return cast(Grey, np.ascontiguousarray(picture))
 
 
-def _blend_onto_background(grey: Pixels, alpha: Pixels) -> Pixels:
+def _blend_onto_background(picture: Pixels, alpha: Pixels) -> Pixels:
     """Blend a transparent picture onto black or white, whichever contrasts with its opaque pixels."""
     opacity = alpha.astype(np.float32) / np.float32(alpha.max())
+    grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
     background = 0 if np.average(grey, weights=opacity) > _MID_GREY else 255
-    return cv2.blendLinear(np.ascontiguousarray(grey), np.full(grey.shape, background, np.uint8), opacity, 1 - opacity)
+    return cv2.blendLinear(picture, np.full(picture.shape, background, np.uint8), opacity, 1 - opacity)
 
 
 def read_mask(mask: Picture) -> Grey:

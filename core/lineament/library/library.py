@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 
 from lineament.calibration.optics import AS_TAUGHT, CalibrationOrPath, Optics
 from lineament.errors import LineamentError
-from lineament.files.pictures import Picture, as_grey
+from lineament.files.pictures import Picture, as_picture
 from lineament.library import duplicates
 from lineament.library.lessons import Lesson, Teaching
 from lineament.library.loading import LoadedLibrary, derive_new, stream_models
@@ -230,7 +230,7 @@ class Library:
         """Find every taught part in an array or a picture file. The options are those of `lineament find`."""
         subset = None if models is None else frozenset([models] if isinstance(models, str) else models)
         options = SearchOptions(method, region, subset, max_detections, min_score, min_visible, budget_ms)
-        grey = as_grey(image)
+        grey = as_picture(image)
         job = Job(None if expect is None else dict(expect), order, wrist_deg)
         station = self.station(calibration, px_per_mm)
         station.check(job)

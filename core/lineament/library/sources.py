@@ -14,7 +14,7 @@ from lineament.calibration.camera import Calibration
 from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.calibration.warp import Warp
 from lineament.errors import LineamentError
-from lineament.files.pictures import Picture, as_grey, decode_picture, encode_picture, read_mask
+from lineament.files.pictures import Picture, as_picture, decode_picture, encode_picture, read_mask
 from lineament.geometry.shape import Shape
 from lineament.library.store import UNSCALED
 from lineament.options import Framing
@@ -55,7 +55,7 @@ class PictureSource:
         cls, picture: Picture, framing: Framing | None = None, mask: Picture | None = None, optics: Optics = AS_TAUGHT
     ) -> Self:
         """Crop a picture to the framing's region. The mask has the size of the whole picture or of the region."""
-        whole = as_grey(picture)
+        whole = as_picture(picture)
         framing = framing or Framing()
         frame = whole.shape[1], whole.shape[0]
         optics.check_size(*frame)

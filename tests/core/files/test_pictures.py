@@ -14,6 +14,7 @@ from lineament.files.pictures import (
     DEPTH_MEMORY_FRAMES,
     MAX_BYTES,
     GreyStream,
+    as_picture,
     decode_picture,
     encode_picture,
     read_mask,
@@ -25,6 +26,7 @@ from lineament_tools import simulation
 
 GREY = simulation.teach_picture(simulation.part(0, size=100), simulation.Look())
 COLOUR = np.dstack([GREY] * 3)
+ORANGE = np.dstack([GREY // 4, GREY // 2, GREY])
 
 
 def deep(picture, bits):
@@ -47,6 +49,25 @@ def assert_close(found, wanted=GREY, levels=1):
 def test_colour_files_read_like_grey_ones(tmp_path, name):
     write_picture(tmp_path / name, COLOUR)
     assert_close(read_picture(tmp_path / name), levels=0)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".bmp", ".tif", ".ppm", ".jpg"])
+def test_colour_is_kept_only_when_it_is_asked_for_and_is_there(tmp_path, suffix):
+    levels = 16 if suffix == ".jpg" else 1
+    for name, picture in {"orange": ORANGE, "neutral": COLOUR}.items():
+        write_picture(tmp_path / f"{name}{suffix}", picture)
+    assert_close(read_picture(tmp_path / f"orange{suffix}", colour=True), ORANGE, levels)
+    assert_close(as_picture(tmp_path / f"orange{suffix}"), cv2.cvtColor(ORANGE, cv2.COLOR_BGR2GRAY), levels)
+    assert_close(as_picture(tmp_path / f"neutral{suffix}", colour=True), GREY, levels)
+
+
+def test_colour_of_any_depth_and_transparency():
+    for picture in (ORANGE / 255, deep(ORANGE, 12), np.dstack([ORANGE, np.zeros_like(GREY)])):
+        assert_close(as_picture(picture, colour=True), ORANGE)
+    assert_close(decode_picture(encode_picture(deep(ORANGE, 12)), colour=True), ORANGE)
+    opaque = GREY < 128
+    cut_out = encode_picture(np.dstack([ORANGE, opaque.astype(np.uint8) * 255]))
+    assert_close(decode_picture(cut_out, colour=True), np.where(opaque[..., None], ORANGE, 255))
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
@@ -135,11 +156,12 @@ def test_a_truncated_file_is_refused_without_noise(suffix, share, capfd):
 
 @pytest.mark.parametrize("progressive", [False, True])
 @pytest.mark.parametrize("picture", [GREY, COLOUR])
-def test_half_a_jpeg_with_an_end_marker_is_refused(picture, progressive):
+@pytest.mark.parametrize("colour", [False, True])
+def test_half_a_jpeg_with_an_end_marker_is_refused(picture, progressive, colour):
     data = saved(Image.fromarray(picture), "JPEG", quality=95, progressive=progressive)
     assert_close(decode_picture(data), levels=12)
     with pytest.raises(LineamentError, match="truncated"):
-        decode_picture(data[: len(data) // 2] + b"\xff\xd9")
+        decode_picture(data[: len(data) // 2] + b"\xff\xd9", colour)
 
 
 def test_a_whole_jpeg_may_end_in_mid_grey():
