@@ -75,7 +75,7 @@ class SearchOptions:
 
     method: Method = "auto"
     region: Box | None = None  # A part is reported when its centre lies inside this box.
-    models: frozenset[str] | None = None
+    models: frozenset[str] | None = None  # All models compete, and a part of any other than these is unknown.
     max_detections: int | None = None
     min_score: float = 0.0
     min_visible: float = 0.0

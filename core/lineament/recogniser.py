@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import compress
@@ -25,11 +24,12 @@ from lineament.model.model import Model, outline_of
 from lineament.options import SearchOptions
 from lineament.propose.indexed.index import Index, IndexBuilder, renumbered
 from lineament.propose.indexed.lookup import WHOLE_FRAME_LEVEL
-from lineament.propose.methods import SUBSETS_KEPT, Proposers
+from lineament.propose.methods import Proposers
 from lineament.records import Result, Unknown, box_centre, box_contains
 from lineament.runtime.arrays import Flags, Floats, Grey, Table
 from lineament.runtime.stage_timer import StageTimer
 from lineament.unknown.detector import UnknownObjectDetector
+from lineament.unknown.hypotheses import unknown_objects_of
 from lineament.verify.detections import Motions, detections_of
 from lineament.verify.edge_refit import refit_edges, sampled_outline_of
 from lineament.verify.hypothesis_table import new_hypothesis_table
@@ -42,7 +42,6 @@ MAX_PIXELS = 1 << 30  # The SIMD kernels index a frame's pixels with 32-bit inte
 SAMPLED_OUTLINES_KEPT = 256  # The edge refit caches the outlines of this many models, at about 40 KB each.
 
 _NO_LIMITS = SearchOptions()
-_ALL_MODELS = np.zeros(0, np.bool_)
 
 
 class History:
@@ -94,8 +93,8 @@ class Recogniser:
     def start_search(self, image: Grey, options: SearchOptions) -> Search:
         """Check a frame and build its pyramid. The search that is returned has no hypotheses yet."""
         _check_frame(image)
-        allowed = _ALL_MODELS if options.models is None else self._cached_model_mask(options.models)
-        self.proposers.statistics_for(allowed)  # A new subset is indexed before the time budget starts to run.
+        for name in options.models or ():
+            self.number_of(name)
         timer, needs = StageTimer(), self._edge_needs
         pyramid = build_pyramid(
             as_one_channel(image), self._coarsest_level, self.plane, smooth_first=needs.full_resolution
@@ -104,7 +103,7 @@ class Recogniser:
         if options.region:
             pattern.restrict(dilate_cells(cells_of_box(options.region, image.shape[:2]), self.largest_radius))
         table = new_hypothesis_table(image.shape[:2], self.largest_radius)
-        search = Search(self.bank, pattern, table, allowed, len(options.models or self.numbers), options, timer)
+        search = Search(self.bank, pattern, table, len(self.numbers), options, timer)
         search.colour = image if image.ndim == 3 else None
         timer.lap("pyramid")
         return search
@@ -113,6 +112,10 @@ class Recogniser:
         """Turn the accepted hypotheses into the detections that the search options ask for, best first."""
         options, accepted, unknown = search.options, search.accepted.hypotheses, search.unknown
         detections = detections_of(self.bank.models, self.labels, accepted, motions)
+        if options.models is not None:  # Every model has competed. A winner that was not chosen is an unknown object.
+            chosen = np.array([each.model in options.models for each in detections], np.bool_)
+            unknown += unknown_objects_of(search, self.labels, accepted[~chosen])
+            detections, accepted = list(compress(detections, chosen)), accepted[chosen]
         if region := options.region:
             centres = (frame_position(self.plane, position) for position in accepted["position"].tolist())
             detections = list(compress(detections, (box_contains(region, centre) for centre in centres)))
@@ -166,8 +169,6 @@ class Recogniser:
         self.proposers: Proposers = Proposers(self.bank, live, self.index, earlier)
         self._sampled_outlines = lru_cache(SAMPLED_OUTLINES_KEPT)(partial(sampled_outline_of, self.bank))
         self._unknown_detector = UnknownObjectDetector(self.proposers.hierarchy, self.labels)
-        # The weak proxy avoids a reference cycle, so that a replaced library is freed at once.
-        self._cached_model_mask = lru_cache(SUBSETS_KEPT)(partial(Recogniser._model_mask, weakref.proxy(self)))
         findable = self.bank.models[live & (self.bank.models["threshold"] > 0)]
         self._edge_needs = _edge_needs_of(findable)
         self._coarsest_level = max(max(self.index, default=0) // FEATURE_KINDS + 1, WHOLE_FRAME_LEVEL)

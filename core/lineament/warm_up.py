@@ -40,6 +40,7 @@ def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = Fa
     recogniser = Recogniser([learn("sample", part)])
     for method in methods:
         recogniser.find(scene, SearchOptions(method))
+    recogniser.find(part, SearchOptions(models=frozenset()))  # A part that was not chosen gets a bounding box.
     _run_hierarchy(recogniser.proposers.hierarchy)
     _run_edge_refit(recogniser, part)
     _run_tracker(recogniser, part)

@@ -14,7 +14,17 @@ from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament_tools import simulation
 from lineament_tools.simulation import CLEAN, photograph
-from tests.core.truth import assert_exactly, at, model_of, names, plate, taught, texture, tilted_plane, wrong_detections
+from tests.core.truth import (
+    assert_exactly,
+    at,
+    bored_plate,
+    model_of,
+    names,
+    taught,
+    texture,
+    tilted_plane,
+    wrong_detections,
+)
 
 
 @pytest.fixture(scope="module")
@@ -64,17 +74,18 @@ def test_a_subset_finds_its_models_only(recogniser, scene):
         recogniser.find(scene.image, SearchOptions(models=frozenset({"nobody"})))
 
 
-def test_a_subset_of_one_is_found_among_many_that_resemble_it():
-    shape = plate(2)
-    crowd = Recogniser(replace(model_of(shape), name=f"copy-{k}") for k in range(600))
-    frame = photograph([at(shape, 100, 100, 30)], (200, 200))
-    for name in ("copy-0", "copy-300", "copy-599"):
-        assert names(crowd.find(frame, SearchOptions(models=frozenset({name})))) == [name]
-
-
-def test_a_look_alike_outside_the_subset_is_not_renamed():
-    frame = photograph([at(plate(2), 100, 100, 30)], (200, 200))
-    assert names(taught(plate(1), plate(2)).find(frame, SearchOptions(models=frozenset({"plate-1"})))) == []
+@pytest.mark.parametrize("method", ["auto", "huet", "pose-array"])
+@pytest.mark.parametrize("bores", [(20, 24), (24, 20)])
+def test_a_look_alike_that_was_not_chosen_is_unknown_with_its_model_as_similar(bores, method):
+    chosen, other = map(bored_plate, bores)
+    placed = [at(chosen, 260, 240, 10), at(other, 760, 240, 30)]
+    options = SearchOptions(method, models=frozenset({chosen.name}), max_detections=1)
+    result = taught(chosen, other).find(photograph(placed, (1020, 480)), options)
+    assert_exactly(result, placed[:1])
+    (unknown,) = result.unknown
+    x, y, width, height = unknown.box
+    assert (x, y, x + width - 1, y + height - 1) == pytest.approx(placed[1].shape.bounds, abs=6)
+    assert unknown.similar == (other.name,)
 
 
 def test_a_search_is_repeatable_also_on_threads(recogniser, parts, pile):

@@ -46,6 +46,12 @@ def plate(holes):
     return Part(f"plate-{holes}", shape)
 
 
+def bored_plate(radius):
+    """Return a large plate, whose look-alikes differ only in the radius of one bore."""
+    shape = shapely.box(-200, -120, 200, 120) - shapely.box(140, -120, 200, -70) - circle(-90, 20, radius)
+    return Part(f"bore-{2 * radius}", shape)
+
+
 def gear(teeth, radius=60, missing=0):
     width = np.pi * radius / teeth / 2
     tooth = shapely.box(0, -width, radius + 9, width) - circle(0, 0, radius - 8)

@@ -155,7 +155,7 @@ class _Diagnosis:
     def _reasons_for_miss(self, relaxed: TracedHypothesis, faint: bool) -> list[Reason]:
         """Return why the user's search did not accept a hypothesis that a relaxed search found."""
         name, options = relaxed.part.model, self._options
-        why = [reasons.NOT_SEARCHED] if options.models and name not in options.models else []
+        why: list[Reason] = []
         taught = self._relaxed_model(name)[0].options
         for reason in reasons.outside_options(relaxed, taught):
             why.append(
@@ -165,7 +165,7 @@ class _Diagnosis:
             )
         if faint:
             why += self._faintness(relaxed)
-        why += reasons.filter_reasons(relaxed, 0, SearchOptions(region=options.region))
+        why += reasons.filter_reasons(relaxed, 0, SearchOptions(region=options.region, models=options.models))
         if why:
             return why
         if sum(map(relaxed.edge_overlap, self.trace.accepted)) >= MAX_LOST_SHARE:
@@ -184,9 +184,9 @@ class _Diagnosis:
             yield self._best_relaxed(names, model, point, faint), faint
         # In a pile, relaxed limits bring so many proposals that they can hide the part, so it is tried as taught too.
         for name in names:
-            alone = SearchOptions(models=frozenset([name]))
+            alone = Recogniser([self._library.model(name, self._optics)], self.trace.recogniser.plane)
             accepted = SearchTrace(
-                self.trace.recogniser, self._optics, self._image, alone, self.trace.search.evidence_threshold
+                alone, self._optics, self._image, _NO_LIMITS, self.trace.search.evidence_threshold
             ).accepted
             yield (
                 next((each for each in accepted if each.contains(point) and self._has_own_edges(each, model)), None),

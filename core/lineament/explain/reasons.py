@@ -41,8 +41,8 @@ UNFINDABLE = Reason(
 )
 NOT_SEARCHED = Reason(
     "not_searched",
-    "proposals",
-    "It is not among the models that were searched for.",
+    "report",
+    "It is not among the chosen models, so it is reported as unknown.",
     "Add it to --model, or select it.",
 )
 CUT_SHORT = Reason(
@@ -135,7 +135,9 @@ def filter_reasons(traced: TracedHypothesis, rank: int, options: SearchOptions) 
     """Yield the search option that keeps an accepted part out of the result. `rank` counts better reported parts."""
     part = traced.part
     limit = options.max_detections
-    if options.region and not box_contains(options.region, traced.centre):
+    if options.models is not None and part.model not in options.models:
+        yield NOT_SEARCHED
+    elif options.region and not box_contains(options.region, traced.centre):
         text = "Its centre lies outside --region {},{},{},{}.".format(*options.region)
         yield Reason("region", "report", text, "Widen --region.")
     elif part.score < options.min_score:

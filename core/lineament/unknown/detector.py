@@ -18,7 +18,7 @@ from lineament.propose.huet.method import FAILURE_BUDGET, proposals_of
 from lineament.records import Box, Unknown
 from lineament.verify.footprints import points_outside_footprints
 from lineament.verify.residual_contours import tiles_near
-from lineament.verify.search import Search, searched_models
+from lineament.verify.search import Search
 
 MIN_SPAN_FACTOR = 0.35  # An object spans at least this times the smallest model's diameter.
 MAX_SPAN_FACTOR = 5.0  # An object's contours span at most this times the largest model's diameter.
@@ -134,10 +134,9 @@ class UnknownObjectDetector:
         return names
 
     def _verify_best(self, search: Search, query: Graphs, close: Shortlist) -> None:
-        """Match an object with the best of the close models that may be searched for, and verify the poses."""
+        """Match an object with the best of the close models, and verify the poses."""
         search.timer.lap("unknown")
-        close = close.subset(searched_models(self._hierarchy.live, search)[close.models])
-        if len(close.models) and not search.out_of_time():
+        if not search.out_of_time():
             recognitions = self._hierarchy.match_and_align(query, self._hierarchy.rank_by_hausdorff(query, close, 1))
             search.timer.lap("matching", 1)
             search.verify(proposals_of(recognitions), 1, FAILURE_BUDGET)

@@ -13,7 +13,7 @@ from lineament.records import Unknown
 from lineament.refine.hypotheses import Status, proposals_from
 from lineament.refine.pose import refine_at_full_resolution
 from lineament.refine.scratch import new_scratch
-from lineament.runtime.arrays import Flags, Grey, Ints, Table
+from lineament.runtime.arrays import Grey, Ints, Table
 from lineament.runtime.parallel import CORES, parallel_map, split_range
 from lineament.runtime.stage_timer import StageTimer
 from lineament.verify.cascade import Thresholds, run_cascade
@@ -60,16 +60,13 @@ class Search:
         bank: ModelBank,
         pattern: LinePattern,
         table: HypothesisTable,
-        allowed: Flags,
         model_count: int,
         options: SearchOptions,
         timer: StageTimer,
     ) -> None:
-        """`allowed` marks the models that may be proposed, or is empty for all. `model_count` is their number."""
         self.bank = bank
         self.pattern = pattern
         self.table = table
-        self.allowed = allowed
         self.model_count = model_count
         self.options = options
         self.timer = timer
@@ -192,8 +189,3 @@ class Search:
 
         parallel_map(refine, split_range(len(hypotheses), min(len(hypotheses) // REFINEMENTS_PER_TASK, CORES)))
         self.timer.lap("final_refinement", len(hypotheses))
-
-
-def searched_models(live: Flags, search: Search) -> Flags:
-    """Return a flag for each model, which is set if it is live and the search may propose it."""
-    return live & search.allowed if len(search.allowed) else live

@@ -14,8 +14,6 @@ from lineament.model.model import (
 from lineament.propose.indexed.index import MAX_DESCRIPTOR_DISTANCES, VOTE, cast_votes, cluster_votes
 from lineament.propose.indexed.kd_tree import PAYLOAD, build_tree
 
-EVERY_MODEL = np.zeros(0, np.bool_)
-
 
 def headers(count, symmetry=1):
     models = np.zeros(count, MODEL_HEADER)
@@ -41,10 +39,10 @@ def features_with(descriptors):
     return features
 
 
-def nearest(tree, descriptors, leaves, allowed=EVERY_MODEL):
+def nearest(tree, descriptors, leaves):
     """Return for each descriptor the model of the entry that the tree finds, or -1."""
     models = headers(tree.payloads["model"].max() + 1)
-    votes = cast_votes(tree, WINDOW, features_with(descriptors), models, allowed, leaves, 1)
+    votes = cast_votes(tree, WINDOW, features_with(descriptors), models, leaves, 1)
     found = np.full(len(descriptors), -1)
     found[votes["position"].real.astype(int)] = votes["model"]
     return found
@@ -60,13 +58,11 @@ def disturbed(descriptors, spread):
 
 
 @pytest.mark.parametrize("count", [1, 31, 32, 33, 150])
-@pytest.mark.parametrize("share", [1.0, 0.4])
-def test_a_search_of_every_leaf_is_exact(count, share):
+def test_a_search_of_every_leaf_is_exact(count):
     descriptors, payloads = entries(count, spread=8)
     queries, tree = disturbed(descriptors[np.arange(200) % count], 7), build_tree(descriptors, payloads)
-    allowed = np.random.default_rng(2).random(count) < share
-    distances = np.where(allowed, np.linalg.norm(queries[:, None] * 1.0 - descriptors, axis=2), np.inf)
-    found, min_distances = nearest(tree, queries, len(tree.splits), allowed), distances.min(1)
+    distances = np.linalg.norm(queries[:, None] * 1.0 - descriptors, axis=2)
+    found, min_distances = nearest(tree, queries, len(tree.splits)), distances.min(1)
     assert np.array_equal(found >= 0, min_distances <= MAX_DESCRIPTOR_DISTANCES[WINDOW])
     assert np.array_equal(distances[np.arange(200), found][found >= 0], min_distances[found >= 0])
 
@@ -106,14 +102,14 @@ def test_a_vote_is_the_pose_that_maps_its_entry_onto_the_feature():
         rng.uniform(0, 500, (30, 2)) @ [1, 1j],
         np.exp(1j * rng.uniform(0, 7, 30)),
     )
-    votes = cast_votes(tree, WINDOW, features, headers(30), EVERY_MODEL, 2, 4)
+    votes = cast_votes(tree, WINDOW, features, headers(30), 2, 4)
     assert (votes["model"].tolist(), votes["flipped"].tolist()) == (list(range(30)), flipped.tolist())
     offsets, directions = (payloads["x"] + 1j * payloads["y"]) * 50 / ENTRY_POSITION_STEPS, payloads["direction"] / 256
     assert votes["position"] + votes["rotation"] * offsets == pytest.approx(features["position"], abs=1e-3)
     assert votes["rotation"] * np.exp(2j * np.pi * directions) == pytest.approx(
         2**octaves * features["direction"], abs=1e-4
     )
-    assert len(cast_votes(tree, PATCH, features, headers(30), EVERY_MODEL, 2, 4)) == 0
+    assert len(cast_votes(tree, PATCH, features, headers(30), 2, 4)) == 0
 
 
 def clustered(votes, models):

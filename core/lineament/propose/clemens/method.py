@@ -16,7 +16,7 @@ from lineament.propose.clemens.variants import Variant, frame_features, variants
 from lineament.refine.hypotheses import PROPOSAL
 from lineament.runtime.arrays import Flags, Ints, Table, concatenate_tables
 from lineament.runtime.stage_timer import StageTimer
-from lineament.verify.search import Search, searched_models
+from lineament.verify.search import Search
 
 # The thesis keeps ten hypotheses for its one instance. Here their number grows with the frame, which may hold many.
 MIN_HYPOTHESES = 10  # At least this many hypotheses are kept for each variant.
@@ -113,10 +113,10 @@ class ClemensProposer:
         return self._variants[number]
 
     def propose(self, search: Search, algorithm: str) -> None:
-        """Run the named algorithm for every searched model, and have the search verify the proposals in batches."""
+        """Run the named algorithm for every model, and have the search verify the proposals in batches."""
         frame_by_level: dict[int, FrameFeatures] = {}
         batch: list[Table] = []
-        numbers = np.flatnonzero(searched_models(self._live, search)).tolist()
+        numbers = np.flatnonzero(self._live).tolist()
         for number in numbers:
             for variant in self.variants(number):
                 if search.out_of_time():

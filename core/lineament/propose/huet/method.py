@@ -15,7 +15,7 @@ from lineament.propose.huet.histograms import histogram_roots, histograms
 from lineament.refine.hypotheses import PROPOSAL
 from lineament.runtime.arrays import Flags, Table
 from lineament.verify.footprints import points_outside_footprints
-from lineament.verify.search import Search, searched_models
+from lineament.verify.search import Search
 
 FAILURE_BUDGET = 4  # The verification of one object's proposals stops after this many failures in a row.
 MAX_SPAN_FACTOR = 3.0  # An object's contours span at most this times the largest model's diameter.
@@ -43,8 +43,8 @@ ROUNDS = [
 
 
 def propose_by_hierarchy(search: Search, hierarchy: Hierarchy) -> None:
-    """Run all rounds on each pyramid level on which some searched model is matched, the coarsest first."""
-    for level, among in frame_levels(search.bank.models, searched_models(hierarchy.live, search)):
+    """Run all rounds on each pyramid level on which some model is matched, the coarsest first."""
+    for level, among in frame_levels(search.bank.models, hierarchy.live):
         queried: set[tuple[object, ...]] = set()
         for settings in ROUNDS:
             if search.out_of_time():

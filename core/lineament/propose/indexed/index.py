@@ -122,8 +122,8 @@ class _LookupScratch(NamedTuple):
 
 
 @subroutine
-def _nearest_entries(tree: KdTree, max_distance: int, keys: Ints, blocks: Ints, allowed: Flags, found: Ints) -> int:
-    """Fill `found` with the entries that are about as near as the nearest allowed one, and return their number."""
+def _nearest_entries(tree: KdTree, max_distance: int, keys: Ints, blocks: Ints, found: Ints) -> int:
+    """Fill `found` with the entries that are about as near as the nearest one, and return their number."""
     key = -1
     max_squared = max_distance * max_distance
     count = 0
@@ -133,7 +133,7 @@ def _nearest_entries(tree: KdTree, max_distance: int, keys: Ints, blocks: Ints, 
         if squared_distance > max_squared:
             break
         entry = blocks[key % SLOTS // BLOCK_ENTRIES] * BLOCK_ENTRIES + key % BLOCK_ENTRIES
-        if entry < len(tree.payloads) and (len(allowed) == 0 or allowed[tree.payloads[entry].model]):
+        if entry < len(tree.payloads):
             prefetch(tree.payloads, entry)
             found[count] = entry
             count += 1
@@ -143,9 +143,7 @@ def _nearest_entries(tree: KdTree, max_distance: int, keys: Ints, blocks: Ints, 
 
 
 @kernel
-def cast_votes(
-    tree: KdTree, kind: int, features: Table, models: Table, allowed: Flags, leaves: int, neighbours: int
-) -> Table:
+def cast_votes(tree: KdTree, kind: int, features: Table, models: Table, leaves: int, neighbours: int) -> Table:
     """Return the votes of the features of one kind. Each searches `leaves` leaves for up to `neighbours` entries."""
     scratch = _LookupScratch(
         np.empty((leaves, 2), np.int64),
@@ -155,13 +153,11 @@ def cast_votes(
         np.zeros((2, len(features)), np.int64),
     )
     votes = np.empty(len(features) * neighbours, VOTE)
-    return votes[: _fill_votes(tree, kind, features, models, allowed, scratch, votes)]
+    return votes[: _fill_votes(tree, kind, features, models, scratch, votes)]
 
 
 @subroutine
-def _fill_votes(
-    tree: KdTree, kind: int, features: Table, models: Table, allowed: Flags, scratch: _LookupScratch, votes: Table
-) -> int:
+def _fill_votes(tree: KdTree, kind: int, features: Table, models: Table, scratch: _LookupScratch, votes: Table) -> int:
     """Write the features' votes, and return their number.
 
     The four steps form a software pipeline: each runs some features behind the last, whose prefetches have arrived.
@@ -180,9 +176,7 @@ def _fill_votes(
             for k in range(block_counts[i]):
                 block_distance_keys(tree.descriptors, blocks[i, k], features[i].descriptor, keys, k * BLOCK_ENTRIES)
             used_keys = keys[: block_counts[i] * BLOCK_ENTRIES]
-            entry_counts[i] = _nearest_entries(
-                tree, MAX_DESCRIPTOR_DISTANCES[kind], used_keys, blocks[i], allowed, entries[i]
-            )
+            entry_counts[i] = _nearest_entries(tree, MAX_DESCRIPTOR_DISTANCES[kind], used_keys, blocks[i], entries[i])
         # Prefetch the headers of their models.
         i -= PIPELINE_LAG
         if 0 <= i < len(features):

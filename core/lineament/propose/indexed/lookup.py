@@ -189,7 +189,7 @@ class FeatureLookup:
                 return []
             features = compute_features(pyramid.levels[level], pyramid.plane, contours, chosen, *point_range)
             return [
-                cast_votes(tree, kind, features, search.bank.models, search.allowed, leaves, neighbours)
+                cast_votes(tree, kind, features, search.bank.models, leaves, neighbours)
                 for kind in kinds
                 if (tree := index.get(tree_number(level, kind)))
             ]

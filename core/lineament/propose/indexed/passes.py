@@ -32,7 +32,7 @@ REGION_PASS_STRIDE_FACTOR = (950, 1.4)
 FINE_PASS_STRIDE_FACTOR = (700, 1.7)
 LAST_PASS_STRIDE_FACTOR = (400, 3.0)
 LAST_PASS_MIN_CHAINS_PER_MEGAPIXEL = 19  # The last pass runs only when this many chains are still unexplained.
-LAST_PASS_MIN_MODELS = 200  # It runs only when this many models are searched for.
+LAST_PASS_MIN_MODELS = 200  # It runs only when the library has this many models.
 LAST_PASS_MIN_ACCEPTED = 2  # It runs only when this many parts have already been found.
 
 _COARSE_LEVELS = range(3, MODEL_LEVELS)
