@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from lineament.errors import LineamentError
+from lineament.extract.colour import as_one_channel
 from lineament.learn.edge_points import choose_points
 from lineament.learn.index_entries import index_entries
 from lineament.learn.symmetry import with_symmetry
@@ -29,26 +30,20 @@ def learn(
     mask: Grey | None = None,
     options: MatchOptions = _DEFAULTS,
 ) -> Model:
-    """Learn the part that `picture` shows where `mask` is nonzero. `origin` is in its pixels, by default its centre.
+    """Learn the part that a grey or BGR `picture` shows where `mask` is nonzero.
 
-    A picture with too few edges gives a model that is not `findable`.
+    `origin` is in the picture's pixels, and by default its centre. A picture with too few edges gives a model that is
+    not `findable`.
     """
-    height, width = picture.shape
+    height, width = picture.shape[:2]
     if max(height, width) > MAX_SIDE_PX:
         raise LineamentError(f"{name}: a part may span {MAX_SIDE_PX} px, and this is {width}×{height}")
-    if mask is not None and mask.shape != picture.shape:
+    if mask is not None and mask.shape != (height, width):
         raise LineamentError(f"{name}: the mask must be as large as the picture, {width}×{height}")
     origin = origin or ((width - 1) / 2, (height - 1) / 2)
-    header = _header_for(options)
-    empty_arrays = (
-        np.zeros(0, MODEL_POINT),
-        np.zeros(0, NEAR_SYMMETRY),
-        np.zeros(0, np.uint8),
-        np.zeros(0, INDEX_ENTRY),
-        np.zeros(0, np.int32),
-    )
-    model = Model(name, options, origin, (height, width), header, *empty_arrays)
-    template = prepare_template(picture, mask)
+    model = blank_model(name, options, origin, (height, width))
+    header = model.header
+    template = prepare_template(as_one_channel(picture), mask)
     if template is None:
         return model
     points, centre = choose_points(template, header)
@@ -56,6 +51,18 @@ def learn(
     header["origin"] = complex(*origin) + template.margin * (1 + 1j) - centre
     entries, tree_sizes = index_entries(template, centre, header[0])
     return replace(model, thumbnail=_thumbnail(template, centre, header), entries=entries, tree_sizes=tree_sizes)
+
+
+def blank_model(name: str, options: MatchOptions, origin: Point, shape: tuple[int, int]) -> Model:
+    """Return a model that has no edges yet."""
+    empty_arrays = (
+        np.zeros(0, MODEL_POINT),
+        np.zeros(0, NEAR_SYMMETRY),
+        np.zeros(0, np.uint8),
+        np.zeros(0, INDEX_ENTRY),
+        np.zeros(0, np.int32),
+    )
+    return Model(name, options, origin, shape, _header_for(options), *empty_arrays)
 
 
 def _header_for(options: MatchOptions) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
 import msgpack
@@ -12,7 +13,7 @@ from lineament.options import MatchOptions
 from lineament.records import Point
 from lineament.runtime.arrays import Floats, Grey, Ints, Table
 
-DERIVATION = 12  # Raise this whenever `learn` would give a different model, so that libraries learn theirs again.
+DERIVATION = 13  # Raise this whenever `learn` would give a different model, so that libraries learn theirs again.
 
 MODEL_LEVELS = 8  # A model may have points on this many pyramid levels.
 MAX_POINTS = 512  # A model has at most this many points on one level.
@@ -72,6 +73,8 @@ MODEL_HEADER = np.dtype(
         ("max_scale", np.float32),
         ("flip", np.bool_),  # The part may lie face down, and then looks different.
         ("inspected", np.bool_),
+        ("view", np.int16),  # The views of a part count from 1. This is 0 for a part that has only one.
+        ("counter", np.bool_),  # This is a counter-example, whose matches are not reported.
         ("min_confidence", np.float32),  # This is 0 when the search's own threshold applies.
         ("height_mm", np.float32),
         ("unseen_hole_px", np.float32),
@@ -107,6 +110,19 @@ class Model:
     thumbnail: Grey
     entries: Table  # These are the model's entries for the descriptor index.
     tree_sizes: Ints  # This many of the entries, in their order, belong in each tree of the index.
+    # These polygons surround what was taken as the part, in the picture's pixels. A whole region has none.
+    part_outline: Sequence[Floats] = ()
+    # There is one of these for each further example. Only a new view or a counter-example has edges of its own.
+    others: tuple[Model, ...] = ()
+
+    @property
+    def view(self) -> int:
+        """Which side of the part this example shows. The first example's is 0."""
+        return max(int(self.header["view"][0]) - 1, 0)
+
+    @property
+    def counter(self) -> bool:
+        return bool(self.header["counter"][0])
 
     @property
     def symmetry(self) -> int:
@@ -124,14 +140,24 @@ class Model:
     def to_bytes(self) -> bytes:
         """Return the model in the library's stored format."""
         arrays = [getattr(self, name).tobytes() for name in _ARRAYS]
-        return msgpack.packb([self.name, astuple(self.options), self.origin, self.shape, *arrays])
+        polygons = [polygon.astype(np.float32).tobytes() for polygon in self.part_outline]
+        others = [other.to_bytes() for other in self.others]
+        return msgpack.packb([self.name, astuple(self.options), self.origin, self.shape, polygons, others, *arrays])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Model:
         """Read a model that `to_bytes` wrote."""
-        name, options, origin, shape, *blobs = msgpack.unpackb(data, use_list=False)
-        arrays = [np.frombuffer(blob, dtype) for blob, dtype in zip(blobs, _ARRAYS.values(), strict=True)]
-        return cls(name, MatchOptions(*options), origin, shape, *arrays)
+        name, options, origin, shape, polygons, others, *blobs = msgpack.unpackb(data, use_list=False)
+        arrays = {key: np.frombuffer(blob, dtype) for blob, (key, dtype) in zip(blobs, _ARRAYS.items(), strict=True)}
+        return cls(
+            name,
+            MatchOptions(*options),
+            origin,
+            shape,
+            **arrays,
+            part_outline=[np.frombuffer(polygon, np.float32).reshape(-1, 2) for polygon in polygons],
+            others=tuple(map(cls.from_bytes, others)),
+        )
 
 
 def outline_of(header: np.void, points: Table) -> Floats:
