@@ -31,7 +31,7 @@ __all__ = ["Camera", "NoAnswer", "Report", "Subscription", "request", "subscribe
 _REPLY_MARGIN_S = 1.0  # A trigger waits this much longer than its timeout, so that the daemon can report the cause.
 _LINGER_MS = 500  # A closing camera tries this long to deliver the frames that it has sent.
 # An array's encoding follows from its dtype and the shape of one pixel.
-_ENCODINGS = {("uint8", ()): "mono8", ("uint16", ()): "mono16", ("uint8", (3,)): "bgr8"}
+_ENCODINGS = {("uint8", ()): "mono8", ("uint16", ()): "mono16", ("uint8", (3,)): "bgr8", ("uint8", (4,)): "bgra8"}
 
 
 class NoAnswer(LineamentError, TimeoutError):
@@ -184,24 +184,29 @@ class Camera(_Connection):
         *,
         encoding: str | None = None,
         time_ns: int | None = None,
+        bit_depth: int | None = None,
         timeout_s: float | None = None,
     ) -> int:
         """Send an array (grey or BGR, unless `encoding` says otherwise) or the bytes of a JPEG or PNG.
 
-        `time_ns` is when the exposure began. With `timeout_s`, wait that long for a daemon to listen, and raise
-        NoAnswer if none does. Returns the frame's `seq`.
+        `time_ns` is when the exposure began, and `bit_depth` is how many bits of 16-bit samples the sensor uses. With
+        `timeout_s`, wait that long for a daemon to listen, and raise NoAnswer if none does. Returns the frame's `seq`.
         """
         if timeout_s is not None:
             self.wait_for_daemon(timeout_s)
         header: Map = {"seq": self.seq + 1, "time_ns": None if time_ns is None else int(time_ns)}
+        if bit_depth is not None:
+            header["bit_depth"] = int(bit_depth)
         if isinstance(image, bytes | bytearray | memoryview):
             image = bytes(image)
             header["encoding"] = encoding or ("png" if image.startswith(b"\x89PNG") else "jpeg")
         else:
-            encoding = encoding or _ENCODINGS.get((str(image.dtype), image.shape[2:]))
+            encoding = encoding or _ENCODINGS.get((image.dtype.name, image.shape[2:]))
             if encoding is None or image.ndim < 2:
                 raise LineamentError(f"a {image.dtype} array of shape {image.shape} is not a grey or BGR picture")
             header |= {"encoding": encoding, "height": image.shape[0], "width": image.shape[1]}
+            if image.dtype.str.startswith(">"):
+                header["is_bigendian"] = True
             image = image.tobytes()  # This copies the pixels, so that the caller may reuse its buffer at once.
         self.publish_parts([self.name.encode(), msgpack.packb(header), image])
         self.seq += 1

@@ -8,8 +8,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 from lineament.calibration.optics import AS_TAUGHT
+from lineament.files.bit_depth import DepthMemory
 from lineament.files.drawings import is_drawing
-from lineament.files.pictures import MAX_PIXELS, GreyStream, Pixels, decode_pixels, encode_picture, to_grey
+from lineament.files.pictures import MAX_PIXELS, Pixels, decode_pixels, encode_picture, to_8_bit, to_grey
 from lineament.inspection.verdict import parse_expected
 from lineament.library.sources import DrawingSource
 from lineament.picking.order import in_pick_order
@@ -42,10 +43,10 @@ __all__ = [
     "CORES",
     "MAX_PIXELS",
     "ComplexArray",
+    "DepthMemory",
     "DrawingSource",
     "Floats",
     "Grey",
-    "GreyStream",
     "OutdatedError",
     "Pixels",
     "Tracker",
@@ -56,5 +57,6 @@ __all__ = [
     "is_drawing",
     "learn",
     "parse_expected",
+    "to_8_bit",
     "to_grey",
 ]

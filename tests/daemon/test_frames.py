@@ -46,6 +46,25 @@ def test_red_weighs_as_red(encoding):
     order = [200 * (colour == "r") for colour in encoding.removeprefix("bayer_")[:-1]]
     red = np.tile(np.reshape(order, (2, 2)), (6, 5)) if len(order) == 4 else np.tile(order, (12, 10, 1))
     assert framed(red.astype(np.uint8), encoding=encoding).image()[5, 5] == pytest.approx(0.299 * 200, abs=1)
+    assert list(framed(red.astype(np.uint8), encoding=encoding).image(colour=True)[5, 5]) == [0, 0, 200]
+
+
+def test_colour_is_decoded_on_request_from_files_and_from_four_channels():
+    orange = np.tile(np.uint8([20, 120, 240]), (12, 10, 1))
+    files = [framed(cv2.imencode(f".{kind}", orange)[1], encoding=kind) for kind in ("jpeg", "png")]
+    for frame in [*files, framed(np.dstack([orange, GREY]), encoding="bgra8")]:
+        assert frame.image().shape == GREY.shape
+        assert cv2.absdiff(frame.image(colour=True), orange).max() <= 2
+    for grey in (framed(), framed(np.dstack([GREY] * 3), encoding="rgb8")):
+        assert np.array_equal(grey.image(colour=True), GREY)
+
+
+def test_a_stated_depth_and_byte_order_are_obeyed():
+    dim = np.rint(GREY // 8 / 255 * 4095).astype(">u2")
+    for true in (1, True):
+        assert np.array_equal(framed(dim, encoding="mono16", bit_depth=12, is_bigendian=true).image(), GREY // 8)
+    header = json.dumps({"msg": "pi", "dtype": str(dim.dtype), "shape": dim.shape}).encode()
+    assert np.array_equal(read(header, GREY.astype(">u2").tobytes()).image(), GREY)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +76,8 @@ def test_red_weighs_as_red(encoding):
         (framed(width=True), "width is not a whole number"),
         (framed(width=10**6, height=10**6), "limit"),
         (framed(step=4), "step"),
+        (framed(bit_depth=17), "bit_depth must lie between 8 and 16"),
+        (framed(is_bigendian="no"), "is_bigendian"),
         (framed(encoding="yuv"), "not 'yuv'"),
         (framed(encoding=["mono8"]), "encoding must be"),
         (framed(time_ns=float("nan")), "time_ns"),
@@ -117,13 +138,13 @@ messages = (
 
 
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
-@given(messages)
-def test_any_message_gives_a_picture_or_a_reason(parts):
+@given(messages, st.booleans())
+def test_any_message_gives_a_picture_or_a_reason(parts, colour):
     frame = read(*parts)
     msgpack.packb([frame.camera, frame.seq, frame.time_ns, frame.fault])
     if frame.fault is None:
         try:
-            image = frame.image()
+            image = frame.image(colour=colour)
         except LineamentError:
             return
-        assert (image.shape, image.dtype) == ((frame.height, frame.width), np.uint8)
+        assert (image.shape[:2] if colour else image.shape, image.dtype) == ((frame.height, frame.width), np.uint8)

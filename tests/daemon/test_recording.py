@@ -43,7 +43,9 @@ def seqs(entries):
 @pytest.mark.parametrize("compress", [True, False])
 def test_frames_and_results_come_back_as_they_were(tmp_path, compress):
     jpeg = Entry(Frame(0.35, "zelle/ü 1", None, None, "jpeg", payload=memoryview(b"not decoded")))
-    padded = Entry(Frame(0.4, "b", 2**64 - 1, -5, "mono16", 2, 2, 6, memoryview(bytes(10))))
+    padded = Entry(
+        Frame(0.4, "b", 2**64 - 1, -5, "mono16", 2, 2, 6, memoryview(bytes(10)), is_bigendian=True, bit_depth=12)
+    )
     written = [entry(1, result=UNKNOWN_OBJECT), entry(2, result=None), entry(3), jpeg, padded]
     write(tmp_path / "r.mcap", written, compress=compress, note="why")
     recording = Recording(tmp_path / "r.mcap")

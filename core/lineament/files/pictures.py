@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-from collections import deque
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from lineament.errors import LineamentError
+from lineament.files.bit_depth import DepthMemory, LinearMap, estimate_map
 from lineament.runtime.arrays import Grey
 
 Pixels: TypeAlias = NDArray[Any]  # The shape is (height, width), with optional channels: grey, grey + alpha, BGR, BGRA.
@@ -22,22 +22,20 @@ Picture: TypeAlias = Pixels | str | os.PathLike[str]
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 8 * MAX_PIXELS  # This is room for four uncompressed 16-bit channels.
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm", ".pbm"})
-DEPTH_MEMORY_FRAMES = 1000  # A stream's bit depth is the greatest that this many recent frames have shown.
 
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
-_SENSOR_BITS = (8, 10, 12, 14, 16)
 _MID_GREY = 128
 _EXIF_ORIENTATION = 0x0112
 # Each EXIF orientation maps to whether to transpose, the step along rows, and the step along columns.
 _UPRIGHT = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
 
 
-def read_picture(path: str | os.PathLike[str], colour: bool = False) -> Grey:
-    """Read a picture file as 8-bit grey, turned upright as a viewer shows it.
+def read_picture(path: str | os.PathLike[str], colour: bool = False, *, upright: bool = True) -> Grey:
+    """Read a picture file as 8-bit grey, or with `colour` as 8-bit BGR if it has colour.
 
-    With `colour`, a picture that has colour is returned as 8-bit BGR.
+    It is turned as a viewer shows it. A calibration describes the sensor, so a calibrated camera needs `upright=False`.
     """
-    return to_8_bit(read_pixels(path, colour=colour), colour)
+    return to_8_bit(read_pixels(path, colour=colour, upright=upright), colour)
 
 
 def decode_picture(data: bytes | memoryview, colour: bool = False) -> Grey:
@@ -45,20 +43,22 @@ def decode_picture(data: bytes | memoryview, colour: bool = False) -> Grey:
     return to_8_bit(decode_pixels(data, colour=colour), colour)
 
 
-def as_picture(picture: Picture, colour: bool = False) -> Grey:
+def as_picture(picture: Picture, colour: bool = False, *, upright: bool = True) -> Grey:
     """Return a picture file or an array as 8-bit grey, or with `colour` as 8-bit BGR if it has colour."""
-    return read_picture(picture, colour) if isinstance(picture, str | os.PathLike) else to_8_bit(picture, colour)
+    if isinstance(picture, str | os.PathLike):
+        return read_picture(picture, colour, upright=upright)
+    return to_8_bit(picture, colour)
 
 
-def read_pixels(path: str | os.PathLike[str], *, colour: bool = False) -> Pixels:
-    """Read a picture file, turned upright, and keep its bit depth and transparency."""
+def read_pixels(path: str | os.PathLike[str], *, colour: bool = False, upright: bool = True) -> Pixels:
+    """Read a picture file, and keep its bit depth and transparency."""
     try:
         with Path(path).open("rb") as file:
             # A pipe or a device has no size, so the read is bounded too.
             size = os.fstat(file.fileno()).st_size
             if size > MAX_BYTES:
                 raise LineamentError(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB")
-            return decode_pixels(file.read(size or MAX_BYTES), upright=True, colour=colour)
+            return decode_pixels(file.read(size or MAX_BYTES), upright=upright, colour=colour)
     except OSError as error:
         raise LineamentError(f"{path}: {error.strerror}") from error
     except LineamentError as error:
@@ -127,28 +127,28 @@ def to_grey(array: Pixels) -> Grey:
     return to_8_bit(array)
 
 
-def to_8_bit(array: Pixels, colour: bool = False) -> Grey:
+def to_8_bit(array: Pixels, colour: bool = False, depth: int | DepthMemory | None = None) -> Grey:
     """Convert an array to 8-bit grey, or with `colour` to 8-bit BGR if its channels differ.
 
-    Colour is in OpenCV's order. Integers wider than a byte are scaled from the smallest sensor depth that holds them,
-    and floats from 0..1 when they stay within that. Transparent pixels become white, or black around a light part.
+    Colour is in OpenCV's order. Values wider than a byte are scaled from `depth` bits if that is a number. Otherwise
+    their depth is estimated, with the help of a camera's earlier frames if `depth` holds them. Transparent pixels
+    become white, or black around a light part.
     """
     pixels = _checked(array)
-    return _convert(pixels, _white_level(pixels), colour)
-
-
-class GreyStream:
-    """Converts one camera's frames as `to_grey` does, but remembers their bit depth, so that a dim frame stays dim."""
-
-    def __init__(self) -> None:
-        self._white_levels: deque[float] = deque(maxlen=DEPTH_MEMORY_FRAMES)
-
-    def __call__(self, array: Pixels, colour: bool = False) -> Grey:
-        pixels = _checked(array)
-        if pixels.dtype == np.uint8:
-            return _convert(pixels, 255, colour)
-        self._white_levels.append(_white_level(pixels))
-        return _convert(pixels, max(self._white_levels), colour)
+    values = _colours(pixels)
+    transparent = _has_transparency(pixels)
+    linear_map = None
+    if values.dtype != np.uint8:
+        measured = pixels if transparent else values  # An opaque pixel's alpha shows the depth.
+        linear_map = LinearMap(255 / (2**depth - 1)) if isinstance(depth, int) else estimate_map(measured, depth)
+        if values.dtype != np.uint16:
+            values = values.astype(np.float32)
+    if not (colour and _has_colour(values)):
+        values = cv2.cvtColor(values, cv2.COLOR_BGR2GRAY) if values.shape[2] == 3 else values[..., 0]
+    if linear_map:  # Unlike `convertScaleAbs`, this clips negative values.
+        values = cv2.addWeighted(values, linear_map.gain, values, 0, linear_map.offset, dtype=cv2.CV_8U)
+    picture = np.ascontiguousarray(values)
+    return cast(Grey, _blend_onto_background(picture, pixels[..., -1]) if transparent else picture)
 
 
 def _checked(array: Pixels) -> Pixels:
@@ -174,35 +174,12 @@ def _has_transparency(pixels: Pixels) -> bool:
     return pixels.shape[2] in (2, 4) and bool(pixels[..., -1].min() < pixels[..., -1].max())
 
 
-def _white_level(pixels: Pixels) -> float:
-    """Return the value that stands for white, judging the bit depth by the largest value."""
-    if pixels.dtype == np.uint8:
-        return 255
-    peak = float((pixels if _has_transparency(pixels) else _colours(pixels)).max())
-    if pixels.dtype.kind in "bf" and peak < 2:  # Filters overshoot 1 a little.
-        return 1
-    return next((float(2**bits - 1) for bits in _SENSOR_BITS if peak < 2**bits), peak)
-
-
 def _has_colour(channels: Pixels) -> bool:
     """Return whether there are three channels that are not all equal."""
     if channels.shape[2] < 3:
         return False
     # The middle row almost always shows colour, which saves a pass over the whole picture.
     return any((rows[..., 1:] != rows[..., :1]).any() for rows in (channels[len(channels) // 2], channels))
-
-
-def _convert(pixels: Pixels, white: float, colour: bool) -> Grey:
-    """Convert pixels to 8-bit grey or BGR, given the value that stands for white."""
-    values = _colours(pixels)
-    if values.dtype not in (np.uint8, np.uint16):
-        values = np.maximum(values, 0).astype(np.float32)
-    if not (colour and _has_colour(values)):
-        values = cv2.cvtColor(values, cv2.COLOR_BGR2GRAY) if values.shape[2] == 3 else values[..., 0]
-    picture = values if values.dtype == np.uint8 else cv2.convertScaleAbs(values, alpha=255 / white)
-    if _has_transparency(pixels):
-        picture = _blend_onto_background(np.ascontiguousarray(picture), pixels[..., -1])
-    return cast(Grey, np.ascontiguousarray(picture))
 
 
 def _blend_onto_background(picture: Pixels, alpha: Pixels) -> Pixels:

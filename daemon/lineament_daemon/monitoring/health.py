@@ -106,7 +106,7 @@ def _camera_status(camera: CameraState) -> Map:
     latest = camera.latest
     return {
         "state": camera.state,
-        "size": latest.image.shape[::-1] if latest and latest.image is not None else None,
+        "size": latest.image.shape[1::-1] if latest and latest.image is not None else None,
         "models": camera.selection,
         "waiting": len(camera.waiting),
         **camera.statistics.report(),

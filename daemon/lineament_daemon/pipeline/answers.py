@@ -16,7 +16,7 @@ class Answer:
     """A published result together with its frame. It is shared, and so must not be changed."""
 
     frame: Frame
-    image: Grey | None  # This is None when the frame could not be decoded.
+    image: Grey | None  # This is the grey or BGR picture that was searched, or None if it could not be decoded.
     result: Result | None  # This is None after an error.
     message: Map  # This is the message as it was published.
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from lineament.errors import LineamentError
 from lineament_daemon.config.settings import CameraConfig, Config
-from lineament_daemon.core_adapter import GreyStream
+from lineament_daemon.core_adapter import DepthMemory
 from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.pipeline.camera_statistics import CameraStatistics, State
 from lineament_daemon.pipeline.recognition import CameraFinder
@@ -26,7 +26,7 @@ class CameraState:
         self.config = config
         self.options = config.search  # These include the models that a `select` request has chosen.
         self.job = config.job  # This includes the counts that a `select` request has chosen.
-        self.grey_stream = GreyStream()
+        self.depth_memory = DepthMemory()
         self.finder = CameraFinder(name)
         self.statistics = CameraStatistics()
         self.latest: Answer | None = None  # This is the last answer that has a picture.

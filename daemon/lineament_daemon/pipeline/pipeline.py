@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import threading
 import time
-from functools import partial
 
 import structlog
 
 from lineament.errors import LineamentError
+from lineament.records import Result
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.answers import Answer, error_message, result_message
 from lineament_daemon.pipeline.cameras import Cameras, CameraState, FrameTask
 from lineament_daemon.pipeline.observers import AnswerObservers
+from lineament_daemon.pipeline.recognition import LibrarySnapshot
 from lineament_daemon.protocol import result_topic
 from lineament_daemon.transport.frame_receiver import POLL_TIMEOUT_MS, FrameReceiver
 from lineament_daemon.transport.frames import Frame
@@ -115,13 +116,16 @@ class Pipeline:
         camera = task.camera
         frame = task.frame
         image = None
+
+        def decode_and_find(snapshot: LibrarySnapshot) -> Result:
+            nonlocal image
+            image = frame.image(camera.depth_memory, colour=snapshot.uses_colour)
+            return camera.finder.find(snapshot, image, camera.options, camera.job, frame.time_ns)
+
         try:
             if frame.fault:
                 raise LineamentError(frame.fault)
-            image = frame.image(camera.grey_stream)
-            result = self._setup.library.search(
-                partial(camera.finder.find, image=image, options=camera.options, job=camera.job, time_ns=frame.time_ns)
-            )
+            result = self._setup.library.search(decode_and_find)
             answer = Answer(frame, image, result, result_message(frame, result, task.dropped))
             self._publish(camera, answer)
         except Exception as error:  # No failure of one frame may stop the next from being served.

@@ -31,6 +31,11 @@ class LibrarySnapshot:
     request_default_station: Callable[[], str]
     revision: str = field(default_factory=lambda: secrets.token_hex(8))
 
+    @property
+    def uses_colour(self) -> bool:
+        """Return whether the models need frames to be decoded in colour."""
+        return any(station.recogniser.uses_colour for station in self.stations.values())
+
     def missing_models(self, models: frozenset[str] | None) -> list[str]:
         """Return those of the given model names that are not in the library, sorted."""
         return sorted((models or frozenset()) - self.names)

@@ -4,36 +4,52 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import msgpack
 import numpy as np
 
 from lineament.errors import LineamentError
-from lineament_daemon.core_adapter import MAX_PIXELS, Grey, Pixels, decode_pixels, encode_picture, to_grey
+from lineament_daemon.core_adapter import MAX_PIXELS, DepthMemory, Grey, decode_pixels, encode_picture, to_8_bit
 from lineament_daemon.protocol import MAX_CAMERA_NAME_BYTES, Map, is_camera_name
 
 MAX_HEADER_BYTES = 1 << 16  # A longer header is refused.
 _REPEAT_SAMPLES = 251  # Two frames are first compared in about this many bytes.
+_BIT_DEPTHS = range(8, 17)  # A header may state that 16-bit samples use this many bits.
 
-# Each raw encoding has a sample type, a number of channels, and an OpenCV conversion if `to_grey` is not enough.
-_RAW_ENCODINGS: dict[str, tuple[np.dtype[Any], int, int | None]] = {
-    "mono8": (np.dtype("u1"), 1, None),
-    "mono16": (np.dtype("<u2"), 1, None),
-    "bgr8": (np.dtype("u1"), 3, None),
-    "bgra8": (np.dtype("u1"), 4, cv2.COLOR_BGRA2GRAY),  # Cameras leave any value in the fourth byte.
-    "rgb8": (np.dtype("u1"), 3, cv2.COLOR_RGB2GRAY),
-    "bayer_rggb8": (np.dtype("u1"), 1, cv2.COLOR_BayerRGGB2GRAY),
-    "bayer_bggr8": (np.dtype("u1"), 1, cv2.COLOR_BayerBGGR2GRAY),
-    "bayer_gbrg8": (np.dtype("u1"), 1, cv2.COLOR_BayerGBRG2GRAY),
-    "bayer_grbg8": (np.dtype("u1"), 1, cv2.COLOR_BayerGRBG2GRAY),
+
+class _RawEncoding(NamedTuple):
+    """The layout of a raw encoding's pixels, and the OpenCV conversions that they need, if any."""
+
+    sample_bytes: int
+    channels: int
+    to_grey: int | None = None
+    to_bgr: int | None = None
+
+
+_RAW_ENCODINGS = {
+    "mono8": _RawEncoding(1, 1),
+    "mono16": _RawEncoding(2, 1),
+    "bgr8": _RawEncoding(1, 3),
+    "bgra8": _RawEncoding(1, 4, cv2.COLOR_BGRA2GRAY, cv2.COLOR_BGRA2BGR),  # Cameras leave any value in the fourth byte.
+    "rgb8": _RawEncoding(1, 3, cv2.COLOR_RGB2GRAY, cv2.COLOR_RGB2BGR),
+    "bayer_rggb8": _RawEncoding(1, 1, cv2.COLOR_BayerRGGB2GRAY, cv2.COLOR_BayerRGGB2BGR),
+    "bayer_bggr8": _RawEncoding(1, 1, cv2.COLOR_BayerBGGR2GRAY, cv2.COLOR_BayerBGGR2BGR),
+    "bayer_gbrg8": _RawEncoding(1, 1, cv2.COLOR_BayerGBRG2GRAY, cv2.COLOR_BayerGBRG2BGR),
+    "bayer_grbg8": _RawEncoding(1, 1, cv2.COLOR_BayerGRBG2GRAY, cv2.COLOR_BayerGRBG2BGR),
 }
 _ENCODINGS = (*_RAW_ENCODINGS, "jpeg", "png")
 # An imagezmq array's encoding follows from its dtype and its number of channels.
-_IMAGEZMQ_ENCODINGS = {("uint8", 1): "mono8", ("uint16", 1): "mono16", ("uint8", 3): "bgr8", ("uint8", 4): "bgra8"}
+_IMAGEZMQ_ENCODINGS = {
+    ("uint8", 1): "mono8",
+    ("uint16", 1): "mono16",
+    (">u2", 1): "mono16",
+    ("uint8", 3): "bgr8",
+    ("uint8", 4): "bgra8",
+}
 _NO_PAYLOAD = memoryview(b"")
 
 
@@ -51,23 +67,27 @@ class Frame:
     step: int = 0  # One row takes this many bytes, including its padding.
     payload: memoryview = _NO_PAYLOAD
     fault: str | None = None
+    is_bigendian: bool = False
+    bit_depth: int | None = None  # With None, the depth of 16-bit samples is estimated.
 
     def refuse(self, fault: str) -> None:
         """Mark the frame as faulty, and release its pixels."""
         self.fault = fault
         self.payload = _NO_PAYLOAD
 
-    def image(self, grey_of: Callable[[Pixels], Grey] = to_grey) -> Grey:
-        """Return the frame as an 8-bit grey image. For unpadded mono8, this is the received memory without a copy."""
-        if self.encoding not in _RAW_ENCODINGS:
-            return grey_of(decode_pixels(self.payload))
-        sample_type, channels, conversion = _RAW_ENCODINGS[self.encoding]
-        shape = (self.height, self.width, channels)
-        strides = (self.step, channels * sample_type.itemsize, sample_type.itemsize)
-        axes = 2 if channels == 1 else 3
+    def image(self, depth_memory: DepthMemory | None = None, *, colour: bool = False) -> Grey:
+        """Return the frame in 8-bit grey, or with `colour` in BGR if it has colour. Unpadded mono8 is not copied."""
+        depth = self.bit_depth or depth_memory
+        if (raw := _RAW_ENCODINGS.get(self.encoding)) is None:
+            return to_8_bit(decode_pixels(self.payload, colour=colour), colour, depth)
+        shape = (self.height, self.width, raw.channels)
+        strides = (self.step, raw.channels * raw.sample_bytes, raw.sample_bytes)
+        axes = 2 if raw.channels == 1 else 3
+        sample_type = f"{'>' if self.is_bigendian else '<'}u{raw.sample_bytes}"
         pixels: Any = np.ascontiguousarray(np.ndarray(shape[:axes], sample_type, self.payload, 0, strides[:axes]))
-        grey: Any = pixels if conversion is None else cv2.cvtColor(pixels, conversion)
-        return grey if grey.ndim == 2 and grey.itemsize == 1 else grey_of(grey)
+        if (conversion := raw.to_bgr if colour else raw.to_grey) is not None:
+            pixels = cv2.cvtColor(pixels, conversion)
+        return pixels if pixels.ndim == 2 and pixels.itemsize == 1 else to_8_bit(pixels, colour, depth)
 
     def repeats(self, other: Frame) -> bool:
         """Return whether both frames hold the same bytes. For a live sensor, a sparse sample already differs."""
@@ -90,6 +110,7 @@ def read_frame(parts: Sequence[memoryview], arrived: float) -> Frame:
             header = _parse_header(parts[1])
         frame.seq = _integer_field(header, "seq")
         frame.time_ns = _integer_field(header, "time_ns")
+        _read_sample_format(frame, header)
         _read_layout(frame, header)
     except LineamentError as error:
         frame.refuse(str(error))
@@ -141,7 +162,7 @@ def _parse_imagezmq_header(frame: Frame, data: memoryview) -> Map:
             return {"encoding": "jpeg"}
     if encoding is None:
         raise LineamentError("an imagezmq array must be uint8 with 1, 3 or 4 channels, or uint16 with one")
-    return {"encoding": encoding, "width": width, "height": height}
+    return {"encoding": encoding, "width": width, "height": height, "is_bigendian": kind.startswith(">")}
 
 
 def _integer_field(header: Map, key: str) -> int | None:
@@ -152,6 +173,16 @@ def _integer_field(header: Map, key: str) -> int | None:
     if value is None or (type(value) is int and -(2**63) <= value < 2**64):
         return value
     raise LineamentError(f"the header's {key} is not a whole number")
+
+
+def _read_sample_format(frame: Frame, header: Map) -> None:
+    """Check the header's byte order and bit depth, and store them in the frame."""
+    if header.get("is_bigendian") not in (None, False, True):  # ROS sends 0 or 1, which equal these.
+        raise LineamentError("the header's is_bigendian must be true, false, 1 or 0")
+    frame.is_bigendian = bool(header.get("is_bigendian"))
+    frame.bit_depth = _integer_field(header, "bit_depth")
+    if frame.bit_depth is not None and frame.bit_depth not in _BIT_DEPTHS:
+        raise LineamentError(f"the header's bit_depth must lie between {_BIT_DEPTHS[0]} and {_BIT_DEPTHS[-1]}")
 
 
 def _read_layout(frame: Frame, header: Map) -> None:
@@ -168,8 +199,8 @@ def _read_layout(frame: Frame, header: Map) -> None:
         raise LineamentError(f"a {encoding} frame needs a positive width and height")
     if width * height > MAX_PIXELS:
         raise LineamentError(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
-    sample_type, channels, _ = _RAW_ENCODINGS[encoding]
-    row_bytes = width * channels * sample_type.itemsize
+    raw = _RAW_ENCODINGS[encoding]
+    row_bytes = width * raw.channels * raw.sample_bytes
     step = _integer_field(header, "step") or row_bytes
     if step < row_bytes:
         raise LineamentError(f"the step is {step} bytes, and a row of {width} {encoding} pixels takes {row_bytes}")

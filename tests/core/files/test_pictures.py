@@ -1,6 +1,7 @@
 import io
 import struct
 import zlib
+from functools import partial
 
 import cv2
 import numpy as np
@@ -10,15 +11,15 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from lineament import LineamentError
+from lineament.files.bit_depth import DEPTH_MEMORY_FRAMES, DepthMemory
 from lineament.files.pictures import (
-    DEPTH_MEMORY_FRAMES,
     MAX_BYTES,
-    GreyStream,
     as_picture,
     decode_picture,
     encode_picture,
     read_mask,
     read_picture,
+    to_8_bit,
     to_grey,
     write_picture,
 )
@@ -31,6 +32,10 @@ ORANGE = np.dstack([GREY // 4, GREY // 2, GREY])
 
 def deep(picture, bits):
     return np.rint(picture * ((2**bits - 1) / 255)).astype(np.uint16)
+
+
+def stream():
+    return partial(to_8_bit, depth=DepthMemory())
 
 
 def saved(image, kind, **options):
@@ -128,18 +133,50 @@ def test_a_file_is_turned_as_a_viewer_shows_it(tmp_path, orientation, kind):
     assert_close(read_picture(tmp_path / "a"), np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data)))))
     if kind == "JPEG":  # a frame stays as the sensor saw it
         assert decode_picture(data).shape == GREY.shape
+        assert np.array_equal(read_picture(tmp_path / "a", upright=False), decode_picture(data))
 
 
 def test_a_stream_does_not_flicker_when_its_peak_crosses_a_power_of_two():
-    grey = GreyStream()
+    grey = stream()
     dim, glinting = np.full((4, 4), 1000, np.uint16), np.full((4, 4), 1000, np.uint16)
     glinting[3, 3] = 1030
     assert {grey(frame)[0, 0] for frame in [glinting, dim] * 5} == {62}
 
 
+@pytest.mark.parametrize("picture", [GREY, ORANGE])
+def test_hot_pixels_do_not_set_the_depth(picture):
+    hot, wanted = deep(picture, 10), picture.copy()
+    hot[4:7, 4:7], wanted[4:7, 4:7] = 65535, 255
+    assert_close(as_picture(hot, colour=True), wanted)
+
+
+@pytest.mark.parametrize("corrupt_bits", [12, 16])
+def test_a_corrupt_frame_does_not_change_the_next(corrupt_bits):
+    grey, good = stream(), deep(GREY, 10)
+    assert_close([grey(frame) for frame in (good, good, deep(GREY, corrupt_bits), good)][-1])
+
+
+@pytest.mark.parametrize("offset", [3_000, 29_000, 60_000])
+def test_a_narrow_band_of_a_deep_picture_keeps_its_contrast(offset):
+    band = GREY.astype(np.uint16) + offset
+    band[0, :2] = 0, 65535
+    found = to_grey(band)
+    assert (found[0, 0], found[0, 1]) == (0, 255)
+    assert np.ptp(found[1:]) >= np.ptp(GREY) / 4 and np.corrcoef(found[1:].ravel(), GREY[1:].ravel())[0, 1] > 0.999
+
+
+def test_an_empty_scene_is_not_stretched_into_objects():
+    noisy = np.random.default_rng(0).normal(3000, 24, (100, 100)).astype(np.uint16)
+    saturated = np.full((100, 100), 4095, np.uint16)
+    saturated[:30] -= 50
+    for picture in (noisy, saturated):
+        assert_close(to_grey(picture), np.rint(picture / 4095 * 255))
+
+
 def test_a_stream_recovers_when_its_camera_changes_to_fewer_bits():
-    grey = GreyStream()
-    grey(deep(GREY, 16))
+    grey = stream()
+    for _ in range(10):
+        grey(deep(GREY, 16))
     twelve = deep(GREY, 12)
     assert_close([grey(twelve) for _ in range(DEPTH_MEMORY_FRAMES)][-1])
 

@@ -85,7 +85,10 @@ def from_board(board: Board, paths: tuple[Path, ...], plane: Path, thickness: fl
     files = list({file.resolve(): file for file in [plane, *expand_folders(paths, SUFFIXES)]}.values())
     _refuse_overwriting(out)
     corners = console.progress(
-        map_in_threads(lambda file: board.corners(read_picture(file)), files), len(files), "Reading", "files"
+        map_in_threads(lambda file: board.corners(read_picture(file, upright=False)), files),
+        len(files),
+        "Reading",
+        "files",
     )
     _save_and_report(fit_board(board, dict(zip(map(str, files), corners, strict=True)), thickness), "picture", out)
 

@@ -24,7 +24,8 @@ def command(file: Path, out: Path | None, cameras: tuple[str, ...], seqs: tuple[
     """List the frames of a recording with their results, and extract their pictures."""
     from collections import defaultdict
 
-    from lineament.files.pictures import GreyStream, write_picture
+    from lineament.files.bit_depth import DepthMemory
+    from lineament.files.pictures import write_picture
     from lineament_daemon.recording.file import Recording
     from lineament_daemon.reports import Report
     from lineament_tools.recordings.reading import format_arrival, read_entries
@@ -32,7 +33,7 @@ def command(file: Path, out: Path | None, cameras: tuple[str, ...], seqs: tuple[
     recording = Recording(file)
     listed = False
     click.echo(", ".join(f"{key} {value}" for key, value in recording.notes.items() if value), err=True)
-    grey_streams: dict[str | None, GreyStream] = defaultdict(GreyStream)
+    depth_memories: dict[str | None, DepthMemory] = defaultdict(DepthMemory)
     for number, entry in read_entries(recording, cameras):
         frame = entry.frame
         picture = None
@@ -42,7 +43,7 @@ def command(file: Path, out: Path | None, cameras: tuple[str, ...], seqs: tuple[
         if out:
             out.mkdir(parents=True, exist_ok=True)
             try:
-                image = frame.image(grey_streams[frame.camera])
+                image = frame.image(depth_memories[frame.camera], colour=True)
             except LineamentError as error:
                 console.warn(f"frame {number}: {error}")
             else:

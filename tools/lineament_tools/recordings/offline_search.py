@@ -30,7 +30,7 @@ class OfflineSearch:
         camera, library = self._cameras.get(frame.camera or "") or self._add_camera(frame.camera or "")
         frame = replace(frame, arrived=time.monotonic())
         try:
-            image = frame.image(camera.grey_stream)
+            image = frame.image(camera.depth_memory, colour=library.snapshot.uses_colour)
             result = camera.finder.find(library.snapshot, image, camera.options, camera.job, frame.time_ns)
         except LineamentError as error:
             return error_message(frame, str(error), camera.options.method, 0)

@@ -9,7 +9,8 @@ from pathlib import Path
 import cv2
 
 from lineament.errors import LineamentError
-from lineament.files.pictures import SUFFIXES, GreyStream, read_pixels
+from lineament.files.bit_depth import DepthMemory
+from lineament.files.pictures import SUFFIXES, read_pixels, to_8_bit
 from lineament.runtime.arrays import Grey
 from lineament_tools.sources.opencv import open_capture, read_pictures
 from lineament_tools.terminal import console
@@ -37,10 +38,10 @@ def stored_frames(path: Path, fps: float | None, loop: bool) -> StoredFrames:
 
 def _picture_frames(path: Path, fps: float) -> StoredFrames:
     """Yield a picture, or a folder's pictures in natural order. Unreadable ones in a folder are skipped."""
-    to_grey = GreyStream()
+    depth_memory = DepthMemory()
     for file in sorted(expand_folders([path], SUFFIXES), key=_natural_sort_key):
         try:
-            yield to_grey(read_pixels(file)), 1 / fps
+            yield to_8_bit(read_pixels(file), False, depth_memory), 1 / fps
         except LineamentError as error:
             if file == path:
                 raise
