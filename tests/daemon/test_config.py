@@ -36,6 +36,11 @@ def test_a_camera_inherits_defaults_and_flags_win_over_them(load, tmp_path):
     assert config.camera("a").search == SearchOptions(region=(1, 2, 3, 4), min_score=0.7, models=frozenset({"x"}))
 
 
+def test_a_camera_may_have_its_own_minimum_confidence(load):
+    config = load("cameras.a.search.min_confidence = 0.95", defaults={"search": {"min_confidence": 0.6}})
+    assert [config.camera(name).search.min_confidence for name in ("a", "other")] == [0.95, 0.6]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -44,6 +49,8 @@ def test_a_camera_inherits_defaults_and_flags_win_over_them(load, tmp_path):
         ("cameras.a.queue = true", "cameras.a.queue: input should be a valid integer"),
         ("cameras.a.queue = -1", "queue must lie between"),
         ("cameras.a.latency_ms = nan", "latency_ms"),
+        ("cameras.a.clock_offset_s = 1e6", "clock_offset_s must lie between"),
+        ("defaults.search.min_confidence = 1", "minimum confidence"),
         ("cameras = 3", "cameras: input should be"),
         ('cameras."" = {}', "cannot name a camera"),
         ('defaults.search.method = "best"', "defaults.search.method"),

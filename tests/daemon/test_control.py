@@ -91,7 +91,7 @@ def test_a_trigger_passes_over_frames_exposed_before_it_and_says_so(bench):
 
 
 def test_a_trigger_never_gives_an_earlier_result(bench):
-    bench.ask("once", BLANK, time_ns=time.time_ns() + 10**12)
+    bench.ask("once", BLANK, time_ns=time.time_ns())
     with pytest.raises(LineamentError, match="no result in 150 ms"):
         trigger("once", bench.daemon.control, timeout_s=0.15)
 

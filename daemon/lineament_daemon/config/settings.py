@@ -36,12 +36,14 @@ class CameraConfig:
     px_per_mm: float | None = None  # This is the scale of drawings when no calibration gives one.
     queue: int = 0  # This many frames may wait for their search. With 0, only the newest frame waits.
     latency_ms: float = 100.0  # At most this time passes from the start of an exposure to the frame's arrival.
+    clock_offset_s: float = 0.0  # The clock that stamps the frames is this far ahead of the daemon's.
     silent_after_s: float = 3.0  # A camera that sends nothing for this long is silent. 0 turns the check off.
     frozen_after: int = 5  # A camera that repeats a frame this often is frozen. 0 turns the check off.
 
     def __post_init__(self) -> None:
         _check_range("queue", self.queue, 0, 1000)
         _check_range("latency_ms", self.latency_ms, 0, 60_000)
+        _check_range("clock_offset_s", self.clock_offset_s, -86_400, 86_400)
         _check_range("silent_after_s", self.silent_after_s, 0, 86_400)
         _check_range("frozen_after", self.frozen_after, 0, 1_000_000)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 
 import structlog
 
@@ -18,12 +19,20 @@ from lineament_daemon.monitoring.logs import MAX_LOGGED_MODELS
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.observers import AnswerObservers
-from lineament_daemon.pipeline.triggers import TriggerTimeout, wait_for_fresh_answer
+from lineament_daemon.pipeline.selection import Selection
+from lineament_daemon.pipeline.triggers import TriggerTimeout, answer_trigger
 from lineament_daemon.protocol import MAX_TRIGGER_TIMEOUT_MS, TRIGGER_TIMEOUT_MS, Map
 
 log = structlog.get_logger()
 
 MAX_PENDING_REQUESTS = 256  # This many requests may wait for a frame or for the library at once.
+
+
+def _read_selection(request: Request) -> Selection:
+    """Return the selection in a request's keys `models` and `expect`."""
+    names = request.texts("models")
+    counts = request.texts("expect")
+    return Selection(None if names is None else frozenset(names), None if counts is None else parse_expected(counts))
 
 
 class Operations:
@@ -70,7 +79,9 @@ class Operations:
         """Add or replace an operation. The optional parts of the daemon use this."""
         self._operations[op] = operation
 
-    async def handle(self, fields: object, allowed: Collection[str] | None = None) -> Map:
+    async def handle(
+        self, fields: object, allowed: Collection[str] | None = None, controller: str | None = None
+    ) -> Map:
         """Answer a request with a map that has `ok`, and never raise. `allowed` limits the available operations."""
         if not isinstance(fields, dict):
             return {"ok": False, "error": "a request must be one map, with an op"}
@@ -83,7 +94,7 @@ class Operations:
                 raise LineamentError(f"op must be one of {', '.join(available)}")
             if self._pending > MAX_PENDING_REQUESTS and op != "status":
                 raise LineamentError(f"{MAX_PENDING_REQUESTS} requests are under way already")
-            return {"ok": True, **echo, **await self._operations[op](Request(fields))}
+            return {"ok": True, **echo, **await self._operations[op](Request(fields, controller))}
         except TriggerTimeout as error:
             return {"ok": False, **echo, "error": str(error), "timed_out": True}
         except (LineamentError, OSError) as error:
@@ -101,32 +112,38 @@ class Operations:
         return {"models": sorted(self._setup.library.snapshot.names)}
 
     async def _select(self, request: Request) -> Map:
-        """Set the models that a camera searches for, and the counts that it expects."""
+        """Set the models that a camera reports, and the counts that it expects."""
         camera = self._camera(request)
-        names = request.texts("models")
-        counts = request.texts("expect")
+        selection = _read_selection(request)
         request.refuse_other_keys()
-        models = None if names is None else frozenset(names)
-        expect = None if counts is None else parse_expected(counts)
-        named = frozenset([*(models or ()), *(expect or ())])
+        await self._check_models(selection)
+        before = camera.options, camera.job
+        camera.select(selection, request.controller)
+        if before != (camera.options, camera.job):  # A gateway repeats its selection with each trigger.
+            names = None if selection.models is None else sorted(selection.models)[:MAX_LOGGED_MODELS]
+            log.info("models selected", camera=camera.name, models=names)
+        return {"models": camera.selection}
+
+    async def _check_models(self, selection: Selection) -> None:
+        """Raise LineamentError if the selection names a model that the library lacks."""
+        named = frozenset([*(selection.models or ()), *(selection.expect or ())])
         if self._setup.library.snapshot.missing_models(named):  # The model may have been taught a moment ago.
             await asyncio.to_thread(self._setup.library.refresh)
         if missing := self._setup.library.snapshot.missing_models(named):
             raise LineamentError(f"there is no model {missing[0]!r}")
-        before = camera.options, camera.job
-        camera.select(models, expect)
-        if before != (camera.options, camera.job):  # A gateway repeats its selection with each trigger.
-            log.info("models selected", camera=camera.name, models=names and names[:MAX_LOGGED_MODELS])
-        return {"models": camera.selection}
 
     async def _trigger(self, request: Request) -> Map:
-        """Reply with the result of a frame that is exposed after the request."""
+        """Reply with the result of a frame that is exposed after the request. No later selection changes it."""
         timeout_ms = request.number("timeout_ms", 0, MAX_TRIGGER_TIMEOUT_MS)
         camera = self._camera_name(request)
         if timeout_ms is None:
             timeout_ms = TRIGGER_TIMEOUT_MS
-        latency_ms = self._setup.config.camera(camera).latency_ms
-        answer = await wait_for_fresh_answer(self._cameras, self._observers, camera, latency_ms, timeout_ms)
+        selection = _read_selection(request)
+        await self._check_models(selection)
+        if selection == Selection():
+            with suppress(LineamentError):  # A trigger may wait for a camera's first frame.
+                selection = self._cameras.named(camera).default_selection(request.controller)
+        answer = await answer_trigger(self._setup, self._cameras, self._observers, camera, selection, timeout_ms)
         failure = {} if answer.result else {"ok": False, "error": answer.message["error"]}
         return {"result": answer.message, **failure}
 

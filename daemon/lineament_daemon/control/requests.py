@@ -17,7 +17,8 @@ def _is_number(value: object) -> bool:
 class Request:
     """The fields of one request. A getter returns None for an absent or nil key, and refuses a wrong type."""
 
-    def __init__(self, fields: Mapping[Any, Any]) -> None:
+    def __init__(self, fields: Mapping[Any, Any], controller: str | None = None) -> None:
+        self.controller = controller  # This identifies the robot or PLC that has sent the request through a gateway.
         self._fields = fields
         self._known_keys = {"op", "id"}
 

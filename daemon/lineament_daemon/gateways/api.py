@@ -30,12 +30,12 @@ class GatewayApi:
         """Return the configured number of each model, by its name."""
         return self._setup.config.gateways.numbers
 
-    async def ask(self, request: object) -> Map:
+    async def ask(self, request: object, controller: str | None = None) -> Map:
         """Answer a request like `Operations.handle`, but fail a frozen camera's trigger, with the key `frozen`.
 
         The picture of a frozen camera is an old one, so a robot must not move on its result.
         """
-        reply = await self._operations.handle(request, ALLOWED_OPERATIONS)
+        reply = await self._operations.handle(request, ALLOWED_OPERATIONS, controller)
         if reply["ok"] and "result" in reply and (error := self.frozen_error(reply["result"]["camera"])):
             del reply["result"]
             reply |= {"ok": False, "frozen": True, "error": error}

@@ -32,6 +32,8 @@ _REGISTER_BITS = 16
 # The coils (function codes 1, 5 and 15) and the discrete inputs (2) are the bits of these registers.
 _BIT_FUNCTIONS = {1: COMMAND_ADDRESS, 5: COMMAND_ADDRESS, 15: COMMAND_ADDRESS, 2: STATE_ADDRESS}
 _FUNCTIONS = {*_BIT_FUNCTIONS, 3, 4, 6, 16, 22, 23}  # The gateway supports these function codes.
+_WRITE_THEN_READ = 23  # This function's write comes before its read.
+_READ_RANGE = struct.Struct(">HH")  # Its data start with the address and the count of the read.
 _SERVER_UNIT_IDS = (0, 255)  # A client sends one of these unit ids to address the server itself.
 
 
@@ -101,6 +103,11 @@ class _Server:
             request = None
         if request is None or request.isError():
             return ExcCodes.ILLEGAL_VALUE
+        # A refused request must change nothing, and pymodbus would check the read only after the write.
+        if function == _WRITE_THEN_READ:
+            address, count = _READ_RANGE.unpack_from(frame, _HEADER.size + _MIN_BODY_BYTES)
+            if address + count > REGISTER_COUNT:
+                return ExcCodes.ILLEGAL_ADDRESS
         registers = self.units[number - 1]
         return await request.build_response(partial(_read_values, registers), partial(_write_values, registers, peer))
 

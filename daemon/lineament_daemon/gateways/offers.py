@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum, IntFlag
 
@@ -97,14 +97,9 @@ def offered_message(message: Map, result: Result, all_parts: bool) -> Map:
     return message | {"detections": detections, "withheld": len(fields_of) - len(detections)}
 
 
-def outcome_of(
-    result: Result, *, unit: str, numbers: Mapping[str, int], models: Collection[str], all_parts: bool
-) -> Outcome:
-    """Return the outcome of a trigger that gave this result.
-
-    If `models` is not empty, no other model is offered, even if another client has changed the camera's selection.
-    """
-    parts = offered_parts((part for part in result.detections if not models or part.model in models), all_parts)
+def outcome_of(result: Result, *, unit: str, numbers: Mapping[str, int], all_parts: bool) -> Outcome:
+    """Return the outcome of a trigger that gave this result."""
+    parts = offered_parts(result.detections, all_parts)
     offers = [_make_offer(part, unit, numbers) for part in parts[:MAX_PARTS]]
     verdict = VerdictCode.NONE
     if result.verdict is not None:

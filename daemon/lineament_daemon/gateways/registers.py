@@ -9,7 +9,7 @@ from enum import IntFlag
 from lineament_daemon.config.gateways import ModbusConfig
 from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.offers import MAX_PARTS, Offer, Outcome, VerdictCode
-from lineament_daemon.gateways.session import Selection, Session
+from lineament_daemon.gateways.session import Choice, Session
 
 COMMAND_ADDRESS = 0  # This register holds the `Command` bits.
 REQUEST_ID_ADDRESS = 1  # The result repeats the id that the PLC writes here.
@@ -52,7 +52,7 @@ class Registers:
     def __init__(self, api: GatewayApi, config: ModbusConfig, camera: str | None) -> None:
         self._api = api
         self._config = config
-        self._session = Session(api, config, camera)
+        self._session = Session(api, config, camera, controller=config.listen)  # All PLCs share the registers.
         self._written = [0] * WRITABLE_COUNT
         self._cycle: asyncio.Task[None] | None = None  # This is set from a trigger until its acknowledgement.
         self._request_id = 0
@@ -88,7 +88,7 @@ class Registers:
             self._request_id = self._written[REQUEST_ID_ADDRESS]
             self._triggering_peer = peer
             all_parts = bool(self._written[COMMAND_ADDRESS] & Command.ALL_PARTS)
-            self._cycle = asyncio.create_task(self._run_cycle(self._written_selection(), all_parts))
+            self._cycle = asyncio.create_task(self._run_cycle(self._written_choice(), all_parts))
 
     def cancel(self) -> None:
         """End the current trigger cycle, which clears its result."""
@@ -107,17 +107,17 @@ class Registers:
                 self._cycle.cancel()
                 self._session.invalidate()
 
-    async def _run_cycle(self, selection: Selection, all_parts: bool) -> None:
-        """Apply the selection if it has changed, and trigger."""
-        if selection != self._session.selection:
-            await self._session.select(selection)
+    async def _run_cycle(self, choice: Choice, all_parts: bool) -> None:
+        """Trigger with the PLC's choice. Registers that have always been 0 are no choice."""
+        if self._session.choice or choice != Choice():
+            self._session.choice = choice
         await self._session.trigger(all_parts)
 
-    def _written_selection(self) -> Selection:
+    def _written_choice(self) -> Choice:
         """Return the models and expected counts that the PLC has written."""
         pairs = zip(self._written[EXPECT_ADDRESS::2], self._written[EXPECT_ADDRESS + 1 :: 2], strict=True)
         models = tuple(str(model) for model in self._written[MODELS_ADDRESS:EXPECT_ADDRESS] if model)
-        return Selection(models, tuple(f"{model}={count}" for model, count in pairs if model))
+        return Choice(models, tuple(f"{model}={count}" for model, count in pairs if model))
 
     def _state_word(self, outcome: Outcome | None) -> int:
         """Return the value of the state register."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
@@ -17,7 +18,7 @@ from lineament_daemon.gateways.api import REQUEST_PAUSE_S, GatewayApi
 from lineament_daemon.gateways.listener import listening
 from lineament_daemon.gateways.numbers import parse_model_number
 from lineament_daemon.gateways.offers import Offer, Outcome, Status
-from lineament_daemon.gateways.session import Session
+from lineament_daemon.gateways.session import Choice, Session
 
 log = structlog.get_logger()
 
@@ -25,6 +26,7 @@ MAX_LINE_BYTES = 4096  # A longer line closes the connection.
 MAX_ID = 2**23 - 1  # This is the largest integer that ABB's `num` is sure to hold.
 _LINE_ENDS = {"lf": "\n", "cr": "\r", "crlf": "\r\n"}
 _ID_PATTERN = re.compile(r"\+?([0-9]{1,7})(?:\.0*)?")  # Some controllers print every number with decimals.
+_CHOICE_PATTERN = re.compile(rb"[^A-Z]*(SELECT|EXPECT|CAMERA)")  # A line that starts like this is meant as a choice.
 _USAGE = "TRIGGER id [ALL], NEXT id, SELECT id [MODEL...], EXPECT id [MODEL=COUNT...], CAMERA id NAME or STATUS id"
 
 
@@ -52,12 +54,16 @@ def _split_words(line: bytes) -> list[str]:
 class _Connection:
     """The state of one controller's connection. Its results are discarded when it closes."""
 
-    def __init__(self, api: GatewayApi, config: TextConfig) -> None:
+    def __init__(self, api: GatewayApi, config: TextConfig, peer: str) -> None:
         self._api = api
         self._config = config
-        self._sessions = {camera: Session(api, config, camera) for camera in config.cameras}
-        self._session = next(iter(self._sessions.values()), None) or Session(api, config, None)
-        self._camera_refused = False  # This is true after a CAMERA command was refused.
+        controller = f"{peer} at {config.listen}"
+        self._sessions = {camera: Session(api, config, camera, controller) for camera in config.cameras}
+        self._session = next(iter(self._sessions.values()), None) or Session(api, config, None, controller)
+        self._camera_refused = False  # This is true after a CAMERA command was refused or not understood.
+        # These SELECT and EXPECT commands were lost, and must be repeated before the session may trigger again.
+        # The key None holds those that came while no camera was selected.
+        self._lost_commands: defaultdict[Session | None, set[str]] = defaultdict(set)
         self._parts_sent = 0  # This many of the last trigger's parts have been sent.
 
     async def answer(self, line: bytes) -> str:
@@ -74,17 +80,24 @@ class _Connection:
         """Carry out a command and return its outcome, or None if the command is not understood."""
         session = self._session
         match command, arguments:
-            case "TRIGGER" | "SELECT" | "EXPECT", _ if self._camera_refused:
+            case "SELECT" | "EXPECT", _ if self._camera_refused:
+                self._record_lost(command)
+                return Outcome(Status.REFUSED)
+            case "TRIGGER", _ if self._camera_refused or self._lost_commands[session]:
+                lost = "CAMERA" if self._camera_refused else min(self._lost_commands[session])
+                log.warning("gateway request failed", endpoint=self._config.listen, error=f"the last {lost} failed")
                 return Outcome(Status.REFUSED)
             case "TRIGGER", _ if (options := [word.upper() for word in arguments]) in ([], ["ALL"]):
                 self._parts_sent = 1
                 return await session.trigger(all_parts=bool(options))
             case "NEXT", []:
                 return self._next_part()
-            case "SELECT", models:
-                return Outcome(await session.select(replace(session.selection, models=tuple(models))))
-            case "EXPECT", counts:
-                return Outcome(await session.select(replace(session.selection, expect=tuple(counts))))
+            case "SELECT" | "EXPECT", _:
+                self._lost_commands[session].discard(command)
+                choice = session.choice or Choice()
+                words = tuple(arguments)
+                choice = replace(choice, models=words) if command == "SELECT" else replace(choice, expect=words)
+                return Outcome(await session.select(choice))
             case "CAMERA", [camera]:
                 return Outcome(self._switch_camera(camera))
             case "STATUS", []:
@@ -116,11 +129,21 @@ class _Connection:
             log.warning("gateway request failed", endpoint=self._config.listen, error=f"`cameras` lacks {word!r:.80}")
             return Status.REFUSED
         self._session = self._sessions[camera]
+        self._lost_commands[self._session] |= self._lost_commands.pop(None, set())
         return Status.OK
+
+    def _record_lost(self, command: str) -> None:
+        """Fail the triggers until this command is repeated, because the controller no longer wants its old choice."""
+        if command == "CAMERA":
+            self._camera_refused = True
+        else:
+            self._lost_commands[None if self._camera_refused else self._session].add(command)
 
     def _not_understood(self, line: bytes) -> Outcome:
         """Log a line that is not understood, and return BAD_REQUEST."""
         self._session.invalidate()  # The line may have been meant as a trigger.
+        if choice := _CHOICE_PATTERN.match(line.upper()):
+            self._record_lost(choice[1].decode())
         log.warning("gateway request not understood", endpoint=self._config.listen, line=repr(line[:80]), hint=_USAGE)
         return Outcome(Status.BAD_REQUEST)
 
@@ -145,7 +168,7 @@ def text_gateway(api: GatewayApi, config: TextConfig) -> AbstractAsyncContextMan
     """Return a context manager that runs the text gateway."""
 
     async def handle_connection(reader: asyncio.StreamReader, peer: str) -> AsyncIterator[bytes]:
-        connection = _Connection(api, config)
+        connection = _Connection(api, config, peer)
         async for line in _read_lines(reader):
             yield (await connection.answer(line) + _LINE_ENDS[config.line_end]).encode()
 

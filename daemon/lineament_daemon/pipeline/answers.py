@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
+from lineament import Job, SearchOptions
 from lineament.records import Method, Result
 from lineament_daemon.core_adapter import Grey
 from lineament_daemon.protocol import Map
@@ -19,6 +20,8 @@ class Answer:
     image: Grey | None  # This is the grey or BGR picture that was searched, or None if it could not be decoded.
     result: Result | None  # This is None after an error.
     message: Map  # This is the message as it was published.
+    options: SearchOptions | None = None  # The frame was searched with these options and this job.
+    job: Job | None = None
 
 
 def result_message(frame: Frame, result: Result, dropped: int) -> Map:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lineament.errors import LineamentError
 from lineament_daemon.config.settings import CameraConfig, Config
@@ -13,6 +14,8 @@ from lineament_daemon.core_adapter import DepthMemory
 from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.pipeline.camera_statistics import CameraStatistics, State
 from lineament_daemon.pipeline.recognition import CameraFinder
+from lineament_daemon.pipeline.selection import Selection
+from lineament_daemon.pipeline.time_stamps import stamp_lead_s
 from lineament_daemon.transport.frames import Frame
 
 _MAX_WAITING_ERRORS = 1000  # When this many faulty frames wait, further ones are only counted as dropped.
@@ -24,8 +27,12 @@ class CameraState:
     def __init__(self, name: str, config: CameraConfig) -> None:
         self.name = name
         self.config = config
-        self.options = config.search  # These include the models that a `select` request has chosen.
-        self.job = config.job  # This includes the counts that a `select` request has chosen.
+        self._selection = Selection()  # The published results have this selection, which is the last of any client.
+        self._shared_selection = Selection()  # This is the last one that came from no robot or PLC.
+        self._controller_selections: dict[str, Selection] = {}  # Robots and PLCs have made these since then.
+        self.options, self.job = self._selection.applied_to(config)
+        self.stamp_lead_s: float | None = None  # This is set while the camera's stamps lie in the future.
+        self.last_backlog_arrival = -math.inf  # The last frame that a stall may have delayed arrived at this time.
         self.depth_memory = DepthMemory()
         self.finder = CameraFinder(name)
         self.statistics = CameraStatistics()
@@ -51,22 +58,37 @@ class CameraState:
 
     def configure(self, config: CameraConfig) -> None:
         """Apply reloaded settings. Selected models and counts stay, unless the configured ones have changed."""
-        models = self.options.models if config.search.models == self.config.search.models else config.search.models
-        self.job = self.job if config.job == self.config.job else config.job
+        self._selection = self._selection.after_reload(self.config, config)
+        self._shared_selection = self._shared_selection.after_reload(self.config, config)
+        for controller, selection in self._controller_selections.items():
+            self._controller_selections[controller] = selection.after_reload(self.config, config)
         self.config = config
-        self.options = replace(config.search, models=models)
+        self.options, self.job = self._selection.applied_to(config)
 
-    def select(self, models: frozenset[str] | None, expect: dict[str, int] | None = None) -> None:
-        """Search for only these models, and expect these counts. None restores the configured value."""
-        self.job = self.config.job if expect is None else replace(self.config.job, expect=expect)
-        self.options = replace(self.options, models=self.config.search.models if models is None else models)
+    def select(self, selection: Selection, controller: str | None = None) -> None:
+        """Apply a selection to the published results. `controller` identifies the robot or PLC that has made it."""
+        if controller:
+            self._controller_selections[controller] = selection
+        else:
+            self._shared_selection = selection
+            self._controller_selections.clear()
+        self._selection = selection
+        self.options, self.job = selection.applied_to(self.config)
 
-    def put(self, frame: Frame) -> None:
+    def default_selection(self, controller: str | None) -> Selection:
+        """Return the selection for a trigger that carries none. A controller never gets that of another."""
+        return self._controller_selections.get(controller, self._shared_selection) if controller else self._selection
+
+    def put(self, frame: Frame, backlogged: bool) -> None:
         """Queue a frame. Without a configured queue it replaces the waiting frame, and with a full queue it fails.
 
         Faulty frames wait too, so that their errors are published in order.
         """
         self.statistics.record_arrival(frame)
+        if backlogged:
+            self.last_backlog_arrival = frame.arrived
+        elif frame.fault is None:  # A delay would hide that the camera's clock is ahead.
+            self.stamp_lead_s = stamp_lead_s(frame, self.config)
         if frame.fault is None and self._valid_count >= max(self.config.queue, 1):
             if self.config.queue:
                 frame.refuse(f"the queue of {self.config.queue} frames overflowed")
@@ -137,13 +159,13 @@ class Cameras:
             return camera
         raise LineamentError(f"no camera is named {name!r}")
 
-    def put(self, name: str, frame: Frame) -> None:
-        """Queue a frame for the named camera, and add the camera if it is new."""
+    def put(self, name: str, frame: Frame, backlogged: bool = False) -> None:
+        """Queue a frame for the named camera, and add the camera if it is new. `backlogged` marks a delayed frame."""
         with self._lock:
             camera = self._cameras.get(name) or self._add(name)
             if camera.idle:
                 self._ready.append(camera)
-            camera.put(frame)
+            camera.put(frame, backlogged)
 
     def take(self, finished: FrameTask | None = None) -> FrameTask | None:
         """Mark the task `finished` as done, if one is given, and return the next task that may start, or None."""

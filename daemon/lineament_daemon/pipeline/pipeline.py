@@ -71,6 +71,14 @@ class Pipeline:
                 return f"a search for camera {camera.name} has hung"
         return "frames are not being read" if self._last_receive_time < overdue - _RECEIVE_GRACE_S else None
 
+    def source_problems(self) -> list[str]:
+        """Return the problems of the cameras' host names and clocks."""
+        return self._receiver.problems() + [
+            f"camera {camera.name} stamps its frames in the future: set its clock or its clock_offset_s"
+            for camera in self._cameras.all()
+            if camera.stamp_lead_s
+        ]
+
     def _work(self) -> None:
         """Run one worker: answer a waiting frame if there is one, and otherwise receive frames."""
         task = None
@@ -93,18 +101,18 @@ class Pipeline:
                     wake_up.arm(immediately=self._cameras.any_ready or not self._receiver.drained)
                     return task
                 self._last_receive_time = time.monotonic()
-                for frame in self._receiver.receive():
-                    self._enqueue(frame)
+                for frame, backlogged in self._receiver.receive():
+                    self._enqueue(frame, backlogged)
         finally:
             self._receive_lock.release()
         return None
 
-    def _enqueue(self, frame: Frame) -> None:
+    def _enqueue(self, frame: Frame, backlogged: bool) -> None:
         """Queue a received frame, or publish an error if it belongs to no camera."""
         try:
             if frame.camera is None:
                 raise LineamentError(frame.fault)
-            self._cameras.put(frame.camera, frame)
+            self._cameras.put(frame.camera, frame, backlogged)
         except LineamentError as error:
             self.refused += 1
             message = error_message(frame, str(error), self._setup.config.defaults.search.method, 0)
@@ -115,23 +123,24 @@ class Pipeline:
         """Decode and search one frame, publish its result or error, and notify the observers."""
         camera = task.camera
         frame = task.frame
+        options, job = camera.options, camera.job
         image = None
 
         def decode_and_find(snapshot: LibrarySnapshot) -> Result:
             nonlocal image
             image = frame.image(camera.depth_memory, colour=snapshot.uses_colour)
-            return camera.finder.find(snapshot, image, camera.options, camera.job, frame.time_ns)
+            return camera.finder.find(snapshot, image, options, job, frame.time_ns)
 
         try:
             if frame.fault:
                 raise LineamentError(frame.fault)
             result = self._setup.library.search(decode_and_find)
-            answer = Answer(frame, image, result, result_message(frame, result, task.dropped))
+            answer = Answer(frame, image, result, result_message(frame, result, task.dropped), options, job)
             self._publish(camera, answer)
         except Exception as error:  # No failure of one frame may stop the next from being served.
             expected = isinstance(error, LineamentError)
             cause = str(error) if expected else f"internal error: {error!r}"
-            answer = Answer(frame, image, None, error_message(frame, cause, camera.options.method, task.dropped))
+            answer = Answer(frame, image, None, error_message(frame, cause, options.method, task.dropped), options, job)
             self._publish(camera, answer)
             log.warning("frame failed", camera=camera.name, seq=frame.seq, error=cause, exc_info=not expected)
         camera.statistics.record_answer(answer)

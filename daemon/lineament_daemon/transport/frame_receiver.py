@@ -12,13 +12,16 @@ import zmq
 
 from lineament_daemon.config.settings import Config
 from lineament_daemon.keys import ClientKeys
+from lineament_daemon.transport.backlog import BacklogDetector
 from lineament_daemon.transport.frames import Frame, read_frame
+from lineament_daemon.transport.resolver import EndpointResolver
 from lineament_daemon.transport.sockets import Context, Socket, bind, connect, open_socket
 from lineament_daemon.transport.wake_up import WakeUp
 
 log = structlog.get_logger()
 
 POLL_TIMEOUT_MS = 100  # One wait for frames lasts at most this long.
+_STALL_S = 0.25  # The daemon was stalled if its sockets were not read for this long.
 _RECONNECT_DELAY_S = 0.1  # A lost connection is made again after this pause.
 _BACKLOG = 16  # ZeroMQ queues this many messages for each peer. The queues are read all the time.
 _MAX_BURST = 64  # At most this many messages are read from one socket before the other sockets are served.
@@ -55,11 +58,27 @@ class _Subscription:
         self.socket.subscribe(b"")
         self.events: Socket = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED)
         self.connected = False
-        self.reconnect_at: float | None = None
+        self.resolver = EndpointResolver(endpoint)
+        self.backlog = BacklogDetector()
+        self._target: str | None = None  # ZeroMQ is connected or connecting to this numeric endpoint.
+        self._reconnect_at = 0.0
 
     def connect(self) -> None:
-        self.reconnect_at = None
-        connect(self.socket, self.endpoint, self.keys)
+        """Start connecting if that is due. The host name is looked up again for as long as there is no connection."""
+        if self.connected:
+            return
+        self.resolver.refresh()
+        resolved = self.resolver.resolved
+        if resolved and resolved != self._target and time.monotonic() >= self._reconnect_at:
+            self._disconnect()
+            connect(self.socket, resolved, self.keys)
+            self._target = resolved
+
+    def _disconnect(self) -> None:
+        if self._target:
+            with suppress(zmq.ZMQError):  # ZeroMQ may have dropped the endpoint already.
+                self.socket.disconnect(self._target)
+        self._target = None
 
     def handle_events(self) -> None:
         """Read the connection events, and schedule a new connection if it was lost.
@@ -67,15 +86,14 @@ class _Subscription:
         ZeroMQ does not reconnect after an oversized message, so every lost connection is made again here.
         """
         for event, _ in _pending_messages(self.events):
-            self.connected = event[:2].cast("H")[0] == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            self.connected = bool(self._target) and event[:2].cast("H")[0] == zmq.EVENT_HANDSHAKE_SUCCEEDED
             if self.connected:
                 log.info("frames connected", endpoint=self.endpoint)
-            elif self.reconnect_at is None:
+            elif self._target:
                 causes = "the sender stopped, has other keys, or sent more than limits.message_mb"
                 log.warning("frames disconnected", endpoint=self.endpoint, hint=causes)
-                with suppress(zmq.ZMQError):  # ZeroMQ may have dropped the endpoint already.
-                    self.socket.disconnect(self.endpoint)
-                self.reconnect_at = time.monotonic() + _RECONNECT_DELAY_S
+                self._disconnect()
+                self._reconnect_at = time.monotonic() + _RECONNECT_DELAY_S
 
     def close(self) -> None:
         if not self.socket.closed:
@@ -96,6 +114,8 @@ class FrameReceiver:
         # The wake-up and the poll are set up for these subscriptions.
         self._watched: tuple[_Subscription, ...] | None = None
         self._polled: list[tuple[Socket, int]] = []
+        self._imagezmq_backlog = BacklogDetector()
+        self._last_read: float | None = None
         self.wake_up = WakeUp()
         self.drained = True  # When this is false, messages may be left that would wake no thread.
         if config.frames.imagezmq:
@@ -123,24 +143,29 @@ class FrameReceiver:
         """Return whether each publisher's endpoint is connected."""
         return {subscription.endpoint: subscription.connected for subscription in self._subscriptions}
 
-    def receive(self) -> Iterator[Frame]:
-        """Wait at most POLL_TIMEOUT_MS, and yield the frames that have arrived."""
+    def problems(self) -> list[str]:
+        """Return a description of each host name that keeps a publisher from being connected."""
+        return list(filter(None, (each.resolver.problem for each in self._subscriptions if not each.connected)))
+
+    def receive(self) -> Iterator[tuple[Frame, bool]]:
+        """Wait at most POLL_TIMEOUT_MS, and yield each new frame and whether a stall may have delayed it."""
+        self._check_for_stall()
         subscriptions = self._subscriptions
         if subscriptions is not self._watched or self._retired:
             self._watch(subscriptions)
         for subscription in subscriptions:
-            if subscription.reconnect_at is not None and time.monotonic() >= subscription.reconnect_at:
-                subscription.connect()
+            subscription.connect()
         if not self._polled:
             time.sleep(POLL_TIMEOUT_MS / 1000)
         ready = dict(zmq.zmq_poll(self._polled, POLL_TIMEOUT_MS))
+        self._check_for_stall()
         self.drained = True
         for subscription in subscriptions:
             # A last frame is read before its connection is dropped.
             if subscription.socket in ready or subscription.events in ready:
                 for count, parts in enumerate(_pending_messages(subscription.socket), 1):
                     self.drained &= count < _MAX_BURST
-                    yield read_frame(parts, time.monotonic())
+                    yield self._read(parts, subscription.backlog)
             if subscription.events in ready:
                 subscription.handle_events()
                 self.drained = False
@@ -148,7 +173,21 @@ class FrameReceiver:
             for count, (sender, *parts) in enumerate(_pending_messages(self._imagezmq_socket), 1):
                 self.drained &= count < _MAX_BURST
                 self._imagezmq_socket.send_multipart([sender, b"", b"OK"])
-                yield read_frame(parts[1:] or parts, time.monotonic())
+                yield self._read(parts[1:] or parts, self._imagezmq_backlog)
+
+    def _read(self, parts: list[memoryview], backlog: BacklogDetector) -> tuple[Frame, bool]:
+        """Return a message as a frame, and whether it may belong to its socket's backlog."""
+        now = self._check_for_stall()
+        return read_frame(parts, now), backlog.record_arrival(now)
+
+    def _check_for_stall(self) -> float:
+        """Tell the backlog detectors if the last call is too long ago, and return the monotonic time."""
+        now = time.monotonic()
+        if self._last_read is not None and (pause_s := now - self._last_read) > _STALL_S:
+            for backlog in (self._imagezmq_backlog, *(subscription.backlog for subscription in self._subscriptions)):
+                backlog.record_stall(now, pause_s)
+        self._last_read = now
+        return now
 
     def _watch(self, subscriptions: tuple[_Subscription, ...]) -> None:
         """Set up the poll and the wake-up for these subscriptions, and close the retired ones."""

@@ -115,6 +115,13 @@ def test_only_the_commands_can_be_written(plc):
     assert plc.get(39) + plc.get(1109) == [0, 0]
 
 
+def test_a_write_whose_read_is_refused_changes_nothing(plc):
+    reply = plc.readwrite_registers(read_address=1109, read_count=2, write_address=0, values=[1, 7])
+    assert reply.exception_code == 2
+    assert plc.signals == READY
+    assert plc.get(0, 2) == [0, 0]
+
+
 def test_any_request_gets_one_reply_and_another_protocol_none(cell):
     with connect(cell.ports["modbus"]) as connection, connection.makefile("rb") as replies:
 

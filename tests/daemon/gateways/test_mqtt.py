@@ -34,6 +34,7 @@ def test_results_hold_only_pickable_parts_and_are_not_retained(cell, client):
     good = [part | {"pickable": True} for part in whole["detections"] if part.get("inspection", {}).get("pass", True)]
     assert sorted(result["detections"], key=str) == sorted(good, key=str)
     assert (len(good), result["withheld"]) == (3, 1)
+    assert all(0 < part["confidence"] <= 1 for part in result["detections"])
     with join(cell) as later:
         assert later.ask("models")["models"] == ["70", "top plate"]
         assert "plant/cell/result/table" not in later.topics_read
@@ -51,6 +52,7 @@ def test_select_trigger_and_verdict(cell, client):
             client.ask("trigger", camera="table", timeout_ms=20_000, all_parts=each) for each in (None, True)
         )
     assert names(safe["result"]) == ["top plate"] * 2
+    assert all(0 < part["confidence"] <= 1 for part in safe["result"]["detections"])
     assert not safe["result"]["verdict"]["pass"]
     assert [part["pickable"] for part in everything["result"]["detections"]] == [True, True, False]
     late = client.ask("trigger", camera="table", timeout_ms=50)

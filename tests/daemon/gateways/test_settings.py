@@ -94,7 +94,7 @@ def part(visible=1.0, **fields):
 
 
 def outcome(result, all_parts=False):
-    return outcome_of(result, unit="px", numbers={}, models=(), all_parts=all_parts)
+    return outcome_of(result, unit="px", numbers={}, all_parts=all_parts)
 
 
 @pytest.mark.parametrize(

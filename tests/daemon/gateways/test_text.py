@@ -1,5 +1,7 @@
 """The text gateway, through plain sockets."""
 
+import ast
+import time
 from contextlib import ExitStack, closing, suppress
 
 import pytest
@@ -63,6 +65,51 @@ def test_the_verdict(cell, robot):
         for counts, verdict in (("3=2", 1), ('"top plate" 3', 1), ("3=2 70", 2), ("", 0)):
             assert robot.ask(f"EXPECT 1 {counts}").status == peers.OK
             assert robot.ask("TRIGGER 2").verdict == verdict
+
+
+def test_each_controller_gets_the_verdict_on_its_own_counts(cell, robot):
+    with closing(Robot(cell.ports["text"])) as other:
+        assert robot.ask("EXPECT 1 3=1").status == other.ask("EXPECT 1 3=2").status == peers.OK
+        for controller in (robot, other):
+            controller.socket.sendall(b"TRIGGER 2\n")
+            time.sleep(0.03)
+        with cell.streaming("table", picture("good")):
+            assert (robot.read().verdict, other.read().verdict) == (2, 1)
+
+
+def test_a_choice_outlasts_the_connection_and_reaches_no_other_controller(cell):
+    def ask(address, line):
+        with connect(cell.ports["text"], address) as connection:
+            connection.sendall(line)
+            return ast.literal_eval(connection.recv(100).decode())
+
+    with cell.streaming("table", picture()):
+        assert ask("127.0.1.1", b"SELECT 1 70\n")[0] == peers.OK
+        assert cell.status("table")["models"] == ["70"]
+        assert [ask(address, b"TRIGGER 2\n")[2] for address in ("127.0.1.1", "127.0.1.2")] == [1, 3]
+        cell.request("select", camera="table", models=["top plate"])
+        assert [ask(address, b"TRIGGER 3\n")[2] for address in ("127.0.1.1", "127.0.1.2")] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("lost", "others", "repeated"),
+    [
+        ('SELECT 2 "top plate', ["EXPECT 3"], "SELECT 5 3"),
+        ("select 3x", ["CAMERA 3 bare", "SELECT 3", "CAMERA 3 table"], "SELECT 5 3"),
+        ("EXPECT 3=2", ["SELECT 3 3"], "EXPECT 5 3=2"),
+        ("CAMERA 2 two words", [], "CAMERA 5 table"),
+        ("CAMERA 2 absent", ["SELECT 3 3", "CAMERA 3 table"], "SELECT 5 3"),
+    ],
+)
+def test_a_lost_choice_fails_each_trigger_until_it_is_repeated(cell, robot, lost, others, repeated):
+    with cell.streaming("table", picture()):
+        assert robot.ask("SELECT 1 70").status == peers.OK
+        assert robot.ask(lost).status in (peers.BAD_REQUEST, peers.REFUSED)
+        for line in others:
+            robot.ask(line)
+        assert robot.ask("TRIGGER 4") == (peers.REFUSED, 4, *[0] * 8)
+        assert robot.ask(repeated).status == peers.OK
+        assert robot.ask("TRIGGER 6").status == peers.PART
 
 
 def test_an_earlier_result_is_never_the_current_one(cell, robot):
