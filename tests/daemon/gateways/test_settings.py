@@ -4,6 +4,7 @@ import asyncio
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -131,3 +132,8 @@ def test_a_reply_is_plain_decimals_that_fit_an_abb_string(place, angle):
     assert len(line) + len("\r\n") <= 80
     assert set(line[1:-1]) <= set("0123456789-.,")
     assert float(line.split(",")[4]) == pytest.approx(place, abs=0.00051)
+
+
+def test_the_urscript_sample_starts_with_its_function_and_calls_it():
+    lines = (Path(__file__).parents[3] / "docs/controllers/pick.script").read_text().splitlines()
+    assert [line for line in lines if not line.startswith(" ")] == ["def pick_parts():", "end", "pick_parts()"]

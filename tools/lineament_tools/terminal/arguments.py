@@ -88,6 +88,7 @@ _SEARCH_OPTIONS = (
     click.option("--max-detections", type=int, metavar="N", help="Report at most the N best parts."),
     click.option("--min-score", type=float, metavar="0..1", help="The minimum score to report."),
     click.option("--min-visible", type=float, metavar="0..1", help="The share of an outline that must be visible."),
+    click.option("--min-confidence", type=float, metavar="0..1", help="An object with less confidence is unknown."),
     click.option("--budget-ms", type=float, metavar="MS", help="Cut a search short after this time."),
 )
 
