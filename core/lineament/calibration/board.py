@@ -113,8 +113,18 @@ class Board:
         return Corners(_as_complex(refined), squares * self.square_mm, (picture.shape[1], picture.shape[0]))
 
     def _charuco_corners(self, picture: Grey) -> tuple[ComplexArray, ComplexArray] | None:
-        """Return a ChArUco board's corners in pixels and in squares, or None."""
+        """Return a ChArUco board's corners in pixels and in squares, or None.
+
+        Before OpenCV 4.6, a board with an even number of rows began with a white square. Such boards are still sold.
+        """
+        layouts = (False, True) if self.squares[1] % 2 == 0 else (False,)
+        found = [corners for legacy in layouts if (corners := self._charuco_layout_corners(picture, legacy))]
+        return max(found, key=lambda corners: len(corners[0]), default=None)
+
+    def _charuco_layout_corners(self, picture: Grey, legacy: bool) -> tuple[ComplexArray, ComplexArray] | None:
+        """Return the corners for the present or the legacy layout of a ChArUco board, or None."""
         board = self._charuco()
+        board.setLegacyPattern(legacy)
         corners, numbers, *_ = cv2.aruco.CharucoDetector(board).detectBoard(picture)
         if numbers is None or len(numbers) < MIN_CORNERS or board.checkCharucoCornersCollinear(numbers):
             return None

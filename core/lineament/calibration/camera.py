@@ -85,7 +85,7 @@ class Calibration:
         return replace(self, homography=self.homography @ scaling, camera=(x, y, height + height_mm))
 
     def checked(self) -> Calibration:
-        """Return this calibration, or raise an error if no real camera could have it."""
+        """Return this calibration, or raise an error if it is impossible or its view is too oblique."""
         with np.errstate(all="ignore"):
             valid = min(*self.size, *self.lens.focal) > 0 and not self.lens.folds
             valid = valid and 0 < abs(np.linalg.det(self.homography)) < math.inf
@@ -93,10 +93,14 @@ class Calibration:
                 pixels = frame_grid(self.size)
                 right, down = self.steps(pixels)
                 mean, skew = np.abs(right - 1j * down) / 2, np.abs(right + 1j * down) / 2
-                valid = (mean + skew).max() < MAX_SCALE_RATIO * np.abs(mean - skew).min()
-                valid = valid and np.abs(self.to_pixels(self.to_world(pixels)) - pixels).max() < MAX_ROUND_TRIP_PX
+                if (mean + skew).max() >= MAX_SCALE_RATIO * np.abs(mean - skew).min():
+                    raise LineamentError(
+                        "the camera is tilted too far from the work plane: "
+                        f"the scale varies over {MAX_SCALE_RATIO:g}-fold across the frame"
+                    )
+                valid = np.abs(self.to_pixels(self.to_world(pixels)) - pixels).max() < MAX_ROUND_TRIP_PX
         if not valid or (self.camera and not (np.isfinite(self.camera).all() and self.camera[2] > 0)):
-            raise LineamentError(f"no camera sees a plane like that: its scale varies over {MAX_SCALE_RATIO:g}-fold")
+            raise LineamentError("no camera sees a plane like that")
         return self
 
     def as_map(self) -> dict[str, Any]:

@@ -33,6 +33,7 @@ MODEL_NOISE_PX = 0.005  # At least this much noise is assumed when a model is ch
 OUTLIER_NOISE_PX = 0.2  # At least this much noise is assumed when a point is tested as an outlier.
 MAX_OUTLIERS = 8  # At most this many points are left out.
 OUTLIER_CANDIDATES = 10  # In each round, this many points with the largest residuals are tested.
+CONSISTENT_POINTS = 9  # If this many points fit one camera, their rows are not mixed up.
 MANY_POINTS = 30  # This many points are assumed to determine a homography, and are not checked.
 
 
@@ -98,7 +99,9 @@ def fit_points(
     try:
         calibration = fit.calibration.checked()
     except LineamentError as error:
-        raise LineamentError(f"{error}; check that each row's pixels and millimetres belong together") from error
+        if len(pixels) >= CONSISTENT_POINTS:
+            raise
+        raise LineamentError(f"{error}; or else a row's pixels and millimetres do not belong together") from error
     warnings = [f"{names[k]} disagrees by {errors[k]:.2f} mm and was left out" for k in range(len(used)) if not used[k]]
     if not fit.degrees_of_freedom:
         warnings.append("4 points always fit, so a wrong one would not show: give 6 or more")

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from lineament import LineamentError, read_picture
-from lineament.calibration.board import Board, fit_board
+from lineament.calibration.board import Board, Corners, fit_board
 from lineament.calibration.points import fit_points
 from lineament.calibration.rectifier import Rectifier
 from lineament_tools.simulation.robot_cell import RobotCell
@@ -116,3 +116,23 @@ def test_a_printed_board_has_its_true_size_and_calibrates(run, tmp_path, kind):
     assert "2.8000 px/mm" in out.out
     found = Board(dictionary="5x5_1000" if kind else None).corners(read_picture(tmp_path / "photo.png"))
     assert found.pixels == pytest.approx((found.world.conj() + 10 + 185j) * 2.8 - 0.5 - 0.5j, abs=0.05)
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("squares", [(8, 6), (7, 6), (8, 5)])
+def test_both_layouts_of_a_charuco_board_are_read(squares, legacy):
+    printed = cv2.aruco.CharucoBoard(squares, 35, 24, cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50))
+    printed.setLegacyPattern(legacy)
+    picture = np.pad(printed.generateImage((70 * squares[0], 70 * squares[1])), 40, constant_values=255)
+    found = Board(squares, 35, "4x4_50", 24).corners(cv2.GaussianBlur(picture, (0, 0), 0.8))
+    assert len(found.pixels) == (squares[0] - 1) * (squares[1] - 1)
+    assert found.pixels == pytest.approx(2 * found.world.conj() + 70j * squares[1] + 39.5 + 39.5j, abs=0.1)
+
+
+def test_a_view_that_is_too_oblique_is_called_so():
+    world = (np.arange(9) + 1j * np.arange(6)[:, None]).ravel() * 25
+    tilt = np.radians(60)
+    x, y = world.real - 100, world.imag - 62
+    pixels = 320 + 240j + 600 * (x - 1j * y * np.cos(tilt)) / (400 + y * np.sin(tilt))
+    with pytest.raises(LineamentError, match=r"tilted too far[^;]*$"):
+        fit_board(BOARD, {"plane.png": Corners(pixels, world, (640, 480))})

@@ -5,6 +5,8 @@ import ezdxf
 import numpy as np
 import pytest
 import shapely
+from ezdxf.math import Matrix44
+from ezdxf.xclip import XClip
 
 from lineament.errors import LineamentError
 from lineament.files.drawings import part_names, read_drawing
@@ -226,7 +228,10 @@ def test_strokes_are_chosen_by_layer(document, space, read):
 def test_the_unit_comes_from_the_file(document, space, read, code, metric, width):
     document.header["$INSUNITS"], document.header["$MEASUREMENT"] = code, metric
     space.add_circle((0, 0), 1)
-    assert read(units="m")[0].size[0] == pytest.approx(width)
+    warnings = []
+    assert read(on_warning=warnings.append)[0].size[0] == pytest.approx(width)
+    assert len(warnings) == (code == 0)
+    assert read(units="m")[0].size[0] == pytest.approx(width if code else 2000)
     assert read(units="M", force_units=True)[0].size[0] == pytest.approx(2000)
 
 
@@ -341,3 +346,120 @@ def test_a_table_beside_labelled_blanks(space, read):
     space.add_line((100, 15), (150, 15))
     space.add_text("QTY").set_placement((105, 20))
     assert [shape.anchor for shape in read()] == [pytest.approx((25, 15))]
+
+
+@pytest.mark.parametrize(
+    "rotation",
+    [
+        Matrix44.x_rotate(math.pi / 2),
+        Matrix44.x_rotate(math.pi / 2) @ Matrix44.z_rotate(math.pi / 2),
+        Matrix44.x_rotate(0.5),
+        Matrix44.x_rotate(-0.5),
+        Matrix44.y_rotate(0.1),
+        Matrix44.axis_rotate((1, 2, 0), 1),
+    ],
+)
+@pytest.mark.parametrize("outline", ["lines", "lwpolyline", "polyline2d", "polyline3d", "thick"])
+def test_a_tilted_drawing_is_laid_flat_and_not_mirrored(space, read, rotation, outline):
+    if outline in ("lines", "thick"):
+        add_loose_lines(space, BRACKET)
+    else:
+        getattr(space, f"add_{outline}")(BRACKET, close=True)
+    space.add_circle((10, 30), 4)
+    if outline == "thick":
+        for entity in list(space):
+            space.add_entity(entity.copy().translate(0, 0, 5))
+        for corner in BRACKET:
+            space.add_line(corner, (*corner, 5))
+    for entity in space:
+        entity.transform(rotation @ Matrix44.translate(7, 8, 9))
+    warnings = []
+    assert_bracket(shapes := read(on_warning=warnings.append))
+    assert shapely.Polygon(shapes[0].rings[1]).centroid.coords[0] == pytest.approx((-20, -10), abs=1e-3)
+    assert len(warnings) == 1
+
+
+def test_stray_heights_leave_the_view_from_above(space, read):
+    bracket(space)
+    space[0].dxf.end = (60, 0, 25)
+    space[-1].dxf.center = (10, 30, -3)
+    assert_bracket(read())
+
+
+@pytest.mark.parametrize("repeated", [0, 1])
+def test_a_closed_spline_through_fit_points_is_smooth_all_round(space, read, repeated):
+    points = [ezdxf.math.Vec3.from_deg_angle(45 * index, 20) for index in range(8 + repeated)]
+    space.add_spline(points).closed = True
+    assert np.hypot(*read()[0].rings[0].T) == pytest.approx(20, abs=0.03)
+    assert area(read()[0]) == pytest.approx(math.pi * 400, rel=3e-3)
+
+
+def test_a_clipped_block_shows_only_what_is_within_its_boundary(document, space, read):
+    block = document.blocks.new("two", base_point=(5, 5))
+    bracket(block)
+    block.add_circle((100, 20), 15)
+    clip = XClip(space.add_blockref("two", (300, 0), {"rotation": 180}))
+    clip.set_block_clipping_path([(-1, -1), (61, 41)])
+    assert_bracket(read())
+    clip.disable_clipping()
+    assert len(read()) == 2
+
+
+@pytest.mark.parametrize("kind", ["XREF", "REGION"])
+def test_what_cannot_be_read_is_refused_unless_its_layer_is_left_out(document, space, read, kind):
+    bracket(space)
+    if kind == "XREF":
+        document.add_xref_def("other.dxf", "other")
+        space.add_blockref("other", (0, 0), {"layer": "more"})
+    else:
+        space.add_region({"layer": "more"}).sat = ["400 0 1 0"]
+    document.dxfversion = "AC1024"
+    with pytest.raises(LineamentError, match=rf"{kind}.*'more'"):
+        read()
+    assert_bracket(read(layers=["0"]))
+    document.layers.add("more").freeze()
+    assert_bracket(read())
+
+
+def test_a_face_is_left_out_with_a_warning(space, read):
+    bracket(space)
+    space.add_3dface(box(2, 2, 5, 5))
+    warnings = []
+    assert_bracket(read(on_warning=warnings.append))
+    assert warnings == ["a 3DFACE cannot be read, and was left out"]
+
+
+def test_a_tiny_gap_is_closed_with_a_warning(space, read):
+    add_loose_lines(space, BRACKET)
+    space.add_arc((10, 30), 4, 0, 358.5)
+    warnings = []
+    assert_bracket(read(on_warning=warnings.append))
+    assert ["small gap near (1" in warning for warning in warnings] == [True]
+
+
+def test_one_marker_on_the_outline_is_left_out_but_several_are_refused(space, read):
+    bracket(space)
+    space.add_circle((0, 0), 1)
+    warnings = []
+    assert_bracket(read(on_warning=warnings.append))
+    assert ["small loop" in warning for warning in warnings] == [True]
+    space.add_circle((30, 0), 1)
+    with pytest.raises(LineamentError, match="cross"):
+        read()
+
+
+@pytest.mark.parametrize("holes", [True, False])
+def test_two_versions_of_an_outline_are_refused(space, read, holes):
+    space.add_lwpolyline([(0, 0), (60, 0), (60, 30), (50, 40), (0, 40)], close=True)
+    space.add_lwpolyline(BRACKET, close=True)
+    if holes:
+        space.add_circle((10, 30), 4)
+    with pytest.raises(LineamentError, match="two outlines overlap"):
+        read()
+
+
+def test_a_rectangle_against_the_outline_is_a_notch(space, read):
+    space.add_lwpolyline(box(0, 0, 60, 40), close=True)
+    space.add_lwpolyline(box(20, 15, 40, 25), close=True)
+    space.add_circle((10, 30), 4)
+    assert_bracket(read())

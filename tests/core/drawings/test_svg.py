@@ -57,7 +57,7 @@ def test_pixels_are_no_unit(read, size):
 
 def test_curves_transforms_and_copies(read):
     [shape] = read("""
-        <symbol id="dot"><circle r="2"/></symbol>
+        <symbol id="dot" overflow="visible"><circle r="2"/></symbol>
         <g transform="translate(50 50) rotate(90)">
           <path d="M-40-20h80v40h-80z M-20 0a8 4 30 1 0 0 .001z M0 0q6 12 12 0z"/>
           <use xlink:href="#dot" x="25" transform="matrix(1 0 .5 2 0 0)"/>
@@ -108,3 +108,60 @@ def test_refusals(read, tmp_path, body, head, message):
     (tmp_path / "other.svg").write_text('<circle id="a" cx="40" cy="30" r="2"/>')
     with pytest.raises(LineamentError, match=message):
         read(body, head=head)
+
+
+def test_pixels_of_the_page_are_spread_over_the_view_box(read):
+    size = 'width="377.953px" height="377.953px" viewBox="0 0 100 100"'
+    for units in ("px", "mm"):
+        assert read(PLATE, size, units=units)[0].size == pytest.approx((60, 40), rel=1e-5)
+
+
+@pytest.mark.parametrize("paint", ['fill="white"', 'fill="#eee"', 'fill="navy"', 'style="fill:#fff"'])
+@pytest.mark.parametrize("place", ['width="100" height="100"', 'x="-1" y="-1" width="102" height="102"'])
+def test_a_background_is_no_plate(read, paint, place):
+    [shape] = read(f'<rect {place} {paint} stroke="none"/><path d="M10 10h60v40z"/>')
+    assert (shape.size, len(shape.rings)) == (pytest.approx((60, 40)), 1)
+
+
+@pytest.mark.parametrize("colour", ["black", "#eee"])
+def test_a_plate_that_fills_the_page_is_no_background(read, colour):
+    plate = f'<rect width="100" height="100" fill="{colour}"/><circle cx="20" cy="20" r="4" fill="white"/>'
+    [shape] = read(f'<g stroke="none">{plate}</g>')
+    assert (shape.size, len(shape.rings)) == (pytest.approx((100, 100)), 2)
+
+
+def test_a_shape_that_its_colour_hides_is_named(read):
+    warnings = []
+    [shape] = read(f'<g fill="black" stroke="none">{PLATE}</g>', on_warning=warnings.append)
+    assert len(shape.rings) == 1
+    assert ["not a hole" in warning for warning in warnings] == [True]
+
+
+def test_strokes_that_do_not_show_are_no_holes(read):
+    dot = '<circle cx="50" cy="30" r="3" {}/>'.format
+    unseen = ['stroke-opacity="0"', 'stroke="transparent"', 'stroke="rgba(0,0,0,0)"', 'class="dashed"']
+    body = PLATE + "".join(map(dot, unseen)) + "<style>svg > .dashed {stroke-dasharray: 1}</style>"
+    assert len(read(body)[0].rings) == 2
+
+
+def test_a_line_on_the_border_of_a_symbol_is_kept(read):
+    symbol = f'<symbol id="a" viewBox="10 10 60 40">{PLATE}</symbol><use href="#a" x="3.3" width="30" height="20"/>'
+    [shape] = read(symbol)
+    assert (shape.size, len(shape.rings)) == (pytest.approx((30, 20)), 2)
+
+
+def test_text_marks_a_title_block(read):
+    frame = '<rect x="1" y="1" width="98" height="98"/><path d="M70 99V90H99"/>'
+    text = '<g transform="translate(70 90)"><text><tspan x="2" y="5">TITLE</tspan></text></g>'
+    assert read(f'{frame}{text}<path d="M10 10h60v40z"/>')[0].size == pytest.approx((60, 40))
+
+
+def test_a_grey_mask_is_refused(read):
+    with pytest.raises(LineamentError, match="mask"):
+        read(f'<mask id="m"><rect width="50" height="50" fill="grey"/></mask><g mask="url(#m)">{PLATE}</g>')
+
+
+def test_a_css_transform_turns_a_shape_about_its_own_centre(read):
+    style = "transform: rotate(90deg); transform-box: fill-box; transform-origin: center"
+    [shape] = read(f'<g style="{style}">{PLATE}</g>')
+    assert (shape.size, shape.anchor) == (pytest.approx((40, 60)), pytest.approx((40, 30)))

@@ -7,6 +7,7 @@ dimensions stay apart. What is left may still close where strokes overlap or end
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from itertools import pairwise
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 import shapely
 from shapely import Polygon
+from shapely.geometry.base import BaseGeometry
 
 from lineament.errors import LineamentError
 from lineament.runtime.arrays import Flags, Floats, Ints, Table
@@ -21,6 +23,9 @@ from lineament.runtime.arrays import Flags, Floats, Ints, Table
 GRID_SHARE = 1e-4  # Coordinates are rounded to this share of the gap, so that nearly equal ends become equal.
 MAX_CONTACTS = 1_000_000  # At most this many pairs of strokes may touch or cross.
 MAX_CROSSINGS = 50_000  # One connected group may have this many contacts beyond the joints that any chain has.
+BOX_AREA_SHARE = 0.999  # A loop that fills this share of its bounding box is a rectangle.
+MIN_CIRCULARITY = 0.99  # A loop with a higher 4π · area / perimeter² is a circle.
+CLIP_MARGIN_SHARE = 1e-6  # A line may leave its clip area by this share of its own length, as rounding makes it do.
 
 
 def join_strokes(strokes: list[Floats], gap: float) -> tuple[list[Polygon], Table]:
@@ -37,6 +42,36 @@ def join_strokes(strokes: list[Floats], gap: float) -> tuple[list[Polygon], Tabl
             found, loose = _close_loops(loose, gap, end_to_end)
             loops += found
     return loops, loose
+
+
+def close_small_gaps(chains: Table, gap: float) -> tuple[list[Polygon], Table, Table]:
+    """Return the loops that open chains form across a wider gap, the chains left over, and the ends joined."""
+    if not len(chains):
+        return [], chains, chains
+    loops, loose = _close_loops(chains, gap, end_to_end=True)
+    ends = ends_of(chains).ravel()
+    return loops, loose, ends[shapely.dwithin(shapely.MultiLineString([loop.exterior for loop in loops]), ends, gap)]
+
+
+def is_box(area: BaseGeometry) -> bool:
+    """Return whether an area is a rectangle whose sides run along the axes."""
+    return area.area > BOX_AREA_SHARE * area.envelope.area
+
+
+def is_round(area: BaseGeometry) -> bool:
+    """Return whether an area is a disc."""
+    return 4 * math.pi * area.area > MIN_CIRCULARITY * area.length**2
+
+
+def clip_line(points: Floats, area: BaseGeometry, margin: float = 0.0) -> list[Floats]:
+    """Return the pieces of a line within an area. One that leaves it by at most the margin is returned itself."""
+    if len(points) < 2:
+        return []
+    line = shapely.LineString(points)
+    if area.covers(line) or area.buffer(margin + CLIP_MARGIN_SHARE * line.length, join_style="mitre").covers(line):
+        return [points]
+    pieces = shapely.get_parts(line.intersection(area))
+    return [shapely.get_coordinates(piece, include_z=line.has_z) for piece in pieces if piece.length]
 
 
 def merge_lines(lines: Table) -> Table:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NoReturn
@@ -13,8 +12,17 @@ from shapely import LineString, Polygon
 from shapely.geometry.base import BaseGeometry
 
 from lineament.errors import LineamentError
-from lineament.files.drawings.loops import contacts, enclosed_areas, ends_of, join_strokes, merge_lines
-from lineament.files.drawings.sheet import MAX_DEPTH, Stroke, on_frame_layer
+from lineament.files.drawings.loops import (
+    close_small_gaps,
+    contacts,
+    enclosed_areas,
+    ends_of,
+    is_box,
+    is_round,
+    join_strokes,
+    merge_lines,
+)
+from lineament.files.drawings.sheet import MAX_DEPTH, Stroke, Warn, on_frame_layer
 from lineament.geometry.shape import Shape, signed_area
 from lineament.records import Point
 from lineament.runtime.arrays import Floats, Table
@@ -23,6 +31,7 @@ GAP_MM = 0.1  # Ends of strokes are joined across at most this distance.
 GAP_SHARE = 1e-3  # The gap is also at most this share of the drawing's extent.
 DOUBLE_MM = 0.25  # Two loops this close are one loop that was drawn twice, or with its kerf.
 DOUBLE_SHARE = 4e-3  # That distance is also at most this share of the drawing's extent.
+REPAIR_GAP_FACTOR = 2.5  # An opening of up to this many gaps is closed with a warning.
 SAG_SHARE = 1e-5  # A stored outline may deviate from the flattened curves by this share of the part's extent.
 INSIDE_SHARE = 0.995  # A loop with this share of its area in another loop lies inside that loop.
 SPECK_SHARE = 0.01  # A loop with no hole that is below this share of the largest part's extent is a dot or a letter.
@@ -31,8 +40,9 @@ CELL_SHARE = 0.25  # A cell of a title block takes at most this share of its fra
 OPEN_PART_SHARE = 0.15  # A separate chain was meant to close if its opening is below this share of its length.
 OPEN_HOLE_SHARE = 0.03  # A chain inside a part was meant to be a hole if its opening is below this share of its length.
 OPEN_SURROUND_SHARE = 0.8  # A chain around other loops was meant to close if its opening is below this share.
-BOX_AREA_SHARE = 0.999  # A loop that fills this share of its bounding box is a rectangle.
-MIN_CIRCULARITY = 0.99  # A loop with a higher 4π · area / perimeter² is a circle.
+MARKER_SHARE = 0.05  # A single loop across an outline that is below this share of the outline's extent is a marker.
+OVERLAP_SHARE = 0.6  # A loop that runs along the outline for this share of its length is a second outline.
+NEST_OVERLAP_SHARE = 0.1  # For a loop with loops inside it, this share is enough.
 # These are the sizes of A4 to A0 and of ANSI A to C.
 PAPER_MM = ((297, 210), (420, 297), (594, 420), (841, 594), (1189, 841), (279.4, 215.9), (431.8, 279.4), (558.8, 431.8))
 
@@ -45,9 +55,9 @@ class _Loop:
     inner: list[_Loop] = field(default_factory=list)
 
 
-def parts_of(strokes: list[Stroke], texts: list[Point], unit: Point) -> list[Shape]:
+def parts_of(strokes: list[Stroke], texts: list[Floats], unit: Point, warn: Warn) -> list[Shape]:
     """Return the parts that the strokes draw, in reading order."""
-    return _PartFinder(strokes, texts, unit).shapes()
+    return _PartFinder(strokes, texts, unit, warn).shapes()
 
 
 def _extent(geometry: BaseGeometry) -> float:
@@ -61,26 +71,22 @@ def _sides(geometry: BaseGeometry) -> Floats:
     return np.array([right - left, bottom - top])
 
 
-def _is_box(area: Polygon) -> bool:
-    return area.area > BOX_AREA_SHARE * area.envelope.area
-
-
-def _is_round(area: Polygon) -> bool:
-    return 4 * math.pi * area.area > MIN_CIRCULARITY * area.length**2
-
-
 class _PartFinder:
     """Finds the parts among a drawing's strokes. It works in millimetres, with y pointing down."""
 
-    def __init__(self, strokes: list[Stroke], texts: list[Point], unit: Point) -> None:
-        self._unit, self._strokes = unit, strokes
-        self._texts = shapely.STRtree(shapely.points(np.reshape(texts, (-1, 2)) * unit))
+    def __init__(self, strokes: list[Stroke], texts: list[Floats], unit: Point, warn: Warn) -> None:
+        self._unit, self._strokes, self._warn = unit, strokes, warn
+        self._texts = shapely.STRtree([shapely.Point(position * unit) for position in texts])
         points = [stroke.points * unit for stroke in strokes]
         extent = float(np.ptp(np.concatenate(points), axis=0).max())
         self._gap = min(GAP_MM, GAP_SHARE * extent) or GAP_MM
         self._double_distance = min(DOUBLE_MM, DOUBLE_SHARE * extent)
         self._areas, loose = join_strokes(points, self._gap)
-        self._loose = merge_lines(loose)
+        repaired, self._loose, openings = close_small_gaps(merge_lines(loose), REPAIR_GAP_FACTOR * self._gap)
+        self._areas += repaired
+        if repaired:
+            others = f", and so were {len(repaired) - 1} more" if len(repaired) > 1 else ""
+            warn(f"an outline with a small gap near {self._place(openings[0])} was closed{others}")
         self._loose_tree = shapely.STRtree(self._loose)
 
     def shapes(self) -> list[Shape]:
@@ -89,7 +95,7 @@ class _PartFinder:
         self._refuse_open(outlines)
         parts = []
         while outlines:
-            self._refuse_crossing(outlines)
+            outlines = self._without_markers(outlines)
             holes = [self._holes(outline) for outline in outlines]
             parts += [self._cut(outline.area, each) for outline, each in zip(outlines, holes, strict=True)]
             outlines = [island for each in holes for hole in each for island in hole.inner]
@@ -106,7 +112,7 @@ class _PartFinder:
             and _extent(area) < small
             and len(self._loose_tree.query(area, "dwithin", self._gap))
         }
-        circles = np.array([index for index, area in enumerate(areas) if _is_round(area)], int)
+        circles = np.array([index for index, area in enumerate(areas) if is_round(area)], int)
         if len(circles) > 2:
             discs = np.array(areas)[circles]
             pitch, hole = contacts(shapely.boundary(discs), shapely.centroid(discs), self._gap)
@@ -147,11 +153,13 @@ class _PartFinder:
         """Replace each drawing frame with the loops inside it, and drop title blocks and tables."""
         kept = []
         for loop in loops:
-            rules = self._ruling_lines(loop) if _is_box(loop.area) else []
+            rules = self._ruling_lines(loop) if is_box(loop.area) else []
             cells = self._text_cells(loop.area, rules)
             title = self._title_block(loop.area, cells, rules)
             inner = [each for each in loop.inner if not title.covers(each.area.representative_point())]
-            if inner and _is_box(loop.area) and (not title.is_empty or self._is_frame(loop)):
+            if inner and is_box(loop.area) and (not title.is_empty or self._is_frame(loop)):
+                if loop.area.exterior.dwithin(inner[0].area, self._gap):
+                    self._warn("a rectangle that touches the outline inside it was taken for a frame")
                 kept += self._without_frames(inner, framed=True)
             elif inner or len(loops) == 1 or not cells or (self._text_count(loop.area) if framed else len(cells)) < 2:
                 kept.append(loop)
@@ -196,7 +204,7 @@ class _PartFinder:
 
         Bend lines reach right across a part, so a flange with a note on it is not taken for a title block.
         """
-        small = [cell for cell in cells if cell.area < CELL_SHARE * box.area and _is_box(Polygon(cell.exterior))]
+        small = [cell for cell in cells if cell.area < CELL_SHARE * box.area and is_box(Polygon(cell.exterior))]
         if not small:
             return Polygon()
         across = [rule for rule in rules if (_sides(rule) > _sides(box) - self._gap).any()]
@@ -214,11 +222,11 @@ class _PartFinder:
             _extent(largest.area) > _extent(box.area) / 10
         ):
             return True
-        if self._on_frame_layer(box.area) and not self._on_frame_layer(largest.area) and not _is_round(largest.area):
+        if self._on_frame_layer(box.area) and not self._on_frame_layer(largest.area) and not is_round(largest.area):
             return True
         sides = np.sort(_sides(box.area))[::-1]
         paper = bool((np.abs(np.subtract(PAPER_MM, sides)).max(axis=1) < 1).any())
-        return paper and self._text_count(box.area) > 0 and not _is_round(largest.area)
+        return paper and self._text_count(box.area) > 0 and not is_round(largest.area)
 
     def _on_frame_layer(self, area: Polygon) -> bool:
         """Return whether a loop is drawn on a layer that is named like a drawing frame."""
@@ -229,7 +237,8 @@ class _PartFinder:
 
         Of a counterbore, only the inner circle is a hole. A loop that would cut the part in two marks a bend.
         """
-        holes, waiting = [], list(outline.inner)
+        holes, waiting, edge = [], list(outline.inner), outline.area.exterior
+        shapely.prepare(edge)
         while waiting:
             hole = waiting.pop()
             inside = shapely.contains_properly(outline.area, hole.area)
@@ -237,8 +246,17 @@ class _PartFinder:
             if divides or _is_counterbore(hole):
                 waiting += hole.inner
             else:
+                if shapely.dwithin(edge, hole.area, self._gap):
+                    self._refuse_overlap(outline, hole)
                 holes.append(hole)
         return holes
+
+    def _refuse_overlap(self, outline: _Loop, hole: _Loop) -> None:
+        """Refuse a loop that touches the outline from inside, if it is a second outline and not a notch."""
+        own_edge = hole.area.exterior.difference(outline.area.exterior.buffer(self._gap))
+        if 1 - own_edge.length / hole.area.length > (NEST_OVERLAP_SHARE if hole.inner else OVERLAP_SHARE):
+            place = (own_edge or hole.area.exterior).representative_point()
+            self._refuse("two outlines overlap, and differ near {}", place)
 
     def _cut(self, outline: Polygon, holes: list[_Loop]) -> Polygon:
         """Subtract the holes from an outline. If that splits it, return the largest piece."""
@@ -279,19 +297,33 @@ class _PartFinder:
         if not outlines:
             raise LineamentError("the drawing holds no closed outline")
 
-    def _refuse_crossing(self, outlines: list[_Loop]) -> None:
-        """Refuse outlines that overlap."""
+    def _without_markers(self, outlines: list[_Loop]) -> list[_Loop]:
+        """Drop a single tiny loop across a part's outline, such as an origin marker, and refuse any other crossing.
+
+        Several such loops on one part are more likely notches or tabs.
+        """
         areas = [outline.area for outline in outlines]
         if len(areas) < 2:
-            return
-        for one, other in contacts(areas, areas, 0).T:
+            return outlines
+        markers: dict[int, int] = {}  # This maps the index of a part to that of its marker.
+        for one, other in contacts(areas, areas, 0).T.tolist():
             if one < other and (shared := areas[one].intersection(areas[other])).area > self._gap * shared.length:
-                self._refuse("two outlines cross near {}", shared.centroid)
+                small, large = sorted((one, other), key=lambda index: _extent(areas[index]))
+                if large in markers or _extent(areas[small]) > MARKER_SHARE * _extent(areas[large]):
+                    self._refuse("two outlines cross near {}", shared.centroid)
+                markers[large] = small
+                self._warn(f"a small loop across the outline near {self._place(areas[small].centroid)} was left out")
+        return [outline for index, outline in enumerate(outlines) if index not in markers.values()]
+
+    def _place(self, point: shapely.Point) -> str:
+        """Return a point in the drawing's own coordinates, for a message."""
+        return f"({point.x / self._unit[0] + 0:.6g}, {point.y / self._unit[1] + 0:.6g})"
 
     def _refuse(self, message: str, point: shapely.Point) -> NoReturn:
         """Raise an error whose message gives a point in the drawing's own coordinates."""
-        place = f"({point.x / self._unit[0] + 0:.6g}, {point.y / self._unit[1] + 0:.6g})"
-        raise LineamentError(f"{message.format(place)}: mend the drawing, or choose its layers with --layer")
+        raise LineamentError(
+            f"{message.format(self._place(point))}: mend the drawing, or choose its layers with --layer"
+        )
 
     def _shape(self, part: Polygon) -> Shape:
         """Convert a polygon to a simplified `Shape` that is centred on its bounding box."""
@@ -311,11 +343,11 @@ def _contains(outer: Polygon, inner: Polygon) -> bool:
 
 def _is_counterbore(hole: _Loop) -> bool:
     """Return whether a hole is a circle around smaller concentric circles and nothing else."""
-    if len(hole.inner) != 1 or not _is_round(hole.area):
+    if len(hole.inner) != 1 or not is_round(hole.area):
         return False
     bore = hole.inner[0]
     concentric = bore.area.centroid.distance(hole.area.centroid) < _extent(hole.area) / 100
-    return concentric and _is_round(bore.area) and (not bore.inner or _is_counterbore(bore))
+    return concentric and is_round(bore.area) and (not bore.inner or _is_counterbore(bore))
 
 
 def _reading_order(parts: list[Polygon]) -> list[Polygon]:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from shapely.geometry.base import BaseGeometry
 
 from lineament.errors import LineamentError
 from lineament.records import Point
 from lineament.runtime.arrays import Floats
 
+Colour: TypeAlias = tuple[float, float, float]  # Red, green and blue run from 0 to 1.
+Warn: TypeAlias = Callable[[str], None]  # This takes a warning for the user.
+
+BLACK: Colour = (0.0, 0.0, 0.0)
+WHITE: Colour = (1.0, 1.0, 1.0)
 MAX_DEPTH = 64  # Blocks or groups may be nested this many levels deep.
 MAX_ELEMENTS = 200_000  # A drawing may have this many elements, with every copy of a block counted.
 MAX_POINTS = 5_000_000  # A drawing may have this many points once its curves are flattened.
@@ -31,13 +37,24 @@ _CUT_WORD = re.compile(r"cut\w*|holes?|bores?|outlines?|contours?|profiles?|reli
 _FRAME_WORD = re.compile(r"frame|borders?|sheet|format|page|stock|rahmen")
 
 
-class Stroke(NamedTuple):
-    """One line or flattened curve of a drawing."""
+class Fill(NamedTuple):
+    """The area and the colour of a filled shape."""
 
-    points: Floats  # The shape is (n, 2), in the drawing's own coordinates.
+    area: BaseGeometry
+    colour: Colour
+    is_relative: bool = False  # The file gives its size as 100% of the page.
+
+
+class Stroke(NamedTuple):
+    """One line or flattened curve of a drawing, one filled shape, or a placeholder for what cannot be read."""
+
+    points: Floats  # The shape is (n, 2) in an SVG and (n, 3) in a DXF, in the drawing's own coordinates.
     layers: tuple[str, ...]  # An SVG's layers nest, and the outermost comes first.
     dashed: bool = False
     hidden: bool = False
+    fill: Fill | None = None  # This is set for a shape that shows only by its fill.
+    refusal: str = ""  # If this stroke is chosen, the drawing is refused with this message.
+    warning: str = ""  # If this stroke is chosen, the user gets this warning.
 
 
 @lru_cache(maxsize=1024)
@@ -65,17 +82,19 @@ class Sheet:
 
     y_up: bool
     unit: Point | None = None  # This is millimetres per unit along x and y, or None if the file does not say.
+    unit_is_guess: bool = False  # The file only suggests the unit.
+    px_per_unit: Point = (1.0, 1.0)  # In an SVG that is sized in pixels, one unit spans this many of them.
+    page: BaseGeometry | None = None
     strokes: list[Stroke] = field(default_factory=list)
-    texts: list[Point] = field(default_factory=list)  # Text positions tell a title block from a part.
+    texts: list[Floats] = field(default_factory=list)  # Text positions tell a title block from a part.
     _point_count: int = 0
 
     def add(self, stroke: Stroke) -> None:
         """Add a stroke, and refuse too many points or an impossible coordinate."""
         self._point_count += len(stroke.points)
-        if self._point_count > MAX_POINTS:
-            raise LineamentError(f"the drawing's curves need more than the limit of {MAX_POINTS:,} points")
-        if len(stroke.points) > 1:
-            if not np.abs(stroke.points).max() < MAX_COORDINATE:
+        check_point_count(self._point_count)
+        if len(stroke.points) > 1 or stroke.refusal or stroke.warning:
+            if not np.abs(stroke.points).max(initial=0) < MAX_COORDINATE:
                 raise LineamentError("the drawing holds a coordinate that is not a number, or is absurdly large")
             self.strokes.append(stroke)
 
@@ -104,6 +123,12 @@ class Sheet:
         if not strokes:
             raise LineamentError(f"every line is hidden, dashed or annotation: choose with --layer from {listed}")
         return strokes
+
+
+def check_point_count(count: int) -> None:
+    """Refuse a drawing whose flattened curves have too many points."""
+    if count > MAX_POINTS:
+        raise LineamentError(f"the drawing's curves need more than the limit of {MAX_POINTS:,} points")
 
 
 def check_size(elements: int, depth: int) -> None:
