@@ -130,6 +130,15 @@ def test_a_plate_that_fills_the_page_is_no_background(read, colour):
     assert (shape.size, len(shape.rings)) == (pytest.approx((100, 100)), 2)
 
 
+def test_white_shapes_on_a_white_page(read):
+    part = '<path d="M10 10h60v40z" fill="black"/>'
+    for backdrop in ['width="100" height="100" stroke="white"', 'x="5" y="5" width="80" height="60"']:
+        [shape] = read(f'<g stroke="none"><rect fill="white" {backdrop}/>{part}</g>')
+        assert (shape.size, len(shape.rings)) == (pytest.approx((60, 40)), 1)
+    [shape] = read(f'<g stroke="none" fill="white">{PLATE}</g><style>circle {{FILL: BLACK}}</style>')
+    assert (shape.size, len(shape.rings)) == (pytest.approx((60, 40)), 2)
+
+
 def test_a_shape_that_its_colour_hides_is_named(read):
     warnings = []
     [shape] = read(f'<g fill="black" stroke="none">{PLATE}</g>', on_warning=warnings.append)

@@ -73,9 +73,8 @@ def visible_edges(strokes: list[Stroke], page: BaseGeometry | None, warn: Warn) 
     regions = {colour: polygons_of(shapely.union_all(visible[indices])) for colour, indices in by_colour.items()}
     precision = PRECISION_SHARE * float(np.ptp(np.concatenate([each.points for each in filled]), axis=0).max())
     if paper in regions:
-        # Where the paper's colour borders on another, the other's boundary is the edge.
         inked = shapely.STRtree([each for colour in regions if colour != paper for each in regions[colour]])
-        regions[paper] = [each for each in regions[paper] if not len(inked.query(each, "dwithin", precision))]
+        regions[paper] = [each for each in regions[paper] if _is_outline(each, inked, precision, warn)]
     edges = [each for each in strokes if not each.fill]
     for colour, polygons in regions.items():
         areas = shapely.STRtree(visible[by_colour[colour]])
@@ -86,6 +85,21 @@ def visible_edges(strokes: list[Stroke], page: BaseGeometry | None, warn: Warn) 
             if len(members) > 1 and shapely.contains_properly(polygon, areas.geometries[members]).any():
                 warn("a shape lies inside another of the same colour and has no stroke, so it is not a hole")
     return edges
+
+
+def _is_outline(blank: shapely.Polygon, inked: shapely.STRtree, precision: float, warn: Warn) -> bool:
+    """Return whether a shape in the paper's colour is an outline of its own, although its edge does not show."""
+    if len(inked.query(blank.exterior, "dwithin", precision)):
+        return False  # It cuts into a coloured shape, whose boundary is the edge.
+    if not blank.interiors:
+        return True
+    is_backdrop = is_box(shapely.Polygon(blank.exterior)) and not all(
+        is_round(shapely.Polygon(ring)) for ring in blank.interiors
+    )
+    if len(inked.query(blank, "dwithin", precision)):
+        warn(f"a shape in the page's colour was taken for {'a background' if is_backdrop else 'a part'}")
+        return not is_backdrop
+    return True
 
 
 def _background(strokes: list[Stroke], page: BaseGeometry, warn: Warn) -> Stroke | None:

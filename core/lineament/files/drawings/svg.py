@@ -178,7 +178,8 @@ class _Reader:
         fill = BLACK if context.in_clip_path else paint(style, "fill")
         width = first_number(style["stroke-width"], 1)
         # Cutting programs take a stroke without width for a hairline, and so do we if nothing else shows the shape.
-        stroked = paint(style, "stroke") is not None and (width > 0 or fill is None)
+        stroke = paint(style, "stroke") if width > 0 or fill is None else None
+        stroked = stroke is not None and not stroke == fill == WHITE
         figure = _Figure(
             subpaths,
             context.layers,

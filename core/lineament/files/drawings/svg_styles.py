@@ -55,8 +55,7 @@ def declared_styles(root: Element) -> dict[Element, Style]:
         declarations = [each for _, _, pseudo, matched in matcher.match(node) if not pseudo for each in matched]
         declarations += _declarations(element.get("style", ""))
         styles[element] = {name: value.strip() for name, value in element.attrib.items()} | {
-            each.lower_name: tinycss2.serialize([token for token in each.value if token.type != "comment"]).strip()
-            for each in sorted(declarations, key=lambda each: each.important)
+            each.lower_name: _value(each) for each in sorted(declarations, key=lambda each: each.important)
         }
     return styles
 
@@ -75,6 +74,12 @@ def _screen_rules(style_sheet: Any) -> Iterator[Any]:
 def _declarations(block: Any) -> list[Any]:
     """Return the valid declarations of a CSS block."""
     return [each for each in tinycss2.parse_blocks_contents(block) if each.type == "declaration"]
+
+
+def _value(declaration: Any) -> str:
+    """Return a declaration's value without comments, and with its keywords in lower case."""
+    tokens = (token for token in declaration.value if token.type != "comment")
+    return "".join(token.lower_value if token.type == "ident" else token.serialize() for token in tokens).strip()
 
 
 def computed_style(declared: Style, parent: Style) -> Style:
