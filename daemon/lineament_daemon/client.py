@@ -30,6 +30,7 @@ __all__ = ["Camera", "NoAnswer", "Report", "Subscription", "request", "subscribe
 
 _REPLY_MARGIN_S = 1.0  # A trigger waits this much longer than its timeout, so that the daemon can report the cause.
 _LINGER_MS = 500  # A closing camera tries this long to deliver the frames that it has sent.
+_RESULT_BACKLOG = 16  # A subscription queues only this many results, because the daemon queues the rest.
 # An array's encoding follows from its dtype and the shape of one pixel.
 _ENCODINGS = {("uint8", ()): "mono8", ("uint16", ()): "mono16", ("uint8", (3,)): "bgr8", ("uint8", (4,)): "bgra8"}
 
@@ -61,6 +62,8 @@ class Subscription(_Connection):
         self._camera = camera
         self._timeout_s = timeout_s
         self._socket = open_socket(zmq.Context.instance(), zmq.SUB)
+        self._socket.rcvhwm = _RESULT_BACKLOG
+        self._socket.rcvbuf = protocol.RESULT_BUFFER_BYTES
         self._socket.subscribe(protocol.RESULT_PREFIX if camera is None else protocol.result_topic(camera))
         connect(self._socket, endpoint, keys)
 

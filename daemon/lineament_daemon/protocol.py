@@ -14,6 +14,8 @@ CONTROL_ENDPOINT = "tcp://127.0.0.1:5557"
 RESULT_PREFIX = b"result/"
 HEARTBEAT_TOPIC = b"heartbeat/"
 HEARTBEAT_S = 1.0  # The daemon publishes a heartbeat this often.
+MAX_UNREAD_RESULTS = 1000  # The daemon queues this many messages for a subscriber, which misses further ones.
+RESULT_BUFFER_BYTES = 16384  # The kernel's socket buffers are this small, or they would hold thousands more.
 
 TRIGGER_TIMEOUT_MS = 1000.0  # A trigger waits this long unless its request says otherwise.
 MAX_TRIGGER_TIMEOUT_MS = 600_000  # No trigger may wait longer.

@@ -14,8 +14,9 @@ from lineament_daemon.config.settings import Config
 from lineament_daemon.keys import ClientKeys
 from lineament_daemon.transport.backlog import BacklogDetector
 from lineament_daemon.transport.frames import Frame, read_frame
+from lineament_daemon.transport.imagezmq_hub import ImagezmqHub
 from lineament_daemon.transport.resolver import EndpointResolver
-from lineament_daemon.transport.sockets import Context, Socket, bind, connect, open_socket
+from lineament_daemon.transport.sockets import Context, Socket, connect, open_socket
 from lineament_daemon.transport.wake_up import WakeUp
 
 log = structlog.get_logger()
@@ -110,7 +111,7 @@ class FrameReceiver:
         self._max_bytes = config.limits.message_mb << 20
         self._subscriptions: tuple[_Subscription, ...] = ()
         self._retired: deque[_Subscription] = deque()  # Only the receiving thread may close these.
-        self._imagezmq_socket: Socket | None = None
+        self._imagezmq: ImagezmqHub | None = None
         # The wake-up and the poll are set up for these subscriptions.
         self._watched: tuple[_Subscription, ...] | None = None
         self._polled: list[tuple[Socket, int]] = []
@@ -119,9 +120,7 @@ class FrameReceiver:
         self.wake_up = WakeUp()
         self.drained = True  # When this is false, messages may be left that would wake no thread.
         if config.frames.imagezmq:
-            self._imagezmq_socket = open_socket(context, zmq.ROUTER, max_bytes=self._max_bytes)
-            self._imagezmq_socket.rcvhwm = _BACKLOG
-            bind(self._imagezmq_socket, config.frames.imagezmq)
+            self._imagezmq = ImagezmqHub(context, config.frames.imagezmq, self._max_bytes, _BACKLOG)
 
     def subscribe(self, endpoints: tuple[str, ...], keys: Mapping[str, ClientKeys]) -> None:
         """Receive from exactly these publishers. Those that stay lose no frame, and a failure changes nothing."""
@@ -169,10 +168,14 @@ class FrameReceiver:
             if subscription.events in ready:
                 subscription.handle_events()
                 self.drained = False
-        if self._imagezmq_socket and self._imagezmq_socket in ready:
-            for count, (sender, *parts) in enumerate(_pending_messages(self._imagezmq_socket), 1):
+        if hub := self._imagezmq:
+            for _ in _pending_messages(hub.events):
+                hub.add_connection()
+                self.drained = False
+            hub.reply_to_silent_senders()
+            for count, (sender, *parts) in enumerate(_pending_messages(hub.socket), 1):
                 self.drained &= count < _MAX_BURST
-                self._imagezmq_socket.send_multipart([sender, b"", b"OK"])
+                hub.acknowledge(bytes(sender))
                 yield self._read(parts[1:] or parts, self._imagezmq_backlog)
 
     def _read(self, parts: list[memoryview], backlog: BacklogDetector) -> tuple[Frame, bool]:
@@ -192,8 +195,8 @@ class FrameReceiver:
     def _watch(self, subscriptions: tuple[_Subscription, ...]) -> None:
         """Set up the poll and the wake-up for these subscriptions, and close the retired ones."""
         sockets = [socket for subscription in subscriptions for socket in (subscription.socket, subscription.events)]
-        if self._imagezmq_socket:
-            sockets.append(self._imagezmq_socket)
+        if self._imagezmq:
+            sockets += [self._imagezmq.socket, self._imagezmq.events]
         self.wake_up.watch({socket.fileno() for socket in sockets})
         self._watched = subscriptions
         self._polled = [(socket, _POLLIN) for socket in sockets]

@@ -10,7 +10,7 @@ import zmq
 
 from lineament.errors import LineamentError
 from lineament_daemon.keys import KeyPair
-from lineament_daemon.protocol import Map
+from lineament_daemon.protocol import MAX_UNREAD_RESULTS, RESULT_BUFFER_BYTES, Map
 from lineament_daemon.transport.sockets import Context, Socket, bind, open_socket
 
 _MAX_SUBSCRIPTION_BYTES = 4096  # A subscriber that sends a longer message is disconnected.
@@ -32,6 +32,8 @@ class ResultPublisher:
 
     def _open_and_bind(self) -> Socket:
         socket = open_socket(self._context, zmq.PUB, max_bytes=_MAX_SUBSCRIPTION_BYTES)
+        socket.sndhwm = MAX_UNREAD_RESULTS
+        socket.sndbuf = RESULT_BUFFER_BYTES
         bind(socket, self._endpoint, self._keys)
         return socket
 
@@ -52,7 +54,7 @@ class ResultPublisher:
                         raise
 
     def publish(self, topic: bytes, message: Map) -> None:
-        """Publish a message without waiting. A subscriber that is 1,000 messages behind misses it."""
+        """Publish a message without waiting. A subscriber that is MAX_UNREAD_RESULTS behind misses it."""
         with self._lock:
             data = self._packer.pack(message)
             self._socket.send(topic, _SNDMORE)
