@@ -5,10 +5,11 @@ import itertools
 import os
 import random
 import shutil
+import ssl
 import subprocess
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import cv2
 import numpy as np
 import pytest
 import zmq
+from PIL import Image
 
 from lineament import LineamentError
 from lineament.files.pictures import encode_picture, write_picture
@@ -32,6 +34,10 @@ os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # It is read once, and these tests 
 
 def plain(grey):
     return np.full((48, 64), grey, np.uint8)
+
+
+def jpeg(picture):
+    return encode_picture(picture, ".jpg")
 
 
 @pytest.fixture
@@ -87,20 +93,23 @@ def test_mistakes_get_one_line(tmp_path, run):
 
 
 @contextmanager
-def network_camera(port, grey):
-    """Serve Motion JPEG over HTTP, which exercises the same code as RTSP."""
+def network_camera(port, *jpegs, tls=None):
+    """Serve these JPEGs in a loop as Motion JPEG over HTTP, which exercises the same code as RTSP."""
     gone = threading.Event()
 
     class Pictures(BaseHTTPRequestHandler):
         def do_GET(self):
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace;boundary=next\r\n\r\n")
-            jpeg = encode_picture(plain(grey), ".jpg")
-            part = b"--next\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
+            part = b"--next\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n"
             with suppress(OSError):
-                while not gone.wait(0.01):
-                    self.wfile.write(part)
+                for data in itertools.cycle(jpegs):
+                    if gone.wait(0.01):
+                        break
+                    self.wfile.write(part % (len(data), data))
 
     with ThreadingHTTPServer(("127.0.0.1", port), Pictures) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         try:
             yield
@@ -117,9 +126,9 @@ def test_a_stream_is_waited_for_and_reconnected_and_its_password_stays_secret(re
         try:
             messages = camera.stderr.readline()
             assert "no stream opens" in messages
-            with network_camera(port, 60):
+            with network_camera(port, jpeg(plain(60))):
                 first = receive()
-            with network_camera(port, 200):
+            with network_camera(port, jpeg(plain(200))):
                 while (second := receive()).image().mean() < 130:
                     pass
                 camera.terminate()
@@ -130,6 +139,48 @@ def test_a_stream_is_waited_for_and_reconnected_and_its_password_stays_secret(re
     assert second.seq > first.seq and first.time_ns / 1e9 <= first.arrived - 2
     assert messages.count("connected, 64×48") == 2 and "secret" not in messages
     assert all(line.startswith(("lineament: warning:", "http://127.0.0.1")) for line in messages.splitlines())
+
+
+def test_a_stream_keeps_each_frames_size_and_colour_and_loses_its_truncated_frames(capsys):
+    noise = jpeg(np.random.default_rng(0).integers(0, 255, (48, 64, 3), np.uint8))
+    half, port = noise[: len(noise) // 2], free_port()
+    orange = np.tile(np.uint8([20, 120, 240]), (80, 60, 1))
+    with network_camera(port, jpeg(plain(60)), half, jpeg(orange), half + b"\xff\xd9", half + noise[:700]):
+        pictures = [picture for picture, _ in itertools.islice(live.Stream(f"http://127.0.0.1:{port}/").frames(), 6)]
+    assert sorted(picture.shape for picture in pictures) == [(48, 64)] * 3 + [(80, 60, 3)] * 3
+    assert all(cv2.absdiff(picture, orange if picture.ndim == 3 else plain(60)).max() <= 2 for picture in pictures)
+    assert capsys.readouterr().err.count("left out") == 1
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+@pytest.mark.parametrize("trusted", [True, False])
+def test_https_trusts_the_certificates_that_python_finds(tmp_path, monkeypatch, trusted):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    request = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=camera -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR", "OPENCV_FFMPEG_CAPTURE_OPTIONS"):
+        monkeypatch.setenv(variable, "")  # This has it restored after the test.
+        monkeypatch.delenv(variable)
+    if trusted:
+        system = ssl.get_default_verify_paths()._replace(cafile=str(certificate))
+        monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: system)
+    with (
+        network_camera(port, jpeg(plain(60)), tls=tls),
+        nullcontext() if trusted else pytest.raises(LineamentError, match="certificate"),
+    ):
+        assert np.array_equal(next(live.Stream(f"https://127.0.0.1:{port}/").frames())[0], plain(60))
+
+
+@pytest.mark.parametrize(("options", "pixel"), [([], [20, 120, 240]), (["--grey"], 144)])
+def test_a_picture_is_sent_in_colour_and_as_the_sensor_saw_it(tmp_path, receiver, run, options, pixel):
+    (endpoint, receive), exif = receiver, Image.Exif()
+    exif[0x0112] = 6  # A viewer turns this picture by 90°.
+    Image.new("RGB", (64, 48), (240, 120, 20)).save(tmp_path / "a.png", exif=exif)
+    assert run("camera", tmp_path / "a.png", "--frames", endpoint, *options).code == 0
+    image = receive().image(colour=True)
+    assert (image.shape[:2], image[0, 0].tolist()) == ((48, 64), pixel)
 
 
 def test_a_device_is_set_up_stamped_by_its_driver_and_opened_again(monkeypatch, tmp_path, capsys):
@@ -148,7 +199,7 @@ def test_a_device_is_set_up_stamped_by_its_driver_and_opened_again(monkeypatch, 
             return True
 
         def get(self, key):
-            return 1000 * time.monotonic() - 30
+            return 1000 * time.monotonic() - 30 if key == cv2.CAP_PROP_POS_MSEC else 0
 
         def set(self, *setting):
             asked.append(setting)

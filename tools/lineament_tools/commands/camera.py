@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     metavar="MS",
     help="For a device or stream: subtract this from timestamps.",
 )
+@click.option("--grey", is_flag=True, help="Send grey frames even if the source has colour.")
 @click.option("--count", type=click.IntRange(1), metavar="N", help="End after N frames.")
 @playback_options
 @key_options
@@ -41,6 +42,7 @@ def command(
     fourcc: str | None,
     fps: float | None,
     delay_ms: float | None,
+    grey: bool,
     count: int | None,
     frames: str,
     loop: bool,
@@ -53,6 +55,7 @@ def command(
     SOURCE is a device's number or path (0, /dev/video0), an rtsp:// or http:// address, a video file, a picture or a
     folder of pictures. It may also be given as $LINEAMENT_SOURCE, which hides a password from other users.
     """
+    from lineament.files.pictures import to_grey
     from lineament_daemon.client import Camera
     from lineament_tools.driver.frame_player import open_player
     from lineament_tools.sources.live import Device, Stream, frames_with_reconnection
@@ -77,7 +80,8 @@ def command(
         if live:
             with Camera(name, frames) as camera:
                 for picture, age_s in itertools.islice(frames_with_reconnection(live), count):
-                    camera.publish_frame(picture, time_ns=time.time_ns() - round(age_s * 1e9 + (delay_ms or 0) * 1e6))
+                    time_ns = time.time_ns() - round(age_s * 1e9 + (delay_ms or 0) * 1e6)
+                    camera.publish_frame(to_grey(picture) if grey else picture, time_ns=time_ns)
         else:
             stored = stored_frames(Path(source), fps, loop)
             playback_s = 0.0
@@ -87,7 +91,8 @@ def command(
                 for picture, interval_s in itertools.islice(itertools.chain([first], stored), count):
                     playback_s += interval_s
                     time_ns = player.wait_until(playback_s)
-                    player.wait_for_result(name, camera.publish_frame(picture, time_ns=time_ns), time_ns)
+                    seq = camera.publish_frame(to_grey(picture) if grey else picture, time_ns=time_ns)
+                    player.wait_for_result(name, seq, time_ns)
         click.echo(f"sent {console.format_count(camera.seq, 'frame')}", err=True)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import ssl
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,9 +45,9 @@ class Device:
             if not capture.isOpened():
                 raise LineamentError("it is in use, or is no V4L2 camera")
             self._configure(capture)
-            for picture, driver_s in read_pictures(capture):
-                if self.size and picture.shape[::-1] != self.size:  # A driver silently picks its nearest size.
-                    raise LineamentError("it gives {}×{}, not {}×{}".format(*picture.shape[::-1], *self.size))
+            for picture, driver_s in read_pictures(capture, cv2.CAP_V4L2):
+                if self.size and picture.shape[1::-1] != self.size:  # A driver silently picks its nearest size.
+                    raise LineamentError("it gives {}×{}, not {}×{}".format(*picture.shape[1::-1], *self.size))
                 yield picture, driver_age(driver_s, time.monotonic())
 
     def _configure(self, capture: cv2.VideoCapture) -> None:
@@ -81,15 +82,29 @@ class Stream:
             cv2.CAP_PROP_READ_TIMEOUT_MSEC: STREAM_TIMEOUT_MS,
             cv2.CAP_PROP_N_THREADS: 1,  # Each further decoding thread delays the stream by a frame.
         }
+        if self._scheme == "https":
+            _use_system_certificates()
         with open_capture(self._url, cv2.CAP_FFMPEG, settings) as capture:
             if not capture.isOpened():
-                raise LineamentError("no stream opens: check the address, path and password")
+                certificate = "certificate, " if self._scheme == "https" else ""
+                raise LineamentError(f"no stream opens: check the address, {certificate}path and password")
             clock = StreamClock()
-            for picture, stream_s in read_pictures(capture):
+            for picture, stream_s in read_pictures(capture, cv2.CAP_FFMPEG):
                 # Motion JPEG has no timestamps, and FFmpeg makes some up.
                 age_s = clock.age(stream_s if self._scheme == "rtsp" else 0.0, time.monotonic())
                 if age_s is not None:
                     yield picture, age_s
+
+
+def _use_system_certificates() -> None:
+    """Have FFmpeg verify servers as Python does. The copy in OpenCV looks for certificates where it was built."""
+    paths = ssl.get_default_verify_paths()
+    for variable, path in ((paths.openssl_cafile_env, paths.cafile), (paths.openssl_capath_env, paths.capath)):
+        if path:
+            os.environ[variable] = path
+    os.environ.setdefault(
+        "OPENCV_FFMPEG_CAPTURE_OPTIONS", "tls_verify;1" + f"|ca_file;{paths.cafile}" * bool(paths.cafile)
+    )
 
 
 def frames_with_reconnection(source: Device | Stream) -> LiveFrames:

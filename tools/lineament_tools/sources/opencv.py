@@ -1,4 +1,4 @@
-"""Read grey pictures through OpenCV's VideoCapture."""
+"""Read grey or BGR pictures through OpenCV's VideoCapture."""
 
 from __future__ import annotations
 
@@ -8,8 +8,12 @@ from contextlib import contextmanager
 
 import cv2
 
-from lineament.files.pictures import to_grey
+from lineament.errors import LineamentError
+from lineament.files.pictures import decode_picture, to_8_bit
 from lineament.runtime.arrays import Grey
+from lineament_tools.terminal import console
+
+_JPEG_CODECS = (b"MJPG", b"JPEG")  # These are the four-character codes of Motion JPEG.
 
 
 @contextmanager
@@ -26,10 +30,30 @@ def open_capture(source: str | int, backend: int, settings: dict[int, int] | Non
         capture.release()
 
 
-def read_pictures(capture: cv2.VideoCapture) -> Iterator[tuple[Grey, float]]:
-    """Yield each picture with the source's timestamp in seconds, until a read fails."""
+def read_pictures(capture: cv2.VideoCapture, backend: int) -> Iterator[tuple[Grey, float]]:
+    """Yield each picture with the source's timestamp in seconds, until a read fails. Damaged JPEGs are left out."""
+    undecoded = _ask_for_undecoded_jpegs(capture, backend)
+    warned = False
     while True:
-        delivered, pixels = capture.read()
+        delivered, data = capture.read()
         if not delivered:
             return
-        yield to_grey(pixels), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+        try:
+            picture = decode_picture(data.tobytes(), colour=True) if undecoded else to_8_bit(data, colour=True)
+        except LineamentError as error:
+            if not warned:
+                console.warn(f"frames that cannot be read are left out: {error}")
+            warned = True
+        else:
+            yield picture, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+
+
+def _ask_for_undecoded_jpegs(capture: cv2.VideoCapture, backend: int) -> bool:
+    """Have a Motion JPEG source deliver each frame's bytes, and return whether it will.
+
+    OpenCV would fill a truncated frame in from the previous one, and would scale every frame to the first one's size.
+    """
+    codec = (int(capture.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little")
+    if codec.upper() not in _JPEG_CODECS:
+        return False
+    return capture.set(cv2.CAP_PROP_CONVERT_RGB, 0) if backend == cv2.CAP_V4L2 else capture.set(cv2.CAP_PROP_FORMAT, -1)

@@ -41,7 +41,7 @@ def _picture_frames(path: Path, fps: float) -> StoredFrames:
     depth_memory = DepthMemory()
     for file in sorted(expand_folders([path], SUFFIXES), key=_natural_sort_key):
         try:
-            yield to_8_bit(read_pixels(file), False, depth_memory), 1 / fps
+            yield to_8_bit(read_pixels(file, colour=True, upright=False), colour=True, depth=depth_memory), 1 / fps
         except LineamentError as error:
             if file == path:
                 raise
@@ -60,6 +60,6 @@ def _video_frames(path: Path, fps: float | None) -> StoredFrames:
         rate = capture.get(cv2.CAP_PROP_FPS)
         interval_s = 1 / (fps or (rate if rate > 0 else DEFAULT_FPS))
         last_s = None
-        for picture, timestamp_s in read_pictures(capture):
+        for picture, timestamp_s in read_pictures(capture, cv2.CAP_FFMPEG):
             yield picture, interval_s if fps or last_s is None or timestamp_s <= last_s else timestamp_s - last_s
             last_s = timestamp_s
