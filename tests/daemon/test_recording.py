@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from dataclasses import replace
 
 import msgpack
 import pytest
@@ -10,7 +11,7 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 
 from lineament import Detection, LineamentError, Result, Unknown
-from lineament.records import Inspection, Verdict
+from lineament.records import Defect, Inspection, Verdict
 from lineament_daemon.config.recorder import RecorderConfig
 from lineament_daemon.pipeline.answers import Answer, result_message
 from lineament_daemon.recording import file
@@ -95,6 +96,24 @@ def test_a_damaged_frame_costs_only_itself(tmp_path):
     assert (seqs(recording), recording.damaged) == ([1, 2], 1)
 
 
+@pytest.mark.parametrize("compress", [True, False])
+def test_any_damaged_byte_costs_at_most_one_frame_and_is_counted(tmp_path, compress):
+    path = tmp_path / "r.mcap"
+    write(path, [entry(seq) for seq in range(3)], compress=compress)
+    whole = path.read_bytes()
+    with path.open("rb") as stream:
+        chunks = make_reader(stream).get_summary().chunk_indexes
+    for chunk in chunks:
+        start, end = chunk.chunk_start_offset, chunk.chunk_start_offset + chunk.chunk_length
+        for offset in [*range(start, start + 60), *range(end, end + chunk.message_index_length)]:
+            for bit in (1, 64):
+                path.write_bytes(whole[:offset] + bytes([whole[offset] ^ bit]) + whole[offset + 1 :])
+                recording = Recording(path)
+                read = len(list(recording))
+                assert read >= 2 and not recording.cut_off
+                assert read == 3 or recording.damaged == 1
+
+
 def test_random_damage_never_gives_a_wrong_frame_or_a_crash(tmp_path):
     path, rng = tmp_path / "r.mcap", random.Random(1)
     write(path, [entry(seq) for seq in range(3)])
@@ -161,6 +180,34 @@ def test_an_event_is_a_cause_once_while_it_lasts():
     assert [causes.new_cause("a", result, at) for at, result, _ in steps] == [cause for *_, cause in steps]
     assert causes.new_cause("b", None, 5.3) == "error"
     assert CauseDetector(frozenset({"failed"})).new_cause("a", UNKNOWN_OBJECT, 0) is None
+
+
+def test_a_failure_that_directly_follows_another_is_a_cause():
+    def verdict(*reasons, track=1):
+        return Result(inspected(track, passed=True).detections, verdict=Verdict(not reasons, reasons))
+
+    def defective(kind, x, belt_px=0):
+        inspection = Inspection(False, 3.0, 0.0, (Defect(kind, x + belt_px, 0, 3, 9),))
+        return Result((replace(inspected(1).detections[0], x=belt_px, inspection=inspection),))
+
+    steps = [
+        (verdict("missing: m, 1 of 2"), True),
+        (verdict("missing: m, 1 of 2"), False),
+        (verdict("missing: m, 1 of 2", track=2), True),
+        (verdict("ambiguous: m at 10,20"), True),
+        (verdict("ambiguous: m at 40,20"), False),
+        (verdict(), False),
+        (verdict("ambiguous: m at 40,20"), True),
+        (defective("extra_hole", 30), True),
+        (defective("extra_hole", 31, belt_px=50), False),
+        (defective("extra_hole", 90), True),
+        (defective("missing_hole", 90), True),
+        (inspected(1, passed=True), False),
+        (defective("missing_hole", 90), True),
+    ]
+    causes = CauseDetector(frozenset({"failed"}))
+    found = [causes.new_cause("a", result, index / 100) == "failed" for index, (result, _) in enumerate(steps)]
+    assert found == [is_new for _, is_new in steps]
 
 
 def test_the_quota_deletes_the_oldest_and_spares_requests_and_foreign_files(tmp_path):

@@ -16,16 +16,17 @@ import msgpack
 import numpy as np
 import pytest
 import zmq
+from mcap.reader import make_reader
 
 from lineament import Detection, Library, LineamentError, read_picture
 from lineament.records import Inspection, Pick, Unknown, Verdict, WorldPose
 from lineament_daemon.client import Camera, Report
-from lineament_daemon.recording.file import Recording, RecordingWriter
+from lineament_daemon.recording.file import Entry, Recording, RecordingWriter
 from lineament_daemon.transport.frames import Frame
 from lineament_tools import simulation
 from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.driver.frame_player import SUBSCRIBER_WAIT_S
-from lineament_tools.recordings import pairing
+from lineament_tools.recordings import pairing, replaying
 from lineament_tools.recordings.differences import Tolerances, differences
 from tests.daemon.bench import BLANK, WAIT_LIMIT_S, Bench, assert_truth, eventually
 
@@ -140,6 +141,29 @@ def test_a_cut_off_recording_is_checked_and_unpacked_up_to_its_end(recorded, sha
     original = list(Recording(recorded))[2]
     assert np.array_equal(read_picture(third["file"]), original.frame.image())
     assert third["result"] == original.result
+
+
+def test_a_check_fails_when_a_frame_is_damaged_and_checks_the_others(recorded, shared_library, tmp_path, run):
+    with recorded.open("rb") as stream:
+        second = make_reader(stream).get_summary().chunk_indexes[1].chunk_start_offset
+    data = bytearray(recorded.read_bytes())
+    data[second + 4] ^= 1  # This is the chunk's length.
+    (tmp_path / "r.mcap").write_bytes(data)
+    checked = run("replay", tmp_path / "r.mcap", "--check", "--library", shared_library)
+    assert checked.code == 1
+    assert f"no difference in {FRAMES - 1} frames" in checked.err and "1 damaged frame could not" in checked.err
+
+
+def test_confidence_is_compared_only_if_it_was_recorded():
+    def check(result):
+        now = Report((replace(PART, confidence=0.82, view=0),)).as_map()
+        replaying.check(lambda frame: now, [(1, Entry(Frame(0.0, "a"), result))], Tolerances(), False)
+
+    result = Report((PART,)).as_map()
+    with pytest.raises(LineamentError, match="differences in 1"):
+        check(result)
+    del result["detections"][0]["confidence"]
+    check(result)
 
 
 @pytest.mark.parametrize("restamp", [[], ["--restamp"]])
@@ -271,6 +295,9 @@ PICK = Pick("grip", 140, 50, 0, True)
         ({}, {"model": "n"}, ["now n"]),
         ({"ambiguous": True}, {"model": "n"}, []),
         ({}, {"ambiguous": True, "flipped": True}, ["flipped: no, now yes", "ambiguous: no, now yes"]),
+        ({}, {"confidence": 0.95, "view": 1}, []),
+        ({}, {"confidence": 0.85}, ["confidence 1.00, now 0.85"]),
+        ({"view": 0}, {"view": 1, "angle": 0}, ["view: 0, now 1"]),
         ({}, {"scale": 1.01}, ["scale 1.000, now 1.010"]),
         ({"world": WorldPose(1, 1, 0)}, {"world": WorldPose(1, 2, 1)}, ["moved 1.00 mm", "turned 1.00° in the world"]),
         ({"world": WorldPose(1, 1, 0)}, {"world": None}, ["millimetres given: yes, now no"]),

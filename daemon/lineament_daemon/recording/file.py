@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,12 +14,13 @@ from typing import BinaryIO, Self
 
 import msgpack
 from mcap.exceptions import McapError
-from mcap.records import Chunk, McapRecord, Message, Metadata
+from mcap.records import Chunk, Message, Metadata
 from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import CompressionType, Writer
 
 from lineament.errors import LineamentError
 from lineament_daemon.protocol import Map, result_topic
+from lineament_daemon.recording.chunks import find_chunks, is_finished, is_last_chunk
 from lineament_daemon.transport.frames import Frame, read_frame
 
 FORMAT = 1  # This changes whenever the file format does.
@@ -120,6 +123,7 @@ class Recording:
                 if entry:
                     yield entry
                 entry = self._read_entry(fields, message.log_time)
+                self.damaged += max(message.sequence - sequence - 1, 0)  # Entries are numbered without gaps.
                 sequence = message.sequence
             elif entry and message.sequence == sequence:
                 entry.result = fields
@@ -128,11 +132,12 @@ class Recording:
 
     def _read_notes(self) -> dict[str, str]:
         """Return the file's Lineament metadata. Raise LineamentError if none comes before the first message."""
-        for record in self._records():
-            if isinstance(record, Metadata) and record.name == _METADATA:
-                return record.metadata
-            if isinstance(record, Chunk | Message):
-                break
+        with self.path.open("rb") as stream, suppress(McapError, ValueError):
+            for record in StreamReader(_ExactReader(stream), emit_chunks=True).records:  # type: ignore[arg-type]
+                if isinstance(record, Metadata) and record.name == _METADATA:
+                    return record.metadata
+                if isinstance(record, Chunk | Message):
+                    break
         raise LineamentError(f"{self.path} is not a Lineament recording")
 
     def _read_entry(self, fields: Map, arrived_ns: int) -> Entry | None:
@@ -145,28 +150,31 @@ class Recording:
         return None if frame.fault else Entry(frame)
 
     def _messages(self) -> Iterator[tuple[Message, Map]]:
-        """Yield each message with its decoded fields, and skip and count damaged chunks."""
-        for record in self._records():
-            if isinstance(record, Chunk) and record.uncompressed_size > MAX_CHUNK_BYTES:
-                self.damaged += 1
-                continue
-            try:
-                records = breakup_chunk(record, validate_crc=True) if isinstance(record, Chunk) else [record]
-                messages = [
-                    (inner, dict(msgpack.unpackb(inner.data))) for inner in records if isinstance(inner, Message)
-                ]
-            except Exception:  # The checksum, each decompressor and msgpack raise their own exception types.
-                self.damaged += 1
-            else:
-                yield from messages
+        """Yield each readable message with its fields. Count the damaged entries that follow the last one."""
+        with self.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as file:
+            unreadable = 0
+            readable_end = 0
+            for chunk, end in find_chunks(file):
+                if messages := _read_chunk(chunk):
+                    unreadable = 0
+                    readable_end = end
+                    yield from messages
+                else:
+                    unreadable += 1
+            self.cut_off = not is_finished(file)
+            lacks_last_entry = bool(readable_end) and not self.cut_off and not is_last_chunk(file, readable_end)
+            self.damaged += max(unreadable, lacks_last_entry)
 
-    def _records(self) -> Iterator[McapRecord]:
-        """Yield the file's MCAP records, and set `cut_off` if they end early."""
-        with self.path.open("rb") as stream:
-            try:
-                yield from StreamReader(_ExactReader(stream), emit_chunks=True).records  # type: ignore[arg-type]
-            except (McapError, ValueError):
-                self.cut_off = True
+
+def _read_chunk(chunk: Chunk) -> list[tuple[Message, Map]]:
+    """Return a chunk's messages with their decoded fields. A damaged chunk has none."""
+    if chunk.uncompressed_size > MAX_CHUNK_BYTES:
+        return []
+    try:
+        records = breakup_chunk(chunk, validate_crc=True)
+        return [(record, dict(msgpack.unpackb(record.data))) for record in records if isinstance(record, Message)]
+    except Exception:  # The checksum, each decompressor and msgpack raise their own exception types.
+        return []
 
 
 class _ExactReader:

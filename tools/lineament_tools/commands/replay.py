@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from lineament.errors import LineamentError
 from lineament_tools.recordings.differences import Tolerances
 from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import PATH, NumberRange, json_option
@@ -58,8 +59,8 @@ def command(
 ) -> None:
     """Send a recording's frames to the daemon again, or compare new results with the recorded ones.
 
-    A check exits 1 when anything differs. With --library or --config it searches by itself, and takes the search
-    options of `serve`; otherwise it asks the running daemon.
+    A check exits 1 when anything differs or a frame is damaged. With --library or --config it searches by itself, and
+    takes the search options of `serve`; otherwise it asks the running daemon.
     """
     from lineament_daemon.recording.file import Recording
     from lineament_tools.driver.frame_player import open_player
@@ -92,3 +93,5 @@ def command(
             click.echo(
                 f"sent {console.format_count(replaying.play(player, entries, speed, restamp), 'frame')}", err=True
             )
+    if check and recording.damaged:
+        raise LineamentError(f"{console.format_count(recording.damaged, 'damaged frame')} could not be checked")

@@ -26,6 +26,7 @@ class Tolerances:
     deg: float = 0.25
     mm: float = 0.25
     scale: float = 0.005
+    confidence: float = 0.1
 
 
 def differences(recorded: Report, current: Report, tolerances: Tolerances) -> Iterator[str]:
@@ -77,6 +78,11 @@ def _detection_changes(old: Detection, new: Detection, tolerances: Tolerances) -
     if old.model != new.model:
         yield f"now {new.model}"
         return
+    if old.view is not None and new.view is not None and old.view != new.view:  # Each view has its own pose.
+        yield from _value_change("view", old.view, new.view)
+        return
+    if abs(new.confidence - old.confidence) > tolerances.confidence:
+        yield f"confidence {old.confidence:.2f}, now {new.confidence:.2f}"
     yield from (pose_changes := list(_pose_changes(old, new, tolerances)))
     if abs(new.scale - old.scale) > tolerances.scale:
         yield f"scale {old.scale:.3f}, now {new.scale:.3f}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -71,7 +72,9 @@ def check(
         if entry.result is None or (current := search(frame)) is None:
             skipped += 1
             continue
-        found = list(differences(Report.from_map(entry.result), Report.from_map(current), tolerances))
+        has_confidence = all("confidence" in part for part in entry.result["detections"])  # Version 0.1 gave none.
+        applied = tolerances if has_confidence else replace(tolerances, confidence=math.inf)
+        found = list(differences(Report.from_map(entry.result), Report.from_map(current), applied))
         compared += 1
         differing += bool(found)
         if found and as_json:
