@@ -223,7 +223,8 @@ def test_the_demo_prints_a_line_for_each_result_and_leaves_nothing(program, tmp_
     assert not list((tmp_path / "t").iterdir())
 
 
-def test_the_demo_serves_its_page_until_interrupted(program, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_the_demo_serves_its_page_until_interrupted(program, tmp_path, stop):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen([program, "demo", "--page"], stdout=subprocess.PIPE, text=True, env=environment) as demo:
         try:
@@ -234,6 +235,8 @@ def test_the_demo_serves_its_page_until_interrupted(program, tmp_path):
                 lambda: re.search(rb'detections_total{camera="belt"} [1-9]', direct.open(address + "metrics").read())
             )
         finally:
-            demo.send_signal(signal.SIGINT)
+            demo.send_signal(stop)
     assert demo.returncode == 0
+    with pytest.raises(OSError, match="refused"):
+        direct.open(address)
     assert not list(tmp_path.glob("lineament-*"))

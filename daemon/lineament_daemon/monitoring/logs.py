@@ -61,13 +61,23 @@ class RepeatLimiter:
         return event
 
 
+def _stderr_is_journal() -> bool:
+    """Return whether standard error is systemd's journal. The variable alone is inherited even after a redirection."""
+    stream = os.fstat(sys.stderr.fileno())
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+
+
 class _QueueHandler(logging.Handler):
     """Puts formatted lines into the writing thread's queue, and drops them when the queue is full."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._to_journal = _stderr_is_journal()
 
     def emit(self, record: logging.LogRecord) -> None:
         # The journal takes the prefix as the line's priority, and strips it.
         priority = _PRIORITIES.get(record.levelname.lower(), _PRIORITIES["info"])
-        prefix = f"<{priority}>" if "JOURNAL_STREAM" in os.environ else ""
+        prefix = f"<{priority}>" if self._to_journal else ""
         with suppress(queue.Full):
             _lines.put_nowait(f"{prefix}{self.format(record)}\n")
 

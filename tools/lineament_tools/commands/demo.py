@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import signal
 import tempfile
 import time
 from collections.abc import Iterable
@@ -43,6 +44,9 @@ def command(frames: int, page: bool) -> None:
     from lineament_tools import simulation
     from lineament_tools.driver.daemon_process import LaunchedDaemon, free_port
 
+    for number in (signal.SIGTERM, signal.SIGHUP):  # Like Ctrl-C, these must stop the daemon and delete the folder.
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     parts = simulation.parts(MODELS + UNTAUGHT_PARTS * page, size=PART_SIZE_PX)
     address = f"127.0.0.1:{free_port()}" if page else None
     with tempfile.TemporaryDirectory(prefix="lineament-") as folder:
