@@ -17,9 +17,10 @@ import cv2
 import numpy as np
 import pytest
 import zmq
-from PIL import Image
+from PIL import Image, ImageOps
 
 from lineament import LineamentError
+from lineament.calibration.board import Board
 from lineament.files.pictures import encode_picture, write_picture
 from lineament_daemon.client import Camera
 from lineament_daemon.transport.frames import read_frame
@@ -181,6 +182,18 @@ def test_a_picture_is_sent_in_colour_and_as_the_sensor_saw_it(tmp_path, receiver
     assert run("camera", tmp_path / "a.png", "--frames", endpoint, *options).code == 0
     image = receive().image(colour=True)
     assert (image.shape[:2], image[0, 0].tolist()) == ((48, 64), pixel)
+
+
+def test_a_calibration_is_of_the_sensor_whatever_the_pictures_orientation_tag(tmp_path, run):
+    Board((10, 7), 25).write(tmp_path / "board.png")
+    photo, exif = Image.open(tmp_path / "board.png").convert("L").reduce(4), Image.Exif()
+    photo = ImageOps.expand(photo, (0, 0, 90, 40), fill=255)  # Off the centre, a half turn moves the board.
+    for orientation in (1, 3):
+        exif[0x0112] = orientation
+        photo.save(tmp_path / "plane.jpg", exif=exif)
+        fit = ["board", "--plane", tmp_path / "plane.jpg", "--square-mm", 25, "--out", tmp_path / str(orientation)]
+        assert run("calibrate", *fit).code == 0
+    assert (tmp_path / "3").read_text() == (tmp_path / "1").read_text()
 
 
 def test_a_device_is_set_up_stamped_by_its_driver_and_opened_again(monkeypatch, tmp_path, capsys):
