@@ -52,7 +52,7 @@ class History:
         return True
 
     def earlier_unknown(self) -> tuple[Unknown, ...]:
-        """Return the last frame's unknown objects in the area that is searched again."""
+        """Return the last frame's unknown objects that look the same, but lie in the area that is searched again."""
         return ()
 
     def update(self, search: Search) -> Motions:

@@ -1,32 +1,29 @@
-"""Track ids and velocities, by greedy nearest-neighbour association with a constant-velocity prediction."""
+"""Track ids and velocities, by greedy nearest-neighbour association with a constant-velocity prediction.
+
+The shift that the parts share is a second prediction, which holds from the first frame and at any speed of the belt.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
+
+from lineament.geometry.neighbours import pairs_within
+from lineament.track.common_motion import SAME_SHIFT_RADII, Observation, View, common_shift
 
 MAX_LOST_FRAMES = 30  # A part that is not seen for longer gets a new id.
 WIDE_GATE_RADII = 1.5  # A part that was just seen, or has no velocity yet, may lie this far from its prediction.
 GATE_RADII = 0.5  # Any other part may lie this far from its prediction.
 RENAMING_GATE_RADII = 0.25  # A doubtful part, such as a half-hidden look-alike, may change its name within this.
 STOPPED_GATE_SHARE = 0.2  # Having stopped costs this share of the gate, so that a part at its prediction comes first.
+TURN_COST_RADII = 0.5  # A radian of rotation counts as this distance when a part could belong to several tracks.
 MAX_SKIPPED_FRAMES = 3  # A camera whose frames carry no times may have skipped this many.
 CLOCK_STEP_FACTOR = 20.0  # An interval this many times longer or shorter than the last ones is a step of the clock.
 SHARED_VELOCITY_TOLERANCE = 0.2  # The velocities of parts on one belt differ by at most this share.
 VELOCITY_SMOOTHING = 0.5  # The newest measurement has this weight in a track's velocity.
-
-
-class Observation(NamedTuple):
-    """An observation is one part as one frame shows it."""
-
-    model: str
-    position: complex  # This is the part's centre.
-    radius: float
-    doubtful: bool  # The part is ambiguous or partly occluded.
 
 
 @dataclass(slots=True)
@@ -84,12 +81,12 @@ class TrackAssigner:
         ratios = (elapsed / max(earlier, 1e-9) for earlier in (self._last_elapsed, self.interval))
         return any(1 / CLOCK_STEP_FACTOR < ratio < CLOCK_STEP_FACTOR for ratio in ratios)
 
-    def assign(self, observations: Sequence[Observation]) -> list[Track]:
+    def assign(self, observations: Sequence[Observation], view: View) -> list[Track]:
         """Return the track of each observation, which is a new one if no earlier track matches."""
         assigned: dict[int, Track] = {}
         for track in self._tracks:
             track.lost_frames += 1
-        for index, track in self._candidate_pairs(observations):
+        for index, track in self._candidate_pairs(observations, view):
             if index not in assigned and track.lost_frames:
                 self._extend(track, observations[index])
                 assigned[index] = track
@@ -125,7 +122,7 @@ class TrackAssigner:
         skipped_px = 0.0 if self._timed else MAX_SKIPPED_FRAMES * abs(velocity) * self.interval
         return radii * track.last.radius + skipped_px
 
-    def _candidate_pairs(self, observations: Sequence[Observation]) -> list[tuple[int, Track]]:
+    def _candidate_pairs(self, observations: Sequence[Observation], view: View) -> list[tuple[int, Track]]:
         """Return each observation's index with each track that it may extend: same names first, then nearest first."""
         names = {each.model for each in observations}
         any_doubtful = any(each.doubtful for each in observations)
@@ -133,21 +130,46 @@ class TrackAssigner:
         if not observations or not tracks:
             return []
         shared_velocity = self.shared_velocity() or 0j
-        predicted, gates = [], []
-        for track in tracks:
-            velocity = shared_velocity if track.velocity is None else track.velocity
-            predicted.append(track.last.position + velocity * (self._time - track.time))
-            gates.append(self._gate_px(track, velocity))
-        seen = np.array([each.position for each in observations])[:, None]
+        seen = np.array([each.position for each in observations])
         last_seen = np.array([track.last.position for track in tracks])
-        if_stopped = abs(seen - last_seen) + STOPPED_GATE_SHARE * np.array(gates)
-        distances = np.minimum(abs(seen - np.array(predicted)), if_stopped)
-        rows, columns = np.nonzero(distances < gates)
-        gated = zip(distances[rows, columns].tolist(), rows.tolist(), columns.tolist(), strict=True)
+        velocities = [shared_velocity if track.velocity is None else track.velocity for track in tracks]
+        predicted = last_seen + np.array(velocities) * [self._time - track.time for track in tracks]
+        gates = np.array(list(map(self._gate_px, tracks, velocities)))
+        just_seen = np.array([track.lost_frames == 1 for track in tracks])
+        tolerances = [SAME_SHIFT_RADII * track.last.radius for track in tracks if track.lost_frames == 1]
+        as_predicted = len(set(pairs_within(predicted[just_seen], np.array(tolerances), seen)[0].tolist()))
+        expected_shift = shared_velocity * self.interval
+        shift = None if as_predicted == len(tolerances) else self._belt_shift(observations, expected_shift, view)
+
+        # A part lies at its own prediction, has moved with the belt, or has stopped.
+        centres = np.concatenate([predicted, last_seen + (shift or 0j), last_seen])
+        radii = np.concatenate([gates, gates * (just_seen & (shift is not None)), (1 - STOPPED_GATE_SHARE) * gates])
+        circles, indices = pairs_within(centres, radii, seen)
+        track_indices = circles % len(tracks)
+        distances = abs(seen[indices] - centres[circles]) + gates[track_indices] - radii[circles]
         pairs = []
-        for distance, index, track_index in gated:
+        for distance, index, track_index in zip(
+            distances.tolist(), indices.tolist(), track_indices.tolist(), strict=True
+        ):
             now, before = observations[index], tracks[track_index].last
-            renamed = now.model != before.model
-            if not renamed or ((now.doubtful or before.doubtful) and distance < RENAMING_GATE_RADII * now.radius):
-                pairs.append((renamed, distance, index, track_index))
+            if now.model == before.model:
+                turn_px = TURN_COST_RADII * now.radius * abs(now.heading - before.heading)
+                pairs.append((False, distance + turn_px, index, track_index))
+            elif (now.doubtful or before.doubtful) and distance < RENAMING_GATE_RADII * now.radius:
+                pairs.append((True, distance, index, track_index))
         return [(index, tracks[track_index]) for *_, index, track_index in sorted(pairs)]
+
+    def _belt_shift(self, observations: Sequence[Observation], expected: complex, view: View) -> complex | None:
+        """Return the shift since the last frame that most parts share, leaving out those that keep standing still."""
+        tracks = [track for track in self._tracks if track.lost_frames == 1]
+        tolerances = np.array([SAME_SHIFT_RADII * track.last.radius for track in tracks])
+        steps = np.array([np.inf if track.velocity is None else abs(track.velocity) for track in tracks])
+        still_tracks, still_parts = pairs_within(
+            np.array([track.last.position for track in tracks]),
+            tolerances * (steps * self.interval < tolerances),
+            np.array([each.position for each in observations]),
+        ).tolist()
+        tracks = [tracks[index] for index in sorted(set(range(len(tracks))).difference(still_tracks))]
+        moved = [observations[index] for index in sorted(set(range(len(observations))).difference(still_parts))]
+        any_velocity = any(track.velocity is not None for track in tracks)
+        return common_shift([track.last for track in tracks], moved, expected, any_velocity, view)

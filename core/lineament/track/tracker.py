@@ -1,36 +1,47 @@
-"""Tracking one camera's parts, so that only what has changed since the last frame is searched again."""
+"""Tracking one camera's parts, so that only what has changed since the last frame is searched again.
+
+A part is carried over only if the pixels around it are the same, in place or moved with the belt. That a model still
+fits is not enough, because a look-alike that has taken the part's place may fit it too.
+"""
 
 from __future__ import annotations
 
+import copy
 import weakref
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from lineament.extract.line_pattern import cell_window, dilate_cells
-from lineament.geometry.plane_maps import frame_position
+from lineament.extract.line_pattern import CELL_PX, cell_window, dilate_cells
+from lineament.geometry.neighbours import pairs_within
 from lineament.options import SearchOptions
 from lineament.recogniser import History, Recogniser
-from lineament.records import Box, Result, Unknown, box_centre, box_contains
-from lineament.refine.hypotheses import Status
-from lineament.runtime.arrays import Grey, Table
+from lineament.records import Result, Unknown, box_centre, box_contains
+from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey, Ints, Table
 from lineament.track.changes import (
-    CHANGE_LEVEL,
+    DIFFERS,
+    coarse_channels,
     find_changes,
     find_changes_after_shift,
     frame_shift,
+    max_unnoticed_difference,
     touched_by_changes,
     update_reference,
+    view_corners,
 )
-from lineament.track.identities import Observation, TrackAssigner
+from lineament.track.common_motion import Observation
+from lineament.track.identities import TrackAssigner
+from lineament.unknown.hypotheses import outline_boxes
 from lineament.verify.detections import Motions
 from lineament.verify.evidence import COMPLETE_SHARE
+from lineament.verify.hypothesis_table import new_hypothesis_table
 from lineament.verify.search import CONFIRMED_SHARE, Accepted, Search
 
-MIN_BELT_SHIFT_PX = 2.0  # When most parts move this far together in a frame, what only moved with them is not searched.
+MIN_BELT_SHIFT_PX = 1.0  # When most parts move this far together in a frame, what only moved with them is not searched.
 FULL_SEARCH_INTERVAL = 8  # On a belt, one frame in this many is searched wherever it has changed.
-CHANGE_MARGIN = 4.0  # A shifted pixel may differ by this many grey levels for each unit of the edge threshold.
 SAME_PART_RADII = 0.25  # A part that is found this near to where it was expected is the same part.
 MIN_VISIBLE_BOX_PX = 16  # An unknown object with a narrower box inside the frame has left it.
 
@@ -39,12 +50,11 @@ class _LastFrame(NamedTuple):
     """What the tracker keeps of the last complete search."""
 
     recogniser: weakref.ref[Recogniser]  # A silent camera must not keep a replaced library in memory.
-    options: SearchOptions
+    options: SearchOptions  # These leave out the options that only filter the result.
     shape: tuple[int, ...]
-    reference: Grey  # This is a coarse picture of what was last searched in each cell.
+    references: list[Grey]  # These coarse pictures, one for each channel, show what was last searched in each cell.
     accepted: Accepted
     velocities: list[complex]  # Each accepted part has one.
-    belt_velocity: complex  # Most parts share this velocity.
     unknown: tuple[Unknown, ...]
 
 
@@ -61,9 +71,17 @@ class Tracker:
         search = recogniser.start_search(image, options)
         timed = self.assigner.advance(time_ns)
         last, self.last_frame = self.last_frame, None  # A search that fails leaves nothing to reuse.
-        if last and (last.recogniser(), last.options, last.shape) != (recogniser, options, image.shape):
-            last = None
-        return recogniser.run(search, _FrameHistory(self, recogniser, last, image.shape, timed))
+        setup = recogniser, _search_options(options), image.shape
+        if last and (last.recogniser(), last.options, last.shape) == setup:
+            with suppress(_CutObjectError):
+                return recogniser.run(search, _FrameHistory(self, recogniser, last, image.shape, timed))
+            timer, search = search.timer, recogniser.start_search(image, options)
+            search.timer = timer  # Both searches share one time budget.
+        return recogniser.run(search, _FrameHistory(self, recogniser, None, image.shape, timed))
+
+
+class _CutObjectError(Exception):
+    """An unknown object reaches out of the searched area, so only a search of the whole frame can tell what it is."""
 
 
 class _FrameHistory(History):
@@ -76,72 +94,98 @@ class _FrameHistory(History):
         self._shape, self._timed = shape, timed
         self._searched_cells: Grey | None = None  # None stands for the whole frame.
         self._kept_unknown: tuple[Unknown, ...] = ()
-        self._stale_unknown: tuple[Unknown, ...] = ()
+        self._same_unknown: tuple[Unknown, ...] = ()
 
     def reuse(self, search: Search) -> bool:
-        """Keep the parts where nothing changed, verify moved ones where they are expected, and restrict the search."""
+        """Carry over the parts around which nothing is new, and restrict the search to the rest of the frame."""
         if (last := self._last) is None:
             return True
-        (hypotheses, support), plane = last.accepted, self._recogniser.plane
-        picture, interval = search.pattern.pyramid.levels[CHANGE_LEVEL], self._tracker.assigner.interval
-        changes = find_changes(picture, last.reference)
-        moved = touched_by_changes(changes, plane, search.bank.models, hypotheses)
+        (hypotheses, support), plane, models = last.accepted, self._recogniser.plane, search.bank.models
+        channels = list(zip(self._channels(search), last.references, strict=True))
+        margin = max_unnoticed_difference(search.pattern.threshold)
+        changes = reduce(np.bitwise_or, (find_changes(*channel, margin) for channel in channels))
+        moved = touched_by_changes(changes, plane, models, hypotheses)
         search.adopt(Accepted(hypotheses[~moved], support[~moved]))
         if not changes.any():
             self._kept_unknown = last.unknown
             return False
 
+        new_cells, unknown, lost = changes, last.unknown, hypotheses[moved]
         self._tracker.changed_frames += 1
-        shift, new_cells = last.belt_velocity * interval, changes
-        follows_belt = abs(shift) >= MIN_BELT_SHIFT_PX and self._tracker.changed_frames % FULL_SEARCH_INTERVAL > 0
-        if follows_belt:
-            margin = CHANGE_MARGIN * search.pattern.threshold
-            new_cells = find_changes_after_shift(picture, last.reference, changes, plane, shift, margin)
-        update_reference(picture, changes, last.reference)
+        steps = np.array(last.velocities, complex)[moved] * self._tracker.assigner.interval
+        if self._tracker.changed_frames % FULL_SEARCH_INTERVAL and (abs(steps) >= MIN_BELT_SHIFT_PX).any():
+            confirmed, earlier_rows = self._confirm(search, lost, steps)
+            # The shift is measured, because uneven frame times make the predicted one too rough to compare pixels.
+            shift = _median_shift(confirmed.hypotheses["position"] - lost["position"][earlier_rows])
+            if abs(shift) >= MIN_BELT_SHIFT_PX:
+                by_channel = (find_changes_after_shift(*each, changes, plane, shift, margin) for each in channels)
+                new_cells = reduce(np.bitwise_or, by_channel)
+                same = _is_same_part(search, new_cells, confirmed.hypotheses, lost[earlier_rows])
+                search.adopt(Accepted(confirmed.hypotheses[same], confirmed.support[same]))
+                lost = np.delete(lost, earlier_rows[same])
+                lost["position"] += shift
+                unknown = tuple(filter(None, (_moved_with_belt(each, shift, changes, search) for each in unknown)))
+        for picture, reference in channels:
+            update_reference(picture, changes, reference)
         search.timer.lap("changes", int(np.count_nonzero(new_cells)))
+        return self._restrict(search, new_cells, lost, unknown)
 
-        expected = hypotheses[moved]
-        expected["position"] += np.array(last.velocities, complex)[moved] * interval
+    def _channels(self, search: Search) -> list[Grey]:
+        """Return the frame's coarse pictures. Colour is compared only if it can tell the models apart."""
+        return coarse_channels(search.pattern.pyramid, search.colour if self._recogniser.uses_colour else None)
+
+    def _confirm(self, search: Search, earlier: Table, steps: ComplexArray) -> tuple[Accepted, Ints]:
+        """Verify earlier parts at their predicted poses. Return those that pass, and the row of each in `earlier`."""
         # An ambiguous or occluded part is searched for afresh, so that its rivals are proposed too.
-        unoccluded = expected["visible"] + expected["outside"] >= COMPLETE_SHARE
-        search.confirm(expected[(expected["rival"] == 0) & unoccluded])
+        rows = np.flatnonzero(_is_clear(earlier))
+        expected = earlier[rows]
+        expected["position"] += steps[rows]
+        trial = copy.copy(search)  # It has a table of its own, so that a part which is not carried over owns no edges.
+        trial.table = new_hypothesis_table(self._shape[:2], self._recogniser.largest_radius)
+        trial.confirm(expected)
+        hypotheses, support = trial.accepted
+        search.complete &= trial.complete
+        reach = SAME_PART_RADII * _radii(search.bank.models, hypotheses)
+        found, source = pairs_within(hypotheses["position"], reach, expected["position"])
+        same = _is_clear(hypotheses)[found] & (hypotheses["model"][found] == expected["model"][source])
+        found, first = np.unique(found[same], return_index=True)
+        return Accepted(hypotheses[found], support[found]), rows[source[same][first]]
 
+    def _restrict(self, search: Search, new_cells: Grey, lost: Table, unknown: tuple[Unknown, ...]) -> bool:
+        """Limit the search to what is new, the lost parts and the unknown objects there. Return whether any is left."""
         cells = dilate_cells(new_cells, self._recogniser.largest_radius)  # A new part's other edges count too.
-        unknown = last.unknown
-        if follows_belt:
-            for box in _unconfirmed_boxes(search, expected):
-                cell_window(cells, box)[:] = 1
-            unknown = tuple(filter(None, (_moved_with_belt(each, shift, changes, search) for each in unknown)))
-        return self._restrict(search, cells, unknown)
-
-    def _restrict(self, search: Search, cells: Grey, unknown: tuple[Unknown, ...]) -> bool:
-        """Limit the search to the marked cells and the unknown objects that they touch. Return whether any is left."""
-        self._stale_unknown = tuple(each for each in unknown if cell_window(cells, each.box).any())
-        self._kept_unknown = tuple(each for each in unknown if each not in self._stale_unknown)
-        for each in self._stale_unknown:
+        for box in outline_boxes(search.bank, self._recogniser.plane, lost, *self._shape[:2]).tolist():
+            cell_window(cells, box)[:] = 1
+        stale = [each for each in unknown if cell_window(cells, each.box).any()]
+        self._kept_unknown = tuple(each for each in unknown if each not in stale)
+        self._same_unknown = tuple(each for each in stale if not cell_window(new_cells, each.box).any())
+        for each in stale:
             cell_window(cells, each.box)[:] = 1
         search.pattern.restrict(cells)
         self._searched_cells = cells
         return bool(cells.any())
 
     def earlier_unknown(self) -> tuple[Unknown, ...]:
-        return self._stale_unknown
+        return self._same_unknown
 
     def update(self, search: Search) -> Motions:
         """Add the unknown objects that were not searched again, assign the tracks, and remember the frame."""
-        search.unknown = self._kept_unknown + tuple(filter(self._is_new, search.unknown))
+        new_unknown = tuple(filter(self._is_new, search.unknown))
+        if any(map(self._is_cut, new_unknown)):
+            raise _CutObjectError
+        search.unknown = self._kept_unknown + new_unknown
         assigner = self._tracker.assigner
-        tracks = assigner.assign(_observations(self._recogniser, search.accepted.hypotheses))
+        view = view_corners(self._recogniser.plane, *self._shape[:2])
+        tracks = assigner.assign(_observations(self._recogniser, search.accepted.hypotheses), view)
         if search.complete:
             belt_velocity = assigner.shared_velocity() or 0j
             self._tracker.last_frame = _LastFrame(
                 weakref.ref(self._recogniser),
-                search.options,
+                _search_options(search.options),
                 self._shape,
-                self._last.reference if self._last else search.pattern.pyramid.levels[CHANGE_LEVEL].copy(),
+                self._last.references if self._last else [picture.copy() for picture in self._channels(search)],
                 search.accepted,
                 [belt_velocity if track.velocity is None else track.velocity for track in tracks],
-                belt_velocity,
                 search.unknown,
             )
         search.timer.lap("track", len(tracks))
@@ -152,19 +196,45 @@ class _FrameHistory(History):
         searched = self._searched_cells is None or bool(cell_window(self._searched_cells, unknown.box).any())
         return searched and not any(box_contains(kept.box, box_centre(unknown.box)) for kept in self._kept_unknown)
 
+    def _is_cut(self, unknown: Unknown) -> bool:
+        """Return whether an unknown object reaches more than a cell out of the searched area."""
+        x, y, width, height = unknown.box
+        inner = x + CELL_PX, y + CELL_PX, width - 2 * CELL_PX, height - 2 * CELL_PX
+        return self._searched_cells is not None and not cell_window(self._searched_cells, inner).all()
 
-def _unconfirmed_boxes(search: Search, expected: Table) -> list[Box]:
-    """Return a box in the raw frame around each expected part that was not found whole."""
-    tried = search.hypotheses
-    whole = (tried["status"] == Status.ACCEPTED.value) & (tried["visible"] + tried["outside"] >= CONFIRMED_SHARE)
-    distances = abs(expected["position"][:, None] - tried["position"][whole]).min(1, initial=np.inf)
-    radii = search.bank.models["radius"][expected["model"]] * abs(expected["rotation"])
-    lost = distances > SAME_PART_RADII * radii
-    boxes = []
-    for centre, radius in zip(expected["position"][lost].tolist(), radii[lost].tolist(), strict=True):
-        corner = frame_position(search.pattern.pyramid.plane, centre) - radius * (1 + 1j)
-        boxes.append((int(corner.real), int(corner.imag), int(2 * radius), int(2 * radius)))
-    return boxes
+
+def _search_options(options: SearchOptions) -> SearchOptions:
+    """Return the options without those that only filter the result, which may change without a new search."""
+    options = options.unlimited()
+    return options if options.models is None else replace(options, models=None)
+
+
+def _is_clear(hypotheses: Table) -> Flags:
+    """Return which hypotheses are neither ambiguous nor occluded."""
+    return np.asarray((hypotheses["rival"] == 0) & (hypotheses["visible"] + hypotheses["outside"] >= COMPLETE_SHARE))
+
+
+def _is_same_part(search: Search, new_cells: Grey, confirmed: Table, earlier: Table) -> Flags:
+    """Return which confirmed parts show nothing that calls for a new search, with its rival models.
+
+    A part that is entering the frame must fit all that has come into view, and is searched for once it is whole.
+    """
+    plane, models = search.pattern.pyramid.plane, search.bank.models
+    differs = touched_by_changes(new_cells & np.uint8(DIFFERS), plane, models, confirmed)
+    entering = confirmed["outside"] < earlier["outside"]
+    fits = confirmed["visible"] + confirmed["outside"] >= CONFIRMED_SHARE
+    return np.asarray(~differs & (~entering | (fits & (confirmed["outside"] > 0))))
+
+
+def _radii(models: Table, hypotheses: Table) -> Floats:
+    """Return the radius of each hypothesis's part, in pixels of the plane."""
+    return np.asarray(models["radius"][hypotheses["model"]] * abs(hypotheses["rotation"]))
+
+
+def _median_shift(shifts: ComplexArray) -> complex:
+    """Return the shift of median length among those that are not nearly 0, or else 0."""
+    moving = sorted((shift for shift in shifts.tolist() if abs(shift) >= MIN_BELT_SHIFT_PX), key=abs)
+    return complex(moving[len(moving) // 2]) if moving else 0j
 
 
 def _moved_with_belt(unknown: Unknown, shift: complex, changes: Grey, search: Search) -> Unknown | None:
@@ -182,7 +252,9 @@ def _moved_with_belt(unknown: Unknown, shift: complex, changes: Grey, search: Se
 
 def _observations(recogniser: Recogniser, hypotheses: Table) -> list[Observation]:
     """Return what track assignment needs to know of each accepted hypothesis."""
-    radii = recogniser.bank.models["radius"][hypotheses["model"]] * abs(hypotheses["rotation"])
+    models = recogniser.bank.models
     doubtful = (hypotheses["rival"] > 0) | (hypotheses["visible"] < COMPLETE_SHARE)
-    columns = hypotheses["model"].tolist(), hypotheses["position"].tolist(), radii.tolist(), doubtful.tolist()
+    headings = np.exp(1j * np.angle(hypotheses["rotation"]) * models["symmetry"][hypotheses["model"]])
+    fields = hypotheses["model"], hypotheses["position"], _radii(models, hypotheses), doubtful, headings
+    columns = (field.tolist() for field in fields)
     return [Observation(recogniser.labels[model], *rest) for model, *rest in zip(*columns, strict=True)]

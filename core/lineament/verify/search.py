@@ -162,9 +162,10 @@ class Search:
         return proposals.take(untried[: MAX_POSTPONED_PER_BAND * bands])
 
     def confirm(self, expected: Table) -> None:
-        """Verify hypotheses of an earlier frame at the poses where they are now expected."""
+        """Verify hypotheses of an earlier frame at the poses where they are now expected, and fill `accepted`."""
         passed = self.check(proposals_from(expected), 0.0)
         self.verify_checked(passed, FailureBudget(len(expected)), min_owning_share=CONFIRMED_SHARE)
+        self.suppress_non_maxima()
 
     def adopt(self, accepted: Accepted) -> None:
         """Accept hypotheses of an earlier frame without verifying them, because the frame is unchanged around them."""

@@ -15,7 +15,7 @@ CELL = CELL_PX >> CHANGE_LEVEL
 
 def changes(picture, reference):
     picture = build_pyramid(picture.astype(np.uint8)).frame
-    changes = find_changes(picture, reference)
+    changes = find_changes(picture, reference, 12.0)
     update_reference(picture, changes, reference)
     return changes > 0
 

@@ -1,5 +1,6 @@
 """A tracker answers as a search without history would, and keeps each part's id."""
 
+import tracemalloc
 from dataclasses import replace
 from itertools import islice
 
@@ -7,14 +8,19 @@ import cv2
 import numpy as np
 import pytest
 
+from lineament.extract.colour import as_one_channel
+from lineament.learn.learn import learn
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
+from lineament.track.common_motion import Observation
+from lineament.track.identities import TrackAssigner
 from lineament.track.tracker import Tracker
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, bar, disc, photograph
 from tests.core.truth import (
     assert_exactly,
     at,
+    bored_plate,
     circle,
     distance,
     model_of,
@@ -282,3 +288,112 @@ def test_under_a_tilted_camera_what_only_rides_the_belt_is_not_searched_again(pa
         assert unknown.box == pytest.approx(untracked.box, abs=5)
         changed_cells.append(result.stages["changes"].count if step else None)
     assert changed_cells[1] > 0 == sum(changed_cells[2:])
+
+
+def assert_as_without_history(camera, result):
+    untracked = camera.recogniser.find(camera.image)
+    assert differences(result, untracked) == [], camera.frames
+    assert len(result.unknown) == len(untracked.unknown), camera.frames
+
+
+@pytest.mark.parametrize("step_px", [0, 0.5, 6, 17.3])
+def test_a_large_look_alike_that_differs_in_one_bore_meets_its_rival_after_a_swap(step_px):
+    twins = [bored_plate(20), bored_plate(24)]
+    camera = Camera(taught(*twins), (720, 480))
+    for frame, which in enumerate([0, 0, 0, 1, 1, 1, 0, 0, 1, 0]):
+        placed = at(twins[which], 260 + step_px * frame, 240, 10)
+        assert_exactly(camera.show([placed]), [placed])
+
+
+@pytest.mark.parametrize("drift", [-0.03, -0.015, 0.02, 0.03])
+def test_a_faint_part_is_seen_to_go_and_come_after_the_exposure_has_drifted(drift):
+    look = Look(background=200, part=185, uneven=0, shadow=0, texture=0, noise=1)
+    camera = Camera(Recogniser([learn(PLATES[1].name, simulation.teach_picture(PLATES[1], look))]))
+    first, second = [at(PLATES[1], 100, 100, 20)], [at(PLATES[1], 290, 200, 70)]
+    for frame, placed in enumerate([first] * 6 + [[]] * 2 + [second] * 2):
+        gain = 1 + drift * min(frame / 5, 1)
+        result = camera.show(placed, look=replace(look, background=200 * gain, part=185 * gain))
+        assert_exactly(result, placed, px=0.5, degrees=1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_look_alikes_faint_parts_and_drift_on_a_belt_are_answered_as_by_a_search_without_history(parts, seed):
+    """Parts are put on a moving belt, swapped and taken off in full view, while the exposure wanders."""
+    rng, faint, step_px = np.random.default_rng(seed), seed % 2, (0, 2.5, 9.3, 21)[seed // 2]
+    look = Look(background=200, part=182, uneven=0.03, shadow=0, texture=0, noise=1) if faint else Look()
+    shapes = [*PLATES, parts[1], simulation.part(50, size=120)]
+    models = (learn(shape.name, simulation.teach_picture(shape, replace(look, noise=0))) for shape in shapes[:-1])
+    camera, belt, gain = Camera(Recogniser(models), (900, 340)), {}, 1.0
+    for frame in range(18):
+        for cell in rng.integers(6, size=rng.integers(3) if frame else 5).tolist():
+            shape = shapes[rng.integers(len(shapes))]
+            if cell not in belt:
+                belt[cell] = at(shape, 85 + 170 * (cell % 3), 85 + 170 * (cell // 3), rng.uniform(-180, 180))
+            elif rng.integers(3):
+                belt[cell] = replace(belt[cell], part=shape)
+            else:
+                del belt[cell]
+        gain += rng.normal(0, 0.006)
+        exposed = replace(look, background=look.background * gain, part=look.part * gain)
+        result = camera.show([moved(each, step_px * frame) for each in belt.values()], look=exposed)
+        assert_as_without_history(camera, result)
+
+
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("step_px", [70, 140, 200])
+@pytest.mark.parametrize(("shape", "turned"), [(PLATES[1], True), (PLATES[1], False), (disc(110), False)])
+@pytest.mark.parametrize("first_x", [-80, 880], ids=["starts empty", "starts full"])
+def test_each_part_on_a_fast_belt_keeps_one_id_and_has_its_velocity(shape, turned, step_px, timed, first_x):
+    rng, size, pairs = np.random.default_rng(step_px), (960, 200), set()
+    camera = Camera(taught(shape), size)
+    xs = first_x - np.cumsum(rng.uniform(150, 260, 12))
+    belt = [at(shape, x, rng.uniform(80, 120), turned * rng.uniform(-180, 180), track=k) for k, x in enumerate(xs)]
+    for frame in range(12):
+        placed = [each for each in (moved(one, step_px * frame) for one in belt) if -80 < each.pose.x < size[0] + 80]
+        result = camera.show(placed, EPOCH_NS + frame * FRAME_NS if timed else None, simulation.CLEAN)
+        for each in (each for each in placed if 70 < each.pose.x < size[0] - 70):
+            found = nearest(result, each.pose)
+            if timed and (each.track, found.track) in pairs:
+                assert found.velocity == pytest.approx((step_px * 1e9 / FRAME_NS, 0), abs=10)
+            pairs.add((each.track, found.track))
+    assert len(pairs) == len({part for part, _ in pairs}) == len({track for _, track in pairs}) > 2
+
+
+def test_the_memory_for_track_ids_grows_in_proportion_to_the_parts():
+    assigner, grid = TrackAssigner(), [complex(40 * (k % 100), 40 * (k // 100)) for k in range(5000)]
+    tracemalloc.start()
+    for frame in range(3):
+        assigner.advance(None)
+        tracks = assigner.assign(
+            [Observation("a", position + 3 * frame, 16.0, False, 1) for position in grid], (0j, 4000 + 2000j)
+        )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [track.number for track in tracks] == list(range(1, 5001))
+    assert peak < 4000 * len(grid)
+
+
+def test_choosing_other_models_needs_no_new_search(parts, camera):
+    placed = [at(parts[1], 100, 100), at(parts[2], 280, 180)]
+    camera.show(placed)
+    for chosen, other in (placed, placed[::-1]):
+        result = camera.show(placed, options=SearchOptions(models=frozenset({chosen.part.name})))
+        assert_exactly(result, [chosen])
+        assert [each.similar for each in result.unknown] == [(other.part.name,)]
+        assert "lookup" not in result.stages
+
+
+def test_a_change_of_colour_alone_is_searched_when_the_models_use_colour():
+    recogniser, tracker = taught(PLATES[1]), Tracker()
+    recogniser.uses_colour = True
+    covered = photograph([at(PLATES[1], 200, 150)], SIZE, simulation.CLEAN)[..., None] < 130
+    red, green = (np.where(covered, bgr, 190).astype(np.uint8) for bgr in ((0, 0, 196), (0, 100, 0)))
+    assert np.array_equal(as_one_channel(red), as_one_channel(green))
+    searched = ["lookup" in tracker.find(recogniser, frame, ANY).stages for frame in (red, red, green, green)]
+    assert searched == [True, False, True, False]
+
+
+def test_an_unknown_object_that_is_swapped_in_place_gets_its_own_similar_models(parts, camera):
+    for shape in (parts[1], parts[2], parts[1]):
+        result = camera.show([at(shape, 200, 150, scale=1.3)])
+        assert result.unknown == camera.recogniser.find(camera.image).unknown
