@@ -17,7 +17,7 @@ from lineament.records import Detection, Pose, Result, Unknown
 
 _LAZY = {
     "Calibration": "lineament.calibration.camera",
-    "Learnt": "lineament.library.library",
+    "Learnt": "lineament.library.learnt",
     "Lesson": "lineament.library.lessons",
     "Library": "lineament.library.library",
     "Optics": "lineament.calibration.optics",
@@ -36,8 +36,9 @@ if TYPE_CHECKING:
     from lineament.calibration.file import read_calibration
     from lineament.calibration.optics import Optics
     from lineament.files.pictures import read_picture
+    from lineament.library.learnt import Learnt
     from lineament.library.lessons import Lesson, Teaching
-    from lineament.library.library import Learnt, Library
+    from lineament.library.library import Library
     from lineament.library.sources import PictureSource
     from lineament.model.traits import Traits
     from lineament.picking.order import pickable

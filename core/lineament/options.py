@@ -15,6 +15,9 @@ Polarity = Literal["taught", "any"]
 
 FULL_TURN_DEG = (-180.0, 180.0)  # This angle range allows every rotation.
 SCALE_LIMITS = (0.25, 4.0)  # Scale ranges are limited, because the index holds a copy of a model for each 10% of scale.
+MAX_ANGLE_DEG = 3600.0  # A model's 32-bit floats cannot hold a range of much larger angles exactly enough.
+MAX_HEIGHT_MM = 10_000.0  # A part may not be higher than this.
+MAX_COORDINATE = 1e9  # An origin's coordinates may be this large, in pixels or in a drawing's unit.
 DEFAULT_MIN_CONFIDENCE = 0.8  # A wrong report costs about as much as five missed parts.
 
 
@@ -50,7 +53,11 @@ class MatchOptions:
     min_confidence: float | None = None  # This replaces the search's `min_confidence` for this model.
 
     def __post_init__(self) -> None:
-        _require(all(map(math.isfinite, self.angle)), "the angle range must be two finite numbers")
+        _require(
+            all(abs(angle) <= MAX_ANGLE_DEG for angle in self.angle),
+            f"the angle range must be two finite numbers within ±{MAX_ANGLE_DEG:g}",
+        )
+        _require(self.height_mm <= MAX_HEIGHT_MM, f"a height may be {MAX_HEIGHT_MM:g} mm at most")
         low, high = SCALE_LIMITS
         _require(low <= self.scale[0] <= self.scale[1] <= high, f"the scale range must be LOW:HIGH within {low}:{high}")
         _require(self.polarity in get_args(Polarity), f"the polarity must be taught or any, not {self.polarity!r}")
@@ -66,7 +73,10 @@ class Framing:
 
     def __post_init__(self) -> None:
         _require_box("region", self.roi)
-        _require(all(map(math.isfinite, self.origin or ())), "the origin must be two finite numbers")
+        _require(
+            self.origin is None or (len(self.origin) == 2 and all(abs(each) <= MAX_COORDINATE for each in self.origin)),
+            f"the origin must be two finite numbers within ±{MAX_COORDINATE:g}",
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from lineament.model.traits import Traits
 from lineament.options import Job, SearchOptions
 from lineament.picking.order import in_pick_order
 from lineament.recogniser import Recogniser
-from lineament.records import Detection, Method, Result
+from lineament.records import Detection, Method, Result, Unknown, Verdict
 from lineament.runtime.arrays import Floats, Grey
 from lineament.warm_up import load_kernels
 
@@ -54,6 +54,7 @@ class Station:
     traits: Mapping[str, str]  # This holds the traits as JSON, for each model that has any.
     geometries: GeometrySource
     optics: Optics = AS_TAUGHT
+    unusable: Mapping[str, str] = field(default_factory=dict)  # Each of these models is left out for this cause.
 
     def find(
         self,
@@ -73,7 +74,7 @@ class Station:
             parts = tuple(self._complete_detections(image, result, job))
             result = Result(parts, result.unknown, result.complete, result.method, None, result.stages)
         if job.expect is not None:
-            result = replace(result, verdict=verdict_of(result, job.expect))
+            result = replace(result, verdict=self._verdict(result, job.expect))
         ordered = in_pick_order(result.detections) if job.order == "pick" else result.detections
         reported = options.limit(ordered)
         return result if reported == result.detections else replace(result, detections=reported)
@@ -91,29 +92,62 @@ class Station:
         """
         parts = result.detections
         rectifier, plane = self.optics.rectifier, self.recogniser.plane
-        traits = [self._traits(part.model) for part in parts if part.model in self.traits]
         if rectifier and not rectifier.is_identity and any(part.symmetry != 1 for part in parts):
             parts = tuple(
                 part if part.symmetry == 1 else reporting.canonical_pose(plane, part, self._centre(part))
                 for part in parts
             )
+        obstacles = (*result.unknown, *(self._as_obstacle(part) for part in parts if part.view))
+        first_views = iter(
+            self._inspect_and_pick(image, tuple(part for part in parts if not part.view), obstacles, job)
+        )
+        parts = tuple(self._without_picks(part) if part.view else next(first_views) for part in parts)
+        if rectifier is None:
+            return parts
+        if not any(part.model in self.traits for part in parts):
+            return [reporting.detection_in_frame(rectifier, part, 1.0) for part in parts]
+        zooms = (self.optics.magnification(self._traits(part.model).height_mm) for part in parts)
+        return [reporting.detection_in_frame(rectifier, part, zoom) for part, zoom in zip(parts, zooms, strict=True)]
+
+    def _inspect_and_pick(
+        self, image: Grey, parts: tuple[Detection, ...], obstacles: Sequence[Unknown], job: Job
+    ) -> tuple[Detection, ...]:
+        """Add inspections and pick points to parts that show their first view, for which alone they were given."""
+        plane = self.recogniser.plane
+        traits = [self._traits(part.model) for part in parts if part.model in self.traits]
         if any(each.inspected for each in traits):
             from lineament.inspection.inspector import inspect_all
 
             parts = inspect_all(
                 as_one_channel(image), parts, lambda name: self._geometry(name).reference, plane, self._side_walls
             )
-        if job.order == "pick" or any(each.picks for each in traits):
+        if parts and (job.order == "pick" or any(each.picks for each in traits)):
             from lineament.picking.picker import Picker
 
-            picker = Picker(as_one_channel(image), plane, self.optics, result.unknown, job)
+            picker = Picker(as_one_channel(image), plane, self.optics, obstacles, job)
             parts = picker.with_picks(parts, self._geometry, self._centre)
-        if rectifier is None:
-            return parts
-        if not traits:
-            return [reporting.detection_in_frame(rectifier, part, 1.0) for part in parts]
-        zooms = (self.optics.magnification(self._traits(part.model).height_mm) for part in parts)
-        return [reporting.detection_in_frame(rectifier, part, zoom) for part, zoom in zip(parts, zooms, strict=True)]
+        return parts
+
+    def _without_picks(self, part: Detection) -> Detection:
+        """Give a further view an empty list of picks if its model has picks or is inspected, so no robot takes it."""
+        traits = self._traits(part.model)
+        return replace(part, picks=()) if traits.picks or traits.inspected else part
+
+    def _as_obstacle(self, part: Detection) -> Unknown:
+        """Return the bounding box of a part whose pose is in the plane, which no gripper may enter."""
+        rectifier = self.optics.rectifier
+        points = self.outline(reporting.detection_in_frame(rectifier, part, 1.0) if rectifier else part)
+        low, high = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
+        return Unknown((int(low[0]), int(low[1]), int(high[0] - low[0]), int(high[1] - low[1])))
+
+    def _verdict(self, result: Result, expected: Mapping[str, int]) -> Verdict:
+        """Return a frame's verdict. A part that must be inspected fails it by showing another side."""
+        reasons = verdict_of(result, expected).reasons + tuple(
+            f"unseen: the inspected side of {part.model} at {part.x:.0f},{part.y:.0f}"
+            for part in result.detections
+            if part.view and self._traits(part.model).inspected
+        )
+        return Verdict(not reasons, reasons)
 
     def _traits(self, name: str) -> Traits:
         """Return a model's traits, or the defaults if it has none."""

@@ -12,22 +12,25 @@ from lineament.files.bit_depth import DepthMemory
 from lineament.files.drawings import is_drawing
 from lineament.files.pictures import MAX_PIXELS, Pixels, decode_pixels, encode_picture, to_8_bit, to_grey
 from lineament.inspection.verdict import parse_expected
+from lineament.library.derivation import view_count
+from lineament.library.lessons import MAX_EXAMPLES, FurtherExample
 from lineament.library.sources import DrawingSource
+from lineament.options import MAX_HEIGHT_MM
 from lineament.picking.order import in_pick_order
 from lineament.runtime.arrays import ComplexArray, Floats, Grey
 from lineament.runtime.parallel import CORES
 
 # Each name that needs Numba is imported from this module on first use.
 _LAZY_MODULES = {
+    "Model": "lineament.model.model",
     "OutdatedError": "lineament.station",
     "Tracker": "lineament.track.tracker",
     "explain": "lineament.explain.diagnosis",
-    "learn": "lineament.learn.learn",
 }
 
 if TYPE_CHECKING:
     from lineament.explain.diagnosis import explain
-    from lineament.learn.learn import learn
+    from lineament.model.model import Model
     from lineament.station import OutdatedError
     from lineament.track.tracker import Tracker
 else:
@@ -41,12 +44,16 @@ else:
 __all__ = [
     "AS_TAUGHT",
     "CORES",
+    "MAX_EXAMPLES",
+    "MAX_HEIGHT_MM",
     "MAX_PIXELS",
     "ComplexArray",
     "DepthMemory",
     "DrawingSource",
     "Floats",
+    "FurtherExample",
     "Grey",
+    "Model",
     "OutdatedError",
     "Pixels",
     "Tracker",
@@ -55,8 +62,8 @@ __all__ = [
     "explain",
     "in_pick_order",
     "is_drawing",
-    "learn",
     "parse_expected",
     "to_8_bit",
     "to_grey",
+    "view_count",
 ]

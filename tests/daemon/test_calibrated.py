@@ -10,6 +10,7 @@ from lineament import Library, LineamentError
 from lineament.calibration.file import write_calibration
 from lineament.calibration.points import fit_points
 from lineament_daemon.config.file import load_config
+from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.simulation.robot_cell import RobotCell, place_in_world, write_dxf
 from tests.daemon.bench import WAIT_LIMIT_S, Bench, eventually
@@ -100,6 +101,19 @@ def test_a_part_taught_over_control_is_rectified_and_serves_both_cameras(cell):
     (part,) = ask(cell, "far", hook)["detections"]
     cell.request("remove", models=["hook"])
     assert (part["model"], world(part)[:2]) == ("hook", pytest.approx([400, -100], abs=0.15))
+
+
+def test_a_height_that_the_calibration_cannot_use_is_refused_or_is_a_named_problem(cell, pictures):
+    still = cell.request("upload", filename="a.png", data=pictures[0].read_bytes())["still"]
+    with pytest.raises(LineamentError, match="a height needs a calibration that places the camera"):
+        cell.request("teach", still=still, name="thick", height_mm=5)
+    Library(cell.folder / "parts.db").teach("thick", pictures[0], height_mm=5)
+    eventually(lambda: "the model 'thick': a height needs" in cell.problems())
+    assert [part["model"] for part in ask(cell, "near")["detections"]] == ["plate"]
+    restarted = LiveLibrary(load_config(cell.folder / "c.toml", {"library": cell.folder / "parts.db"}))
+    assert restarted.snapshot.station("near").recogniser.names == ["plate"]
+    cell.request("remove", models=["thick"])
+    assert "thick" not in cell.problems()
 
 
 def test_a_reload_reads_a_calibration_again_and_refuses_a_broken_one(cell):

@@ -134,6 +134,30 @@ def test_a_part_is_taught_by_drawing_a_box_then_found_removed_and_restored(page,
     station.request("remove", models=[MARKUP])
 
 
+def test_a_counter_example_is_added_to_a_model_shown_and_undone(page, station, parts):
+    (x, y), name = UNTAUGHT_AT, parts[0].name
+    page.get_by_role("tab", name="Teach").click()
+    page.get_by_role("button", name="Teach from the camera").click()
+    expect(page.locator("#learnt")).to_contain_text("Draw a box")
+    drag(page, (x - 80, y - 80), (x + 80, y + 80))
+    page.get_by_label("Name", exact=True).fill(name)
+    page.get_by_label("This model exists").select_option("counter_example")
+    expect(page.locator("#learnt")).to_have_text("It will be added as a counter-example.")
+    expect(page.get_by_label("Origin x")).to_be_hidden()
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#toasts")).to_contain_text(f"Added a counter-example to {name}.")
+    assert [example.counter for example in station.library.lesson(name).examples] == [True]
+
+    page.get_by_role("tab", name="Library").click()
+    page.locator(".card", has_text=name).click()
+    page.get_by_role("button", name="2: counter-example").click()
+    expect(page.get_by_role("button", name="2: counter-example")).to_have_attribute("aria-pressed", "true")
+    page.get_by_role("button", name="Close").click()
+    page.get_by_role("button", name="Undo", exact=True).click()
+    expect(page.locator("#toasts")).to_contain_text("Restored")
+    assert not station.library.lesson(name).examples
+
+
 def test_clicking_a_missed_part_tells_why(page, parts):
     page.mouse.click(*on_screen(page, *LARGE_AT))
     expect(page.locator("#findings")).to_contain_text(f"{parts[1].name} is lost")

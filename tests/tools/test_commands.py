@@ -12,13 +12,16 @@ import urllib.request
 import cv2
 import numpy as np
 import pytest
+import shapely
 
 from lineament import Library, MatchOptions, Pose
 from lineament.files.pictures import read_picture, write_picture
 from lineament_tools import simulation
 from lineament_tools.output import overlay
 from lineament_tools.simulation import Placed
+from lineament_tools.simulation.robot_cell import write_dxf
 from tests.daemon.bench import eventually
+from tests.daemon.test_viewing import PLATE_SVG
 
 
 @pytest.fixture(autouse=True)
@@ -93,6 +96,12 @@ def test_teach_keeps_its_options(run, pictures, roi):
         ("scene.png --mask black.png", "the mask is 9×9, but must be 640×480"),
         ("black.png --mask black.png", "leaves nothing"),
         ("nothing", "holds no"),
+        ("scene.png --roi 0,0,50,50 --roi 9,9,50,50", "--roi can be given only once"),
+        ("scene.png --origin 1e300,1", "origin"),
+        ("scene.png --min-confidence 80", "minimum confidence"),
+        ("scene.png --add", "needs the model's --name"),
+        ("scene.png --add --name cam-3 --flip", "--flip is not for an added example"),
+        ("scene.png --counter-example --name cam-3 --origin 0,0", "--origin is not for an added example"),
     ],
 )
 def test_a_bad_teach_names_its_cause_and_changes_nothing(run, tmp_path, own_library, arguments, cause):
@@ -122,6 +131,38 @@ def test_warnings_do_not_stop_a_batch(run, own_library, pictures):
     for warning in ("'blank' has too few edges", "'copy' duplicates 'lever-2'", "skipped none.png"):
         assert warning in outcome.err
     assert re.search("blank .* too few edges", run("list", "--library", own_library).out)
+
+
+def test_skip_bad_passes_over_a_drawing_that_is_too_large_or_repeats_a_name(run, tmp_path):
+    (tmp_path / "sheets").mkdir()
+    for stem, width in (("bar", 40), ("huge", 40_000), ("plate", 40_000)):
+        write_dxf(tmp_path / f"sheets/{stem}.dxf", shapely.box(0, 0, width, width / 2))
+    for stem in ("bar", "plate"):
+        (tmp_path / f"sheets/{stem}.svg").write_bytes(PLATE_SVG)
+    teach = "teach", "--library", "a.db", "--px-per-mm", 3
+    assert "huge.dxf" in run(*teach, "sheets/bar.dxf", "sheets/huge.dxf").refusal
+    outcome = run(*teach, "sheets", "--skip-bad")
+    assert re.findall(r"skipped sheets/(\S+):", outcome.err) == ["bar.svg", "huge.dxf", "plate.dxf"]
+    sizes = {row["name"]: row["size_mm"] for row in json_lines(run("list", "--library", "a.db", "--json"))}
+    assert sizes == {"bar": pytest.approx([40, 20]), "plate": pytest.approx([40, 35])}
+
+
+def test_examples_are_added_listed_and_shown(run, parts, pictures):
+    turned = simulation.photograph([Placed(parts[0], Pose(200, 90, 70))], (300, 180))
+    write_picture("turned.png", turned)
+    library = "--library", "a.db"
+    run("teach", *library, pictures[0], "--name", "A", "--origin", "50,60", "--ignore-colour", "--min-confidence", 0.5)
+    assert "view 0" in run("teach", *library, "--name", "A", "--add", "--roi", "120,10,160,160", "turned.png").out
+    added = run("teach", *library, "--name", "A", "--counter-example", *pictures[1:3])
+    assert "2 examples, 2 counter-examples, 1 view" in added.err
+    (row,) = json_lines(run("list", *library, "--json"))
+    assert (row["examples"], row["counter_examples"], row["views"]) == (2, 2, 1)
+    assert "2 counter-examples, ignores colour, min confidence 0.5" in run("list", *library).out
+    (part,) = detections(run, "a.db", pictures[0], "--min-confidence", 0.9)
+    assert (part["x"], part["y"]) == pytest.approx((50, 60), abs=0.3)
+    height, width = read_picture(run("show", *library, "A").out.strip()).shape
+    assert width > 3.5 * height
+    assert "no model 'B'" in run("teach", *library, "--name", "B", "--add", "turned.png").refusal
 
 
 def test_find_answers_each_picture_in_order_even_past_a_bad_one(run, shared_library, pictures):
@@ -159,6 +200,8 @@ def test_search_options_narrow_the_answer(run, shared_library, parts):
     assert len(names("--max-detections", "1")) == 1
     assert "cut short" in run("find", "--library", shared_library, "three.png", "--budget-ms", "0.001").out
     assert "nut" in run("find", "--library", shared_library, "three.png", "--model", "nut").refusal
+    twice = "--region", "0,0,170,200", "--region", "170,0,170,200"
+    assert "--region can be given only once" in run("find", "--library", shared_library, "three.png", *twice).refusal
     assert "least score" in run("find", "--library", "none.db", "three.png", "--min-score", "80").refusal
 
 

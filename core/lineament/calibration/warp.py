@@ -10,6 +10,7 @@ import numpy as np
 from lineament.calibration.rectifier import Rectifier
 from lineament.errors import LineamentError
 from lineament.extract.border import border_pixels
+from lineament.extract.colour import as_one_channel
 from lineament.runtime.arrays import ComplexArray, Grey
 
 MAX_SIDE_PX = 8000  # A warped picture with a longer side is refused.
@@ -33,6 +34,8 @@ class Warp:
         self._plane_origin, ahead, *within = rectifier.from_frame(corner + nodes).tolist()
         self._rotation = zoom * abs(ahead - self._plane_origin) / (ahead - self._plane_origin)
         spread = (np.array(within) - self._plane_origin) * self._rotation
+        if not np.isfinite(spread).all():
+            raise LineamentError("the origin lies too far outside the picture for this calibration")
         self.origin = -float(spread.real.min()), -float(spread.imag.min())
         self.foot = (rectifier.foot - self._plane_origin) * self._rotation + complex(*self.origin)
         self._size = math.ceil(np.ptp(spread.real)) + 1, math.ceil(np.ptp(spread.imag)) + 1
@@ -46,9 +49,12 @@ class Warp:
         )
 
     def apply(self, picture: Grey, mask: Grey | None) -> tuple[Grey, Grey | None]:
-        """Return the warped picture and mask. Past the border, plain background is extended and all else masked."""
-        border = border_pixels(picture)
-        plain = np.ptp(border) <= PLAIN_BORDER_SHARE * np.ptp(picture)
+        """Return the warped grey or BGR picture, and its mask.
+
+        Past the border, plain background is extended and all else is masked.
+        """
+        grey = as_one_channel(picture)
+        plain = np.ptp(border_pixels(grey)) <= PLAIN_BORDER_SHARE * np.ptp(grey)
         sources = self._source_positions()
         if self._zoom < ANTIALIAS_ZOOM:
             picture = np.asarray(cv2.GaussianBlur(picture, (0, 0), 0.5 * math.sqrt(self._zoom**-2 - 1)), np.uint8)
@@ -56,7 +62,7 @@ class Warp:
         warped = np.asarray(cv2.remap(picture, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE), np.uint8)
         if mask is None and plain:
             return warped, None
-        mask = np.full_like(picture, 255) if mask is None else mask
+        mask = np.full_like(grey, 255) if mask is None else mask
         beyond = cv2.BORDER_REPLICATE if plain else cv2.BORDER_CONSTANT
         return warped, np.asarray(cv2.remap(mask, x, y, cv2.INTER_NEAREST, borderMode=beyond), np.uint8)
 

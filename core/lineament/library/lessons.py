@@ -5,24 +5,29 @@ from __future__ import annotations
 import json
 import os
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.errors import LineamentError
 from lineament.files.drawings import is_drawing, part_names, read_drawing
 from lineament.files.pictures import Picture
-from lineament.library.sources import SOURCES, DrawingSource, PartPicture, PictureSource, Source
-from lineament.library.store import UNSCALED, SourceRow
+from lineament.library.rows import UNSCALED, ExampleRow, SourceRow
+from lineament.library.sources import SOURCES, DrawingSource, PartPicture, PictureSource, Source, check_offset
 from lineament.model.traits import Traits
 from lineament.options import Framing, MatchOptions, Polarity
+from lineament.records import Box
 
 if TYPE_CHECKING:
+    from lineament.model.model import Model
     from lineament.picking.grips import PartGeometry
 
 MAX_NAME_CHARACTERS = 255
+MAX_EXAMPLES = 32  # A model may have this many examples, counting its first one and its counter-examples.
 
 
 @contextmanager
@@ -34,16 +39,28 @@ def naming_model(name: str) -> Iterator[None]:
         raise LineamentError(f"the model {name!r}: {error}") from error
 
 
+class FurtherExample(NamedTuple):
+    """A picture that was added to a model after its first one."""
+
+    source: PictureSource
+    counter: bool = False  # The picture shows something that must not be taken for the part.
+
+
 @dataclass(frozen=True, slots=True)
 class Lesson:
-    """One model as the user describes it: its name, its picture or drawing, and its options."""
+    """One model as the user describes it: its name, its picture or drawing, its options and further examples."""
 
     name: str
     source: Source
     options: MatchOptions = field(default_factory=MatchOptions)
     traits: Traits = field(default_factory=Traits)
+    examples: tuple[FurtherExample, ...] = ()
 
     def __post_init__(self) -> None:
+        if len(self.examples) >= MAX_EXAMPLES:
+            raise LineamentError(f"a model may have {MAX_EXAMPLES} examples at most")
+        if self.examples and self.source.serves == UNSCALED:
+            raise LineamentError("a picture cannot be added to a drawing that was taught with no scale")
         if not self.name.strip() or len(self.name) > MAX_NAME_CHARACTERS:
             raise LineamentError(f"a model's name needs 1 to {MAX_NAME_CHARACTERS} characters")
         if any(unicodedata.category(character) in ("Cc", "Cs") for character in self.name):
@@ -56,12 +73,52 @@ class Lesson:
         """Return the part's picture as a camera with these optics would see it."""
         return self.source.sample(optics, self.traits.height_mm)
 
+    def samples(self, optics: Optics = AS_TAUGHT) -> list[PartPicture]:
+        """Return the picture of each example under these optics. With no optics, all get the first one's scale."""
+        source = self.source
+        first_optics = source.optics if isinstance(source, PictureSource) else Optics(None, source.px_per_mm)
+        shared = optics if optics.px_per_mm else first_optics
+        return [self.sample(optics), *(each.source.sample(shared, self.traits.height_mm) for each in self.examples)]
+
+    def example_source(
+        self, picture: Picture, roi: Box | None = None, mask: Picture | None = None, optics: Optics = AS_TAUGHT
+    ) -> PictureSource:
+        """Return a region of a picture as the source of a further example.
+
+        With no calibration of its own, a picture of the first one's size gets the first one's calibration.
+        """
+        if isinstance(picture, str | os.PathLike) and is_drawing(os.fspath(picture)):
+            raise LineamentError(f"{picture}: a further example must be a picture, not a drawing")
+        source = PictureSource.framed(picture, Framing(roi), mask, optics)
+        if not optics.rectifier and isinstance(self.source, PictureSource) and source.frame == self.source.frame:
+            return replace(source, optics=self.source.optics)
+        return source
+
+    def learn(self, samples: Sequence[PartPicture]) -> Model:
+        """Learn the model from the pictures that `samples` returned."""
+        from lineament.learn.examples import Example, learn_examples
+
+        counters = [False, *(each.counter for each in self.examples)]
+        examples = [
+            Example(each.colour_or_grey if self.options.colour else each.picture, each.origin, each.mask, counter)
+            for each, counter in zip(samples, counters, strict=True)
+        ]
+        unseen_hole_px = max(each.unseen_hole_px for each in samples)
+        return learn_examples(self.name, examples, replace(self.options, unseen_hole_px=unseen_hole_px))
+
+    def check(self, optics: Optics = AS_TAUGHT) -> None:
+        """Refuse a height, tolerance, gauge or pick point that does not suit the part under these optics."""
+        with naming_model(self.name):
+            optics.magnification(self.traits.height_mm)
+            if self.traits.inspected or self.traits.picks:
+                self.geometry(optics)
+
     def geometry(self, optics: Optics = AS_TAUGHT) -> PartGeometry:
         """Build the inspection reference and the pick points of the part under these optics."""
         from lineament.inspection.reference import Reference
         from lineament.picking.grips import Grip, PartGeometry
 
-        picture, origin, mask, scale, locate, _ = self.sample(optics)
+        picture, origin, mask, scale, locate, *_ = self.sample(optics)
         criteria = self.traits.tolerance, self.traits.gauges
         if isinstance(self.source, DrawingSource) and scale:
             reference = Reference.from_shape(self.source.shape, scale, *criteria)
@@ -70,6 +127,8 @@ class Lesson:
                 picture, *criteria, origin=origin, mask=mask, locate=locate, px_per_mm=scale
             )
         grips = tuple(Grip.of(pick, locate, scale) for pick in self.traits.picks)
+        for grip in grips:
+            check_offset(f"the pick point {grip.name!r}", abs(grip.position) + np.abs(grip.footprint).max(initial=0))
         return PartGeometry(reference, grips, optics.magnification(self.traits.height_mm))
 
     def packed(self) -> SourceRow:
@@ -78,7 +137,11 @@ class Lesson:
         placing_text, options = (json.dumps(part, sort_keys=True) for part in (placing, asdict(self.options)))
         # Any calibration changes a thick part's picture, because its side walls are removed.
         serves = "" if self.traits.height_mm and self.source.serves == UNDISTORTED else self.source.serves
-        return SourceRow(self.name, self.source.kind, placing_text, options, self.traits.to_json(), serves, data, mask)
+        if any(each.source.serves != serves for each in self.examples):
+            serves = ""
+        examples = tuple(map(_packed_example, self.examples))
+        traits = self.traits.to_json()
+        return SourceRow(self.name, self.source.kind, placing_text, options, traits, serves, data, mask, examples)
 
     @classmethod
     def unpacked(cls, row: SourceRow) -> Lesson:
@@ -88,7 +151,17 @@ class Lesson:
         source = SOURCES[row.kind].unpacked(json.loads(row.placing), row.data, row.mask)
         given = json.loads(row.options)
         options = MatchOptions(**given | {key: tuple(value) for key, value in given.items() if isinstance(value, list)})
-        return cls(row.name, source, options, Traits.from_json(row.traits))
+        examples = tuple(
+            FurtherExample(PictureSource.unpacked(json.loads(each.placing), each.data, each.mask), bool(each.counter))
+            for each in row.examples
+        )
+        return cls(row.name, source, options, Traits.from_json(row.traits), examples)
+
+
+def _packed_example(example: FurtherExample) -> ExampleRow:
+    """Return a further example as the row that the library stores."""
+    placing, data, mask = example.source.packed()
+    return ExampleRow(int(example.counter), json.dumps(placing, sort_keys=True), data, mask)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

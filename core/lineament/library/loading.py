@@ -1,108 +1,26 @@
-"""Learning models from a library's rows, and loading them into a station that follows changes to the library."""
+"""Loading a library's models into a station that follows changes to the library."""
 
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import replace
-from functools import partial
-from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
+from lineament.calibration.optics import Optics
 from lineament.errors import LineamentError
-from lineament.geometry.shape import MAX_PICTURE_PX
-from lineament.library import duplicates
-from lineament.library.lessons import Lesson, naming_model
+from lineament.library.derivation import stream_models
+from lineament.library.lessons import naming_model
 from lineament.library.part_geometry import PartGeometries
-from lineament.library.sources import DrawingSource, PartPicture
-from lineament.library.store import MODELS_AT_ONCE, DerivedKey, DerivedRow, SourceRow, Store
+from lineament.library.rows import Catalogue
+from lineament.library.store import Store
 from lineament.model.traits import Traits
-from lineament.runtime.parallel import map_in_threads
-from lineament.runtime.processes import map_in_processes
 
 if TYPE_CHECKING:
-    from lineament.model.model import Model
     from lineament.station import Station
 
-MODELS_WORTH_PROCESSES = 1000  # Fewer models than this are learnt sooner than worker processes can start.
 _SCRATCH_BYTES = 30 << 20  # glibc adapts its trim threshold only to freed blocks of up to 32 MiB.
-
-
-def derive(source_row: SourceRow, optics: Optics = AS_TAUGHT) -> tuple[SourceRow, DerivedRow]:
-    """Learn a model from its stored source. Teaching uses this too, so learning again gives the same model."""
-    from lineament.learn.learn import learn
-    from lineament.model.model import DERIVATION
-
-    lesson = Lesson.unpacked(source_row)
-    with naming_model(lesson.name):
-        source = lesson.source
-        scale = optics.scale(lesson.traits.height_mm)
-        if isinstance(source, DrawingSource) and scale and max(source.shape.size) * scale > MAX_PICTURE_PX:
-            # The part is too large at this scale, so it is meant for another camera and gets an empty model here.
-            sample = PartPicture(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, scale, lambda _: 0j)
-        else:
-            sample = lesson.sample(optics)
-    options = replace(lesson.options, unseen_hole_px=sample.unseen_hole_px)
-    model = learn(lesson.name, sample.picture, origin=sample.origin, mask=sample.mask, options=options)
-    # Drawings with no scale may all be rendered at one size, where different sizes of a part would look alike.
-    comparable = model.findable and not (isinstance(source, DrawingSource) and source.resized)
-    signature = duplicates.signature(model.outline()) if comparable else b""
-    height, width = sample.picture.shape
-    return source_row, DerivedRow(
-        DERIVATION, width, height, model.symmetry, model.findable, signature, model.to_bytes()
-    )
-
-
-def derive_new(source_row: SourceRow) -> tuple[SourceRow, DerivedRow]:
-    """Learn a new model, and refuse a tolerance, gauge or pick point that does not suit the part."""
-    if source_row.traits != "{}" and ((lesson := Lesson.unpacked(source_row)).traits.inspected or lesson.traits.picks):
-        with naming_model(source_row.name):
-            lesson.geometry()
-    return derive(source_row)
-
-
-def _derive_again(store: Store, optics: Optics, name: str) -> tuple[SourceRow, DerivedRow] | None:
-    """Learn a stored model for these optics. Return None if it has been removed meanwhile."""
-    source_row = store.source_row(name)
-    return derive(source_row, optics) if source_row else None
-
-
-def stream_models(
-    store: Store, names: Sequence[str], optics: Optics = AS_TAUGHT, *, processes: bool = False
-) -> Iterator[Model]:
-    """Yield the named models. One that is not stored for these optics and this release is learnt now and stored."""
-    from lineament.model.model import DERIVATION, Model
-
-    key = DerivedKey(optics.key, optics.key if optics.distorts else UNDISTORTED, DERIVATION)
-    learn_again = partial(_derive_again, store, optics)
-    for_processes = _names_for_processes(store, names, key) if processes else set()
-    with closing(map_in_processes(learn_again, filter(for_processes.__contains__, names))) as from_processes:
-        for start in range(0, len(names), MODELS_AT_ONCE):
-            batch = names[start : start + MODELS_AT_ONCE]
-            local = [name for name in batch if name not in for_processes]
-            stored = store.derived(local, key)
-            learnt = chain(
-                islice(from_processes, len(batch) - len(local)),
-                map_in_threads(learn_again, (name for name in local if name not in stored)),
-            )
-            if rows := [row for row in learnt if row]:
-                stored |= {source_row.name: derived.data for source_row, derived in rows}
-                with suppress(LineamentError):  # This is a cache, so a read-only file or a full disk is no error.
-                    store.keep_derived(rows, optics.key)
-            yield from (Model.from_bytes(stored[name]) for name in batch if name in stored)
-
-
-def _names_for_processes(store: Store, names: Sequence[str], key: DerivedKey) -> set[str]:
-    """Return the models that must be learnt again if there are enough for worker processes, or else none."""
-    if len(names) < MODELS_WORTH_PROCESSES:
-        return set()
-    stale = set(names) - store.names_for(key)
-    return stale if len(stale) >= MODELS_WORTH_PROCESSES else set()
 
 
 class LoadedLibrary:
@@ -111,37 +29,63 @@ class LoadedLibrary:
     def __init__(self, store: Store, optics: Optics, *, processes: bool) -> None:
         self._store, self._optics, self._processes = store, optics, processes
         self._stamp = 0
+        self._modified_ns = 0
         self._geometries = PartGeometries(store, optics)
         self._station: Station | None = None
 
     def station(self) -> Station:
         """Return an up-to-date station, loading only what has changed. If that fails, the earlier one is kept."""
+        stamp = self._store.stamp()
+        station = self._station
+        # A backup that replaces a damaged file has the same stamp, so the file's time counts too.
+        modified_ns = self._store.modified_ns() if stamp else 0
+        if station is None or stamp != self._stamp or (station.unusable and modified_ns != self._modified_ns):
+            station = self._station = self._load(self._store.catalogue())
+            self._stamp, self._modified_ns = stamp, modified_ns
+            _keep_scratch_memory()
+        return station
+
+    def _load(self, catalogue: Catalogue) -> Station:
+        """Return a station with the catalogue's models. It names those that cannot be used, and leaves them out."""
         from lineament.recogniser import Recogniser
         from lineament.station import Station
 
-        stamp = self._store.stamp()
-        optics = self._optics
-        if self._station and stamp == self._stamp:
-            return self._station
-        now, before = self._store.revisions(), self._geometries.revisions
-        if not optics.px_per_mm and (name := self._store.first_unscaled()):
-            raise LineamentError(f"the drawing {name!r} was taught with no scale: give a calibration or --px-per-mm")
-        traits = {name: sys.intern(text) for name, text in self._store.traits() if name in now}
-        for text, name in {text: name for name, text in traits.items() if "height_mm" in text}.items():
-            with naming_model(name):
-                optics.magnification(Traits.from_json(text).height_mm)  # This refuses an impossible height.
-        names = [name for name in now if now[name] != before.get(name)]
-        changed = stream_models(self._store, names, optics, processes=self._processes)
+        optics, before = self._optics, self._geometries.revisions
+        changed = [name for name, revision in catalogue.revisions.items() if revision != before.get(name)]
+        unusable = dict(self._known_faults(catalogue, changed))
+        models = stream_models(
+            self._store,
+            [name for name in changed if name not in unusable],
+            optics,
+            processes=self._processes,
+            on_unusable=lambda name, error: unusable.update({name: str(error)}),
+        )
         if self._station:
-            recogniser = self._station.recogniser.updated(changed, before.keys() - now.keys())
+            # A changed model is removed first, so that its earlier form does not stay if the new one is unusable.
+            removed = (before.keys() - catalogue.revisions.keys()).union(changed)
+            recogniser = self._station.recogniser.updated(models, removed)
         else:
-            recogniser = Recogniser(changed, optics.rectifier.plane if optics.rectifier else None)
-        self._stamp = stamp
+            recogniser = Recogniser(models, optics.rectifier.plane if optics.rectifier else None)
         self._geometries = copy.copy(self._geometries)
-        self._geometries.revisions = now
-        self._station = Station(recogniser, traits, self._geometries, optics)
-        _keep_scratch_memory()
-        return self._station
+        self._geometries.revisions = {name: each for name, each in catalogue.revisions.items() if name not in unusable}
+        traits = {name: text for name, text in catalogue.traits.items() if name not in unusable}
+        return Station(recogniser, traits, self._geometries, optics, unusable)
+
+    def _known_faults(self, catalogue: Catalogue, names: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Yield the damaged models, and those named ones that these optics cannot use, each with the cause."""
+        with_traits = [name for name in names if name in catalogue.traits]
+        # Inspection and picking read the source, so a sound derived row is not enough for a model with traits.
+        for name in [*catalogue.damaged, *self._store.damaged_sources(with_traits)]:
+            yield name, str(self._store.damaged_error(name))
+        if not self._optics.px_per_mm:
+            for name in sorted(catalogue.unscaled):
+                yield name, f"the drawing {name!r} was taught with no scale: give a calibration or --px-per-mm"
+        for name in with_traits:
+            try:
+                with naming_model(name):
+                    self._optics.magnification(Traits.from_json(catalogue.traits[name]).height_mm)
+            except LineamentError as error:
+                yield name, str(error)
 
 
 def _keep_scratch_memory() -> None:

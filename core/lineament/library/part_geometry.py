@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from lineament.calibration.optics import Optics
 from lineament.errors import LineamentError
 from lineament.library.lessons import Lesson, naming_model
-from lineament.library.store import SourceRow, Store
+from lineament.library.rows import SourceRow
+from lineament.library.store import Store
 
 if TYPE_CHECKING:
     from lineament.picking.grips import PartGeometry

@@ -14,27 +14,36 @@ from lineament.calibration.camera import Calibration
 from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.calibration.warp import Warp
 from lineament.errors import LineamentError
+from lineament.extract.border import border_pixels
+from lineament.extract.colour import as_one_channel
 from lineament.files.pictures import Picture, as_picture, decode_picture, encode_picture, read_mask
 from lineament.geometry.shape import Shape
-from lineament.library.store import UNSCALED
+from lineament.library.rows import UNSCALED
 from lineament.options import Framing
 from lineament.records import Point
 from lineament.runtime.arrays import Grey
 
 PREVIEW_PX_PER_MM = 3.0  # A drawing with no scale yet is checked and shown at this scale.
 PREVIEW_SPAN_PX = (100.0, 500.0)  # That scale is adjusted so that the drawing's longer side lies in this range.
+MAX_OFFSET_PX = 1e6  # An origin or a pick point may lie this far from its part. 32-bit floats resolve 0.06 px there.
+REPAINTED_LEVELS = 8  # Wall removal has repainted a pixel whose grey level has changed by more than this.
 
 
 class PartPicture(NamedTuple):
     """A part's picture as one camera would see it, which is the input of `learn`."""
 
-    picture: Grey
+    picture: Grey  # This is always grey.
     origin: Point  # The model's origin is given in this picture's pixels.
     mask: Grey | None
     px_per_mm: float | None
     # This maps a point of the whole picture or of the drawing to pixels from the origin.
     locate: Callable[[Point], complex]
     unseen_hole_px: float = 0.0  # This has the same meaning as in `MatchOptions`.
+    colour: Grey | None = None  # This is the same picture in BGR, if it has colour.
+
+    @property
+    def colour_or_grey(self) -> Grey:
+        return self.picture if self.colour is None else self.colour
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,7 +52,7 @@ class PictureSource:
 
     kind: ClassVar[str] = "picture"
 
-    picture: Grey
+    picture: Grey  # This is BGR if the picture has colour.
     mask: Grey | None
     corner: tuple[int, int]
     origin: Point
@@ -55,7 +64,7 @@ class PictureSource:
         cls, picture: Picture, framing: Framing | None = None, mask: Picture | None = None, optics: Optics = AS_TAUGHT
     ) -> Self:
         """Crop a picture to the framing's region. The mask has the size of the whole picture or of the region."""
-        whole = as_picture(picture)
+        whole = as_picture(picture, colour=True)
         framing = framing or Framing()
         frame = whole.shape[1], whole.shape[0]
         optics.check_size(*frame)
@@ -63,16 +72,17 @@ class PictureSource:
         if x < 0 or y < 0 or x + width > frame[0] or y + height > frame[1]:
             raise LineamentError(f"the region {x},{y},{width},{height} reaches outside the {_size_text(whole)} picture")
         window = slice(y, y + height), slice(x, x + width)
-        region = whole[window].copy()
+        region = as_picture(whole[window], colour=True).copy()
         keep = None if mask is None else read_mask(mask)
         if keep is not None:
-            keep = keep[window].copy() if keep.shape == whole.shape else keep
-            if keep.shape != region.shape:
+            keep = keep[window].copy() if keep.shape == whole.shape[:2] else keep
+            if keep.shape != region.shape[:2]:
                 sizes = " or ".join(dict.fromkeys([_size_text(whole), _size_text(region)]))
                 raise LineamentError(f"the mask is {_size_text(keep)}, but must be {sizes} to fit the picture")
             if not keep.any():
                 raise LineamentError("the mask leaves nothing to learn: white marks what to learn")
-        x0, y0 = framing.origin or (x + (width - 1) / 2, y + (height - 1) / 2)
+        x0, y0 = (x + (width - 1) / 2, y + (height - 1) / 2) if framing.origin is None else framing.origin
+        check_offset("the origin", complex(x0 - x, y0 - y))
         return cls(region, keep, (x, y), (float(x0), float(y0)), frame, optics if optics.rectifier else AS_TAUGHT)
 
     @property
@@ -90,27 +100,34 @@ class PictureSource:
         zoom = scale / own_scale if scale and own_scale and optics.key != self.optics.key else 1.0
         rectifier = self.optics.rectifier or optics.rectifier
         if rectifier is None or (rectifier.is_identity and zoom == 1 and not height_mm):
-            region_origin = (origin - corner).real, (origin - corner).imag
             return PartPicture(
-                self.picture, region_origin, self.mask, scale or own_scale, lambda point: complex(*point) - origin
+                as_one_channel(self.picture),
+                ((origin - corner).real, (origin - corner).imag),
+                self.mask,
+                scale or own_scale,
+                lambda point: complex(*point) - origin,
+                colour=self.picture if self.picture.ndim == 3 else None,
             )
-        height, width = self.picture.shape
+        height, width = self.picture.shape[:2]
         frame_corner = corner if own_scale else rectifier.centre - complex(width - 1, height - 1) / 2
         warp = Warp(rectifier, frame_corner, (width, height), origin - corner, zoom)
-        picture, mask = warp.apply(self.picture, self.mask)
+        warped, mask = warp.apply(self.picture, self.mask)
+        grey, colour = as_one_channel(warped), warped if warped.ndim == 3 else None
         unseen_hole_px = 0.0
         if height_mm:
             from lineament.calibration.wall_removal import without_walls
 
             magnification = rectifier.calibration.magnification(height_mm)
-            picture, mask, unseen_hole_px = without_walls(picture, mask, warp.foot, magnification)
+            grey, mask, unseen_hole_px = without_walls(grey, mask, warp.foot, magnification)
+            colour = None if colour is None else _with_grey_levels(colour, grey)
         return PartPicture(
-            picture,
+            grey,
             warp.origin,
             mask,
             scale or own_scale,
             lambda point: warp.locate(complex(*point) - corner),
             unseen_hole_px,
+            colour,
         )
 
     def packed(self) -> tuple[dict[str, Any], bytes, bytes | None]:
@@ -125,7 +142,8 @@ class PictureSource:
         """Rebuild the source from what `packed` returned."""
         corner, origin, frame = (tuple(placing[key]) for key in ("corner", "origin", "frame"))
         optics = _optics_of(json.dumps(placing["calibration"])) if "calibration" in placing else AS_TAUGHT
-        return cls(decode_picture(data), None if mask is None else decode_picture(mask), corner, origin, frame, optics)
+        picture = decode_picture(data, colour=True)
+        return cls(picture, None if mask is None else decode_picture(mask), corner, origin, frame, optics)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -151,6 +169,7 @@ class DrawingSource:
         span = max(self.shape.size)
         scale = optics.scale(height_mm) or self.px_per_mm or np.clip(PREVIEW_PX_PER_MM * span, *PREVIEW_SPAN_PX) / span
         picture, origin = self.shape.render(scale)
+        check_offset("the origin", complex(*origin))
         return PartPicture(
             picture, origin, None, float(scale), lambda point: complex(*self.shape.locate(point)) * scale
         )
@@ -168,6 +187,20 @@ class DrawingSource:
 
 Source: TypeAlias = PictureSource | DrawingSource
 SOURCES: dict[str, type[Source]] = {source.kind: source for source in (PictureSource, DrawingSource)}
+
+
+def check_offset(what: str, offset: complex) -> None:
+    """Refuse a point that lies so far from its part that its reported position would be wrong."""
+    if not abs(offset) <= MAX_OFFSET_PX:
+        raise LineamentError(f"{what} lies more than {MAX_OFFSET_PX:,.0f} px from the part")
+
+
+def _with_grey_levels(colour: Grey, grey: Grey) -> Grey:
+    """Return a BGR picture with the grey levels that wall removal gave. The former walls get the background's hue."""
+    earlier = as_one_channel(colour).astype(np.int16)
+    chroma = colour - earlier[..., None]
+    chroma[np.abs(grey - earlier) > REPAINTED_LEVELS] = np.median(border_pixels(chroma), axis=0)
+    return np.asarray(np.clip(grey[..., None] + chroma, 0, 255), np.uint8)
 
 
 @lru_cache(maxsize=16)

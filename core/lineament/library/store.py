@@ -1,275 +1,197 @@
-"""The library's file: SQLite tables of plain rows. It imports nothing heavy, so that listing is quick.
+"""Reads and writes the rows of a library. It imports nothing heavy, so that listing is quick.
 
 A model has one source row, which holds what the user gave, and derived rows, which cache what was learnt from it. There
-is one derived row for each *view*, which is the key of the optics that the model was learnt for.
+is one derived row for each key of the optics that the model was learnt for.
 """
 
 from __future__ import annotations
 
-import hashlib
 import os
 import pickle
 import sqlite3
+import sys
 import tempfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from lineament.errors import LineamentError
-
-FORMAT_VERSION = 1
-APPLICATION_ID = 0x4C494E45  # This is "LINE" in ASCII.
-LOCK_WAIT_S = 60.0  # A call waits this long for another program's lock.
-AS_TAUGHT = ""  # Every model is derived in this view when it is taught.
-UNSCALED = "unscaled"  # This is the `serves` value of a drawing that has no scale of its own.
-MODELS_AT_ONCE = 256  # This many models are read in one transaction, so that writers get their turn in between.
-KEPT_VIEWS = 12  # Beyond this many views, the derived rows of the least recently written one are dropped.
-
-_SCHEMA = (
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE library (stamp INTEGER NOT NULL)",
-    "INSERT INTO library VALUES (random())",
-    """CREATE TABLE models (name TEXT PRIMARY KEY, revision INTEGER NOT NULL, kind TEXT NOT NULL,
-        placing TEXT NOT NULL, options TEXT NOT NULL, traits TEXT NOT NULL, serves TEXT NOT NULL)""",
-    "CREATE TABLE views (view TEXT NOT NULL UNIQUE)",
-    "CREATE TABLE sources (name TEXT PRIMARY KEY REFERENCES models ON DELETE CASCADE, data BLOB NOT NULL, mask BLOB)",
-    """CREATE TABLE derived (name TEXT NOT NULL REFERENCES models ON DELETE CASCADE, view TEXT NOT NULL,
-        derivation INTEGER NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL, symmetry INTEGER NOT NULL,
-        findable INTEGER NOT NULL, signature BLOB NOT NULL, checksum INTEGER NOT NULL, data BLOB NOT NULL,
-        PRIMARY KEY (name, view))""",
+from lineament.library.database import Database
+from lineament.library.rows import (
+    AS_TAUGHT,
+    NO_TRAITS,
+    UNSCALED,
+    Catalogue,
+    DerivedKey,
+    DerivedRow,
+    ExampleRow,
+    ModelSummary,
+    SourceRow,
 )
-_SELECT_SOURCE = """SELECT revision, name, kind, placing, options, traits, serves, data, mask
-    FROM models JOIN sources USING (name) WHERE name = ?"""
+from lineament.library.schema import MODEL_CHECKSUM
+
+MODELS_AT_ONCE = 256  # This many models are read in one transaction, so that writers get their turn in between.
+KEPT_OPTICS = 12  # Beyond this many optics, the derived rows of the least recently written ones are dropped.
+
 _ROWS_FOR_KEY = f"""models JOIN derived USING (name)
-    WHERE derivation = ?3 AND view IN (?1, '{AS_TAUGHT}') AND (view = ?1 OR serves IN (?1, ?2))"""
+    WHERE derivation = ?3 AND optics IN (?1, '{AS_TAUGHT}') AND (optics = ?1 OR serves IN (?1, ?2))"""
 
 
-class DerivedKey(NamedTuple):
-    """Selects derived rows. A model as taught is used if it serves either `view` or `equivalent_view`."""
-
-    view: str
-    equivalent_view: str
-    derivation: int  # This is the version of the learning code.
-
-
-class SourceRow(NamedTuple):
-    """All that a user gave for one model. `placing`, `options` and `traits` are JSON."""
-
-    name: str
-    kind: str
-    placing: str
-    options: str
-    traits: str
-    serves: str  # The model as taught is valid in this view, which thus needs no derived row of its own.
-    data: bytes
-    mask: bytes | None
-
-    @property
-    def revision(self) -> int:
-        """A digest of the row, which also reveals damage. It is short enough for a JSON number."""
-        digest = hashlib.blake2b("\0".join(self[:6]).encode(), digest_size=6)
-        digest.update(self.data)
-        digest.update(self.mask or b"")
-        return int.from_bytes(digest.digest())
-
-
-class DerivedRow(NamedTuple):
-    """What was learnt from a model's source. It can always be learnt again."""
-
-    derivation: int
-    width: int
-    height: int
-    symmetry: int
-    findable: bool
-    signature: bytes
-    data: bytes
-
-
-class ModelSummary(NamedTuple):
-    """One line of a library's contents. Its last three fields are JSON."""
-
-    name: str
-    kind: str
-    width: int
-    height: int
-    symmetry: int
-    findable: bool
-    options: str
-    traits: str
-    placing: str
+class DamagedModelError(LineamentError):
+    """One model's rows are damaged, although the rest of the library may be sound."""
 
 
 class Store:
-    """A library's file, which threads and processes may share. Each call is a transaction on its own connection."""
+    """The rows of one library. Each call is one transaction."""
 
-    def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
-        self.path = Path(path)
-        self._uri = self.path.absolute().as_uri()
-        if self.path.is_dir():
-            raise LineamentError(f"{self.path} is a folder, not a library")
-        if create and not self.path.parent.is_dir():
-            raise LineamentError(f"cannot create the library {self.path}: its folder does not exist")
-        self.created = False
-        try:
-            self.stamp()
-        except LineamentError:
-            if not create or (self.path.exists() and self.path.stat().st_size):
-                self.stamp()  # This fails again, unless another program has just created the file.
-                return
-            self.created = True
-            with self._transaction(write=True, create=True):
-                pass
-
-    @contextmanager
-    def _transaction(self, *, write: bool = False, create: bool = False) -> Iterator[sqlite3.Connection]:
-        """Open a connection, check the file's format, and commit when the block ends without an error."""
-        # A reader opens for writing too, where it may, so that it can roll back what a killed writer left.
-        uri = f"{self._uri}?mode={'rwc' if create else 'rw'}"
-        try:
-            with closing(sqlite3.connect(uri, timeout=LOCK_WAIT_S, isolation_level=None, uri=True)) as connection:
-                connection.execute("PRAGMA foreign_keys = ON")
-                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                if create and not self.path.stat().st_size:
-                    for statement in _SCHEMA:
-                        connection.execute(statement)
-                self._check_format(connection)
-                yield connection
-                connection.execute("COMMIT")
-        except (sqlite3.Error, UnicodeError) as error:
-            raise LineamentError(self._error_message(error)) from error
-
-    def _check_format(self, connection: sqlite3.Connection) -> None:
-        """Refuse a file that is not a Lineament library, or that has another format version."""
-        if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-            raise LineamentError(f"{self.path} is not a Lineament library")
-        if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
-            raise LineamentError(f"{self.path} has format {version}, and this release reads {FORMAT_VERSION}: upgrade")
-
-    def _error_message(self, error: Exception) -> str:
-        """Return the message that a user gets for an SQLite error."""
-        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
-            case sqlite3.SQLITE_CANTOPEN if not self.path.exists():
-                return f"{'cannot create the' if self.created else 'there is no'} library {self.path}"
-            case sqlite3.SQLITE_NOTADB:
-                return f"{self.path} is not a Lineament library"
-            case sqlite3.SQLITE_CORRUPT:
-                return f"the library {self.path} is damaged"
-            case sqlite3.SQLITE_READONLY:
-                return f"the library {self.path} or its folder is read-only"
-            case sqlite3.SQLITE_BUSY:
-                return f"another program has kept the library {self.path} locked for {LOCK_WAIT_S:g} s"
-        return f"cannot use the library {self.path}: {error}"
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = False, missing_ok: bool = False) -> None:
+        """Open a library. A missing file is created now with `create`, or by the first `add` with `missing_ok`."""
+        self._database = Database(path, missing_ok=create or missing_ok)
+        self._transaction = self._database.transaction
+        self.path = self._database.path
+        if create:
+            self._database.check_folder()
+        with self._transaction(write=create and self._database.awaits_creation):
+            pass
 
     def stamp(self) -> int:
-        """Return a number that changes whenever any model does."""
+        """Return a number that changes whenever any model does. It is 0 until the file is created."""
+        if self._database.awaits_creation:
+            return 0
         with self._transaction() as connection:
-            return int(connection.execute("SELECT coalesce(max(stamp), 0) FROM library").fetchone()[0])
+            return int(connection.execute("SELECT CAST(coalesce(max(stamp), 0) AS INTEGER) FROM library").fetchone()[0])
 
-    def revisions(self) -> dict[str, int]:
-        """Return each model's revision by name, in alphabetical order."""
-        with self._transaction() as connection:
-            return dict(connection.execute("SELECT name, revision FROM models ORDER BY name"))
+    def modified_ns(self) -> int:
+        """Return the time at which the file was last written."""
+        return self.path.stat().st_mtime_ns
 
-    def summaries(self) -> list[ModelSummary]:
-        """Return a summary of each model, in alphabetical order."""
-        query = """SELECT name, kind, width, height, symmetry, findable, options, traits, placing
-            FROM models JOIN derived USING (name) WHERE view = ? ORDER BY name"""
+    def names(self) -> list[str]:
+        """Return the models' names in alphabetical order, without checking their rows."""
         with self._transaction() as connection:
-            return [ModelSummary(*row) for row in connection.execute(query, [AS_TAUGHT])]
+            return _indexed_names(connection)
+
+    def catalogue(self) -> Catalogue:
+        """Check every model's row against its checksum, and return what the library holds."""
+        with self._transaction() as connection:
+            return _read_catalogue(connection)
+
+    def summaries(self) -> tuple[list[ModelSummary], list[str]]:
+        """Return a summary of each undamaged model, and the names of the others, both in alphabetical order."""
+        query = """SELECT name, kind, width + 0, height + 0, symmetry, findable,
+                1 + (SELECT count(*) FROM examples WHERE examples.name = models.name AND NOT counter),
+                (SELECT count(*) FROM examples WHERE examples.name = models.name AND counter),
+                views, options, traits, models.placing
+            FROM models JOIN derived USING (name) WHERE optics = ? ORDER BY name"""
+        with self._transaction() as connection:
+            catalogue = _read_catalogue(connection)
+            rows = [ModelSummary(*row) for row in connection.execute(query, [AS_TAUGHT])]
+        rows = [row for row in rows if row.name in catalogue.revisions]
+        return rows, sorted({*catalogue.revisions, *catalogue.damaged} - {row.name for row in rows})
 
     def signatures(self) -> dict[str, bytes]:
         """Return each model's shape signature, which is used to find duplicates."""
+        query = "SELECT name, signature FROM derived WHERE optics = ? AND typeof(signature) = 'blob'"
         with self._transaction() as connection:
-            return dict(connection.execute("SELECT name, signature FROM derived WHERE view = ?", [AS_TAUGHT]))
-
-    def traits(self) -> Iterator[tuple[str, str]]:
-        """Yield the name and the traits, as JSON, of each model that has any."""
-        with self._transaction() as connection:
-            yield from connection.execute("SELECT name, traits FROM models WHERE traits != '{}'")
-
-    def first_unscaled(self) -> str | None:
-        """Return the name of a drawing that was taught with no scale, or None."""
-        with self._transaction() as connection:
-            row = connection.execute("SELECT name FROM models WHERE serves = ?", [UNSCALED]).fetchone()
-            return str(row[0]) if row else None
+            return dict(connection.execute(query, [AS_TAUGHT]))
 
     def source_row(self, name: str) -> SourceRow | None:
-        """Return a model's source row, or None if there is no such model. A damaged row raises an error."""
+        """Return a model's source row, or None if there is no such model. A damaged model raises an error."""
         with self._transaction() as connection:
-            row = connection.execute(_SELECT_SOURCE, [name]).fetchone()
-        if row is None:
-            return None
-        if (source := SourceRow(*row[1:])).revision != row[0]:
-            raise LineamentError(f"the model {name!r} in {self.path} is damaged: teach it again or remove it")
+            source = _read_source(connection, name)
+            if source is None and _holds(connection, name):
+                raise self.damaged_error(name)
         return source
+
+    def damaged_sources(self, names: Sequence[str]) -> Iterator[str]:
+        """Yield those named models whose source is damaged."""
+        for start in range(0, len(names), MODELS_AT_ONCE):
+            with self._transaction() as connection:
+                batch = names[start : start + MODELS_AT_ONCE]
+                damaged = [name for name in batch if not _read_source(connection, name) and _holds(connection, name)]
+            yield from damaged
 
     def undamaged_rows(self, names: Sequence[str]) -> Iterator[SourceRow]:
         """Yield the source rows of those named models that exist and are undamaged."""
         for start in range(0, len(names), MODELS_AT_ONCE):
             with self._transaction() as connection:
-                batch = names[start : start + MODELS_AT_ONCE]
-                rows = [row for name in batch for row in connection.execute(_SELECT_SOURCE, [name])]
-            yield from (source for row in rows if (source := SourceRow(*row[1:])).revision == row[0])
+                rows = [_read_source(connection, name) for name in names[start : start + MODELS_AT_ONCE]]
+            yield from filter(None, rows)
 
     def derived(self, names: Sequence[str], key: DerivedKey) -> dict[str, bytes]:
         """Return the learnt data of those named models that are stored for this key and are undamaged."""
-        query = f"SELECT name, checksum, data FROM {_ROWS_FOR_KEY} AND name = ?4"
+        query = f"SELECT optics, derived.checksum, data FROM {_ROWS_FOR_KEY} AND name = ?4 AND typeof(data) = 'blob'"
         with self._transaction() as connection:
-            rows = (row for name in names for row in connection.execute(query, [*key, name]))
-            return {name: data for name, checksum, data in rows if zlib.crc32(data) == checksum}
+            return {
+                name: data
+                for name in names
+                for optics, checksum, data in _readable_rows(connection, query, [*key, name])
+                if _derived_checksum(name, optics, key.derivation, data) == checksum
+            }
 
     def names_for(self, key: DerivedKey) -> set[str]:
         """Return the names of all models that are stored for this key."""
         with self._transaction() as connection:
             return {name for (name,) in connection.execute(f"SELECT name FROM {_ROWS_FOR_KEY}", key)}
 
-    def keep_derived(self, rows: Iterable[tuple[SourceRow, DerivedRow]], view: str) -> None:
+    def keep_derived(self, rows: Iterable[tuple[SourceRow, DerivedRow]], optics: str) -> None:
         """Store what was learnt again, unless the model has changed meanwhile."""
-        query = "SELECT 1 FROM models WHERE name = ? AND revision = ?"
         with self._transaction(write=True) as connection:
             for source, derived in rows:
-                if connection.execute(query, [source.name, source.revision]).fetchone():
-                    _insert_derived(connection, source.name, view, derived)
-            if view != AS_TAUGHT:
-                connection.execute("INSERT OR REPLACE INTO views VALUES (?)", [view])
-                oldest = "SELECT view FROM views ORDER BY rowid DESC LIMIT -1 OFFSET ?"
-                for row in connection.execute(oldest, [KEPT_VIEWS]).fetchall():
-                    connection.execute("DELETE FROM derived WHERE view = ?", row)
-                    connection.execute("DELETE FROM views WHERE view = ?", row)
+                if _has_revision(connection, source.name, source.revision):
+                    _insert_derived(connection, source.name, optics, derived)
+            if optics != AS_TAUGHT:
+                connection.execute("INSERT OR REPLACE INTO optics VALUES (?)", [optics])
+                oldest = "SELECT key FROM optics ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+                for row in connection.execute(oldest, [KEPT_OPTICS]).fetchall():
+                    connection.execute("DELETE FROM derived WHERE optics = ?", row)
+                    connection.execute("DELETE FROM optics WHERE key = ?", row)
 
     def add(self, rows: Iterable[tuple[SourceRow, DerivedRow]], *, replace: bool) -> None:
         """Add all rows or none. They are collected in a temporary file, so the library is locked only for the copy."""
+        self._database.check_folder()
         try:
             # The system's temporary folder may be in memory, so the library's folder is used.
             with tempfile.TemporaryFile(dir=self.path.resolve().parent) as spool:
-                count = 0
+                names = []
                 for row in rows:
                     pickle.dump(row, spool)
-                    count += 1
+                    names.append(row[0].name)
+                if not names:
+                    return
                 spool.seek(0)
-                with self._change(create=self.created) as connection:
-                    for source, derived in (pickle.load(spool) for _ in range(count)):
+                with self._change() as connection:
+                    if replace:
+                        _delete_damaged(connection, names)
+                    for source, derived in (pickle.load(spool) for _ in names):
                         if _delete(connection, source.name) and not replace:
                             raise self.exists_error(source.name)
-                        _insert_source(connection, source)
-                        _insert_derived(connection, source.name, AS_TAUGHT, derived)
+                        _insert(connection, source, derived)
         except OSError as error:
             raise LineamentError(f"cannot write the library {self.path}: {error.strerror}") from error
 
+    def update(self, source: SourceRow, derived: DerivedRow, earlier_revision: int) -> bool:
+        """Replace a model if it still has the earlier revision, and return whether it had."""
+        with self._change() as connection:
+            if unchanged := _has_revision(connection, source.name, earlier_revision):
+                _delete(connection, source.name)
+                _insert(connection, source, derived)
+        return unchanged
+
     def remove(self, names: Collection[str]) -> None:
         """Remove all of the named models or, when one is unknown, none."""
+        if names and self._database.awaits_creation:
+            raise self.missing_error(next(iter(names)))
         with self._change() as connection:
+            damaged = _delete_damaged(connection, names)
             for name in dict.fromkeys(names):
-                if not _delete(connection, name):
+                if not _delete(connection, name) and name not in damaged:
                     raise self.missing_error(name)
 
     @contextmanager
-    def _change(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+    def _change(self) -> Iterator[sqlite3.Connection]:
         """Open a write transaction that also changes the library's stamp."""
-        with self._transaction(write=True, create=create) as connection:
+        with self._transaction(write=True) as connection:
             yield connection
             connection.execute("UPDATE library SET stamp = random()")
 
@@ -279,20 +201,109 @@ class Store:
 
     def exists_error(self, name: str) -> LineamentError:
         """Return the error for a name that is already in use."""
-        return LineamentError(f"the model {name!r} already exists in {self.path}: give --replace to teach it anew")
+        return LineamentError(
+            f"the model {name!r} already exists in {self.path}: "
+            "give --replace to teach it anew, or --add to add an example"
+        )
+
+    def damaged_error(self, name: str) -> DamagedModelError:
+        """Return the error for a model whose rows are damaged."""
+        return DamagedModelError(f"the model {name!r} in {self.path} is damaged: teach it again or remove it")
+
+
+def _indexed_names(connection: sqlite3.Connection) -> list[str]:
+    """Return the names that the index of `models` holds."""
+    return [str(name) for (name,) in connection.execute("SELECT name FROM main.models ORDER BY name")]
+
+
+def _read_catalogue(connection: sqlite3.Connection) -> Catalogue:
+    """Read the table of models, and check it against its checksums and its index."""
+    catalogue = Catalogue({}, {}, set(), {})
+    revisions = {}
+    query = f"SELECT rowid, name, revision, traits, serves = '{UNSCALED}', checksum = {MODEL_CHECKSUM} FROM models"
+    for rowid, name, revision, traits, unscaled, undamaged in connection.execute(query):
+        if not undamaged:
+            catalogue.damaged[str(name)] = rowid
+            continue
+        revisions[name] = revision
+        if traits != NO_TRAITS:
+            catalogue.traits[name] = sys.intern(traits)
+        if unscaled:
+            catalogue.unscaled.add(name)
+    for name in _indexed_names(connection):
+        if name not in revisions:
+            catalogue.damaged.setdefault(name, None)
+    return catalogue._replace(revisions=dict(sorted(revisions.items())))
+
+
+def _readable_rows(connection: sqlite3.Connection, query: str, parameters: Sequence[object]) -> list[Any]:
+    """Return the rows of a query about one model, or none if they lie on a damaged page."""
+    try:
+        return connection.execute(query, parameters).fetchall()
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_CORRUPT:
+            raise
+        return []
+
+
+def _read_source(connection: sqlite3.Connection, name: str) -> SourceRow | None:
+    """Return a model's source row, or None if it is missing or does not match its revision."""
+    query = """SELECT revision, kind, placing, options, traits, serves, data, mask
+        FROM main.models JOIN sources USING (name) WHERE name = ?"""
+    if not (rows := _readable_rows(connection, query, [name])):
+        return None
+    revision, *fields = rows[0]
+    query = "SELECT counter, placing, data, mask FROM examples WHERE name = ? ORDER BY number"
+    source = SourceRow._make([name, *fields, tuple(map(ExampleRow._make, _readable_rows(connection, query, [name])))])
+    with suppress(TypeError):  # Damage can change a value's type.
+        if source.revision == revision:
+            return source
+    return None
+
+
+def _holds(connection: sqlite3.Connection, name: str) -> bool:
+    """Return whether the table of models or its index has this name. Damage can take it from either."""
+    queries = ("SELECT 1 FROM main.models WHERE name = ?", "SELECT 1 FROM main.models NOT INDEXED WHERE name = ?")
+    return any(connection.execute(query, [name]).fetchone() for query in queries)
+
+
+def _has_revision(connection: sqlite3.Connection, name: str, revision: int) -> bool:
+    return bool(connection.execute("SELECT 1 FROM models WHERE name = ? AND revision = ?", [name, revision]).fetchone())
+
+
+def _delete_damaged(connection: sqlite3.Connection, names: Collection[str]) -> set[str]:
+    """Delete those named models that are damaged, and return their names. The index may not lead to their rows."""
+    damaged = _read_catalogue(connection).damaged
+    if damaged:
+        connection.execute("REINDEX")
+    chosen = damaged.keys() & names
+    connection.executemany("DELETE FROM models WHERE rowid = ?", [[damaged[name]] for name in chosen])
+    return chosen
 
 
 def _delete(connection: sqlite3.Connection, name: str) -> bool:
     """Delete a model with all its rows, and return whether it existed."""
+    for table in ("sources", "examples", "derived"):  # These rows outlive a model whose name was damaged.
+        connection.execute(f"DELETE FROM {table} WHERE name = ?", [name])
     return connection.execute("DELETE FROM models WHERE name = ?", [name]).rowcount > 0
 
 
-def _insert_source(connection: sqlite3.Connection, source: SourceRow) -> None:
-    name, *texts, data, mask = source
-    connection.execute("INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, ?)", [name, source.revision, *texts])
+def _insert(connection: sqlite3.Connection, source: SourceRow, derived: DerivedRow) -> None:
+    """Insert a model with its examples and with what was learnt from them."""
+    name, *texts, data, mask, examples = source
+    connection.execute("INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, ?, NULL)", [name, source.revision, *texts])
+    connection.execute(f"UPDATE models SET checksum = {MODEL_CHECKSUM} WHERE name = ?", [name])
     connection.execute("INSERT INTO sources VALUES (?, ?, ?)", [name, data, mask])
+    for number, example in enumerate(examples, 1):
+        connection.execute("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?)", [name, number, *example])
+    _insert_derived(connection, name, AS_TAUGHT, derived)
 
 
-def _insert_derived(connection: sqlite3.Connection, name: str, view: str, derived: DerivedRow) -> None:
-    row = [name, view, *derived[:-1], zlib.crc32(derived.data), derived.data]
-    connection.execute("INSERT OR REPLACE INTO derived VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+def _derived_checksum(name: str, optics: str, derivation: int, data: bytes) -> int:
+    """Return a checksum that also covers the row's key, so that damage cannot give the data to another model."""
+    return zlib.crc32(data, zlib.crc32(f"{name}\0{optics}\0{derivation}".encode()))
+
+
+def _insert_derived(connection: sqlite3.Connection, name: str, optics: str, derived: DerivedRow) -> None:
+    row = [name, optics, *derived[:-1], _derived_checksum(name, optics, derived.derivation, derived.data), derived.data]
+    connection.execute(f"INSERT OR REPLACE INTO derived VALUES ({', '.join('?' * len(row))})", row)

@@ -9,12 +9,12 @@ from lineament.records import Detection
 
 
 def pickable(part: Detection) -> bool:
-    """Return False for a part that is ambiguous, is occluded, failed inspection, or has only blocked pick points."""
+    """Return False for a part that is ambiguous, is occluded, failed inspection, or has picks but no free one."""
     return (
         not part.ambiguous
         and (part.visible >= MIN_VISIBLE_SHARE if part.on_top is None else part.on_top)
         and (part.inspection is None or part.inspection.passed)
-        and (not part.picks or any(pick.free for pick in part.picks))
+        and (part.picks is None or any(pick.free for pick in part.picks))
     )
 
 

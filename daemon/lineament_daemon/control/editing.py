@@ -8,19 +8,20 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import structlog
 
 from lineament import Framing, Lesson, MatchOptions, Optics, Teaching, Traits
 from lineament.errors import LineamentError
+from lineament.records import Box
+from lineament_daemon.control.model_replies import describe_model, preview_lesson
 from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Still
-from lineament_daemon.control.viewing import MIN_IMAGE_PX, STILL_PX, STILL_QUALITY, encode_jpeg, pack_points
-from lineament_daemon.core_adapter import AS_TAUGHT, ComplexArray, DrawingSource, decode_pixels, learn
+from lineament_daemon.control.viewing import MIN_IMAGE_PX, STILL_PX
+from lineament_daemon.core_adapter import AS_TAUGHT, MAX_EXAMPLES, MAX_HEIGHT_MM, FurtherExample, decode_pixels
 from lineament_daemon.monitoring.logs import MAX_LOGGED_MODELS
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.cameras import CameraState
@@ -30,7 +31,6 @@ log = structlog.get_logger()
 
 Value = TypeVar("Value")
 
-MAX_HEIGHT_MM = 10_000  # A request may not give a part a greater height.
 MAX_PX_PER_MM = 10_000  # A request may not give a drawing a greater scale.
 MAX_UNDOS = 16  # This many of the last changes can be undone.
 MAX_UNDONE_MODELS = 16  # A change to more models than this cannot be undone.
@@ -54,16 +54,15 @@ class EditingOperations:
     async def teach(self, request: Request) -> Map:
         """Teach models from a still or from a camera's last frame, and add them to the library."""
         name = request.text("name")
+        if _adds_example(request):
+            return await self._add_example(name, request)
         replacing = request.flag("replace")
         if name is None:
             raise LineamentError("teach needs a name")
         still, lessons = await self._read_lessons(name, request)
-        if still.camera and request.text("still") is None and self._camera_of(request).state == "silent":
-            raise LineamentError(f"camera {still.camera} is silent, so its last picture is not current")
-        frame_fields = {}
-        if still.answer:
-            frame = still.answer.frame
-            frame_fields = {"seq": frame.seq, "age_s": time.monotonic() - frame.arrived}
+        frame_fields = self._frame_fields(still, request)
+        for lesson in lessons:
+            await asyncio.to_thread(self._setup.library.check, lesson)
         names = [lesson.name for lesson in lessons]
         file = self._setup.library.file
         earlier, learnt = await self._edit(
@@ -74,12 +73,38 @@ class EditingOperations:
         reply = {"name": names[0], "names": names, "symmetry": learnt[0].symmetry, "warning": warning}
         return reply | frame_fields | self._record_undo(earlier, replaced=True)
 
+    async def _add_example(self, name: str | None, request: Request) -> Map:
+        """Add a still or a camera's last frame to a model as a further example."""
+        still, lesson = await self._read_example(name, request)
+        frame_fields = self._frame_fields(still, request)
+        file = self._setup.library.file
+        earlier, learnt = await self._edit(
+            lambda: (self._stored_lessons([lesson.name]), file.add_examples(lesson.name, lesson.examples[-1:]))
+        )
+        log.info("added an example", camera=still.camera, model=name)
+        reply = {
+            "name": name,
+            "names": [name],
+            "symmetry": learnt.symmetry,
+            "warning": learnt.warning,
+            "view": learnt.added_views[0],
+            "views": learnt.views,
+            "examples": learnt.examples,
+            "counter_examples": learnt.counter_examples,
+        }
+        return reply | frame_fields | self._record_undo(earlier, replaced=True)
+
     async def preview(self, request: Request) -> Map:
         """Return what `teach` would learn from the same request, without changing the library."""
-        request.flag("replace")  # The key is accepted so that a teach request can be previewed unchanged.
-        still, lessons = await self._read_lessons(request.text("name") or "part", request)
+        if _adds_example(request):
+            still, lesson = await self._read_example(request.text("name"), request)
+            lessons = [lesson]
+        else:
+            request.flag("replace")  # The key is accepted so that a teach request can be previewed unchanged.
+            still, lessons = await self._read_lessons(request.text("name") or "part", request)
+            await asyncio.to_thread(self._setup.library.check, lessons[0])
         optics = self._setup.library.optics(still.camera) if still.camera else AS_TAUGHT
-        return {"parts": len(lessons), **await asyncio.to_thread(_preview_lesson, lessons[0], optics)}
+        return {"parts": len(lessons), **await asyncio.to_thread(preview_lesson, lessons[0], optics)}
 
     async def remove(self, request: Request) -> Map:
         """Remove the named models from the library."""
@@ -98,7 +123,7 @@ class EditingOperations:
         return self._record_undo(earlier, replaced=False)
 
     async def restore(self, request: Request) -> Map:
-        """Undo a removal or a replacement, given the `undo` key from its reply."""
+        """Undo a removal, a replacement or an added example, given the `undo` key from its reply."""
         key = request.text("undo")
         request.refuse_other_keys()
         if key not in self._undos:
@@ -111,12 +136,13 @@ class EditingOperations:
         return {"models": names}
 
     async def model(self, request: Request) -> Map:
-        """Return one model's settings, outline and taught picture."""
+        """Return one model's settings, with the outline and the picture of one of its examples."""
         name = request.text("name")
         max_px = request.number("most_px", MIN_IMAGE_PX, STILL_PX) or THUMBNAIL_PX
         if name is None:
             raise LineamentError("model needs a name")
-        return await asyncio.to_thread(self._describe_model, name, max_px)
+        example = round(request.number("example", 0, MAX_EXAMPLES - 1) or 0)
+        return await asyncio.to_thread(describe_model, self._setup.library.file, name, example, max_px)
 
     async def _edit(self, change: Callable[[], Value]) -> Value:
         """Run `change` in a thread and reload the library. Every search that starts afterwards sees the change."""
@@ -153,13 +179,13 @@ class EditingOperations:
         request.refuse_other_keys()
         still = self._still_of(request)
         library = self._setup.library
-        if (image := still.image) is not None:
+        if (image := await asyncio.to_thread(still.in_colour)) is not None:
             optics = library.optics(still.camera) if still.camera else AS_TAUGHT
             teaching = replace(teaching, optics=optics if optics.rectifier else AS_TAUGHT)
             return still, await asyncio.to_thread(
                 lambda: replace(teaching, mask=None if mask is None else decode_pixels(mask)).lessons(name, image)
             )
-        # A drawing with no scale of its own would stop every camera that has none from loading the library.
+        # A drawing with no scale of its own could not be used by a camera that has none.
         optics = library.optics(camera or "") if px_per_mm is None else Optics.of(None, px_per_mm)
         if not optics.px_per_mm:
             raise LineamentError(
@@ -169,40 +195,58 @@ class EditingOperations:
             raise LineamentError("a mask applies only to a picture; for a drawing, choose layers")
         return still, await asyncio.to_thread(_drawing_lessons, replace(teaching, optics=optics), name, still)
 
-    def _describe_model(self, name: str, max_px: float) -> Map:
-        """Return the reply to a `model` request."""
+    async def _read_example(self, name: str | None, request: Request) -> tuple[Still, Lesson]:
+        """Return the still that a request adds to a model, and that model's lesson with the new example last."""
+        if name is None:
+            raise LineamentError("adding an example needs the model's name")
+        request.text("camera")  # This marks the keys as known. `_still_of` reads them.
+        request.text("still")
+        roi, mask, counter = _read_roi(request), request.blob("mask"), request.flag("counter_example")
+        request.refuse_other_keys()
+        still = self._still_of(request)
         library = self._setup.library
-        lesson = library.file.lesson(name)
-        sample = lesson.sample()
-        source = lesson.source
-        model = library.file.model(name)
-        origin = complex(*sample.origin)
-        return {
-            "name": name,
-            "kind": source.kind,
-            "size": sample.picture.shape[::-1],
-            "size_mm": source.shape.size if isinstance(source, DrawingSource) else None,
-            "symmetry": model.symmetry,
-            "findable": model.findable,
-            "options": asdict(lesson.options),
-            "height_mm": lesson.traits.height_mm,
-            "picks": [*map(str, lesson.traits.picks)],
-            "tolerance": lesson.traits.tolerance and str(lesson.traits.tolerance),
-            "gauges": [*map(str, lesson.traits.gauges)],
-            "origin": sample.origin,
-            "outline": pack_points(model.outline()[:, :2] @ (1, 1j) + origin),
-            "jpeg": encode_jpeg(sample.picture, max_px, STILL_QUALITY),
-        }
+
+        def extended_lesson() -> Lesson:
+            if (image := still.in_colour()) is None:
+                raise LineamentError("a further example must be a picture, not a drawing")
+            lesson = library.file.lesson(name)
+            optics = library.optics(still.camera) if still.camera else AS_TAUGHT
+            source = lesson.example_source(image, roi, None if mask is None else decode_pixels(mask), optics)
+            return replace(lesson, examples=(*lesson.examples, FurtherExample(source, counter)))
+
+        return still, await asyncio.to_thread(extended_lesson)
+
+    def _frame_fields(self, still: Still, request: Request) -> Map:
+        """Return the reply's fields about the frame that is taught from. Refuse a silent camera's last frame."""
+        if still.camera and request.text("still") is None and self._camera_of(request).state == "silent":
+            raise LineamentError(f"camera {still.camera} is silent, so its last picture is not current")
+        if still.answer is None:
+            return {}
+        return {"seq": still.answer.frame.seq, "age_s": time.monotonic() - still.answer.frame.arrived}
+
+
+def _adds_example(request: Request) -> bool:
+    """Return whether a teach or preview request adds an example to a model."""
+    return any([request.flag("add"), request.flag("counter_example")])  # Both keys must be marked as known.
+
+
+def _read_roi(request: Request) -> Box | None:
+    """Return the request's region in whole pixels."""
+    roi = request.numbers("roi", 4)
+    return (round(roi[0]), round(roi[1]), round(roi[2]), round(roi[3])) if roi else None
 
 
 def _read_teaching(request: Request) -> Teaching:
     """Return the teaching settings that a request gives."""
-    roi = request.numbers("roi", 4)
     ranges = {key: (float(pair[0]), float(pair[1])) for key in ("angle", "scale") if (pair := request.numbers(key, 2))}
     polarity: Any = request.text("polarity")  # MatchOptions checks it
     return Teaching(
         MatchOptions(
-            ranges.get("angle", _DEFAULTS.angle), ranges.get("scale", _DEFAULTS.scale), flip=request.flag("flip")
+            ranges.get("angle", _DEFAULTS.angle),
+            ranges.get("scale", _DEFAULTS.scale),
+            flip=request.flag("flip"),
+            colour=not request.flag("ignore_colour"),
+            min_confidence=request.number("min_confidence", 0, 1),
         ),
         polarity,
         Traits.parse(
@@ -211,9 +255,7 @@ def _read_teaching(request: Request) -> Teaching:
             request.text("tolerance"),
             request.texts("gauges") or (),
         ),
-        framing=Framing(
-            (round(roi[0]), round(roi[1]), round(roi[2]), round(roi[3])) if roi else None, request.numbers("origin", 2)
-        ),
+        framing=Framing(_read_roi(request), request.numbers("origin", 2)),
         units=request.text("units"),
         layers=request.texts("layers") or (),
     )
@@ -228,41 +270,3 @@ def _drawing_lessons(teaching: Teaching, name: str, still: Still) -> list[Lesson
             return teaching.lessons(name, file)
         except LineamentError as error:
             raise LineamentError(str(error).removeprefix(f"{file}: ")) from error
-
-
-def _preview_lesson(lesson: Lesson, optics: Optics) -> Map:
-    """Learn a model from the lesson, and return the reply to a `preview` request.
-
-    Coordinates are in the still's pixels. For a drawing, they are in the pixels of the reply's `jpeg`.
-    """
-    source = lesson.source
-    sample = lesson.sample(optics)
-    rectifier = optics.rectifier
-    model = learn(lesson.name, sample.picture, origin=sample.origin, mask=sample.mask, options=lesson.options)
-    origin = complex(*(sample.origin if isinstance(source, DrawingSource) else source.origin))
-
-    def in_picture(offsets: ComplexArray) -> bytes:
-        """Return offsets from the model's origin as packed points in the picture."""
-        if rectifier and len(offsets):
-            return pack_points(rectifier.to_frame(rectifier.from_frame(np.array([origin])) + offsets))
-        return pack_points(origin + offsets)
-
-    grips = lesson.geometry(optics).grips if lesson.traits.picks or lesson.traits.inspected else ()
-    reply = {
-        "symmetry": model.symmetry,
-        "findable": model.findable,
-        "origin": (origin.real, origin.imag),
-        "outline": in_picture(model.outline()[:, :2] @ (1, 1j)),
-        "footprints": [in_picture(grip.position + grip.heading * grip.footprint) for grip in grips],
-    }
-    if not isinstance(source, DrawingSource):
-        return reply
-    zero, right, up = (origin + sample.locate(point) for point in ((0, 0), (1, 0), (0, 1)))
-    return reply | {
-        "size": sample.picture.shape[::-1],
-        "size_mm": source.shape.size,
-        "jpeg": encode_jpeg(sample.picture, STILL_PX, STILL_QUALITY),
-        "matrix": [
-            coordinate for column in (right - zero, up - zero, zero) for coordinate in (column.real, column.imag)
-        ],
-    }

@@ -29,6 +29,13 @@ class Still:
     def nbytes(self) -> int:
         return len(self.drawing) if self.image is None else self.image.nbytes
 
+    def in_colour(self) -> Grey | None:
+        """Return the picture in BGR if it has colour. A frame that was searched in grey is decoded again."""
+        if self.answer and self.image is not None and self.image.ndim == 2:
+            colour = self.answer.frame.image(colour=True)
+            return colour if colour.ndim == 3 else self.image  # The search knew the stream's bit depth better.
+        return self.image
+
 
 class StillCache:
     """A cache of stills that drops the least recently used. Only the event loop may use it."""

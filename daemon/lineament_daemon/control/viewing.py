@@ -16,11 +16,21 @@ import numpy as np
 from lineament.errors import LineamentError
 from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Still, StillCache
-from lineament_daemon.core_adapter import ComplexArray, Floats, Grey, decode_pixels, explain, is_drawing, to_grey
+from lineament_daemon.core_adapter import (
+    ComplexArray,
+    Floats,
+    Grey,
+    decode_pixels,
+    explain,
+    is_drawing,
+    to_8_bit,
+    to_grey,
+)
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.observers import AnswerObservers
+from lineament_daemon.pipeline.recognition import with_available_models
 from lineament_daemon.protocol import Map
 
 MIN_IMAGE_PX = 16  # A request may not limit a picture's longer side to less.
@@ -40,7 +50,7 @@ def encode_jpeg(image: Grey, max_px: float, quality: int) -> bytes:
 
     The image is halved until it fits, which is several times faster than any other reduction.
     """
-    while max(image.shape) > max_px and min(image.shape) > 1:
+    while max(image.shape[:2]) > max_px and min(image.shape[:2]) > 1:
         image = np.asarray(cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
     return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
@@ -100,8 +110,9 @@ class ViewingOperations:
 
     async def freeze(self, request: Request) -> Map:
         """Keep a frame as a still for later requests, and return it at full size."""
+        still = self._stills.keep(self.still_of(request))
         return await asyncio.to_thread(
-            self._describe_still, self._stills.keep(self.still_of(request)), STILL_PX, STILL_QUALITY
+            lambda: self._describe_still(replace(still, image=still.in_colour()), STILL_PX, STILL_QUALITY)
         )
 
     async def upload(self, request: Request) -> Map:
@@ -113,7 +124,7 @@ class ViewingOperations:
         if is_drawing(filename):
             still = self._stills.keep(Still(drawing=data, suffix=PurePath(filename).suffix))
             return {"still": still.id, "kind": "drawing"}
-        image = await asyncio.to_thread(lambda: to_grey(decode_pixels(data, upright=True)))
+        image = await asyncio.to_thread(lambda: to_8_bit(decode_pixels(data, upright=True, colour=True), colour=True))
         return await asyncio.to_thread(self._describe_still, self._stills.keep(Still(image)), STILL_PX, STILL_QUALITY)
 
     async def explain(self, request: Request) -> Map:
@@ -121,10 +132,8 @@ class ViewingOperations:
         still = self.still_of(request)
         model = request.text("model")
         at = request.numbers("at", 2)
-        if still.image is None:
-            raise LineamentError("explain needs a picture, not a drawing")
         async with self._explaining:  # Running one at a time leaves the other cores to the cameras.
-            return await asyncio.to_thread(self._explain_still, still, still.image, model, at)
+            return await asyncio.to_thread(self._explain_still, still, model, at)
 
     def still_of(self, request: Request) -> Still:
         """Return the still that a request names, or else the last answered frame of its camera."""
@@ -182,7 +191,7 @@ class ViewingOperations:
         reply = {
             "still": still.id,
             "kind": "picture",
-            "size": image.shape[::-1],
+            "size": image.shape[1::-1],
             "jpeg": encode_jpeg(image, max_px, quality),
         }
         if still.answer is None or still.camera is None:
@@ -197,16 +206,21 @@ class ViewingOperations:
         age_s = time.monotonic() - still.answer.frame.arrived
         return reply | {"kind": "frame", "result": still.answer.message, "outlines": outlines, "age_s": age_s}
 
-    def _explain_still(self, still: Still, image: Grey, model: str | None, at: tuple[float, ...] | None) -> Map:
+    def _explain_still(self, still: Still, model: str | None, at: tuple[float, ...] | None) -> Map:
         """Return the reply to an `explain` request. The search has the camera's options, but no time budget."""
         library = self._setup.library
         cameras = {each.name: each for each in self._cameras.all()}
         camera = cameras.get(still.camera or "")
         options = camera.options if camera else self._setup.config.defaults.search
-        models = options.models and options.models & library.snapshot.names
         optics = library.optics(still.camera or "")
+        station = library.file.station(optics)
+        image = still.in_colour() if station.recogniser.uses_colour else still.image
+        if image is None:
+            raise LineamentError("explain needs a picture, not a drawing")
+        if not station.recogniser.uses_colour:
+            image = to_grey(image)
         point = None if at is None else (at[0], at[1])
-        options = replace(options, models=models, budget_ms=None)
+        options = replace(with_available_models(options, station), budget_ms=None)
         explanation = explain(library.file, image, model=model, at=point, options=options, optics=optics)
         reply = explanation.as_map()
         for fields, finding in zip(reply["findings"], explanation.findings, strict=True):

@@ -17,7 +17,7 @@ from lineament_daemon.transport.frame_receiver import FrameReceiver
 
 log = structlog.get_logger()
 
-_MAX_NAMED_MODELS = 5  # A problem names at most this many missing models.
+_MAX_NAMED_MODELS = 5  # The problems name at most this many missing or unusable models.
 # These camera states are problems, and are described with these words.
 _STATE_PROBLEMS: dict[State, str] = {
     "silent": "is silent",
@@ -51,6 +51,12 @@ class Health:
         cameras = self._cameras.all()
         library = self._setup.library
         problems = [self._pipeline.stall_reason(), library.fault, *self.faults.values()]
+        if not library.snapshot.names:
+            problems.append(f"the library {library.path} has no model yet")
+        unusable = library.snapshot.unusable
+        problems += unusable[:_MAX_NAMED_MODELS]
+        if len(unusable) > _MAX_NAMED_MODELS:
+            problems.append(f"{len(unusable)} models in all cannot be used")
         if not cameras and 0 < self._setup.config.defaults.silent_after_s < self.uptime_s():
             problems.append("no camera has sent a frame")
         for camera in cameras:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import structlog
 
-from lineament import Job, Library, Optics, SearchOptions, Station
+from lineament import Job, Lesson, Library, Optics, SearchOptions, Station
 from lineament.errors import LineamentError
 from lineament.records import Result
 from lineament_daemon.config.settings import Config
@@ -26,7 +26,7 @@ class LibrarySnapshot:
     """The loaded models of a library at one moment. All cameras share it, and a change makes a new snapshot."""
 
     stations: Mapping[str | None, Station]  # Each camera has a station. The key None stands for all unlisted cameras.
-    names: frozenset[str]
+    names: frozenset[str]  # These include the models that a station cannot use.
     # This asks for the unlisted cameras' station, and returns why it is not loaded yet.
     request_default_station: Callable[[], str]
     revision: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -35,6 +35,11 @@ class LibrarySnapshot:
     def uses_colour(self) -> bool:
         """Return whether the models need frames to be decoded in colour."""
         return any(station.recogniser.uses_colour for station in self.stations.values())
+
+    @property
+    def unusable(self) -> list[str]:
+        """The cause for each model that some station leaves out."""
+        return list(dict.fromkeys(cause for station in self.stations.values() for cause in station.unusable.values()))
 
     def missing_models(self, models: frozenset[str] | None) -> list[str]:
         """Return those of the given model names that are not in the library, sorted."""
@@ -67,14 +72,25 @@ class CameraFinder:
     def find(
         self, snapshot: LibrarySnapshot, image: Grey, options: SearchOptions, job: Job, time_ns: int | None
     ) -> Result:
-        """Search one frame with the snapshot's models. Selected models that the library lacks are left out."""
-        if options.models and not options.models <= snapshot.names:
-            # Removing one model must not stop the search for the others; `status` names it.
-            present = options.models & snapshot.names
-            if not present:
-                raise LineamentError("none of this camera's models is in the library")
-            options = replace(options, models=present)
-        return snapshot.station(self._camera).find(image, options, job, self._tracker, time_ns)
+        """Search one frame with the snapshot's models."""
+        station = snapshot.station(self._camera)
+        return station.find(image, with_available_models(options, station), job, self._tracker, time_ns)
+
+
+def with_available_models(options: SearchOptions, station: Station) -> SearchOptions:
+    """Return the options without the selected models that the station lacks. Raise an error if no model is left.
+
+    Losing one model must not stop the search for the others. The daemon's status names it.
+    """
+    available = station.recogniser.numbers.keys()
+    if not available and station.unusable:
+        raise LineamentError(next(iter(station.unusable.values())))
+    if not options.models or options.models <= available:
+        return options
+    if not (present := frozenset(available & options.models)):
+        causes = (station.unusable[name] for name in sorted(options.models) if name in station.unusable)
+        raise LineamentError(next(causes, "none of this camera's models is in the library"))
+    return replace(options, models=present)
 
 
 class LiveLibrary:
@@ -86,16 +102,17 @@ class LiveLibrary:
 
     def __init__(self, config: Config, earlier: LiveLibrary | None = None) -> None:
         self.path = config.library
-        self.file: Library = (
-            earlier.file if earlier and earlier.path == self.path else Library(self.path, processes=True)
-        )
+        if earlier and earlier.path == self.path:
+            self.file: Library = earlier.file
+        else:
+            # A reload needs the file to exist, so that a mistyped path does not empty a running station.
+            self.file = Library(self.path, missing_ok=earlier is None, skip_unusable=True, processes=True)
         self.fault: str | None = None
         self._config = config
         self._optics = config.optics()
         self._lock = threading.Lock()
         listed = {self._optics[name].key for name in config.cameras}
         self._wants_default = not listed or self._optics[None].key in listed
-        self._default_fault: str | None = None
         self.snapshot = self._load_snapshot()
         # All stations have the same models, and so need the same kernels.
         station = next(iter(self.snapshot.stations.values()))
@@ -122,6 +139,11 @@ class LiveLibrary:
     def optics(self, camera: str) -> Optics:
         """Return the camera's optics, or the default optics if it is not listed."""
         return self._optics.get(camera, self._optics[None])
+
+    def check(self, lesson: Lesson) -> None:
+        """Refuse a lesson whose model one of the loaded stations could not use."""
+        for optics in {station.optics for station in self.snapshot.stations.values()}:
+            lesson.check(optics)
 
     def release_unused_models(self) -> None:
         """Drop the models that only an earlier configuration needed."""
@@ -151,14 +173,8 @@ class LiveLibrary:
 
     def _load_snapshot(self, earlier: LibrarySnapshot | None = None) -> LibrarySnapshot:
         """Load a station for each camera, and return them as a snapshot. Return `earlier` if nothing has changed."""
-        loaded = {optics: self.file.station(optics) for optics in {self._optics[name] for name in self._optics if name}}
-        if self._wants_default and (default := self._optics[None]) not in loaded:
-            try:
-                loaded[default] = self.file.station(default)
-            except LineamentError as error:  # An unlisted camera must not stop the listed ones.
-                if not loaded:
-                    raise
-                self._default_fault = str(error)
+        wanted = {optics for name, optics in self._optics.items() if name or self._wants_default}
+        loaded = {optics: self.file.station(optics) for optics in wanted}
         stations = {name: loaded[optics] for name, optics in self._optics.items() if optics in loaded}
         if earlier:
             before = {name: station.recogniser for name, station in earlier.stations.items()}
@@ -166,10 +182,12 @@ class LiveLibrary:
                 return earlier
             if first := next((station for station in stations.values() if station.traits), None):
                 first.warm_up()  # The first model with a tolerance or a pick point needs further kernels.
-        names = frozenset.intersection(*(frozenset(station.recogniser.names) for station in loaded.values()))
+        names = frozenset.intersection(
+            *(frozenset([*station.recogniser.names, *station.unusable]) for station in loaded.values())
+        )
         return LibrarySnapshot(stations, names, self._request_default_station)
 
     def _request_default_station(self) -> str:
         """Have the next refresh load the station for unlisted cameras, and return why it is not loaded yet."""
         self._wants_default = True
-        return self._default_fault or "the models for cameras that the configuration does not list are being loaded"
+        return "the models for cameras that the configuration does not list are being loaded"

@@ -1,43 +1,31 @@
-import itertools
-import os
 import resource
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 import pytest
 import shapely
 
 from lineament import Lesson, Library, LineamentError, MatchOptions, PictureSource, Pose
-from lineament.learn import learn
+from lineament.learn import examples
 from lineament.model import model
 from lineament_tools import simulation
 from lineament_tools.simulation import CLEAN, Look, Placed
 from lineament_tools.simulation.robot_cell import write_dxf
+from tests.core.library.files import contents, make_read_only, sql
 
 NEW_PART = simulation.part(20, size=100)
 NEW = simulation.teach_picture(NEW_PART)
 
 
-def sql(path, statement):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(statement).fetchall()
-
-
-def contents(path):
-    return {one.name: one.to_bytes() for one in Library(path).models()}
-
-
 @pytest.fixture
 def learnt(monkeypatch):
     """Return a list that collects the names of the models that are learnt from here on."""
-    names, real = [], learn.learn
-    monkeypatch.setattr(learn, "learn", lambda name, *a, **k: names.append(name) or real(name, *a, **k))
+    names, real = [], examples.learn_examples
+    monkeypatch.setattr(examples, "learn_examples", lambda name, *a, **k: names.append(name) or real(name, *a, **k))
     return names
 
 
@@ -141,7 +129,7 @@ def test_processes_learn_the_same_models(tmp_path, pictures, shared_library):
 
 KILLED_WRITER = """
 import os, signal, sys
-from lineament.library import store
+from lineament.library import rows, store
 
 def insert(connection, name, view, derived, real=store._insert_derived):
     real(connection, name, view, derived)
@@ -150,8 +138,8 @@ def insert(connection, name, view, derived, real=store._insert_derived):
 
 store._insert_derived = insert
 names = ["cam-3", *map(str, range(50))]
-big = store.DerivedRow(1, 1, 1, 1, True, b"", bytes(200_000))
-store.Store(sys.argv[1]).add([(store.SourceRow(n, "", "", "", "", "", b"", None), big) for n in names], replace=True)
+big = rows.DerivedRow(1, 1, 1, 1, True, 1, False, b"", bytes(200_000))
+store.Store(sys.argv[1]).add([(rows.SourceRow(n, "", "", "", "", "", b"", None), big) for n in names], replace=True)
 """
 
 
@@ -209,8 +197,8 @@ def test_another_derivation_is_learnt_again_once(own_library, learnt, monkeypatc
 def test_processes_learn_outdated_models_again_and_keep_them(own_library, learnt, monkeypatch):
     before = contents(own_library)
     sql(own_library, "UPDATE derived SET derivation = 0 WHERE name != 'cam-3'")
-    monkeypatch.setattr("lineament.library.loading.MODELS_WORTH_PROCESSES", 5)
-    monkeypatch.setattr("lineament.library.loading.MODELS_AT_ONCE", 4)
+    monkeypatch.setattr("lineament.library.derivation.MODELS_WORTH_PROCESSES", 5)
+    monkeypatch.setattr("lineament.library.derivation.MODELS_AT_ONCE", 4)
     monkeypatch.setattr("lineament.runtime.processes.CORES", 2)
     streamed = [(one.name, one.to_bytes()) for one in Library(own_library, processes=True).models()]
     assert streamed == list(before.items()) == list(contents(own_library).items())
@@ -220,11 +208,7 @@ def test_processes_learn_outdated_models_again_and_keep_them(own_library, learnt
 def test_a_read_only_library_serves_even_when_its_models_are_stale(own_library, monkeypatch):
     before = contents(own_library)
     sql(own_library, "UPDATE derived SET derivation = 0")
-    if os.geteuid():
-        own_library.chmod(0o444)
-    else:  # Permissions do not bind root, so ask for the mode that SQLite falls back to.
-        real = sqlite3.connect
-        monkeypatch.setattr(sqlite3, "connect", lambda at, *a, **k: real(at.replace("=rw", "=ro"), *a, **k))
+    make_read_only(own_library, monkeypatch)
     assert contents(own_library) == before
     with pytest.raises(LineamentError, match="read-only"):
         Library(own_library, create=True).remove("cam-3")
@@ -234,7 +218,7 @@ def test_each_scale_has_its_own_cached_models_and_old_ones_go(own_library, learn
     def width(px_per_mm):
         return np.ptp(Library(own_library).station(px_per_mm=px_per_mm).recogniser.outline("bar")[:, 0])
 
-    monkeypatch.setattr("lineament.library.store.KEPT_VIEWS", 2)
+    monkeypatch.setattr("lineament.library.store.KEPT_OPTICS", 2)
     Library(own_library).teach("bar", write_dxf(tmp_path / "bar.dxf", shapely.box(0, 0, 40, 15)), px_per_mm=2)
     learnt.clear()
     assert [width(scale) for scale in (None, 2, 3, 3, 4, 3)] == pytest.approx([80, 80, 120, 120, 160, 120], abs=1)
@@ -245,37 +229,11 @@ def test_each_scale_has_its_own_cached_models_and_old_ones_go(own_library, learn
     assert width(3) == pytest.approx(150, abs=1)
 
 
-def test_a_damaged_model_is_mended_from_its_source_or_named(own_library):
-    before = contents(own_library)
-    damage = "UPDATE {} SET data = zeroblob(length(data)) WHERE name = 'cam-3'"
-    sql(own_library, damage.format("derived"))
-    assert contents(own_library) == before
-    sql(own_library, damage.format("derived"))
-    sql(own_library, damage.format("sources"))
-    with pytest.raises(LineamentError, match=r"'cam-3' .* is damaged"):
-        contents(own_library)
-    Library(own_library).remove("cam-3")
-    assert len(contents(own_library)) == 5
-
-
-def test_damage_anywhere_gives_an_error_or_the_right_models(shared_library, tmp_path):
-    whole, before, rng = shared_library.read_bytes(), contents(shared_library), np.random.default_rng(0)
-    pages = range(0, len(whole), 4096)
-    wiped = (whole[:at] + bytes(4096) + whole[at + 4096 :] for at in pages)
-    noisy = (whole[:at] + rng.bytes(64) + whole[at + 64 :] for page in pages for at in (page + 8, page + 4032))
-    for damaged in itertools.chain(wiped, noisy, [whole[: len(whole) // 2]]):
-        (tmp_path / "a.db").write_bytes(damaged)
-        try:
-            assert contents(tmp_path / "a.db") == before
-        except LineamentError as error:
-            assert "a.db" in str(error)
-
-
 def test_what_is_no_library_is_refused_and_left_alone(tmp_path, own_library, pictures):
     sql(tmp_path / "other.db", "CREATE TABLE accounts (name)")
-    sql(own_library, "PRAGMA user_version = 2")
+    sql(own_library, "PRAGMA user_version = 3")
     picture = tmp_path / shutil.copy(pictures[0], tmp_path)
-    for path, cause in [(tmp_path / "other.db", "not a Line"), (picture, "not a Line"), (own_library, "format 2")]:
+    for path, cause in [(tmp_path / "other.db", "not a Line"), (picture, "not a Line"), (own_library, "format 3")]:
         before = path.read_bytes()
         with pytest.raises(LineamentError, match=cause):
             Library(path, create=True)
@@ -352,3 +310,54 @@ print(*lineament.runtime.parallel.map_in_threads(faults, [0]))
 
 def test_a_thread_keeps_its_scratch_memory_from_frame_to_frame(own_library):
     assert int(subprocess.check_output([sys.executable, "-c", SEARCHING_THREAD, own_library])) < 20
+
+
+def test_a_failing_first_teach_takes_nothing_from_a_teach_beside_it(tmp_path):
+    path, lesson = tmp_path / "a.db", Lesson("a", PictureSource.framed(NEW))
+
+    def lessons(options):
+        with pytest.raises(LineamentError, match="No such file"), Library(path, **options) as failing:
+            failing.teach("b", tmp_path / "none.png")
+        yield lesson
+
+    for options in ({"create": True}, {"missing_ok": True}):
+        with Library(path, **options) as library:
+            library.teach_all(lessons(options))
+        assert Library(path).names() == ["a"]
+        path.unlink()
+
+
+def test_a_missing_file_may_count_as_empty_until_it_has_been_seen(tmp_path):
+    library = Library(tmp_path / "a.db", missing_ok=True)
+    assert (library.names(), library.find(NEW).detections) == ([], ())
+    with pytest.raises(LineamentError, match="no model 'a'"):
+        library.remove("a")
+    assert not list(tmp_path.iterdir())
+    Library(library.path, create=True).teach("a", NEW)
+    assert len(library.find(NEW).detections) == 1
+    library.path.unlink()
+    with pytest.raises(LineamentError, match="there is no library"):
+        library.find(NEW)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"origin": (1e300, 1)}, "origin"),
+        ({"origin": (1, -1e8)}, "origin lies more than"),
+        ({"angle": (0, 1e300)}, "angle range"),
+        ({"height_mm": 1e300}, "height"),
+        ({"picks": ["a=1e300,1"]}, "pick point 'a' lies more than"),
+    ],
+)
+def test_numbers_that_a_model_cannot_hold_are_refused(own_library, tmp_path, options, cause):
+    for source in (NEW, write_dxf(tmp_path / "bar.dxf", shapely.box(0, 0, 40, 15))):
+        with pytest.raises(LineamentError, match=cause):
+            Library(own_library).teach("a", source, px_per_mm=2, **options)
+
+
+def test_flip_warns_only_of_a_mirror_symmetric_part(own_library):
+    library, bar = Library(own_library), simulation.Part("bar", shapely.box(-50, -20, 50, 20))
+    assert "mirror-symmetric" in library.teach("bar", simulation.teach_picture(bar), flip=True).warning
+    assert library.teach("bar", simulation.teach_picture(bar), replace=True).warning is None
+    assert library.teach("a", NEW, flip=True).warning is None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lineament import Lesson, Library, Optics, PictureSource, Pose, SearchOptions
 from lineament.files.pictures import write_picture
-from lineament.library.loading import MODELS_WORTH_PROCESSES
+from lineament.library.derivation import MODELS_WORTH_PROCESSES
 from lineament.runtime.arrays import Grey
 from lineament_tools import simulation
 from lineament_tools.terminal import console

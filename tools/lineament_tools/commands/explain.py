@@ -18,6 +18,7 @@ from lineament_tools.terminal.arguments import (
     library_option,
     scale_option,
     search_options,
+    single_option,
 )
 
 if TYPE_CHECKING:
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
 @library_option
 @click.argument("picture", type=PATH)
 @click.argument("model", required=False)
-@click.option("--at", type=POINT, help="A point on the part in question.")
-@click.option("--out", type=PATH, metavar="FILE", help="Where to draw the stages.  [default: STEM.explained.png]")
+@single_option("--at", type=POINT, help="A point on the part in question.")
+@single_option("--out", type=PATH, metavar="FILE", help="Where to draw the stages.  [default: STEM.explained.png]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of sentences.")
 @calibration_option
 @scale_option
@@ -59,11 +60,11 @@ def command(
 
     options = SearchOptions(**search)
     optics = Optics.of(calibration, px_per_mm)
-    image = read_picture(picture)
     if model is None and options.models and len(options.models) == 1:
         (model,) = options.models
     with Library(library, processes=True) as models, console.compile_progress():
         load_kernels()  # Loading the kernels must not count towards a stage's time.
+        image = read_picture(picture, colour=models.station(optics).recogniser.uses_colour)
         explanation = explain(models, image, model=model, at=at, options=options, optics=optics)
     out = out or Path(f"{picture.stem}.explained.png")
     write_picture(out, draw_stages(image, explanation, at))

@@ -22,6 +22,7 @@ from lineament_tools.terminal.arguments import (
     library_option,
     scale_option,
     search_options,
+    single_option,
 )
 from lineament_tools.terminal.result_table import print_results
 
@@ -36,13 +37,13 @@ _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 @library_option
 @click.argument("paths", metavar="IMAGE...", nargs=-1, required=True)
 @json_option
-@click.option(
+@single_option(
     "--draw",
     type=click.Path(path_type=Path),
     metavar="PATH",
     help="Draw what was found: into this folder, or for one image into this .png or .jpg file.",
 )
-@click.option("--csv", "report", type=PATH, metavar="FILE", help="Also write a report for a spreadsheet.")
+@single_option("--csv", "report", type=PATH, metavar="FILE", help="Also write a report for a spreadsheet.")
 @calibration_option
 @scale_option
 @job_options
@@ -79,16 +80,16 @@ def command(
 
     def search_file(file: str) -> Result | LineamentError:
         """Return a picture's result, or the error that kept it from being searched."""
+        station = models.station(optics)
+        station.check(task)
         try:
-            image = read_picture(file)
+            image = read_picture(file, colour=station.recogniser.uses_colour)
         except LineamentError as error:
             return error
         try:
-            optics.check_size(*image.shape[::-1])
+            optics.check_size(*image.shape[1::-1])
         except LineamentError as error:
             return LineamentError(f"{file}: {error}")
-        station = models.station(optics)
-        station.check(task)
         result = station.find(image, options, task)
         if draw:
             _draw(overlays[file], image, result, station)

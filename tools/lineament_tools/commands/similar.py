@@ -11,7 +11,7 @@ import click
 from lineament.errors import LineamentError
 from lineament.records import Box
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import BOX, PATH, json_option, library_option
+from lineament_tools.terminal.arguments import BOX, PATH, json_option, library_option, single_option
 
 if TYPE_CHECKING:
     from lineament.propose.huet.hierarchy import Hierarchy
@@ -25,16 +25,16 @@ MAX_DRAWN_ROWS = 120  # The contact sheet shows at most this many rows of the ta
 @click.command("similar")
 @library_option
 @click.argument("file", type=PATH, required=False)
-@click.option("--roi", type=BOX, help="The region of the picture that shows the part.")
-@click.option(
+@single_option("--roi", type=BOX, help="The region of the picture that shows the part.")
+@single_option(
     "--top", type=click.IntRange(1), metavar="N", help=f"List at most N.  [default: {DEFAULT_TOP}; all pairs]"
 )
-@click.option(
+@single_option(
     "--min-likeness",
     type=click.FloatRange(0, 1),
     help=f"List none below this.  [default: 0; {MIN_PAIR_LIKENESS} for pairs]",
 )
-@click.option("--sheet", type=PATH, metavar="FILE", help="Also draw the models on a contact sheet.")
+@single_option("--sheet", type=PATH, metavar="FILE", help="Also draw the models on a contact sheet.")
 @json_option
 def command(
     library: Path,

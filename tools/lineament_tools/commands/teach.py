@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from lineament.errors import LineamentError
 from lineament.options import Framing, MatchOptions, Polarity
@@ -21,88 +22,157 @@ from lineament_tools.terminal.arguments import (
     expand_folders,
     library_option,
     scale_option,
+    single_option,
 )
 
 if TYPE_CHECKING:
+    from lineament.library.learnt import Learnt
     from lineament.library.lessons import Lesson, Teaching
-    from lineament.library.library import Learnt
 
 MAX_ROWS = 40  # A larger batch of pictures prints only its count.
 MIN_DRAWINGS_FOR_PROCESSES = 300  # From this many drawings on, worker processes read them.
+_FOR_ONE_FILE = ("roi", "mask", "origin")  # These options, like a new model's name, need a single file.
+_FOR_EXAMPLES = {"roi", "mask", "calibration", "skip_bad"}  # Only these options apply to an added example.
 
 
 @click.command("teach")
 @library_option
 @click.argument("paths", metavar="FILE...", type=PATH, nargs=-1, required=True)
-@click.option("--name", metavar="NAME", help="The model's name.  [default: the file's stem]")
-@click.option("--roi", type=BOX, help="The region of the picture that shows the part.  [default: all of it]")
-@click.option("--mask", type=PATH, metavar="FILE", help="A picture: white where to learn, black where to ignore.")
-@click.option("--origin", type=POINT, help="The point whose position is reported.  [default: the centre]")
-@click.option("--angle", type=RANGE, help="Degrees at which the part may lie.  [default: the full turn]")
-@click.option("--scale", type=RANGE, help="Sizes at which it may appear.  [default: 0.98:1.02]")
-@click.option(
+@single_option("--name", metavar="NAME", help="The model's name.  [default: the file's stem]")
+@single_option("--roi", type=BOX, help="The region of the picture that shows the part.  [default: all of it]")
+@single_option("--mask", type=PATH, metavar="FILE", help="A picture: white where to learn, black where to ignore.")
+@single_option("--origin", type=POINT, help="The point whose position is reported.  [default: the centre]")
+@single_option("--angle", type=RANGE, help="Degrees at which the part may lie.  [default: the full turn]")
+@single_option("--scale", type=RANGE, help="Sizes at which it may appear.  [default: 0.98:1.02]")
+@single_option(
     "--polarity",
     type=click.Choice(get_args(Polarity), case_sensitive=False),
     help="With 'any', light and dark may swap.  [default: taught; for a drawing, any]",
 )
 @click.option("--flip", is_flag=True, help="It may also lie face down.")
+@click.option("--ignore-colour", is_flag=True, help="Match by shape and grey levels alone.")
+@single_option(
+    "--min-confidence",
+    type=float,
+    metavar="0..1",
+    help="The confidence that this model needs to be reported.  [default: that of the search]",
+)
 @calibration_option
 @scale_option
-@click.option(
+@single_option(
     "--units", metavar="UNIT", help="The unit of a drawing that states none: mm, cm, m, um, in, ft, pt or px."
 )
 @click.option("--force-units", is_flag=True, help="Take --units even where a drawing states another.")
 @click.option("--layer", "layers", metavar="NAME", multiple=True, help="Use only this layer. Repeatable.")
-@click.option("--height", type=float, default=0.0, metavar="MM", help="The top face's height above the work plane.")
+@single_option("--height", type=float, metavar="MM", help="The top face's height above the work plane.")
 @click.option("--pick", "picks", metavar="TEXT", multiple=True, help="Such as 'grip=10,20 cup 8mm'. Repeatable.")
-@click.option("--tolerance", metavar="PX", help="Inspect each detection: how far an edge may deviate, as 2 or 0.5mm.")
+@single_option("--tolerance", metavar="PX", help="Inspect each detection: how far an edge may deviate, as 2 or 0.5mm.")
 @click.option(
     "--gauge", metavar="TEXT", multiple=True, help="Such as 'bore=diameter hole@10,30 7.9:8.1mm'. Repeatable."
 )
-@click.option("--gauges", type=PATH, metavar="FILE", help="Gauges in a TOML file.")
+@single_option("--gauges", type=PATH, metavar="FILE", help="Gauges in a TOML file.")
 @click.option("--replace", is_flag=True, help="Replace models whose names exist.")
-@click.option("--skip-bad", is_flag=True, help="Warn of a file that cannot be read, and teach the others.")
+@click.option("--add", is_flag=True, help="Add the pictures as further examples to the model that --name gives.")
+@click.option("--counter-example", is_flag=True, help="Add the pictures as examples of what that model is not.")
+@click.option("--skip-bad", is_flag=True, help="Warn of a file that cannot be taught, and teach the others.")
 def command(
-    library: Path, paths: tuple[Path, ...], name: str | None, replace: bool, skip_bad: bool, **given: Any
+    library: Path, paths: tuple[Path, ...], name: str | None, add: bool, counter_example: bool, **given: Any
 ) -> None:
     """Add a model for each picture, and for each part of a DXF or SVG drawing. A folder stands for the files in it.
 
     The library is created if need be. When anything fails, it stays as it was.
     """
     from lineament.files import drawings, pictures
-    from lineament.library.library import Library
-    from lineament.library.loading import MODELS_WORTH_PROCESSES
-    from lineament.runtime.processes import map_in_processes
 
-    files = list(dict.fromkeys(expand_folders(paths, pictures.SUFFIXES.union(drawings.SUFFIXES))))
-    for option, value in ({"name": name} | {key: given[key] for key in ("roi", "mask", "origin")}).items():
+    adding = add or counter_example
+    suffixes = pictures.SUFFIXES.union(() if adding else drawings.SUFFIXES)
+    files = list(dict.fromkeys(expand_folders(paths, suffixes)))
+    for option, value in {"name": None if adding else name, **{key: given[key] for key in _FOR_ONE_FILE}}.items():
         if value is not None and len(files) > 1:
             raise LineamentError(f"--{option} is for one file, and {len(files)} were given")
-    _refuse_shared_stems(files)
+    if adding:
+        _add_examples(library, files, name, counter_example, given)
+    else:
+        _teach_models(library, files, name, given)
+
+
+def _teach_models(library: Path, files: list[Path], name: str | None, given: dict[str, Any]) -> None:
+    """Teach new models from the files, and print what was learnt."""
+    from lineament.files.drawings import is_drawing
+    from lineament.library.derivation import MODELS_WORTH_PROCESSES
+    from lineament.library.library import Library
+    from lineament.runtime.processes import map_in_processes
+
+    if not given["skip_bad"]:
+        _refuse_shared_stems(files)
     teaching = _teaching_settings(given)
-
-    def raise_or_skip(lessons: list[Lesson] | LineamentError) -> list[Lesson]:
-        """Return a file's lessons. Raise its error instead, or with --skip-bad only warn of it."""
-        if isinstance(lessons, list):
-            return lessons
-        if not skip_bad:
-            raise lessons
-        console.warn(f"skipped {lessons}")
-        return []
-
-    many_drawings = sum(map(drawings.is_drawing, files)) >= MIN_DRAWINGS_FOR_PROCESSES
+    many_drawings = sum(map(is_drawing, files)) >= MIN_DRAWINGS_FOR_PROCESSES
     read = (map_in_processes if many_drawings else map)(partial(_read_lessons, teaching, name), files)
-    with Library(library, create=True) as models, console.compile_progress():
-        lessons = itertools.chain.from_iterable(
-            map(raise_or_skip, console.progress(read, len(files), "Teaching", "files"))
+    file_of_lesson: list[Path] = []
+
+    def lessons() -> Iterator[Lesson]:
+        for file, outcome in zip(files, console.progress(read, len(files), "Teaching", "files"), strict=True):
+            if isinstance(outcome, LineamentError):
+                _raise_or_skip(file, outcome, given["skip_bad"])
+            else:
+                file_of_lesson.extend([file] * len(outcome))
+                yield from outcome
+
+    with console.compile_progress():
+        learnt = Library(library, missing_ok=True).teach_all(
+            lessons(),
+            replace=given["replace"],
+            processes=len(files) >= MODELS_WORTH_PROCESSES,
+            on_bad_lesson=lambda index, error: _raise_or_skip(file_of_lesson[index], error, given["skip_bad"]),
         )
-        learnt = models.teach_all(lessons, replace=replace, processes=len(files) >= MODELS_WORTH_PROCESSES)
-        if not learnt:
-            raise LineamentError("none of the files could be read")
+    if not learnt:
+        raise LineamentError("none of the files could be taught")
     _print_learnt(learnt)
     click.echo(f"Taught {console.format_count(len(learnt), 'model')} into {library}.", err=True)
     if not teaching.optics.px_per_mm and any(model.size_mm for model in learnt):
         click.echo("The drawings have no scale yet: find and serve will need --calibration or --px-per-mm.", err=True)
+
+
+def _add_examples(library: Path, files: list[Path], name: str | None, counter: bool, given: dict[str, Any]) -> None:
+    """Add the files to a model as further examples, and print which view each one shows."""
+    from lineament.calibration.optics import Optics
+    from lineament.library.lessons import FurtherExample
+    from lineament.library.library import Library
+
+    if name is None:
+        raise LineamentError("adding an example needs the model's --name")
+    context = click.get_current_context()
+    for option in context.command.params:
+        typed = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if typed and option.name in given.keys() - _FOR_EXAMPLES:
+            raise LineamentError(f"{option.opts[0]} is not for an added example: the model keeps its first options")
+    models = Library(library)
+    lesson, optics = models.lesson(name), Optics.of(given["calibration"])
+    examples = {}
+    for file in files:
+        try:
+            examples[file] = FurtherExample(lesson.example_source(file, given["roi"], given["mask"], optics), counter)
+        except LineamentError as error:
+            _raise_or_skip(file, error, given["skip_bad"])
+    if not examples:
+        raise LineamentError("none of the files could be taught")
+    with console.compile_progress():
+        learnt = models.add_examples(name, examples.values())
+    if learnt.warning:
+        console.warn(learnt.warning)
+    roles = ["counter-example" if view is None else f"view {view}" for view in learnt.added_views]
+    console.print_table(("file", "added as"), zip(map(click.format_filename, examples), roles, strict=True), "<<")
+    counts = {"example": learnt.examples, "counter-example": learnt.counter_examples, "view": learnt.views}
+    summary = ", ".join(console.format_count(count, noun) for noun, count in counts.items() if count)
+    click.echo(f"{name!r} in {library} now has {summary}.", err=True)
+
+
+def _raise_or_skip(file: Path, error: LineamentError, skip: bool) -> None:
+    """Raise an error that names the file, or with `skip` only warn of it."""
+    message = str(error) if str(file) in str(error) else f"{file}: {error}"
+    if not skip:
+        raise LineamentError(message) from error
+    console.warn(f"skipped {message}")
 
 
 def _teaching_settings(given: dict[str, Any]) -> Teaching:
@@ -113,9 +183,10 @@ def _teaching_settings(given: dict[str, Any]) -> Teaching:
     from lineament.model.traits import Traits
 
     gauges = [*given["gauge"], *map(str, read_gauges(given["gauges"]) if given["gauges"] else ())]
+    options = {key: given[key] for key in ("angle", "scale", "flip", "min_confidence") if given[key] is not None}
     teaching = Teaching(
-        options=MatchOptions(**{key: given[key] for key in ("angle", "scale", "flip") if given[key] is not None}),
-        traits=Traits.parse(given["height"], given["picks"], given["tolerance"], gauges),
+        options=MatchOptions(**options, colour=not given["ignore_colour"]),
+        traits=Traits.parse(given["height"] or 0.0, given["picks"], given["tolerance"], gauges),
         optics=Optics.of(given["calibration"], given["px_per_mm"]),
         framing=Framing(given["roi"], given["origin"]),
         **{key: given[key] for key in ("polarity", "mask", "units", "force_units", "layers")},
@@ -125,11 +196,11 @@ def _teaching_settings(given: dict[str, Any]) -> Teaching:
 
 
 def _read_lessons(teaching: Teaching, name: str | None, file: Path) -> list[Lesson] | LineamentError:
-    """Return the lessons in a file, or an error that names the file."""
+    """Return the lessons in a file, or the error that kept it from being read."""
     try:
         return teaching.lessons(file.stem if name is None else name, file)
     except LineamentError as error:
-        return error if str(file) in str(error) else LineamentError(f"{file}: {error}")
+        return error
 
 
 def _print_learnt(learnt: list[Learnt]) -> None:
@@ -148,4 +219,6 @@ def _refuse_shared_stems(files: list[Path]) -> None:
     first: dict[str, Path] = {}
     for file in files:
         if first.setdefault(file.stem, file) != file:
-            raise LineamentError(f"{first[file.stem]} and {file} would both be named {file.stem!r}")
+            raise LineamentError(
+                f"{first[file.stem]} and {file} would both be named {file.stem!r}: --skip-bad teaches only the first"
+            )

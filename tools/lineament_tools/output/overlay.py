@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
@@ -10,11 +11,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lineament.extract.colour import as_three_channels
 from lineament.library.sources import PartPicture
 from lineament.records import Detection, Point, Pose, Result
 from lineament.runtime.arrays import Floats, Grey
 
 if TYPE_CHECKING:
+    from lineament.model.model import Model
     from lineament.picking.grips import Grip
 
 Canvas: TypeAlias = NDArray[np.uint8]  # (height, width, 3), BGR
@@ -24,17 +27,20 @@ GREEN = (60, 220, 0)
 AMBER = (0, 180, 255)
 RED = (50, 50, 255)
 BLUE = (255, 170, 40)
+MAGENTA = (255, 80, 255)
 PICK_RADIUS_PX = 6  # A pick point's ring has this radius.
 SHOWN_SIZE_PX = 640  # A small model is enlarged to about this size.
+EXAMPLES_IN_A_ROW = 4  # A model's examples are drawn side by side, in rows of this many.
+CAPTION_PX = 24  # The caption above each example is this high.
 
 _FRACTION_BITS = 4  # OpenCV draws with this many fractional bits.
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _PX_PER_LINE_WIDTH = 1000  # Lines get one pixel wider, and letters larger, for every so many pixels of picture.
 
 
-def to_canvas(grey: Grey) -> Canvas:
-    """Return a BGR copy of a grey picture to draw on."""
-    return np.repeat(grey[..., None], 3, axis=2)
+def to_canvas(picture: Grey) -> Canvas:
+    """Return a BGR copy of a grey or BGR picture to draw on."""
+    return np.array(as_three_channels(picture), np.uint8, order="C")
 
 
 def thin_line_width(canvas: Canvas) -> int:
@@ -136,9 +142,12 @@ def draw_result(image: Grey, result: Result, outline_of: Callable[[Detection], F
     return canvas
 
 
-def draw_model(sample: PartPicture, outline: Floats, grips: Sequence[Grip] = ()) -> Canvas:
-    """Return a model's picture with its learnt edges, origin and pick points. Masked areas are tinted red."""
-    canvas = to_canvas(sample.picture)
+def draw_model(sample: PartPicture, model: Model, grips: Sequence[Grip] = ()) -> Canvas:
+    """Return one example's picture with the part's outline, the learnt edges, the origin and the pick points.
+
+    Masked areas are tinted red.
+    """
+    canvas = to_canvas(sample.colour_or_grey)
     if sample.mask is not None:
         canvas[sample.mask == 0] = canvas[sample.mask == 0] // 2 + np.array(RED, np.uint8) // 2
     size = max(sample.picture.shape)
@@ -153,7 +162,11 @@ def draw_model(sample: PartPicture, outline: Floats, grips: Sequence[Grip] = ())
     zoom = max(1, SHOWN_SIZE_PX // max(canvas.shape))
     canvas = canvas.repeat(zoom, axis=0).repeat(zoom, axis=1)
     pose = Pose((x + left + 0.5) * zoom - 0.5, (y + top + 0.5) * zoom - 0.5, scale=zoom)
-    draw_points(canvas, _transform_outline(outline, pose), GREEN)
+    polygons = [_to_fixed_point(_transform_outline(polygon - (x, y), pose)) for polygon in model.part_outline]
+    cv2.polylines(canvas, polygons, True, MAGENTA, thin_line_width(canvas), cv2.LINE_AA, _FRACTION_BITS)
+    if not model.findable:  # A further example of a known view has neither edges nor an origin of its own.
+        return canvas
+    draw_points(canvas, _transform_outline(model.outline(), pose), GREEN)
     for grip, footprint in zip(grips, footprints, strict=True):
         draw_points(canvas, _transform_outline(np.column_stack([footprint.real, footprint.imag]), pose), BLUE)
         draw_pick(
@@ -163,3 +176,24 @@ def draw_model(sample: PartPicture, outline: Floats, grips: Sequence[Grip] = ())
         )
     draw_axes(canvas, pose, size / 5)
     return canvas
+
+
+def draw_examples(samples: Sequence[PartPicture], model: Model, grips: Sequence[Grip] = ()) -> Canvas:
+    """Return the drawings of all of a model's examples. If there are several, each has a caption with its view."""
+    if not model.others:
+        return draw_model(samples[0], model, grips)
+    examples = [model, *model.others]
+    tiles = [
+        draw_model(sample, each, grips if each is model else ()) for sample, each in zip(samples, examples, strict=True)
+    ]
+    height, width = CAPTION_PX + max(tile.shape[0] for tile in tiles), max(tile.shape[1] for tile in tiles)
+    rows, columns = math.ceil(len(tiles) / EXAMPLES_IN_A_ROW), min(len(tiles), EXAMPLES_IN_A_ROW)
+    sheet = np.full((rows * height, columns * width, 3), 128, np.uint8)
+    for number, (tile, example) in enumerate(zip(tiles, examples, strict=True)):
+        row, column = divmod(number, columns)
+        cell = np.full((height, width, 3), 128, np.uint8)
+        cell[CAPTION_PX : CAPTION_PX + tile.shape[0], : tile.shape[1]] = tile
+        caption, colour = ("counter-example", RED) if example.counter else (f"view {example.view}", BLUE)
+        draw_label(cell, f"{number + 1}: {caption}", (tile.shape[1] / 2, CAPTION_PX), colour)
+        sheet[row * height : (row + 1) * height, column * width : (column + 1) * width] = cell
+    return sheet

@@ -14,7 +14,7 @@ import click
 
 from lineament.errors import LineamentError
 from lineament.inspection.verdict import parse_expected
-from lineament.options import Job, Order, SearchOptions
+from lineament.options import DEFAULT_MIN_CONFIDENCE, Job, Order, SearchOptions
 from lineament.records import Method
 
 # The path is not checked here, because the code that opens it gives a better message.
@@ -58,38 +58,53 @@ class NumberRange(click.FloatRange):
         return number
 
 
+def _only_value(context: click.Context, parameter: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Return an option's value, or None if it was not given. Refuse two different values."""
+    if len(set(values)) > 1:
+        raise click.UsageError(f"{parameter.opts[0]} can be given only once", context)
+    return values[0] if values else None
+
+
+# click's own options keep the last of several values, and say nothing of the others.
+single_option = functools.partial(click.option, multiple=True, callback=_only_value)
+
 BOX = NumberTuple("X,Y,W,H", int)
 POINT = NumberTuple("X,Y")
 RANGE = NumberTuple("MIN:MAX")
 
-library_option = click.option("--library", type=PATH, required=True, metavar="FILE", help="The library of models.")
+library_option = single_option("--library", type=PATH, required=True, metavar="FILE", help="The library of models.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print lines of JSON in place of a table.")
 
-calibration_option = click.option("--calibration", type=PATH, metavar="FILE", help="The camera's calibration.")
-scale_option = click.option(
+calibration_option = single_option("--calibration", type=PATH, metavar="FILE", help="The camera's calibration.")
+scale_option = single_option(
     "--px-per-mm", type=float, metavar="F", help="The scale of drawings, when no calibration gives it."
 )
 
 _JOB_OPTIONS = (
     click.option("--expect", metavar="MODEL[=N]", multiple=True, help="Parts that a frame needs to pass. Repeatable."),
-    click.option(
+    single_option(
         "--order",
         type=click.Choice(get_args(Order), case_sensitive=False),
         help="With 'pick', parts that a robot may take come first.  [default: score]",
     ),
-    click.option("--wrist", "wrist_deg", type=float, metavar="DEG", help="The gripper's rest angle.  [default: 0]"),
+    single_option("--wrist", "wrist_deg", type=float, metavar="DEG", help="The gripper's rest angle.  [default: 0]"),
 )
 _SEARCH_OPTIONS = (
-    click.option(
+    single_option(
         "--method", type=click.Choice(get_args(Method), case_sensitive=False), help="How to search.  [default: auto]"
     ),
-    click.option("--region", type=BOX, help="Report only parts whose centre lies here."),
+    single_option("--region", type=BOX, help="Report only parts whose centre lies here."),
     click.option("--model", "models", metavar="NAME", multiple=True, help="Report only this model. Repeatable."),
-    click.option("--max-detections", type=int, metavar="N", help="Report at most the N best parts."),
-    click.option("--min-score", type=float, metavar="0..1", help="The minimum score to report."),
-    click.option("--min-visible", type=float, metavar="0..1", help="The share of an outline that must be visible."),
-    click.option("--min-confidence", type=float, metavar="0..1", help="An object with less confidence is unknown."),
-    click.option("--budget-ms", type=float, metavar="MS", help="Cut a search short after this time."),
+    single_option("--max-detections", type=int, metavar="N", help="Report at most the N best parts."),
+    single_option("--min-score", type=float, metavar="0..1", help="The minimum score to report."),
+    single_option("--min-visible", type=float, metavar="0..1", help="The share of an outline that must be visible."),
+    single_option(
+        "--min-confidence",
+        type=float,
+        metavar="0..1",
+        help=f"The confidence that a part needs to be reported.  [default: {DEFAULT_MIN_CONFIDENCE}]",
+    ),
+    single_option("--budget-ms", type=float, metavar="MS", help="Cut a search short after this time."),
 )
 
 

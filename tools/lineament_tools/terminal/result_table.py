@@ -8,7 +8,7 @@ from lineament.records import Detection, Result, WorldPose
 from lineament_tools.output.csv_report import describe_defect
 from lineament_tools.terminal import console
 
-_COLUMNS = ("file", "model", "x", "y", "angle", "scale", "score", "visible")
+_COLUMNS = ("file", "model", "x", "y", "angle", "scale", "score", "confidence", "visible")
 _WORLD_COLUMNS = ("x mm", "y mm", "world angle")
 
 
@@ -31,6 +31,7 @@ def _rows(result: Result) -> Iterator[dict[str, str]]:
     """Yield a row for each detection, pick point and unknown object, and for any remark on the whole frame."""
     for part in result.detections:
         quality = {"scale": f"{part.scale:.3f}", "score": f"{part.score:.2f}", "visible": f"{part.visible:.0%}"}
+        quality["confidence"] = f"{part.confidence:.2f}"
         notes = ", ".join(_notes(part))
         yield {"model": part.model, **_pose_cells(part.x, part.y, part.angle, part.world), **quality, "notes": notes}
         for pick in part.picks or ():
@@ -51,6 +52,7 @@ def _rows(result: Result) -> Iterator[dict[str, str]]:
 def _notes(part: Detection) -> Iterator[str]:
     """Yield the remarks on a detection: its flags, its defects and its gauge readings."""
     notes = {
+        f"view {part.view}": part.view is not None,
         "flipped": part.flipped,
         "round" if part.symmetry == 0 else f"symmetry {part.symmetry}": part.symmetry != 1,
         "ambiguous" + (f" with {part.runner_up}" if part.runner_up else ""): part.ambiguous,

@@ -2,7 +2,7 @@
 
 import { $, button, counted, facts, fill, fixed, make, reporting, toast } from "./dom.js";
 import { ask, bitmapOf } from "./link.js";
-import { GOOD, Pen, pointsOf } from "./pen.js";
+import { Pen } from "./pen.js";
 
 const MIN_CARD_WIDTH_PX = 116; // A row holds as many cards of this width as fit.
 const ROW_HEIGHT_PX = 128;
@@ -110,7 +110,7 @@ async function drawModel(canvas, model, ratio) {
   const pen = Pen.fitted(canvas, model.size, ratio);
   pen.picture(bitmap, model.size);
   bitmap.close();
-  pen.outline(pointsOf(model.outline), GOOD);
+  pen.model(model);
   return pen;
 }
 
@@ -140,8 +140,23 @@ export function undoOf(reply) {
 export const millimetresOf = ({ size_mm }) => `${size_mm.map((side) => fixed(side, 2)).join(" × ")} mm`;
 export const symmetryOf = ({ symmetry }) => (symmetry === 0 ? "round" : symmetry === 1 ? "none" : `${symmetry}-fold`);
 
-/** Open the dialog with one model's details. */
-async function open(name) {
+/** Return a button for each of a model's examples, or none if it has only one. */
+function exampleButtons({ name, example_views }, shown) {
+  if (example_views.length < 2) return [];
+  return example_views.map((view, example) =>
+    Object.assign(
+      button(
+        "button",
+        `${example + 1}: ${view == null ? "counter-example" : `view ${view}`}`,
+        reporting(() => open(name, example)),
+      ),
+      { ariaPressed: example === shown },
+    ),
+  );
+}
+
+/** Open the dialog with one model's details, and the picture of one of its examples. */
+async function open(name, example = 0) {
   const dialog = $("#model");
   const canvas = $("#model canvas");
   $("#model-name").textContent = name;
@@ -149,19 +164,26 @@ async function open(name) {
     toast(`Removed ${name}.`, "info", undoOf(await ask("remove", { models: [name] }))),
   );
   try {
-    const model = await ask("model", { name, most_px: DETAIL_IMAGE_PX });
+    const model = await ask("model", { name, example, most_px: DETAIL_IMAGE_PX });
     const { options } = model;
-    (await drawModel(canvas, model, 2)).axes(model.origin);
+    const counterExamples = model.example_views.filter((view) => view == null).length;
+    const pen = await drawModel(canvas, model, 2);
+    if (model.outline.byteLength) pen.axes(model.origin);
+    fill($("#examples"), exampleButtons(model, example));
     fill(
       $("#model dl"),
       facts({
         Warning: !model.findable && "too few edges to be found",
         [`From a ${model.kind}`]: model.size_mm ? millimetresOf(model) : `${model.size.join(" × ")} px`,
+        Examples: `${model.example_views.length - counterExamples}, in ${counted(model.views, "view")}`,
+        "Counter-examples": counterExamples > 0 && String(counterExamples),
         Symmetry: symmetryOf(model),
         Angles: `${options.angle.join("° to ")}°`,
         Sizes: options.scale.join(" to "),
         "Light and dark": options.polarity === "any" ? "may swap" : "as taught",
         "Face down": options.flip ? "allowed" : "not allowed",
+        Colour: !options.colour && "ignored",
+        "Minimum confidence": options.min_confidence != null && String(options.min_confidence),
         Height: model.height_mm > 0 && `${model.height_mm} mm`,
         "Pick points": model.picks.join("; "),
         Tolerance: model.tolerance,
@@ -171,9 +193,10 @@ async function open(name) {
   } catch (error) {
     // A damaged model must still be removable.
     canvas.width += 0;
+    fill($("#examples"));
     fill($("#model dl"), facts({ Error: error.message }));
   }
-  dialog.showModal();
+  if (!dialog.open) dialog.showModal();
 }
 
 $("#search").oninput = () => {

@@ -3,7 +3,7 @@
 import { $, $$, counted, make, reporting, toast } from "./dom.js";
 import * as gallery from "./gallery.js";
 import { ask, bitmapOf } from "./link.js";
-import { BAD, GOOD, INFO, PLAIN, WARN, distance, pointsOf } from "./pen.js";
+import { BAD, INFO, PLAIN, WARN, distance, pointsOf } from "./pen.js";
 
 const PREVIEW_DELAY_MS = 120; // A preview is requested this long after the last change.
 const MIN_REGION_PX = 8; // A drawn region with a shorter side is discarded.
@@ -31,6 +31,9 @@ function setNumbers(name, values) {
   field(name).forEach((input, k) => (input.value = values ? +values[k].toFixed(2) : ""));
 }
 
+/** Describe what an added example becomes, given the reply to a teach or preview request. */
+const roleOf = ({ view }) => (view == null ? "a counter-example" : `an example of view ${view}`);
+
 export class Lesson {
   #strokes = [];
   #preview = null;
@@ -39,6 +42,7 @@ export class Lesson {
   #timer = null;
   #revision = 0; // This counts the changes to the form, and is NaN after `close`.
   #previewing = false;
+  #adding = false; // The picture is a further example or a counter-example of an existing model.
   #paintLayer = make("canvas");
 
   /** Open the form for a still. `onEnd` is called with whether the part was saved. */
@@ -47,12 +51,13 @@ export class Lesson {
     form.reset();
     field("name").value = name;
     for (const part of $$("[data-for]")) part.hidden = part.dataset.for !== (this.isDrawing ? "drawing" : "picture");
-    for (const tool of $$("[data-tool]")) {
-      tool.disabled = this.isDrawing && ["region", "paint", "erase"].includes(tool.dataset.tool);
-      tool.onclick = () => this.choose(tool.dataset.tool);
-    }
-    form.oninput = ({ target }) =>
-      ["name", "replace", "brush"].includes(target.name) ? this.#showName() : this.#changed();
+    for (const tool of $$("[data-tool]")) tool.onclick = () => this.choose(tool.dataset.tool);
+    form.oninput = ({ target }) => {
+      const wasAdding = this.#adding;
+      this.#showName();
+      // The name matters to the preview only when an example is added to that model.
+      if (wasAdding || this.#adding || !["name", "existing", "brush"].includes(target.name)) this.#changed();
+    };
     form.onsubmit = (event) => {
       event.preventDefault();
       reporting(() => this.#save())();
@@ -199,17 +204,21 @@ export class Lesson {
       context.globalAlpha = 1;
     }
     if (preview) {
-      pen.outline(pointsOf(preview.outline), GOOD);
+      pen.model(preview);
       for (const footprint of preview.footprints) pen.dots(pointsOf(footprint), INFO);
-      pen.axes(preview.origin);
+      if (preview.outline.byteLength) pen.axes(preview.origin);
     }
-    if (pick) pen.pick(this.#toPictureCoordinates(pick), field("pick_angle").valueAsNumber || 0, WARN);
+    if (pick && !this.#adding) pen.pick(this.#toPictureCoordinates(pick), field("pick_angle").valueAsNumber || 0, WARN);
   }
 
   /** Return the fields of a teach or preview request. */
   async #fields() {
     const text = (name) => field(name).value.trim() || null;
     const number = (name) => text(name) && field(name).valueAsNumber;
+    if (this.#adding) {
+      const example = { still: this.still.still, roi: numbers("roi"), mask: await this.#mask() };
+      return { name: text("name"), [text("existing")]: true, ...example };
+    }
     const pick = numbers("pick") ?? (text("gripper") && "origin");
     const ofDrawing = {
       camera: this.camera,
@@ -223,6 +232,8 @@ export class Lesson {
       angle: numbers("angle"),
       scale: numbers("scale"),
       flip: field("flip").checked,
+      ignore_colour: field("ignore_colour").checked,
+      min_confidence: number("min_confidence"),
       picks: pick && [`pick=${pick} angle ${number("pick_angle") ?? 0} ${text("gripper") ?? ""}`],
       tolerance: text("tolerance"),
       height_mm: number("height_mm"),
@@ -232,12 +243,17 @@ export class Lesson {
     };
   }
 
-  /** Ask for confirmation if the name would replace a model. */
+  /** Ask what to do if the name is that of a model, and offer only the settings that then apply. */
   #showName() {
     const name = field("name").value.trim();
-    $("#replace-row").hidden =
-      !gallery.names.has(name) && !(this.#preview?.parts > 1 && gallery.names.has(`${name}-1`));
-    field("replace").required = !$("#replace-row").hidden;
+    const exists = gallery.names.has(name) || (this.#preview?.parts > 1 && gallery.names.has(`${name}-1`));
+    $("#existing-row").hidden = !exists;
+    field("existing").required = exists;
+    this.#adding = exists && ["add", "counter_example"].includes(field("existing").value);
+    for (const part of $$("[data-first-example]")) part.hidden = this.#adding;
+    const unusable = this.isDrawing ? ["region", "paint", "erase"] : this.#adding ? ["origin", "pick"] : [];
+    for (const tool of $$("[data-tool]")) tool.disabled = unusable.includes(tool.dataset.tool);
+    if (this.#adding && $("[data-tool][aria-pressed=true]:disabled")) this.choose("region");
   }
 
   #showMessage(text, severity, canSave) {
@@ -285,6 +301,7 @@ export class Lesson {
       this.#toPicture = new DOMMatrix(preview.matrix);
     }
     this.#showName();
+    if (this.#adding) return this.#showMessage(`It will be added as ${roleOf(preview)}.`, "good", true);
     if (!preview.findable) return this.#showMessage("There are too few edges here to find a part by.", "bad", false);
     const size = preview.size_mm ? ` It measures ${gallery.millimetresOf(preview)}.` : "";
     const sheet = preview.parts > 1 ? ` It is the first of ${preview.parts} parts, which will all be taught.` : "";
@@ -298,11 +315,15 @@ export class Lesson {
 
   /** Teach the part, and close the form. */
   async #save() {
-    const replace = field("replace").checked && !$("#replace-row").hidden;
+    const replace = field("existing").value === "replace" && !$("#existing-row").hidden;
+    const adding = this.#adding;
     $("#save").disabled = true;
     try {
-      const reply = await ask("teach", { name: field("name").value.trim(), replace, ...(await this.#fields()) });
-      const taught = `Taught ${reply.names.length > 1 ? counted(reply.names.length, "model") : reply.name}.`;
+      const newModel = adding ? {} : { name: field("name").value.trim(), replace };
+      const reply = await ask("teach", { ...newModel, ...(await this.#fields()) });
+      const taught = adding
+        ? `Added ${roleOf(reply)} to ${reply.name}.`
+        : `Taught ${reply.names.length > 1 ? counted(reply.names.length, "model") : reply.name}.`;
       toast(
         reply.warning ? `${taught} But ${reply.warning}.` : taught,
         reply.warning ? "warn" : "good",

@@ -29,6 +29,7 @@ function partRow(part) {
   const name = [
     part.model,
     part.ambiguous && make("span.tag.warn", `or ${part.runner_up}`),
+    part.view != null && make("span.tag", `view ${part.view}`),
     part.flipped && make("span.tag", "face down"),
     part.visible < FULLY_VISIBLE_FRACTION && make("span.tag", `${percent(part.visible)} seen`),
     inspection && make(inspection.pass ? "span.tag.good" : "span.tag.bad", inspection.pass ? "pass" : "fail"),
@@ -42,7 +43,7 @@ function partRow(part) {
       make("div.quiet", `${gauge.name} ${fixed(gauge.value, 2)} ${gauge.unit}${gauge.pass ? "" : " ✗"}`),
     ),
   ];
-  return [name, fixed(x), fixed(y), `${fixed(angle)}°`, fixed(part.score, 2)];
+  return [name, fixed(x), fixed(y), `${fixed(angle)}°`, fixed(part.confidence, 2)];
 }
 
 /** Show a result's verdict and its table of parts. */
@@ -75,11 +76,10 @@ export function showParts(result) {
     make("strong", "No part in view"),
     result && make("span", "If one is missed, click it to learn why."),
   );
+  const columns = [counted(detections.length, "part"), `x ${unit}`, `y ${unit}`, "angle", "confidence"];
   fill(
     $("#detections"),
-    rows.length
-      ? table([counted(detections.length, "part"), `x ${unit}`, `y ${unit}`, "angle", "score"], rows.slice(0, MAX_ROWS))
-      : nothing,
+    rows.length ? table(columns, rows.slice(0, MAX_ROWS)) : nothing,
     rows.length > MAX_ROWS && make("p.quiet", `and ${rows.length - MAX_ROWS} more`),
   );
 }

@@ -4,6 +4,7 @@ export const GOOD = "#3ddc97";
 export const WARN = "#ffbe45";
 export const BAD = "#ff6b6b";
 export const INFO = "#5cb8ff";
+export const PART = "#ff7bff"; // This colour surrounds what was taken as the part.
 export const PLAIN = "#ffffff";
 const HALO = "#000000a0"; // Every line has a dark border of this colour.
 const LABEL_TEXT = "#06100c";
@@ -110,6 +111,12 @@ export class Pen {
           path.lineTo(...this.at(points[first]));
       });
     });
+  }
+
+  /** Draw what a model has learnt: the outline of what was taken as the part, and the edges. */
+  model({ part_outline, outline }) {
+    for (const points of part_outline.map(pointsOf)) this.line([...points, points[0]], PART);
+    this.outline(pointsOf(outline), GOOD);
   }
 
   dots(points, colour) {

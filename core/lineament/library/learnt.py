@@ -1,0 +1,56 @@
+"""What teaching reports about each model."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Self
+
+from lineament.library.rows import DerivedRow, SourceRow
+from lineament.records import Point
+
+
+@dataclass(frozen=True, slots=True)
+class Learnt:
+    """A summary of one model that has just been taught, or that has just got further examples."""
+
+    name: str
+    size: tuple[int, int]  # This is the width and height in pixels.
+    symmetry: int
+    findable: bool
+    size_mm: Point | None = None  # Only a drawing has a size in millimetres.
+    duplicates: str | None = None  # This names a model that the recogniser cannot tell from this one.
+    mirror_symmetric: bool = False  # The model may lie face down, and looks the same when it does.
+    examples: int = 1  # This includes the first example.
+    counter_examples: int = 0
+    views: int = 1
+    added_views: tuple[int | None, ...] = ()  # Each added example shows this view. A counter-example has None.
+
+    @classmethod
+    def of(cls, source: SourceRow, derived: DerivedRow) -> Self:
+        """Summarise a model's rows."""
+        size_mm = json.loads(source.placing).get("size_mm")
+        counter_examples = sum(example.counter for example in source.examples)
+        return cls(
+            source.name,
+            (derived.width, derived.height),
+            derived.symmetry,
+            derived.findable,
+            size_mm and tuple(size_mm),
+            mirror_symmetric=derived.mirror_symmetric,
+            examples=1 + len(source.examples) - counter_examples,
+            counter_examples=counter_examples,
+            views=derived.views,
+        )
+
+    @property
+    def warning(self) -> str | None:
+        """The text that warns of a model that cannot be found, told from another, or seen to be flipped, or None."""
+        if not self.findable:
+            return f"{self.name!r} has too few edges to be found"
+        warnings = []
+        if self.duplicates is not None:
+            warnings.append(f"{self.name!r} duplicates {self.duplicates!r}: they cannot be told apart")
+        if self.mirror_symmetric:
+            warnings.append(f"{self.name!r} is mirror-symmetric, so it is reported as face up even when it is flipped")
+        return "; ".join(warnings) or None

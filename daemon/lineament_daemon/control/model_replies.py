@@ -1,0 +1,94 @@
+"""Describes a stored model, or one that a lesson would give, in the replies to `model` and `preview`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lineament import Lesson, Library, Optics
+from lineament.errors import LineamentError
+from lineament_daemon.control.viewing import STILL_PX, STILL_QUALITY, encode_jpeg, pack_points
+from lineament_daemon.core_adapter import ComplexArray, DrawingSource, view_count
+from lineament_daemon.protocol import Map
+
+if TYPE_CHECKING:
+    from lineament_daemon.core_adapter import Model
+
+
+def describe_model(library: Library, name: str, example: int, max_px: float) -> Map:
+    """Return the reply to a `model` request. Its picture and outlines are those of the numbered example."""
+    lesson = library.lesson(name)
+    source = lesson.source
+    model = library.model(name)
+    if example > min(len(lesson.examples), len(model.others)):
+        raise LineamentError(f"the model {name!r} has no example {example}")
+    sample = lesson.samples()[example] if example else lesson.sample()
+    shown = (model, *model.others)[example]
+    return {
+        "name": name,
+        "kind": source.kind,
+        "size": sample.picture.shape[::-1],
+        "size_mm": source.shape.size if isinstance(source, DrawingSource) else None,
+        "symmetry": model.symmetry,
+        "findable": model.findable,
+        "options": asdict(lesson.options),
+        "height_mm": lesson.traits.height_mm,
+        "picks": [*map(str, lesson.traits.picks)],
+        "tolerance": lesson.traits.tolerance and str(lesson.traits.tolerance),
+        "gauges": [*map(str, lesson.traits.gauges)],
+        "views": view_count(model),
+        "example_views": [_view_of(each) for each in (model, *model.others)],
+        "origin": sample.origin,
+        "outline": pack_points(shown.outline()[:, :2] @ (1, 1j) + complex(*sample.origin)),
+        "part_outline": [pack_points(polygon) for polygon in shown.part_outline],
+        "jpeg": encode_jpeg(sample.colour_or_grey, max_px, STILL_QUALITY),
+    }
+
+
+def _view_of(example: Model) -> int | None:
+    """Return the view that an example shows, or None for a counter-example."""
+    return None if example.counter else example.view
+
+
+def preview_lesson(lesson: Lesson, optics: Optics) -> Map:
+    """Learn a model from the lesson, and return the reply to a `preview` request, which shows its last example.
+
+    Coordinates are in the still's pixels. For a drawing, they are in the pixels of the reply's `jpeg`.
+    """
+    source = lesson.examples[-1].source if lesson.examples else lesson.source
+    samples = lesson.samples(optics)
+    model = lesson.learn(samples)
+    sample, shown = samples[-1], (model, *model.others)[-1]
+    rectifier = None if isinstance(source, DrawingSource) else source.optics.rectifier
+    origin = complex(*(sample.origin if isinstance(source, DrawingSource) else source.origin))
+
+    def in_picture(offsets: ComplexArray) -> bytes:
+        """Return offsets from the model's origin as packed points in the picture."""
+        if rectifier and len(offsets):
+            return pack_points(rectifier.to_frame(rectifier.from_frame(np.array([origin])) + offsets))
+        return pack_points(origin + offsets)
+
+    grips = lesson.geometry(optics).grips if lesson.traits.picks and not lesson.examples else ()
+    polygons = [polygon @ (1, 1j) - complex(*sample.origin) for polygon in shown.part_outline]
+    reply = {
+        "symmetry": model.symmetry,
+        "findable": model.findable,
+        "origin": (origin.real, origin.imag),
+        "view": _view_of(shown),
+        "outline": in_picture(shown.outline()[:, :2] @ (1, 1j)),
+        "part_outline": [in_picture(polygon) for polygon in polygons],
+        "footprints": [in_picture(grip.position + grip.heading * grip.footprint) for grip in grips],
+    }
+    if not isinstance(source, DrawingSource):
+        return reply
+    zero, right, up = (origin + sample.locate(point) for point in ((0, 0), (1, 0), (0, 1)))
+    return reply | {
+        "size": sample.picture.shape[::-1],
+        "size_mm": source.shape.size,
+        "jpeg": encode_jpeg(sample.picture, STILL_PX, STILL_QUALITY),
+        "matrix": [
+            coordinate for column in (right - zero, up - zero, zero) for coordinate in (column.real, column.imag)
+        ],
+    }

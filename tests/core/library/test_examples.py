@@ -1,0 +1,152 @@
+"""A model keeps its examples and their colour."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+
+from lineament import Job, Library, LineamentError, Optics, pickable
+from lineament.calibration.points import fit_points
+from lineament.learn import examples
+from lineament.library.sources import _with_grey_levels
+from lineament.recogniser import Recogniser
+from lineament_tools import simulation
+from lineament_tools.simulation.robot_cell import RobotCell, place_in_world, write_dxf
+from tests.core.library.files import contents, sql
+
+GREY = simulation.teach_picture(simulation.part(20, size=100))
+
+
+def tinted(grey):
+    return np.dstack([grey, grey, grey // 4 + 150])
+
+
+@pytest.fixture
+def library(tmp_path):
+    return Library(tmp_path / "a.db", create=True)
+
+
+@pytest.fixture
+def given(monkeypatch):
+    """Return a list that holds the examples from which the last model was learnt."""
+    last, real = [], examples.learn_examples
+
+    def learn_examples(name, pictures, options):
+        last[:] = pictures
+        return real(name, pictures, options)
+
+    monkeypatch.setattr(examples, "learn_examples", learn_examples)
+    return last
+
+
+@pytest.mark.parametrize("colour", [True, False])
+def test_colour_is_stored_and_is_learnt_unless_it_is_ignored(library, given, colour):
+    library.teach("a", tinted(GREY), colour=colour, min_confidence=np.float32(0.5))
+    lesson = library.lesson("a")
+    assert np.array_equal(lesson.source.picture, tinted(GREY))
+    assert (given[0].picture.ndim, lesson.sample().picture.ndim) == (3 if colour else 2, 2)
+    assert (lesson.options.colour, lesson.options.min_confidence) == (colour, 0.5)
+
+
+def test_a_frame_has_colour_only_for_a_recogniser_that_uses_it(library, monkeypatch):
+    library.teach("a", GREY)
+    axes, real = [], Recogniser.find
+    monkeypatch.setattr(
+        Recogniser, "find", lambda self, image, *rest: axes.append(image.ndim) or real(self, image, *rest)
+    )
+    for uses_colour in (False, True):
+        library.recogniser().uses_colour = uses_colour
+        library.find(tinted(GREY))
+    assert axes == [2, 3]
+
+
+def test_examples_are_kept_in_order_and_learnt_again_alike(library, given, pictures):
+    library.teach("a", GREY, origin=(30, 40), picks=["grip=origin"])
+    before = library.revisions()
+    library.add_example("a", np.pad(np.rot90(GREY), 5, mode="edge"), roi=(5, 5, *GREY.shape))
+    learnt = library.add_example("a", pictures[0], counter=True)
+    assert (learnt.examples, learnt.counter_examples, learnt.views, learnt.added_views) == (2, 1, 1, (None,))
+    assert [each.counter for each in given] == [False, False, True]
+    assert np.array_equal(given[1].picture, np.rot90(GREY))
+    assert (given[0].origin, given[1].origin) == ((30, 40), tuple((side - 1) / 2 for side in GREY.shape))
+    assert library.revisions() != before
+    (part,) = library.find(GREY).detections
+    assert (part.picks[0].x, part.picks[0].y) == pytest.approx((30, 40), abs=0.3)
+    models = contents(library.path)
+    sql(library.path, "UPDATE derived SET derivation = 0")
+    assert contents(library.path) == models
+    sql(library.path, "DELETE FROM examples WHERE number = 2")
+    with pytest.raises(LineamentError, match="damaged"):
+        library.lesson("a")
+    library.teach("a", GREY, replace=True)
+    assert sql(library.path, "SELECT count(*) FROM examples") == [(0,)]
+
+
+def test_examples_that_are_added_at_once_are_all_kept_up_to_the_limit(library):
+    blank = np.zeros((9, 9), np.uint8)
+    library.teach("a", blank)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda level: Library(library.path).add_example("a", blank + level), range(31)))
+    assert sorted(each.source.picture[0, 0] for each in library.lesson("a").examples) == list(range(31))
+    with pytest.raises(LineamentError, match="32 examples at most"):
+        library.add_example("a", blank)
+
+
+def test_what_cannot_be_an_example_is_refused(library, tmp_path):
+    drawing = write_dxf(tmp_path / "bar.dxf", shapely.box(0, 0, 40, 15))
+    library.teach("bar", drawing)
+    for name, source, cause in [
+        ("nut", GREY, "no model 'nut'"),
+        ("bar", drawing, "a picture"),
+        ("bar", GREY, "no scale"),
+    ]:
+        with pytest.raises(LineamentError, match=cause):
+            library.add_example(name, source)
+
+
+def test_colour_examples_are_rectified_by_the_first_ones_calibration(library, given):
+    cell = RobotCell(size=(640, 480), tilt=-10)
+    pixels, world = cell.calibration_points(4, 4)
+    calibration = fit_points(pixels @ (1, 1j), world @ (1, 1j), cell.size).calibration
+    frame = tinted(
+        cell.picture([place_in_world(shapely.box(-40, -30, 40, 30) - shapely.box(0, 0, 40, 30), 400, -100, 40)])
+    )
+    x, y = cell.project([(400, -100)])[0].astype(int).tolist()
+    library.teach("a", frame, roi=(x - 100, y - 100, 200, 200), calibration=calibration)
+    library.add_example("a", frame, roi=(x - 100, y - 100, 200, 200))
+    assert given[0].picture.shape[2] == 3
+    assert given[0].picture.shape[:2] != (200, 200)
+    assert np.array_equal(given[0].picture, given[1].picture)
+    assert library.lesson("a").packed().serves == Optics.of(calibration).key
+
+
+def test_a_removed_wall_takes_the_backgrounds_colour():
+    colour = np.full((9, 9, 3), (220, 200, 180), np.uint8)
+    colour[3:6, 3:7] = (20, 40, 160)
+    grey = np.full((9, 9), 196, np.uint8)
+    grey[3:6, 3:6] = 74
+    expected = colour.copy()
+    expected[3:6, 6] = (220, 200, 180)
+    assert np.array_equal(_with_grey_levels(colour, grey), expected)
+
+
+def test_another_view_is_neither_inspected_nor_picked_and_cannot_pass(library, parts, pictures, scene, monkeypatch):
+    for part, picture in zip(parts[:2], pictures, strict=False):
+        library.teach(part.name, picture, picks=["grip=origin"], tolerance=2)
+    station, real = library.station(), Recogniser.find
+    turned, upright = (part.name for part in parts[:2])
+
+    def find(*arguments):
+        result = real(*arguments)
+        views = tuple(replace(part, view=int(part.model == turned)) for part in result.detections)
+        return replace(result, detections=views, unknown=())
+
+    monkeypatch.setattr(Recogniser, "find", find)
+    result = station.find(scene.image, job=Job({turned: 1, upright: 1}))
+    found = {part.model: part for part in result.detections}
+    assert (found[turned].picks, found[turned].inspection, pickable(found[turned])) == ((), None, False)
+    assert (len(found[upright].picks), found[upright].inspection.passed, pickable(found[upright])) == (1, True, True)
+    (reason,) = result.verdict.reasons
+    assert reason.startswith(f"unseen: the inspected side of {turned}")
