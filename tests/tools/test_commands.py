@@ -147,6 +147,16 @@ def test_skip_bad_passes_over_a_drawing_that_is_too_large_or_repeats_a_name(run,
     assert sizes == {"bar": pytest.approx([40, 20]), "plate": pytest.approx([40, 35])}
 
 
+def test_teach_prints_what_was_repaired_in_a_drawing(run, tmp_path):
+    (tmp_path / "gap.svg").write_text(
+        '<svg xmlns="http://www.w3.org/2000/svg" width="120mm" height="90mm" viewBox="0 0 120 90">'
+        '<path fill="none" stroke="black" d="M10 10H100L110 20V80H10V10.2"/></svg>'
+    )
+    outcome = run("teach", "--library", "a.db", "--px-per-mm", 3, "gap.svg")
+    assert outcome.code == 0
+    assert "'gap': an outline with a small gap near (10, 10" in outcome.err
+
+
 def test_examples_are_added_listed_and_shown(run, parts, pictures):
     turned = simulation.photograph([Placed(parts[0], Pose(200, 90, 70))], (300, 180))
     write_picture("turned.png", turned)

@@ -25,11 +25,13 @@ class Learnt:
     counter_examples: int = 0
     views: int = 1
     added_views: tuple[int | None, ...] = ()  # Each added example shows this view. A counter-example has None.
+    drawing_warnings: tuple[str, ...] = ()  # These say what was guessed, repaired or left out in its drawing.
 
     @classmethod
     def of(cls, source: SourceRow, derived: DerivedRow) -> Self:
         """Summarise a model's rows."""
-        size_mm = json.loads(source.placing).get("size_mm")
+        placing = json.loads(source.placing)
+        size_mm = placing.get("size_mm")
         counter_examples = sum(example.counter for example in source.examples)
         return cls(
             source.name,
@@ -41,14 +43,15 @@ class Learnt:
             examples=1 + len(source.examples) - counter_examples,
             counter_examples=counter_examples,
             views=derived.views,
+            drawing_warnings=tuple(placing.get("warnings", ())),
         )
 
     @property
     def warning(self) -> str | None:
-        """The text that warns of a model that cannot be found, told from another, or seen to be flipped, or None."""
+        """The warnings about the model and its drawing as one text, or None."""
+        warnings = [f"{self.name!r}: {warning}" for warning in self.drawing_warnings]
         if not self.findable:
-            return f"{self.name!r} has too few edges to be found"
-        warnings = []
+            return "; ".join([*warnings, f"{self.name!r} has too few edges to be found"])
         if self.duplicates is not None:
             warnings.append(f"{self.name!r} duplicates {self.duplicates!r}: they cannot be told apart")
         if self.mirror_symmetric:

@@ -186,16 +186,20 @@ class Teaching:
             return [Lesson(name, source, self._options(self.options.polarity), self.traits)]
         if self.framing.roi or self.mask is not None:
             raise LineamentError(f"{given}: a region or a mask is for a picture; of a drawing, choose layers")
+        warnings: list[str] = []
         shapes = read_drawing(
             os.fspath(given),
             units=self.units,
             force_units=self.force_units,
             layers=[self.layers] if isinstance(self.layers, str) else self.layers,
             origin=self.framing.origin,
+            on_warning=warnings.append,
         )
+        sources = [DrawingSource(shape, scale, self.optics.key or UNSCALED) for shape in shapes]
+        sources[0] = replace(sources[0], warnings=tuple(warnings))  # The user hears of them once for each file.
         return [
-            Lesson(each, DrawingSource(shape, scale, self.optics.key or UNSCALED), self._options("any"), self.traits)
-            for each, shape in zip(part_names(name, len(shapes)), shapes, strict=True)
+            Lesson(each, source, self._options("any"), self.traits)
+            for each, source in zip(part_names(name, len(shapes)), sources, strict=True)
         ]
 
     def _options(self, default_polarity: Polarity) -> MatchOptions:

@@ -155,6 +155,7 @@ class DrawingSource:
     shape: Shape
     px_per_mm: float | None = None
     serves: str = UNSCALED  # The model as taught is valid for the optics with this key.
+    warnings: tuple[str, ...] = ()  # These say what was guessed, repaired or left out when the file was read.
 
     @property
     def resized(self) -> bool:
@@ -175,14 +176,14 @@ class DrawingSource:
         )
 
     def packed(self) -> tuple[dict[str, Any], bytes, bytes | None]:
-        """Return what the library stores: the scale and size (kept as JSON), the encoded shape and no mask."""
+        """Return what the library stores: the scale, size and warnings (as JSON), the encoded shape and no mask."""
         placing = {"px_per_mm": self.px_per_mm, "serves": self.serves, "size_mm": self.shape.size}
-        return placing, self.shape.to_bytes(), None
+        return placing | ({"warnings": self.warnings} if self.warnings else {}), self.shape.to_bytes(), None
 
     @classmethod
     def unpacked(cls, placing: dict[str, Any], data: bytes, mask: bytes | None) -> Self:
         """Rebuild the source from what `packed` returned."""
-        return cls(Shape.from_bytes(data), placing["px_per_mm"], placing["serves"])
+        return cls(Shape.from_bytes(data), placing["px_per_mm"], placing["serves"], tuple(placing.get("warnings", ())))
 
 
 Source: TypeAlias = PictureSource | DrawingSource
