@@ -85,6 +85,7 @@ class Recogniser:
             self.proposers.propose(search)  # Each batch of proposals is checked, refined and verified at once.
             refit_edges(search, self._sampled_outlines)
             search.unknown = self._unknown_detector.find(search, history.earlier_unknown())
+            search.complete &= search.pattern.complete
         search.suppress_non_maxima()
         search.refine_accepted()
         motions = history.update(search)

@@ -209,3 +209,13 @@ def test_a_part_under_a_tilted_camera_is_placed_in_the_plane(parts):
     flat = photograph(placed, (520, 400), CLEAN)
     frame = cv2.warpPerspective(flat, tilt, (400, 300), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     assert_exactly(Recogniser(map(model_of, parts), plane).find(frame), placed, px=0.15, degrees=0.15)
+
+
+def test_a_frame_with_more_edges_than_are_traced_is_incomplete_and_repeatable(recogniser, monkeypatch):
+    noise = cv2.resize(np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8), (1200, 1200))
+    assert recogniser.find(noise).complete
+    monkeypatch.setattr("lineament.extract.line_pattern.MAX_EDGE_POINTS", 5000)
+    result = recogniser.find(noise)
+    assert not result.complete
+    assert result == recogniser.find(noise)
+    assert result.stages["lookup"].count < 5 * 5000

@@ -185,11 +185,23 @@ def _describe_patches(
     store(batch.distinctive, 0, squared_variation > MIN_PATCH_VARIATION**2)
 
 
+@inline
+def _contour_of(contours: Contours, point: int) -> int:
+    """Return the last contour that starts at or before a point, by binary search."""
+    low, high = 0, len(contours.closed)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if contours.starts[middle] <= point else (low, middle)
+    return low
+
+
 @subroutine
 def _list_centres(contours: Contours, chosen: Grey, kind: int, among: tuple[int, int], centres: _Centres) -> int:
     """List the chosen points in the range `among` that have room for a feature of this kind, and return their count."""
     count = 0
-    for contour in range(len(contours.closed)):
+    for contour in range(
+        _contour_of(contours, among[0]), min(_contour_of(contours, among[1]) + 1, len(contours.closed))
+    ):
         start, end = contours.starts[contour], contours.starts[contour + 1]
         first, last = start, end
         if kind == WINDOW and not (contours.closed[contour] and end - start >= MIN_LOOP_PX):

@@ -21,6 +21,7 @@ from lineament.runtime.parallel import CORES, parallel_map, split_range
 CELL_PX = TILE_PX  # A search is restricted to square cells of this side, in full-size pixels.
 TILES_PER_TASK = 500  # Fewer tiles are not worth waking another core for.
 MAX_EDGE_SHARE = 0.4  # At most this share of the pixels become edge points. Only pure noise comes near it.
+MAX_EDGE_POINTS = 3_000_000  # One level has at most this many. The top rows come first, and the search is incomplete.
 NOISE_MARGIN = 4.0  # An edge must be this many times as strong as the background's noise and texture.
 MAX_THRESHOLD_FACTOR = (
     2.0  # Noise raises the threshold by at most this factor, because on a busy frame it may be real edges.
@@ -56,6 +57,7 @@ class LinePattern:
         self.threshold = threshold
         self.max_threshold = max_threshold or MAX_THRESHOLD_FACTOR * threshold
         self.traced: dict[int, Contours] = {}
+        self.complete = True  # This is cleared when a level has more edges than are traced.
         self._allowed_cells: Grey | None = None  # None stands for the whole frame.
         self._statistics_by_level: dict[int, _Statistics] = {}
 
@@ -98,6 +100,8 @@ class LinePattern:
                 _mark_tiles_of_cells(tiles, self._allowed_cells, level)
         threshold = min(max(self.threshold, NOISE_MARGIN * self._statistics(level).noise), self.max_threshold)
         edges = _edges_in_bands(picture, tiles, threshold)
+        if len(edges) == MAX_EDGE_POINTS:
+            self.complete = False
         return trace_contours(edges, level, self.pyramid.plane, MIN_FAINT_CONTOUR_PX * threshold)
 
 
@@ -107,10 +111,11 @@ def _edges_in_bands(picture: Grey, tiles: Grey, threshold: float) -> Table:
     def edges_of(rows: tuple[int, int]) -> Table:
         band = np.zeros_like(tiles)
         band[rows[0] : rows[1]] = tiles[rows[0] : rows[1]]
-        return find_edges(picture, band, threshold, int(MAX_EDGE_SHARE * TILE_PX**2 * np.count_nonzero(band)))
+        max_count = min(int(MAX_EDGE_SHARE * TILE_PX**2 * np.count_nonzero(band)), MAX_EDGE_POINTS)
+        return find_edges(picture, band, threshold, max_count)
 
     bands = parallel_map(edges_of, split_range(len(tiles), min(int(np.count_nonzero(tiles)) // TILES_PER_TASK, CORES)))
-    return bands[0] if len(bands) == 1 else concatenate_tables(*bands)
+    return bands[0] if len(bands) == 1 else concatenate_tables(*bands)[:MAX_EDGE_POINTS]
 
 
 @kernel

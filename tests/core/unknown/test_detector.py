@@ -5,6 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import shapely
 from shapely import affinity
 
 from lineament.learn.learn import learn
@@ -12,10 +13,11 @@ from lineament.options import SearchOptions
 from lineament.propose.huet import hierarchy
 from lineament.recogniser import History, Recogniser
 from lineament.records import Pose, Unknown
-from lineament.unknown import detector
+from lineament.track.tracker import Tracker
+from lineament.unknown import detector, grouping
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, Placed
-from tests.core.truth import tilted_plane
+from tests.core.truth import at, circle, names, plate, taught, tilted_plane
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +116,7 @@ def test_clutter_gives_a_bounded_answer(recogniser):
     result = recogniser.find(
         simulation.scene_of([Placed(nut, Pose(45 + k % 7 * 88, 40 + k // 7 * 78)) for k in range(42)]).image
     )
-    assert len(result.unknown) == detector.MAX_UNKNOWN
+    assert len(result.unknown) == grouping.MAX_UNKNOWN
     assert sum(bool(one.similar) for one in result.unknown) == detector.MAX_QUERIES
 
 
@@ -127,3 +129,71 @@ def test_the_eigenmodes_find_what_the_full_product_finds_also_after_an_update(mo
     for number in np.flatnonzero(later.live):
         assert later.rank_by_histogram(later.roots[number], later.live, 1, pool=4).models.tolist() == [number]
     assert later.live[later.rank_by_histogram(later.roots[0], later.live, 4, pool=4).models].all()
+
+
+def centres(result):
+    return sorted((round(x + width / 2, -1), round(y + height / 2, -1)) for x, y, width, height in boxes(result))
+
+
+def boxes(result):
+    return [each.box for each in result.unknown]
+
+
+@pytest.mark.parametrize("small_size", [32, 60])
+@pytest.mark.parametrize(("size", "blur_px"), [(960, 0.8), (960, 6), (110, 0.8)])
+def test_a_large_object_is_unknown_whatever_else_the_library_holds(small_size, size, blur_px):
+    solid = Part("solid", shapely.Polygon(simulation.part(1, size=size).shape.exterior))
+    frame = simulation.photograph([at(solid, 600, 550, 20)], (1200, 1100), Look(blur_px=blur_px))
+    result = taught(simulation.washer(960, 300), *simulation.parts(3, size=small_size, first=30)).find(frame)
+    (found,) = result.unknown
+    assert bounds(found) == pytest.approx(at(solid, 600, 550, 20).shape.bounds, abs=8)
+
+
+@pytest.mark.parametrize("textured", [False, True])
+def test_print_that_was_masked_out_of_a_model_is_no_object(textured):
+    def printed(text):
+        picture = np.full((260, 360), 200, np.uint8)
+        picture[30:230, 30:330] = 70
+        picture[30:60, 280:330] = 200
+        if textured:
+            picture[195:222, 40:320] = np.resize(np.repeat([10, 130, 40, 250, 160], 13), 280)
+        cv2.putText(picture, text, (95, 155), cv2.FONT_HERSHEY_SIMPLEX, 2.6, 220, 9)
+        return cv2.GaussianBlur(picture, (0, 0), 0.8)
+
+    mask = np.full((260, 360), 255, np.uint8)
+    mask[80:180, 75:285] = 0
+    recogniser = Recogniser([learn("label", printed("123"), mask=mask)])
+    result = recogniser.find(np.pad(printed("808"), 60, mode="edge"))
+    assert (names(result), result.unknown) == (["label"], ())
+
+
+def tray_frame(placed, tray=(520, 380)):
+    floor = at(Part("tray", shapely.box(0, 0, *tray)), 60, 50, intensity=210)
+    return simulation.photograph([floor, *placed], (640, 480), Look(background=90, part=40, shadow=0))
+
+
+FOREIGN = [at(Part("disc", circle(0, 0, 45)), 440, 150), at(simulation.bar(110, 50), 300, 330)]
+
+
+@pytest.mark.parametrize("with_part", [True, False])
+def test_a_tray_is_no_object_and_does_not_hide_the_objects_in_it(with_part):
+    result = taught(plate(1)).find(tray_frame([at(plate(1), 170, 140)] * with_part + FOREIGN))
+    assert names(result) == ["plate-1"] * with_part
+    assert centres(result) == [(300, 330), (440, 150)]
+
+
+def test_a_small_fixture_is_an_object_beside_what_it_holds():
+    placed = [at(plate(1), 150, 110), at(Part("disc", circle(0, 0, 30)), 300, 200)]
+    assert centres(taught(plate(1)).find(tray_frame(placed, (320, 220)))) == [(220, 160), (300, 200)]
+
+
+def test_an_object_that_touches_the_edge_of_a_tray_is_not_lost_with_it():
+    result = taught(plate(1)).find(tray_frame([at(plate(1), 170, 140), at(FOREIGN[0].part, 545, 250, intensity=90)]))
+    assert any(left < 520 < right and top < 250 < bottom for left, top, right, bottom in map(bounds, result.unknown))
+
+
+def test_a_stream_of_a_tray_has_the_objects_of_a_search_without_history():
+    recogniser, tracker, part = taught(plate(1)), Tracker(), at(plate(1), 150, 120)
+    for placed in ([], [part], [part, FOREIGN[0]], FOREIGN, FOREIGN[1:], [part], []):
+        frame = tray_frame(placed)
+        assert centres(tracker.find(recogniser, frame, SearchOptions())) == centres(recogniser.find(frame))

@@ -142,6 +142,18 @@ class FeatureLookup:
         longest = self.statistics.longest_px / 2**WHOLE_FRAME_LEVEL
         return ResidualLengths(*unexplained_lengths(contours, self._unexplained(contours), longest))
 
+    def trace_long_contours_too(self) -> None:
+        """Trace the fine levels again if the passes for small parts left out a contour, which may be an object."""
+        pattern, contours = self.search.pattern, self._contours(WHOLE_FRAME_LEVEL)
+        finest = min(pattern.traced)
+        if finest >= WHOLE_FRAME_LEVEL:
+            return
+        short = unexplained_points(contours, pattern.pyramid.plane, self.owners, self.statistics.longest_small_px)
+        if np.count_nonzero(short) < np.count_nonzero(self._unexplained(contours)):
+            for level in range(finest, WHOLE_FRAME_LEVEL):
+                pattern.traced.pop(level, None)
+            self._contours(finest)
+
     def residual_chain_count(self) -> int:
         """Return the number of unexplained chains on REGION_LEVEL."""
         contours = self._contours(REGION_LEVEL)

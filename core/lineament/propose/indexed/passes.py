@@ -108,6 +108,7 @@ def propose_by_index(search: Search, statistics: IndexStatistics) -> None:
         # All that is left lies clear, so it is an unknown object or a part that the second pass will find.
         postponed = lookup.verify(SECOND_PASS, [lookup.contour_proposals(SECOND_PASS), postponed])
         if lookup.residual_lengths().overlap_px < MIN_OVERLAP_PX:
+            lookup.trace_long_contours_too()
             return
     for level in range(WHOLE_FRAME_LEVEL):  # So far, these levels were traced only near short contours.
         search.pattern.traced.pop(level, None)
