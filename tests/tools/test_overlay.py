@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from lineament import Library
 from lineament.records import Defect, Detection, GaugeReading, Inspection, Result
-from lineament_tools.output.overlay import AMBER, GREEN, RED, draw_result
+from lineament_tools.output.overlay import AMBER, GREEN, MAGENTA, RED, SHOWN_SIZE_PX, draw_model, draw_result
 
 
 @pytest.mark.parametrize(
@@ -20,3 +23,12 @@ def test_only_a_part_that_has_not_failed_is_green(inspection, colour):
     canvas = draw_result(np.zeros((200, 200), np.uint8), Result((part,)), lambda _: np.array([[60, 60], [140, 140.0]]))
     label = canvas[:57]
     assert [each for each in (GREEN, AMBER, RED) if (label == each).all(axis=2).any()] == [colour]
+
+
+def test_the_outline_of_what_was_taken_as_the_part_is_drawn_in_its_place(shared_library):
+    library = Library(shared_library)
+    sample, corners = library.lesson("cam-3").sample(), np.array([[2, 3], [40, 3], [40, 6], [2, 6.0]])
+    canvas = draw_model(sample, replace(library.model("cam-3"), part_outline=[corners]))
+    zoom = SHOWN_SIZE_PX // max(sample.picture.shape)
+    drawn = (np.argwhere(np.abs(canvas.astype(int) - MAGENTA).max(axis=2) < 60)[:, ::-1] + 0.5) / zoom - 0.5
+    assert [*drawn.min(axis=0), *drawn.max(axis=0)] == pytest.approx([2, 3, 40, 6], abs=0.3)

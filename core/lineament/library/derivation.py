@@ -8,11 +8,11 @@ from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
+import cv2
 import numpy as np
 
 from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.errors import LineamentError
-from lineament.geometry.shape import MAX_PICTURE_PX
 from lineament.library import duplicates
 from lineament.library.lessons import Lesson, naming_model
 from lineament.library.rows import NO_TRAITS, DerivedKey, DerivedRow, SourceRow
@@ -41,10 +41,8 @@ def derive(source_row: SourceRow, optics: Optics = AS_TAUGHT) -> DerivedRow:
     with naming_model(source_row.name):
         lesson = Lesson.unpacked(source_row)
         source = lesson.source
-        scale = optics.scale(lesson.traits.height_mm)
-        if isinstance(source, DrawingSource) and scale and max(source.shape.size) * scale > MAX_PICTURE_PX:
-            # The part is too large at this scale, so it is meant for another camera and gets an empty model here.
-            blank = PartPicture(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, scale, lambda _: 0j)
+        if isinstance(source, DrawingSource) and source.too_large_for(optics, lesson.traits.height_mm):
+            blank = PartPicture(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, None, lambda _: 0j)
             samples = [blank] * (1 + len(lesson.examples))
         else:
             samples = lesson.samples(optics)
@@ -85,6 +83,10 @@ def _derive_again(store: Store, optics: Optics, name: str) -> tuple[str, Rows | 
         return name, source_row and (source_row, derive(source_row, optics))
     except LineamentError as error:
         return name, error
+    except (ArithmeticError, LookupError, ValueError, cv2.error) as error:  # One model must not stop all the others.
+        failure = LineamentError(f"the model {name!r} could not be learnt again: {error!r}")
+        failure.__cause__ = error
+        return name, failure
 
 
 def _raise(_: str, error: LineamentError) -> NoReturn:

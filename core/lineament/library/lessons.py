@@ -15,7 +15,7 @@ import numpy as np
 from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.errors import LineamentError
 from lineament.files.drawings import is_drawing, part_names, read_drawing
-from lineament.files.pictures import Picture
+from lineament.files.pictures import Picture, as_picture
 from lineament.library.rows import UNSCALED, ExampleRow, SourceRow
 from lineament.library.sources import SOURCES, DrawingSource, PartPicture, PictureSource, Source, check_offset
 from lineament.model.traits import Traits
@@ -89,10 +89,12 @@ class Lesson:
         """
         if isinstance(picture, str | os.PathLike) and is_drawing(os.fspath(picture)):
             raise LineamentError(f"{picture}: a further example must be a picture, not a drawing")
-        source = PictureSource.framed(picture, Framing(roi), mask, optics)
-        if not optics.rectifier and isinstance(self.source, PictureSource) and source.frame == self.source.frame:
-            return replace(source, optics=self.source.optics)
-        return source
+        first = self.source
+        if not optics.rectifier and isinstance(first, PictureSource) and first.optics.rectifier:
+            as_sensed = as_picture(picture, colour=True, upright=False)
+            if as_sensed.shape[1::-1] == first.frame:
+                picture, optics = as_sensed, first.optics
+        return PictureSource.framed(picture, Framing(roi), mask, optics)
 
     def learn(self, samples: Sequence[PartPicture]) -> Model:
         """Learn the model from the pictures that `samples` returned."""
@@ -110,6 +112,8 @@ class Lesson:
         """Refuse a height, tolerance, gauge or pick point that does not suit the part under these optics."""
         with naming_model(self.name):
             optics.magnification(self.traits.height_mm)
+            if isinstance(self.source, DrawingSource) and self.source.too_large_for(optics, self.traits.height_mm):
+                return
             if self.traits.inspected or self.traits.picks:
                 self.geometry(optics)
 

@@ -287,4 +287,5 @@ class Library:
         job = Job(None if expect is None else dict(expect), order, wrist_deg)
         station = self.station(calibration, px_per_mm)
         station.check(job)
-        return station.find(as_picture(image, colour=station.recogniser.uses_colour), options, job)
+        frame = as_picture(image, colour=station.recogniser.uses_colour, upright=calibration is None)
+        return station.find(frame, options, job)

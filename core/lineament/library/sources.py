@@ -17,7 +17,7 @@ from lineament.errors import LineamentError
 from lineament.extract.border import border_pixels
 from lineament.extract.colour import as_one_channel
 from lineament.files.pictures import Picture, as_picture, decode_picture, encode_picture, read_mask
-from lineament.geometry.shape import Shape
+from lineament.geometry.shape import MAX_PICTURE_PX, Shape
 from lineament.library.rows import UNSCALED
 from lineament.options import Framing
 from lineament.records import Point
@@ -64,7 +64,7 @@ class PictureSource:
         cls, picture: Picture, framing: Framing | None = None, mask: Picture | None = None, optics: Optics = AS_TAUGHT
     ) -> Self:
         """Crop a picture to the framing's region. The mask has the size of the whole picture or of the region."""
-        whole = as_picture(picture, colour=True)
+        whole = as_picture(picture, colour=True, upright=optics.rectifier is None)
         framing = framing or Framing()
         frame = whole.shape[1], whole.shape[0]
         optics.check_size(*frame)
@@ -164,6 +164,10 @@ class DrawingSource:
             not self.px_per_mm
             and not PREVIEW_SPAN_PX[0] <= PREVIEW_PX_PER_MM * max(self.shape.size) <= PREVIEW_SPAN_PX[1]
         )
+
+    def too_large_for(self, optics: Optics, height_mm: float) -> bool:
+        """Return whether the part cannot be rendered at the scale of these optics, and so is meant for other ones."""
+        return max(self.shape.size) * (optics.scale(height_mm) or 0) > MAX_PICTURE_PX
 
     def sample(self, optics: Optics = AS_TAUGHT, height_mm: float = 0.0) -> PartPicture:
         """Render the drawing at the scale of these optics, or else at its own, or else at the preview scale."""

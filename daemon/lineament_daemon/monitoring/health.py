@@ -50,7 +50,12 @@ class Health:
         """Return a description of each current problem. The daemon is healthy when there is none."""
         cameras = self._cameras.all()
         library = self._setup.library
-        problems = [self._pipeline.stall_reason(), library.fault, *self.faults.values()]
+        problems = [
+            self._pipeline.stall_reason(),
+            library.fault,
+            *self._pipeline.source_problems(),
+            *self.faults.values(),
+        ]
         if not library.snapshot.names:
             problems.append(f"the library {library.path} has no model yet")
         unusable = library.snapshot.unusable

@@ -127,7 +127,6 @@ class Service:
     async def _publish_heartbeats(self) -> None:
         """Publish a heartbeat at a fixed interval, and pass the daemon's health to the log and to systemd."""
         while True:
-            self._health.faults["sources"] = "; ".join(self._pipeline.source_problems())
             heartbeat = self._health.heartbeat()
             self._publisher.publish(HEARTBEAT_TOPIC, heartbeat)
             self._health.log_changes(heartbeat["problems"])

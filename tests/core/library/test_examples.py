@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
+from PIL import ExifTags, Image
 
 from lineament import Job, Library, LineamentError, Optics, pickable
 from lineament.calibration.points import fit_points
@@ -106,7 +107,7 @@ def test_what_cannot_be_an_example_is_refused(library, tmp_path):
             library.add_example(name, source)
 
 
-def test_colour_examples_are_rectified_by_the_first_ones_calibration(library, given):
+def test_colour_examples_are_rectified_by_the_first_ones_calibration_and_never_turned(library, given, tmp_path):
     cell = RobotCell(size=(640, 480), tilt=-10)
     pixels, world = cell.calibration_points(4, 4)
     calibration = fit_points(pixels @ (1, 1j), world @ (1, 1j), cell.size).calibration
@@ -114,8 +115,15 @@ def test_colour_examples_are_rectified_by_the_first_ones_calibration(library, gi
         cell.picture([place_in_world(shapely.box(-40, -30, 40, 30) - shapely.box(0, 0, 40, 30), 400, -100, 40)])
     )
     x, y = cell.project([(400, -100)])[0].astype(int).tolist()
-    library.teach("a", frame, roi=(x - 100, y - 100, 200, 200), calibration=calibration)
-    library.add_example("a", frame, roi=(x - 100, y - 100, 200, 200))
+    tagged, exif = tmp_path / "tagged.png", Image.Exif()
+    exif[ExifTags.Base.Orientation] = 3
+    Image.fromarray(frame[..., ::-1]).save(tagged, exif=exif)
+    library.teach("a", tagged, roi=(x - 100, y - 100, 200, 200), calibration=calibration, origin=(x, y))
+    (part,) = library.find(tagged, calibration=calibration).detections
+    assert (part.x, part.y, part.angle) == pytest.approx((x, y, 0), abs=0.3)
+    library.teach("a", tagged, roi=(x - 100, y - 100, 200, 200), calibration=calibration, replace=True)
+    library.add_example("a", tagged, roi=(x - 100, y - 100, 200, 200))
+    assert np.array_equal(library.lesson("a").source.picture, frame[y - 100 : y + 100, x - 100 : x + 100])
     assert given[0].picture.shape[2] == 3
     assert given[0].picture.shape[:2] != (200, 200)
     assert np.array_equal(given[0].picture, given[1].picture)

@@ -64,7 +64,8 @@ def command(
         (model,) = options.models
     with Library(library, processes=True) as models, console.compile_progress():
         load_kernels()  # Loading the kernels must not count towards a stage's time.
-        image = read_picture(picture, colour=models.station(optics).recogniser.uses_colour)
+        uses_colour = models.station(optics).recogniser.uses_colour
+        image = read_picture(picture, colour=uses_colour, upright=calibration is None)
         explanation = explain(models, image, model=model, at=at, options=options, optics=optics)
     out = out or Path(f"{picture.stem}.explained.png")
     write_picture(out, draw_stages(image, explanation, at))

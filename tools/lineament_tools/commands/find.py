@@ -83,7 +83,7 @@ def command(
         station = models.station(optics)
         station.check(task)
         try:
-            image = read_picture(file, colour=station.recogniser.uses_colour)
+            image = read_picture(file, colour=station.recogniser.uses_colour, upright=calibration is None)
         except LineamentError as error:
             return error
         try:
