@@ -63,7 +63,10 @@ class Picker:
         poses = grip.equivalent_poses(placed.pose, centre, placed.detection.symmetry, self._wrist)
         for position, heading in poses:
             footprint = position + heading * grip.footprint
-            free = clearance.is_free(footprint) and self._avoids_unknown_objects(footprint)
+            # The box of a heap or a fixture also covers the part that lies on it.
+            free = clearance.is_free(footprint) and (
+                self._avoids_unknown_objects(footprint) or clearance.is_on_uncovered_face(footprint)
+            )
             if free:
                 break
         else:

@@ -47,6 +47,10 @@ class PlacedPart:
         """Return the reference's mask at points of the plane."""
         return self.reference.mask_levels(self.pose.unmap_points(positions))
 
+    def is_material(self, positions: ComplexArray) -> Flags:
+        """Return whether each point of the plane lies on the part's material."""
+        return self.reference.is_material(self.pose.unmap_points(positions))
+
     def visible_share_within(self, other: PlacedPart) -> float | None:
         """Return the share of the outline within another part that shows as an edge, or None without an overlap."""
         positions, normals = self.outline

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import shapely
 
@@ -103,3 +104,26 @@ def test_a_free_equivalent_pick_beats_a_smaller_rotation(library):
     obstacle = Placed(UNKNOWN, Pose(*Pose(200, 150, -20).place((62, 0))))
     (pick,) = find_parts(library, Placed(NUT, Pose(200, 150, 10)), obstacle)["nut"].picks
     assert (pick.free, pick.angle) == (True, pytest.approx(40, abs=0.15))
+
+
+def heap(seed):
+    """Return unknown things around the frame's middle, some lighter and some darker than the plate."""
+    rng, shapes = np.random.default_rng(seed), simulation.parts(8, size=110, first=40)
+    poses = (Pose(*rng.uniform((90, 70, 0), (310, 230, 360)).tolist()) for _ in shapes)
+    greys = (25, 120, 35, 150, 110, 20, 130, 30)
+    return [Placed(*each, intensity=grey) for *each, grey in zip(shapes, poses, greys, strict=True)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_part_on_a_heap_of_unknown_things_is_on_top_and_its_cup_is_free(library, seed):
+    plate = find_parts(library, *heap(seed), Placed(PLATE, Pose(200, 150, 25 * seed)))["plate"]
+    assert plate.on_top
+    assert free_picks(plate) == {"cup"}
+
+
+@pytest.mark.parametrize("intensity", [25, 70, 82, 130])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_part_under_an_unknown_thing_of_any_grey_is_not_on_top(library, seed, intensity):
+    occluder = Placed(simulation.disc(80), Pose(140, 180), intensity=intensity)
+    parts = find_parts(library, *heap(seed), Placed(PLATE, Pose(200, 150)), occluder, order="pick")
+    assert not any(part.on_top for part in parts.values())
