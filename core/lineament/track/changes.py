@@ -29,7 +29,7 @@ BORDER_PX = 2  # The border affects this many pixels of the level.
 STANDING_MARGIN_FACTOR = 2.0  # A pixel that has not changed in place may be fixed texture, and gets a wider margin.
 
 # These are the bits of a cell after the reference has been shifted.
-DIFFERS = 1  # The cell shows something else than the shifted reference.
+DIFFERS = 1  # The cell differs from the reference. `find_changes` sets this bit too.
 ENTERED = 2  # Its content comes from outside the frame.
 
 _LEVEL_CELL_PX = CELL_PX >> CHANGE_LEVEL  # This is the side of a cell on that level.

@@ -158,7 +158,7 @@ class _FrameHistory(History):
             cell_window(cells, box)[:] = 1
         stale = [each for each in unknown if cell_window(cells, each.box).any()]
         self._kept_unknown = tuple(each for each in unknown if each not in stale)
-        self._same_unknown = tuple(each for each in stale if not cell_window(new_cells, each.box).any())
+        self._same_unknown = tuple(each for each in stale if not (cell_window(new_cells, each.box) & DIFFERS).any())
         for each in stale:
             cell_window(cells, each.box)[:] = 1
         search.pattern.restrict(cells)

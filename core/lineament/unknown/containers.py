@@ -25,6 +25,8 @@ def find_containers(
     one, which holds a part or whose floor is the frame's background. A heap is not convex, and nor is a tray's contour
     where an object touches it, so both remain objects.
     """
+    if not len(chains):
+        return {}
     hypotheses, pixel_size = search.hypotheses, 1 << contours.level
     centres = hypotheses["position"][hypotheses["status"] == Status.ACCEPTED.value] / pixel_size
     left, top, right, bottom = chains["box"].T[..., None]
