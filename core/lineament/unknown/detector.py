@@ -25,7 +25,7 @@ from lineament.verify.search import Search
 
 MIN_CLEAR_SPAN_PX = 32  # An object with a smaller span on the level is looked at again on a finer one.
 MAX_CONTOUR_POINTS = 25_000  # A frame with more contour points is read one level coarser.
-LARGE_OBJECT_LEVEL = 2  # Large objects are also looked for on this level, when the library needs a finer one.
+LARGE_OBJECT_LEVEL = 2  # Large objects are also looked for on this level, when the library needs level 0.
 MAX_QUERIES = 8  # At most this many objects in a frame are compared with the library. The others wait for the next.
 SIMILAR_MODELS = 3  # This many similar models are named for an object.
 COMPARED_MODELS = 16  # This many models, the nearest in the eigenmodes, have their full histograms compared.
@@ -81,8 +81,8 @@ class UnknownObjectDetector:
         return unknown
 
     def _with_large_objects(self, search: Search, level: int, candidates: list[Candidate]) -> list[Candidate]:
-        """Add the large objects that were missed on a level for small models, where their edges are too soft."""
-        if level >= LARGE_OBJECT_LEVEL or self._limits.largest_model < MIN_CLEAR_SPAN_PX << LARGE_OBJECT_LEVEL:
+        """Add the large objects that are too soft-edged to show on level 0, which small models need."""
+        if level > 0 or self._limits.largest_model < MIN_CLEAR_SPAN_PX << LARGE_OBJECT_LEVEL:
             return candidates
         missed = [
             each
