@@ -6,7 +6,7 @@ import asyncio
 import secrets
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -50,6 +50,13 @@ class EditingOperations:
         self._lock = asyncio.Lock()
         # Each undo key maps to the earlier lessons, and to whether other models replaced them.
         self._undos: dict[str, tuple[list[Lesson], bool]] = {}
+        self.operations: dict[str, Callable[[Request], Awaitable[Map]]] = {
+            "teach": self.teach,
+            "preview": self.preview,
+            "remove": self.remove,
+            "restore": self.restore,
+            "model": self.model,
+        }
 
     async def teach(self, request: Request) -> Map:
         """Teach models from a still or from a camera's last frame, and add them to the library."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -89,6 +89,12 @@ class ViewingOperations:
         self._camera_of = camera_of
         self._shown: dict[str, _ShownFrames] = {}
         self._explaining = asyncio.Lock()
+        self.operations: dict[str, Callable[[Request], Awaitable[Map]]] = {
+            "view": self.view,
+            "freeze": self.freeze,
+            "upload": self.upload,
+            "explain": self.explain,
+        }
 
     async def view(self, request: Request) -> Map:
         """Return a camera's newest frame with its result. The reply is empty if no frame follows the still `after`."""
