@@ -17,15 +17,19 @@ from lineament.records import Detection, Pose, Result, Unknown
 
 _LAZY = {
     "Calibration": "lineament.calibration.camera",
+    "ChangedModelError": "lineament.library.store",
+    "Edits": "lineament.library.edits",
     "Learnt": "lineament.library.learnt",
     "Lesson": "lineament.library.lessons",
     "Library": "lineament.library.library",
+    "ModelName": "lineament.library.documents",
     "Optics": "lineament.calibration.optics",
     "PictureSource": "lineament.library.sources",
     "Recogniser": "lineament.recogniser",
     "Station": "lineament.station",
     "Teaching": "lineament.library.lessons",
     "Traits": "lineament.model.traits",
+    "edited": "lineament.library.edits",
     "pickable": "lineament.picking.order",
     "read_calibration": "lineament.calibration.file",
     "read_picture": "lineament.files.pictures",
@@ -36,10 +40,13 @@ if TYPE_CHECKING:
     from lineament.calibration.file import read_calibration
     from lineament.calibration.optics import Optics
     from lineament.files.pictures import read_picture
+    from lineament.library.documents import ModelName
+    from lineament.library.edits import Edits, edited
     from lineament.library.learnt import Learnt
     from lineament.library.lessons import Lesson, Teaching
     from lineament.library.library import Library
     from lineament.library.sources import PictureSource
+    from lineament.library.store import ChangedModelError
     from lineament.model.traits import Traits
     from lineament.picking.order import pickable
     from lineament.recogniser import Recogniser
@@ -54,7 +61,9 @@ else:
 
 __all__ = [
     "Calibration",
+    "ChangedModelError",
     "Detection",
+    "Edits",
     "Framing",
     "Job",
     "Learnt",
@@ -62,6 +71,7 @@ __all__ = [
     "Library",
     "LineamentError",
     "MatchOptions",
+    "ModelName",
     "Optics",
     "PictureSource",
     "Pose",
@@ -72,6 +82,7 @@ __all__ = [
     "Teaching",
     "Traits",
     "Unknown",
+    "edited",
     "pickable",
     "read_calibration",
     "read_picture",

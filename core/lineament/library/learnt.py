@@ -12,7 +12,7 @@ from lineament.records import Point
 
 @dataclass(frozen=True, slots=True)
 class Learnt:
-    """A summary of one model that has just been taught, or that has just got further examples."""
+    """A summary of one model that has just been taught, changed or imported."""
 
     name: str
     size: tuple[int, int]  # This is the width and height in pixels.
@@ -26,6 +26,7 @@ class Learnt:
     views: int = 1
     added_views: tuple[int | None, ...] = ()  # Each added example shows this view. A counter-example has None.
     drawing_warnings: tuple[str, ...] = ()  # These say what was guessed, repaired or left out in its drawing.
+    view_changes: tuple[str, ...] = ()  # These say which views an edit has given another number or origin.
 
     @classmethod
     def of(cls, source: SourceRow, derived: DerivedRow) -> Self:
@@ -49,7 +50,7 @@ class Learnt:
     @property
     def warning(self) -> str | None:
         """The warnings about the model and its drawing as one text, or None."""
-        warnings = [f"{self.name!r}: {warning}" for warning in self.drawing_warnings]
+        warnings = [f"{self.name!r}: {warning}" for warning in self.drawing_warnings + self.view_changes]
         if not self.findable:
             return "; ".join([*warnings, f"{self.name!r} has too few edges to be found"])
         if self.duplicates is not None:

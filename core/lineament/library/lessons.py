@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -16,7 +15,7 @@ from lineament.calibration.optics import AS_TAUGHT, UNDISTORTED, Optics
 from lineament.errors import LineamentError
 from lineament.files.drawings import is_drawing, part_names, read_drawing
 from lineament.files.pictures import Picture, as_picture
-from lineament.library.rows import UNSCALED, ExampleRow, SourceRow
+from lineament.library.rows import UNSCALED, ExampleRow, SourceRow, check_name
 from lineament.library.sources import SOURCES, DrawingSource, PartPicture, PictureSource, Source, check_offset
 from lineament.model.traits import Traits
 from lineament.options import Framing, MatchOptions, Polarity
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from lineament.model.model import Model
     from lineament.picking.grips import PartGeometry
 
-MAX_NAME_CHARACTERS = 255
 MAX_EXAMPLES = 32  # A model may have this many examples, counting its first one and its counter-examples.
 
 
@@ -61,10 +59,7 @@ class Lesson:
             raise LineamentError(f"a model may have {MAX_EXAMPLES} examples at most")
         if self.examples and self.source.serves == UNSCALED:
             raise LineamentError("a picture cannot be added to a drawing that was taught with no scale")
-        if not self.name.strip() or len(self.name) > MAX_NAME_CHARACTERS:
-            raise LineamentError(f"a model's name needs 1 to {MAX_NAME_CHARACTERS} characters")
-        if any(unicodedata.category(character) in ("Cc", "Cs") for character in self.name):
-            raise LineamentError(f"the name {self.name!r} holds control characters or bytes that are no text")
+        check_name(self.name, "model")
         object.__setattr__(
             self, "options", replace(self.options, inspected=self.traits.inspected, height_mm=self.traits.height_mm)
         )

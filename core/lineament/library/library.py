@@ -7,17 +7,20 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, Unpack
 
 from lineament.calibration.optics import AS_TAUGHT, CalibrationOrPath, Optics
 from lineament.errors import LineamentError
 from lineament.files.pictures import Picture, as_picture
-from lineament.library import duplicates
-from lineament.library.derivation import Rows, derive, derive_new, stream_models
+from lineament.library import duplicates, transfer
+from lineament.library.derivation import Rows, derive_new, stream_models
+from lineament.library.edits import Edits, ExampleSummary, edited, example_summaries, match_option_values, view_changes
 from lineament.library.learnt import Learnt
-from lineament.library.lessons import FurtherExample, Lesson, Teaching
+from lineament.library.lessons import FurtherExample, Lesson, Teaching, naming_model
 from lineament.library.loading import LoadedLibrary
-from lineament.library.store import Store
+from lineament.library.rows import SourceRow
+from lineament.library.store import ChangedModelError, Store
 from lineament.model.traits import Traits
 from lineament.options import (
     DEFAULT_MIN_CONFIDENCE,
@@ -39,6 +42,13 @@ if TYPE_CHECKING:
     from lineament.station import Station
 
 _DEFAULTS = MatchOptions()
+
+
+def _learn(lesson: Lesson) -> Rows:
+    """Check and learn one lesson."""
+    if isinstance(outcome := derive_new(lesson.packed()), LineamentError):
+        raise outcome
+    return outcome
 
 
 class Library:
@@ -65,6 +75,7 @@ class Library:
         self._skip_unusable = skip_unusable
         self._store = Store(path, create=create, missing_ok=missing_ok)
         self.path = self._store.path
+        self.documents = self._store.documents
         self._lock = threading.Lock()
         self._loaded: dict[str, LoadedLibrary] = {}  # The key is `Optics.key`.
 
@@ -94,9 +105,17 @@ class Library:
 
     def lesson(self, name: str) -> Lesson:
         """Return what a model was taught from."""
+        return Lesson.unpacked(self._source_row(name))
+
+    def revision(self, name: str) -> int | None:
+        """Return a number that changes whenever this model does, or None if there is no such model."""
+        row = self._store.source_row(name)
+        return row and row.revision
+
+    def _source_row(self, name: str) -> SourceRow:
         if (row := self._store.source_row(name)) is None:
             raise self._store.missing_error(name)
-        return Lesson.unpacked(row)
+        return row
 
     def teach(
         self,
@@ -123,15 +142,8 @@ class Library:
         replace: bool = False,
     ) -> Learnt:
         """Add one model from an array, a picture file or a drawing. The options are those of `lineament teach`."""
-        start, end = map(float, angle)  # NumPy's numbers cannot be stored as JSON.
-        min_scale, max_scale = map(float, scale)
-        options = MatchOptions(
-            (start, end),
-            (min_scale, max_scale),
-            flip=bool(flip),
-            colour=bool(colour),
-            min_confidence=None if min_confidence is None else float(min_confidence),
-        )
+        given = {"angle": angle, "scale": scale, "flip": flip, "colour": colour, "min_confidence": min_confidence}
+        options = MatchOptions(**match_option_values(given))
         traits = Traits.parse(height_mm, picks, tolerance, gauges)
         optics = Optics.of(calibration, px_per_mm)
         teaching = Teaching(options, polarity, traits, optics, Framing(roi, origin), mask, units, layers=layers)
@@ -174,8 +186,7 @@ class Library:
                 on_bad_lesson(index, error)
 
         self._store.add(rows(), replace=replace)
-        duplicate_of = self._duplicates(list(learnt))
-        return [dataclasses.replace(each, duplicates=duplicate_of.get(name)) for name, each in learnt.items()]
+        return self._with_duplicates(learnt)
 
     def add_example(
         self,
@@ -193,20 +204,101 @@ class Library:
 
     def add_examples(self, name: str, examples: Iterable[FurtherExample]) -> Learnt:
         """Add all of these examples to a model or, on any failure, none. Its options, origin and angle 0 stay."""
+        added = tuple(examples)
+        learnt, now = self._change(name, lambda lesson: dataclasses.replace(lesson, examples=lesson.examples + added))
+        return dataclasses.replace(learnt, added_views=tuple(each.view for each in now[len(now) - len(added) :]))
+
+    def examples(self, name: str) -> list[ExampleSummary]:
+        """Describe each of a model's examples, in the order in which they were added."""
+        return example_summaries(self.lesson(name), self.model(name))
+
+    def edit(self, name: str, *, revision: int | None = None, **edits: Unpack[Edits]) -> Learnt:
+        """Change some of a model's settings, or drop examples, and learn it again. All else stays as it is.
+
+        With `revision`, raise `ChangedModelError` if the model no longer has that one.
+        """
+        dropped = edits.get("drop_examples", ())
+        if dropped and revision is None:
+            revision = self.revision(name)  # After another program's change, the numbers may mean other examples.
+        before = self.examples(name) if dropped else []
+
+        def edit_lesson(lesson: Lesson) -> Lesson:
+            with naming_model(name):
+                return edited(lesson, **edits)
+
+        learnt, after = self._change(name, edit_lesson, revision)
+        return dataclasses.replace(learnt, view_changes=view_changes(before, dropped, after) if dropped else ())
+
+    def rename(self, old: str, new: str, *, revision: int | None = None) -> None:
+        """Give a model another name, also in the library's documents. `revision` is as for `edit`."""
+        if new != old and new in self.names():
+            raise LineamentError(f"{self.path} already has a model {new!r}")
+        self._change(old, lambda lesson: dataclasses.replace(lesson, name=new), revision)
+
+    def _change(
+        self, name: str, change: Callable[[Lesson], Lesson], revision: int | None = None
+    ) -> tuple[Learnt, list[ExampleSummary]]:
+        """Learn and store a changed lesson. If another program changes the model meanwhile, start from its new form."""
         from lineament.model.model import Model
 
-        added = tuple(examples)
-        while True:  # If another program changes the model meanwhile, the examples are added to its new form.
-            if (earlier := self._store.source_row(name)) is None:
-                raise self._store.missing_error(name)
-            lesson = Lesson.unpacked(earlier)
-            row = dataclasses.replace(lesson, examples=lesson.examples + added).packed()
-            derived = derive(row)
-            if self._store.update(row, derived, earlier.revision):
-                break
-        others = Model.from_bytes(derived.data).others[len(lesson.examples) :]
-        added_views = tuple(None if other.counter else other.view for other in others)
-        return dataclasses.replace(Learnt.of(row, derived), added_views=added_views)
+        while True:
+            earlier = self._source_row(name)
+            lesson = change(Lesson.unpacked(earlier))
+            row, derived = _learn(lesson)
+            renamed = None if lesson.name == name else (name, lesson.name)
+            try:
+                self._store.exchange(
+                    {name: earlier.revision if revision is None else revision}, [(row, derived)], renamed
+                )
+            except ChangedModelError:
+                if revision is not None:
+                    raise
+            else:
+                return Learnt.of(row, derived), example_summaries(lesson, Model.from_bytes(derived.data))
+
+    def exchange(self, expected: Mapping[str, int | None], lessons: Iterable[Lesson] = ()) -> list[Learnt]:
+        """Remove the `expected` models and teach the lessons in one step, as an undo needs.
+
+        If one of those models has another revision by now, nothing changes and `ChangedModelError` is raised. A
+        revision of None expects that there is no such model.
+        """
+        rows = list(map_in_threads(_learn, lessons))
+        self._store.exchange(expected, rows)
+        return [Learnt.of(*each) for each in rows]
+
+    def export_models(
+        self, out: str | os.PathLike[str], names: Iterable[str] | None = None, *, replace: bool = False
+    ) -> list[str]:
+        """Write all models, or the named ones, to a new library file. Return their names."""
+        chosen = self.names() if names is None else list(dict.fromkeys([names] if isinstance(names, str) else names))
+        transfer.export_models(self._store, chosen, Path(out), replace=replace)
+        return chosen
+
+    def import_models(
+        self, path: str | os.PathLike[str], names: Iterable[str] | None = None, *, replace: bool = False
+    ) -> list[Learnt]:
+        """Copy all of another library's models, or the named ones, or on any failure none.
+
+        A model that is already here in the same form is passed over, and is not in the returned list.
+        """
+        source = Store(path)
+        chosen = [names] if isinstance(names, str) else names
+        learnt = {}
+
+        def rows() -> Iterator[Rows]:
+            for each in transfer.stored_rows(
+                source, transfer.names_to_import(source, self._store, chosen, replace=replace)
+            ):
+                learnt[each[0].name] = Learnt.of(*each)
+                yield each
+
+        self._store.add(rows(), replace=replace)
+        return self._with_duplicates(learnt)
+
+    def _with_duplicates(self, learnt: Mapping[str, Learnt]) -> list[Learnt]:
+        """Return the summaries of new models, each with the model that it duplicates."""
+        duplicate_of = self._duplicates(list(learnt))
+        return [dataclasses.replace(each, duplicates=duplicate_of.get(name)) for name, each in learnt.items()]
 
     def _duplicates(self, new: list[str]) -> dict[str, str | None]:
         """Search the likeliest of the new models for duplicates, and return the duplicate of each, or None."""

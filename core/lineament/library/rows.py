@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import hashlib
+import unicodedata
 from typing import NamedTuple
+
+from lineament.errors import LineamentError
 
 AS_TAUGHT = ""  # This is the optics key under which every model is derived when it is taught.
 UNSCALED = "unscaled"  # This is the `serves` value of a drawing that has no scale of its own.
 NO_TRAITS = "{}"  # This is the `traits` value of a model that has none.
+MAX_NAME_CHARACTERS = 255
+
+
+def check_name(name: str, noun: str) -> None:
+    """Refuse a name that is blank, too long or not printable. `noun` says what it names."""
+    if not name.strip() or len(name) > MAX_NAME_CHARACTERS:
+        raise LineamentError(f"a {noun}'s name needs 1 to {MAX_NAME_CHARACTERS} characters")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise LineamentError(f"the name {name!r} holds control characters or bytes that are no text")
 
 
 def digest(*parts: bytes) -> int:

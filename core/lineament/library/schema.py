@@ -18,6 +18,8 @@ _NEW_IN_FORMAT_2 = (
     f"PRAGMA user_version = {FORMAT_VERSION}",
     """CREATE TABLE examples (name TEXT NOT NULL REFERENCES models ON DELETE CASCADE, number INTEGER NOT NULL,
         counter INTEGER NOT NULL, placing TEXT NOT NULL, data BLOB NOT NULL, mask BLOB, PRIMARY KEY (name, number))""",
+    """CREATE TABLE documents (kind TEXT NOT NULL, name TEXT NOT NULL, revision INTEGER NOT NULL, models TEXT NOT NULL,
+        data BLOB NOT NULL, PRIMARY KEY (kind, name))""",
     "CREATE TABLE optics (key TEXT NOT NULL UNIQUE)",
     """CREATE TABLE derived (name TEXT NOT NULL REFERENCES models ON DELETE CASCADE, optics TEXT NOT NULL,
         derivation INTEGER NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL, symmetry INTEGER NOT NULL,
@@ -57,6 +59,7 @@ _FORMAT_1_ADAPTER = (
     f"CREATE TEMP VIEW models AS SELECT rowid AS rowid, *, {_FORMAT_1_CHECKSUM} AS checksum FROM main.models",
     f"CREATE TEMP VIEW derived AS {_FORMAT_1_DERIVED.format(table='derived')}",
     "CREATE TEMP TABLE examples (name, number, counter, placing, data, mask)",
+    "CREATE TEMP TABLE documents (kind, name, revision, models, data)",
 )
 
 

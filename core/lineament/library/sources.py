@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -20,7 +20,7 @@ from lineament.files.pictures import Picture, as_picture, decode_picture, encode
 from lineament.geometry.shape import MAX_PICTURE_PX, Shape
 from lineament.library.rows import UNSCALED
 from lineament.options import Framing
-from lineament.records import Point
+from lineament.records import Box, Point, box_centre
 from lineament.runtime.arrays import Grey
 
 PREVIEW_PX_PER_MM = 3.0  # A drawing with no scale yet is checked and shown at this scale.
@@ -70,20 +70,22 @@ class PictureSource:
         optics.check_size(*frame)
         x, y, width, height = map(int, framing.roi or (0, 0, *frame))
         if x < 0 or y < 0 or x + width > frame[0] or y + height > frame[1]:
-            raise LineamentError(f"the region {x},{y},{width},{height} reaches outside the {_size_text(whole)} picture")
-        window = slice(y, y + height), slice(x, x + width)
-        region = as_picture(whole[window], colour=True).copy()
-        keep = None if mask is None else read_mask(mask)
-        if keep is not None:
-            keep = keep[window].copy() if keep.shape == whole.shape[:2] else keep
-            if keep.shape != region.shape[:2]:
-                sizes = " or ".join(dict.fromkeys([_size_text(whole), _size_text(region)]))
-                raise LineamentError(f"the mask is {_size_text(keep)}, but must be {sizes} to fit the picture")
-            if not keep.any():
-                raise LineamentError("the mask leaves nothing to learn: white marks what to learn")
-        x0, y0 = (x + (width - 1) / 2, y + (height - 1) / 2) if framing.origin is None else framing.origin
-        check_offset("the origin", complex(x0 - x, y0 - y))
-        return cls(region, keep, (x, y), (float(x0), float(y0)), frame, optics if optics.rectifier else AS_TAUGHT)
+            raise LineamentError(f"the region {x},{y},{width},{height} reaches outside the {_size_text(frame)} picture")
+        region = as_picture(whole[y : y + height, x : x + width], colour=True).copy()
+        keep = region_mask(mask, (x, y, width, height), frame)
+        source = cls(region, keep, (x, y), (0.0, 0.0), frame, optics if optics.rectifier else AS_TAUGHT)
+        return source.with_origin(framing.origin)
+
+    @property
+    def roi(self) -> Box:
+        """The region within the whole picture."""
+        return *self.corner, self.picture.shape[1], self.picture.shape[0]
+
+    def with_origin(self, origin: Point | None) -> Self:
+        """Return the source with its origin at a point of the whole picture, or with None at the region's centre."""
+        point = box_centre(self.roi) if origin is None else complex(*origin)
+        check_offset("the origin", point - complex(*self.corner))
+        return replace(self, origin=(point.real, point.imag))
 
     @property
     def serves(self) -> str:
@@ -165,6 +167,14 @@ class DrawingSource:
             and not PREVIEW_SPAN_PX[0] <= PREVIEW_PX_PER_MM * max(self.shape.size) <= PREVIEW_SPAN_PX[1]
         )
 
+    def with_origin(self, origin: Point | None) -> Self:
+        """Return the source with its origin at a point of the drawing, or with None at its bounding box's centre."""
+        if origin is None:
+            outline = self.shape.rings[0]
+            x, y = self.shape.anchor + (outline.min(axis=0) + outline.max(axis=0)) / 2 / self.shape.unit
+            origin = float(x), float(y)
+        return replace(self, shape=self.shape.with_origin(origin))
+
     def too_large_for(self, optics: Optics, height_mm: float) -> bool:
         """Return whether the part cannot be rendered at the scale of these optics, and so is meant for other ones."""
         return max(self.shape.size) * (optics.scale(height_mm) or 0) > MAX_PICTURE_PX
@@ -194,6 +204,22 @@ Source: TypeAlias = PictureSource | DrawingSource
 SOURCES: dict[str, type[Source]] = {source.kind: source for source in (PictureSource, DrawingSource)}
 
 
+def region_mask(mask: Picture | None, roi: Box, frame: tuple[int, int]) -> Grey | None:
+    """Read a mask that has the size of the whole picture or of its region, and return the region's part."""
+    if mask is None:
+        return None
+    x, y, width, height = roi
+    keep = read_mask(mask)
+    if keep.shape[::-1] == frame:
+        keep = keep[y : y + height, x : x + width].copy()
+    if keep.shape != (height, width):
+        sizes = " or ".join(dict.fromkeys([_size_text(frame), _size_text((width, height))]))
+        raise LineamentError(f"the mask is {_size_text(keep.shape[::-1])}, but must be {sizes} to fit the picture")
+    if not keep.any():
+        raise LineamentError("the mask leaves nothing to learn: white marks what to learn")
+    return keep
+
+
 def check_offset(what: str, offset: complex) -> None:
     """Refuse a point that lies so far from its part that its reported position would be wrong."""
     if not abs(offset) <= MAX_OFFSET_PX:
@@ -214,5 +240,5 @@ def _optics_of(calibration: str) -> Optics:
     return Optics.of(Calibration.from_map(json.loads(calibration)))
 
 
-def _size_text(picture: Grey) -> str:
-    return f"{picture.shape[1]}×{picture.shape[0]}"
+def _size_text(size: tuple[int, ...]) -> str:
+    return f"{size[0]}×{size[1]}"

@@ -12,12 +12,13 @@ import sqlite3
 import sys
 import tempfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from lineament.errors import LineamentError
 from lineament.library.database import Database
+from lineament.library.documents import FORMER_NAME, Documents, read_document, rename_in_documents
 from lineament.library.rows import (
     AS_TAUGHT,
     NO_TRAITS,
@@ -42,6 +43,10 @@ class DamagedModelError(LineamentError):
     """One model's rows are damaged, although the rest of the library may be sound."""
 
 
+class ChangedModelError(LineamentError):
+    """Another program or thread has changed a model since it was read."""
+
+
 class Store:
     """The rows of one library. Each call is one transaction."""
 
@@ -50,6 +55,7 @@ class Store:
         self._database = Database(path, missing_ok=create or missing_ok)
         self._transaction = self._database.transaction
         self.path = self._database.path
+        self.documents = Documents(self._database)
         if create:
             self._database.check_folder()
         with self._transaction(write=create and self._database.awaits_creation):
@@ -129,6 +135,17 @@ class Store:
                 if _derived_checksum(name, optics, key.derivation, data) == checksum
             }
 
+    def derived_as_taught(self, source: SourceRow, derivation: int) -> DerivedRow | None:
+        """Return what was learnt from a source as taught, or None if that is outdated or damaged."""
+        query = f"""SELECT checksum, {", ".join(DerivedRow._fields)} FROM derived
+            WHERE name = ? AND optics = '{AS_TAUGHT}' AND derivation = ? AND typeof(data) = 'blob'"""
+        with self._transaction() as connection:
+            if _has_revision(connection, source.name, source.revision):
+                for checksum, *fields in _readable_rows(connection, query, [source.name, derivation]):
+                    if checksum == _derived_checksum(source.name, AS_TAUGHT, derivation, fields[-1]):
+                        return DerivedRow(*fields)
+        return None
+
     def names_for(self, key: DerivedKey) -> set[str]:
         """Return the names of all models that are stored for this key."""
         with self._transaction() as connection:
@@ -170,13 +187,28 @@ class Store:
         except OSError as error:
             raise LineamentError(f"cannot write the library {self.path}: {error.strerror}") from error
 
-    def update(self, source: SourceRow, derived: DerivedRow, earlier_revision: int) -> bool:
-        """Replace a model if it still has the earlier revision, and return whether it had."""
+    def exchange(
+        self,
+        expected: Mapping[str, int | None],
+        rows: Iterable[tuple[SourceRow, DerivedRow]],
+        renamed: tuple[str, str] | None = None,
+    ) -> None:
+        """Remove the expected models and add the rows, unless one of those models has another revision by now.
+
+        A revision of None expects that there is no such model. Documents follow `renamed`, an old and a new name.
+        """
+        self._database.check_folder()
         with self._change() as connection:
-            if unchanged := _has_revision(connection, source.name, earlier_revision):
-                _delete(connection, source.name)
+            for name, revision in expected.items():
+                if _holds(connection, name) if revision is None else not _has_revision(connection, name, revision):
+                    raise ChangedModelError(f"the model {name!r} has been changed meanwhile")
+                _delete(connection, name)
+            for source, derived in rows:
+                if _delete(connection, source.name):
+                    raise self.exists_error(source.name)
                 _insert(connection, source, derived)
-        return unchanged
+            if renamed:
+                rename_in_documents(connection, *renamed)
 
     def remove(self, names: Collection[str]) -> None:
         """Remove all of the named models or, when one is unknown, none."""
@@ -186,7 +218,7 @@ class Store:
             damaged = _delete_damaged(connection, names)
             for name in dict.fromkeys(names):
                 if not _delete(connection, name) and name not in damaged:
-                    raise self.missing_error(name)
+                    raise self._missing_error(connection, name)
 
     @contextmanager
     def _change(self) -> Iterator[sqlite3.Connection]:
@@ -197,7 +229,13 @@ class Store:
 
     def missing_error(self, name: str) -> LineamentError:
         """Return the error for a model that does not exist."""
-        return LineamentError(f"there is no model {name!r} in {self.path}")
+        with self._transaction() as connection:
+            return self._missing_error(connection, name)
+
+    def _missing_error(self, connection: sqlite3.Connection, name: str) -> LineamentError:
+        present = read_document(connection, FORMER_NAME, name)
+        hint = f": it was renamed to {present!r}" if present else ""
+        return LineamentError(f"there is no model {name!r} in {self.path}{hint}")
 
     def exists_error(self, name: str) -> LineamentError:
         """Return the error for a name that is already in use."""
