@@ -160,7 +160,7 @@ def test_the_layout_of_an_array_does_not_matter(recogniser, scene):
 
 
 @pytest.mark.parametrize(
-    "frame", [np.zeros((9, 9, 3), np.uint8), np.zeros((9, 9)), np.zeros(9, np.uint8), np.zeros((2, 70_000), np.uint8)]
+    "frame", [np.zeros((9, 9, 2), np.uint8), np.zeros((9, 9)), np.zeros(9, np.uint8), np.zeros((2, 70_000), np.uint8)]
 )
 def test_what_is_no_frame_is_refused(recogniser, frame):
     with pytest.raises(LineamentError, match="frame"):

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lineament.errors import LineamentError
+from lineament_daemon.recording.file import header_of
+from lineament_daemon.transport.encodings import RAW_ENCODINGS
 from lineament_daemon.transport.frames import read_frame
 
 GREY = np.add.outer(np.arange(12) * 7, np.arange(10) * 11).astype(np.uint8)
@@ -41,12 +43,80 @@ def test_mono16_of_any_depth(bits):
     assert np.array_equal(framed(deep, encoding="mono16").image(), GREY)
 
 
-@pytest.mark.parametrize("encoding", ["rgb8", "bgr8", "bayer_rggb8", "bayer_bggr8", "bayer_gbrg8", "bayer_grbg8"])
-def test_red_weighs_as_red(encoding):
-    order = [200 * (colour == "r") for colour in encoding.removeprefix("bayer_")[:-1]]
-    red = np.tile(np.reshape(order, (2, 2)), (6, 5)) if len(order) == 4 else np.tile(order, (12, 10, 1))
-    assert framed(red.astype(np.uint8), encoding=encoding).image()[5, 5] == pytest.approx(0.299 * 200, abs=1)
-    assert list(framed(red.astype(np.uint8), encoding=encoding).image(colour=True)[5, 5]) == [0, 0, 200]
+BAYER_ORDERS = {"RG": "rggb", "BG": "bggr", "GB": "gbrg", "GR": "grbg"}
+CHANNEL_ORDERS = {
+    **{f"{order}{bits}": order for order in ("rgb", "bgr", "rgba", "bgra") for bits in (8, 16)},
+    **{"8UC3": "bgr", "8UC4": "bgra", "RGB8": "rgb", "BGR8Packed": "bgr", "RGBa8": "rgba", "BGRa8": "bgra"},
+    **{f"bayer_{order}{bits}": order for order in BAYER_ORDERS.values() for bits in (8, 16)},
+    **{f"Bayer{pair}{bits}": order for pair, order in BAYER_ORDERS.items() for bits in (8, 16)},
+}
+
+
+@pytest.mark.parametrize("is_bigendian", [False, True])
+def test_red_weighs_as_red(is_bigendian):
+    for encoding, order in CHANNEL_ORDERS.items():
+        pixel = np.array([200 * (colour == "r") for colour in order])
+        red = np.tile(pixel.reshape(2, 2), (6, 5)) if "ayer" in encoding else np.tile(pixel, (12, 10, 1))
+        red = (red * 256).astype(">u2" if is_bigendian else "<u2") if "16" in encoding else red.astype(np.uint8)
+        frame = framed(red, encoding=encoding, is_bigendian=is_bigendian, bit_depth=16)
+        assert frame.image()[5, 5] == pytest.approx(0.299 * 200, abs=1), encoding
+        assert list(frame.image(colour=True)[5, 5]) == pytest.approx([0, 0, 200], abs=1), encoding
+
+
+@pytest.mark.parametrize(
+    ("encoding", "bits"), [("8UC1", 8), ("Mono8", 8), ("16UC1", 16), ("Mono10", 10), ("Mono12", 12)]
+)
+def test_other_names_of_grey_frames(encoding, bits):
+    samples = np.rint(GREY / 255 * (2**bits - 1)).astype("u1" if bits == 8 else "<u2")
+    assert np.array_equal(framed(samples, encoding=encoding).image(), GREY)
+
+
+def test_a_depth_in_the_encodings_name_keeps_a_dim_frame_dim():
+    assert np.array_equal(framed(np.rint(GREY // 8 / 255 * 4095).astype("<u2"), encoding="Mono12").image(), GREY // 8)
+
+
+def lowest_bit_first(samples, bits):
+    number = sum(int(sample) << (bits * index) for index, sample in enumerate(samples))
+    return number.to_bytes(-(-bits * len(samples) // 8), "little")
+
+
+def gige_packed(samples, bits):
+    pairs = zip(samples[::2], [*samples[1::2], 0], strict=False)
+    groups = ((a >> (bits - 8), a % 2 ** (bits - 8) | b % 2 ** (bits - 8) << 4, b >> (bits - 8)) for a, b in pairs)
+    return bytes(int(byte) for group in groups for byte in group)[: -(-12 * len(samples) // 8)]
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize(("suffix", "pack"), [("p", lowest_bit_first), ("Packed", gige_packed)])
+def test_packed_pixels_of_any_width_with_and_without_padding(bits, suffix, pack):
+    for width in range(1, 10):
+        samples = np.random.default_rng(width).integers(0, 2**bits, (5, width))
+        rows = [pack(row, bits) for row in samples]
+        header = {"encoding": f"Mono{bits}{suffix}", "width": width, "height": 5}
+        for frame in (
+            framed(pack(samples.ravel(), bits), **header),
+            framed(b"".join(rows), step=len(rows[0]), **header),
+            framed(b"\xff\xff".join(rows), step=len(rows[0]) + 2, **header),
+        ):
+            recorded = read(b"cam", msgpack.packb(header_of(frame)), frame.payload)
+            assert recorded.image() == pytest.approx(samples * 255 / (2**bits - 1), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "luma_at"), [("yuv422", 1), ("YUV422_8_UYVY", 1), ("yuv422_yuy2", 0), ("YUV422_8", 0)]
+)
+def test_yuv_gives_its_luma_or_its_colour(encoding, luma_at):
+    pixels = np.empty((12, 10, 2), np.uint8)
+    pixels[..., luma_at] = GREY
+    pixels[..., 1 - luma_at] = np.tile([90, 240], 5)  # This is the chroma of red.
+    frame = framed(pixels, encoding=encoding)
+    assert np.array_equal(frame.image(), GREY)
+    assert list(frame.image(colour=True)[5, 4]) == pytest.approx([0, 0, 255], abs=4)
+
+
+def test_the_encoder_count_is_read_and_recorded():
+    assert header_of(framed(encoder=0))["encoder"] == 0
+    assert "encoder" not in header_of(framed())
 
 
 def test_colour_is_decoded_on_request_from_files_and_from_four_channels():
@@ -78,6 +148,9 @@ def test_a_stated_depth_and_byte_order_are_obeyed():
         (framed(step=4), "step"),
         (framed(bit_depth=17), "bit_depth must lie between 8 and 16"),
         (framed(is_bigendian="no"), "is_bigendian"),
+        (framed(encoding="yuv422", width=5), "even width"),
+        (framed(encoding="Mono12p"), "takes 180 bytes, and 120 came"),
+        (framed(encoder="1"), "encoder is not a whole number"),
         (framed(encoding="yuv"), "not 'yuv'"),
         (framed(encoding=["mono8"]), "encoding must be"),
         (framed(time_ns=float("nan")), "time_ns"),
@@ -124,7 +197,7 @@ values = st.recursive(
     max_leaves=4,
 )
 sizes = st.integers(1, 3)
-encodings = st.sampled_from(["mono8", "mono16", "rgb8", "bgr8", "bayer_rggb8", "jpeg"])
+encodings = st.sampled_from([*RAW_ENCODINGS, "jpeg"])
 headers = st.fixed_dictionaries(
     {"encoding": encodings, "width": sizes, "height": sizes}, optional={"step": values, "seq": values}
 ) | st.dictionaries(st.sampled_from([*HEADER, "step", "time_ns"]), values | encodings)

@@ -48,7 +48,8 @@ def header_of(frame: Frame) -> Map:
     """Return the message header from which `read_frame` would read this frame."""
     layout = {"width": frame.width, "height": frame.height, "step": frame.step} if frame.width else {}
     samples = {key: value for key in ("is_bigendian", "bit_depth") if (value := getattr(frame, key))}
-    return {"seq": frame.seq, "time_ns": frame.time_ns, "encoding": frame.encoding, **layout, **samples}
+    belt = {} if frame.encoder is None else {"encoder": frame.encoder}
+    return {"seq": frame.seq, "time_ns": frame.time_ns, "encoding": frame.encoding, **layout, **samples, **belt}
 
 
 class RecordingWriter:

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import msgpack
@@ -15,33 +15,12 @@ import numpy as np
 from lineament.errors import LineamentError
 from lineament_daemon.core_adapter import MAX_PIXELS, DepthMemory, Grey, decode_pixels, encode_picture, to_8_bit
 from lineament_daemon.protocol import MAX_CAMERA_NAME_BYTES, Map, is_camera_name
+from lineament_daemon.transport.encodings import RAW_ENCODINGS, read_samples
 
 MAX_HEADER_BYTES = 1 << 16  # A longer header is refused.
 _REPEAT_SAMPLES = 251  # Two frames are first compared in about this many bytes.
 _BIT_DEPTHS = range(8, 17)  # A header may state that 16-bit samples use this many bits.
-
-
-class _RawEncoding(NamedTuple):
-    """The layout of a raw encoding's pixels, and the OpenCV conversions that they need, if any."""
-
-    sample_bytes: int
-    channels: int
-    to_grey: int | None = None
-    to_bgr: int | None = None
-
-
-_RAW_ENCODINGS = {
-    "mono8": _RawEncoding(1, 1),
-    "mono16": _RawEncoding(2, 1),
-    "bgr8": _RawEncoding(1, 3),
-    "bgra8": _RawEncoding(1, 4, cv2.COLOR_BGRA2GRAY, cv2.COLOR_BGRA2BGR),  # Cameras leave any value in the fourth byte.
-    "rgb8": _RawEncoding(1, 3, cv2.COLOR_RGB2GRAY, cv2.COLOR_RGB2BGR),
-    "bayer_rggb8": _RawEncoding(1, 1, cv2.COLOR_BayerRGGB2GRAY, cv2.COLOR_BayerRGGB2BGR),
-    "bayer_bggr8": _RawEncoding(1, 1, cv2.COLOR_BayerBGGR2GRAY, cv2.COLOR_BayerBGGR2BGR),
-    "bayer_gbrg8": _RawEncoding(1, 1, cv2.COLOR_BayerGBRG2GRAY, cv2.COLOR_BayerGBRG2BGR),
-    "bayer_grbg8": _RawEncoding(1, 1, cv2.COLOR_BayerGRBG2GRAY, cv2.COLOR_BayerGRBG2BGR),
-}
-_ENCODINGS = (*_RAW_ENCODINGS, "jpeg", "png")
+_FILE_ENCODINGS = ("jpeg", "png")
 # An imagezmq array's encoding follows from its dtype and its number of channels.
 _IMAGEZMQ_ENCODINGS = {
     ("uint8", 1): "mono8",
@@ -64,11 +43,12 @@ class Frame:
     encoding: str = ""
     width: int = 0  # Width, height and step are 0 for JPEG and PNG.
     height: int = 0
-    step: int = 0  # One row takes this many bytes, including its padding.
+    step: int = 0  # One row takes this many bytes, including its padding. It is 0 for packed rows without padding.
     payload: memoryview = _NO_PAYLOAD
     fault: str | None = None
     is_bigendian: bool = False
     bit_depth: int | None = None  # With None, the depth of 16-bit samples is estimated.
+    encoder: int | None = None  # The belt's encoder had this count at the exposure.
 
     def refuse(self, fault: str) -> None:
         """Mark the frame as faulty, and release its pixels."""
@@ -77,14 +57,10 @@ class Frame:
 
     def image(self, depth_memory: DepthMemory | None = None, *, colour: bool = False) -> Grey:
         """Return the frame in 8-bit grey, or with `colour` in BGR if it has colour. Unpadded mono8 is not copied."""
-        depth = self.bit_depth or depth_memory
-        if (raw := _RAW_ENCODINGS.get(self.encoding)) is None:
-            return to_8_bit(decode_pixels(self.payload, colour=colour), colour, depth)
-        shape = (self.height, self.width, raw.channels)
-        strides = (self.step, raw.channels * raw.sample_bytes, raw.sample_bytes)
-        axes = 2 if raw.channels == 1 else 3
-        sample_type = f"{'>' if self.is_bigendian else '<'}u{raw.sample_bytes}"
-        pixels: Any = np.ascontiguousarray(np.ndarray(shape[:axes], sample_type, self.payload, 0, strides[:axes]))
+        if (raw := RAW_ENCODINGS.get(self.encoding)) is None:
+            return to_8_bit(decode_pixels(self.payload, colour=colour), colour, self.bit_depth or depth_memory)
+        depth = self.bit_depth or raw.bit_depth or depth_memory
+        pixels: Any = read_samples(self.payload, raw, (self.width, self.height), self.step, self.is_bigendian)
         if (conversion := raw.to_bgr if colour else raw.to_grey) is not None:
             pixels = cv2.cvtColor(pixels, conversion)
         return pixels if pixels.ndim == 2 and pixels.itemsize == 1 else to_8_bit(pixels, colour, depth)
@@ -110,6 +86,7 @@ def read_frame(parts: Sequence[memoryview], arrived: float) -> Frame:
             header = _parse_header(parts[1])
         frame.seq = _integer_field(header, "seq")
         frame.time_ns = _integer_field(header, "time_ns")
+        frame.encoder = _integer_field(header, "encoder")
         _read_sample_format(frame, header)
         _read_layout(frame, header)
     except LineamentError as error:
@@ -188,26 +165,32 @@ def _read_sample_format(frame: Frame, header: Map) -> None:
 def _read_layout(frame: Frame, header: Map) -> None:
     """Check the header's encoding and size against the payload, and store them in the frame."""
     encoding = header.get("encoding")
-    if encoding not in _ENCODINGS:
+    if not isinstance(encoding, str) or not (encoding in RAW_ENCODINGS or encoding in _FILE_ENCODINGS):
         given = f", not {encoding[:40]!r}" if isinstance(encoding, str) else ""
-        raise LineamentError(f"the header's encoding must be one of {', '.join(_ENCODINGS)}{given}")
+        raise LineamentError(
+            f"the header's encoding must be jpeg, png or a ROS or GenICam name such as mono8, bgr8 or Mono12p{given}"
+        )
     frame.encoding = encoding
-    if encoding not in _RAW_ENCODINGS:
+    if (raw := RAW_ENCODINGS.get(encoding)) is None:
         return
     width, height = _integer_field(header, "width") or 0, _integer_field(header, "height") or 0
     if min(width, height) < 1:
         raise LineamentError(f"a {encoding} frame needs a positive width and height")
     if width * height > MAX_PIXELS:
         raise LineamentError(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
-    raw = _RAW_ENCODINGS[encoding]
-    row_bytes = width * raw.channels * raw.sample_bytes
-    step = _integer_field(header, "step") or row_bytes
+    if raw.needs_even_width and width % 2:
+        raise LineamentError(f"a {encoding} frame needs an even width, not {width}")
+    frame.width = width
+    frame.height = height
+    step = _integer_field(header, "step")
+    if not step and raw.packing and len(frame.payload) == raw.bytes_for(width * height):
+        return  # The rows are one stream of bits, and need not start at whole bytes.
+    row_bytes = raw.bytes_for(width)
+    step = step or row_bytes
     if step < row_bytes:
         raise LineamentError(f"the step is {step} bytes, and a row of {width} {encoding} pixels takes {row_bytes}")
     if not step * (height - 1) + row_bytes <= len(frame.payload) <= step * height:  # The last row need not be padded.
         raise LineamentError(
             f"a {width}×{height} {encoding} frame takes {step * height} bytes, and {len(frame.payload)} came"
         )
-    frame.width = width
-    frame.height = height
     frame.step = step if height > 1 else row_bytes
