@@ -8,6 +8,7 @@ import gc
 import importlib
 import os
 import pkgutil
+import signal
 import sys
 import warnings
 
@@ -15,6 +16,17 @@ import click
 
 from lineament.errors import LineamentError
 from lineament_tools import commands
+
+# `--help` lists the commands under these headings.
+_GROUPS = {
+    "Get started": ("demo", "compile"),
+    "Teach and manage models": ("teach", "list", "show", "edit", "rename", "remove", "export", "import"),
+    "Search pictures and test a library": ("find", "evaluate", "explain", "similar"),
+    "Set up a station": ("calibrate", "config", "keys", "bundle", "restore"),
+    "Run a station": ("serve", "camera", "status", "watch"),
+    "Look back at what happened": ("history", "record", "save", "unpack", "replay"),
+    "Research and stress tools": ("bench", "soak", "study"),
+}
 
 
 class _Commands(click.Group):
@@ -29,6 +41,17 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands by job."""
+        names = self.list_commands(ctx)
+        others = sorted(set(names).difference(*_GROUPS.values()))
+        name_width = max(map(len, names))
+        for heading, group in (_GROUPS | {"Other commands": others}).items():
+            found = ((name, self.get_command(ctx, name)) for name in group)
+            if rows := [(name.ljust(name_width), each.get_short_help_str(sys.maxsize)) for name, each in found if each]:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="lineament")
@@ -42,6 +65,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads stall for seconds on a busy machine.
     atexit.register(gc.freeze)  # This skips a slow garbage collection of Numba's modules at exit.
     warnings.filterwarnings("ignore", module="PIL")  # `read_picture` already reports a bad picture.
+    # Like Ctrl-C, these signals let a command stop the processes that it has started, and delete its temporary files.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         sys.exit(lineament.main(standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -52,17 +52,24 @@ def as_picture(picture: Picture, colour: bool = False, *, upright: bool = True) 
 
 def read_pixels(path: str | os.PathLike[str], *, colour: bool = False, upright: bool = True) -> Pixels:
     """Read a picture file, and keep its bit depth and transparency."""
+    data = read_picture_bytes(path)
+    try:
+        return decode_pixels(data, upright=upright, colour=colour)
+    except LineamentError as error:
+        raise LineamentError(f"{path}: {error}") from error
+
+
+def read_picture_bytes(path: str | os.PathLike[str]) -> bytes:
+    """Read a picture file without decoding it, and refuse one that is too large."""
     try:
         with Path(path).open("rb") as file:
             # A pipe or a device has no size, so the read is bounded too.
             size = os.fstat(file.fileno()).st_size
             if size > MAX_BYTES:
-                raise LineamentError(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB")
-            return decode_pixels(file.read(size or MAX_BYTES), upright=upright, colour=colour)
+                raise LineamentError(f"{path}: the file is larger than the limit of {MAX_BYTES // 10**6} MB")
+            return file.read(size or MAX_BYTES)
     except OSError as error:
         raise LineamentError(f"{path}: {error.strerror}") from error
-    except LineamentError as error:
-        raise LineamentError(f"{path}: {error}") from error
 
 
 def decode_pixels(data: bytes | memoryview, *, upright: bool = False, colour: bool = False) -> Pixels:

@@ -12,6 +12,16 @@ from lineament.errors import LineamentError
 from lineament.library import schema
 
 LOCK_WAIT_S = 60.0  # A call waits this long for another program's lock.
+_SQLITE_HEADER = b"SQLite format 3\0"
+
+
+def read_whole_file(path: Path) -> bytes:
+    """Return a file's bytes. If it is a library, no other program's change is caught half written."""
+    with path.open("rb") as file:
+        if file.read(len(_SQLITE_HEADER)) != _SQLITE_HEADER:
+            file.seek(0)
+            return file.read()
+    return Database(path, missing_ok=False).serialise()
 
 
 class Database:
@@ -55,6 +65,11 @@ class Database:
             raise LineamentError(self._error_message(error)) from error
         if not in_memory:
             self._missing_ok = False
+
+    def serialise(self) -> bytes:
+        """Return the whole file as it is at one moment."""
+        with self.transaction() as connection:
+            return connection.serialize()
 
     def _check_format(self, connection: sqlite3.Connection, write: bool) -> None:
         """Refuse a file that is not a Lineament library or has a later format, and upgrade one of format 1."""

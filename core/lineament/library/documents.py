@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
+from collections.abc import Iterable
 from typing import Any
 
 import msgpack
@@ -56,8 +57,14 @@ class Documents:
 
     def naming(self, model: str) -> list[tuple[str, str]]:
         """Return the kind and name of each document that names a model."""
+        return list(self.naming_any([model]))
+
+    def naming_any(self, models: Iterable[str]) -> dict[tuple[str, str], str]:
+        """Map the kind and name of each document that names some of these models to one of them."""
         with self._database.transaction() as connection:
-            return [key for key in _documents_naming(connection, model) if key[0] != FORMER_NAME]
+            return {
+                key: name for name in models for key in _documents_naming(connection, name) if key[0] != FORMER_NAME
+            }
 
 
 def write_document(connection: sqlite3.Connection, kind: str, name: str, value: object) -> None:

@@ -194,6 +194,11 @@ class Teaching:
             origin=self.framing.origin,
             on_warning=warnings.append,
         )
+        if len(shapes) > 1 and (self.traits.gauges or any(pick.at for pick in self.traits.picks)):
+            raise LineamentError(
+                f"{given}: a gauge, or a pick point other than the origin, is for one part, and the drawing holds "
+                f"{len(shapes)}: teach them, and then edit each"
+            )
         sources = [DrawingSource(shape, scale, self.optics.key or UNSCALED) for shape in shapes]
         sources[0] = replace(sources[0], warnings=tuple(warnings))  # The user hears of them once for each file.
         return [

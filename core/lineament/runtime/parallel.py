@@ -21,7 +21,15 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 MAX_CORES = 8  # With more cores than this, the thread that hands out the work is the bottleneck.
-CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MAX_CORES)
+AVAILABLE_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = min(AVAILABLE_CORES, MAX_CORES)
+
+_one_core = threading.Event()
+
+
+def use_one_core() -> None:
+    """Keep all further work on the thread that starts it, because other processes use the other cores."""
+    _one_core.set()
 
 
 class Task(Generic[Value]):
@@ -85,7 +93,7 @@ def _task_queue(process_id: int) -> SimpleQueue[weakref.ref[Task[Any]] | None]:
 def start_task(work: Callable[[], Value], in_parallel: bool = True) -> Task[Value]:
     """Offer work to another core. Without `in_parallel`, it runs only when its value is asked for."""
     task = Task(work)
-    if CORES > 1 and in_parallel:
+    if CORES > 1 and in_parallel and not _one_core.is_set():
         _task_queue(os.getpid()).put(weakref.ref(task))
     return task
 

@@ -32,29 +32,38 @@ def map_in_processes(function: Callable[[Item], Value], items: Iterable[Item]) -
     # The first item is done here, so that any kernels are compiled once and the processes find them cached.
     yield from map(function, islice(rest, 1 if CORES > 1 else None))
     batches = iter(lambda: list(islice(rest, _ITEMS_PER_BATCH)), [])
-    with _process_pool(CORES) as pool:
+    with process_pool(CORES) as pool:
         for values in _map_in_order(pool, partial(_map_batch, function), batches):
             yield from values
 
 
 def run_in_fresh_process(function: Callable[[], Value]) -> Value:
-    """Run a function in a new process, so that its memory can be measured. Ctrl-C ends that process at once."""
+    """Run a function in a new process, so that its memory can be measured. Ctrl-C interrupts it there too."""
     earlier = set(multiprocessing.active_children())
-    with _process_pool(1) as pool:
+    with process_pool(1) as pool:
         try:
-            return pool.submit(function).result()
+            return pool.submit(_run_until_terminated, function).result()
         except KeyboardInterrupt:
             for child in set(multiprocessing.active_children()) - earlier:
                 child.terminate()
             raise
 
 
+def _run_until_terminated(function: Callable[[], Value]) -> Value:
+    """Run a function, and let SIGTERM interrupt it like Ctrl-C, so that it stops any processes that it has started."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return function()
+
+
 @contextmanager
-def _process_pool(count: int) -> Iterator[Executor]:
+def process_pool(count: int) -> Iterator[Executor]:
     """Provide a pool of new processes, and turn the death of one into a `LineamentError`."""
     try:
         with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _set_up_worker) as pool:
-            yield pool
+            try:
+                yield pool
+            finally:
+                pool.shutdown(cancel_futures=True)
     except BrokenExecutor as error:
         raise LineamentError("a worker process was killed, perhaps because memory ran out") from error
 
@@ -62,15 +71,12 @@ def _process_pool(count: int) -> Iterator[Executor]:
 def _map_in_order(pool: Executor, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
     """Yield the function's values in order, with only a few items under way at a time."""
     pending: deque[Future[Value]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * CORES:
-                yield pending.popleft().result()
-        while pending:
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > 2 * CORES:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    while pending:
+        yield pending.popleft().result()
 
 
 def _map_batch(function: Callable[[Item], Value], items: list[Item]) -> list[Value]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,12 @@ from lineament.errors import LineamentError
 from lineament.options import Job, SearchOptions
 from lineament.records import Result, Verdict
 from lineament_tools.output.csv_report import ENCODING, write_report
+from lineament_tools.output.totals import Totals
 from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
     PATH,
     calibration_option,
+    cluster_option,
     expand_folders,
     job_options,
     json_option,
@@ -23,12 +26,13 @@ from lineament_tools.terminal.arguments import (
     scale_option,
     search_options,
     single_option,
+    workers_option,
 )
 from lineament_tools.terminal.result_table import print_results
 
 if TYPE_CHECKING:
-    from lineament.runtime.arrays import Grey
-    from lineament.station import Station
+    from lineament_tools.batch.pictures import PictureFile, SearchSetup
+    from lineament_tools.batch.workspace import Workspace
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 
@@ -48,6 +52,8 @@ _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 @scale_option
 @job_options
 @search_options
+@workers_option
+@cluster_option
 def command(
     library: Path,
     paths: tuple[str, ...],
@@ -58,50 +64,41 @@ def command(
     px_per_mm: float | None,
     job: dict[str, Any],
     search: dict[str, Any],
+    workers: int | None,
+    cluster: str | None,
 ) -> None:
     """Find the taught parts in pictures. A folder stands for the pictures in it.
 
     A picture that cannot be read does not stop the others, but the command then fails. With --expect, it ends with exit
     code 3 when any picture's verdict is a fail.
     """
-    from lineament import Library, Optics
-    from lineament.files.pictures import SUFFIXES, read_picture
-    from lineament.runtime.parallel import map_in_threads
+    from lineament import Optics
+    from lineament.files.pictures import SUFFIXES
+    from lineament_tools.batch.pictures import PictureFile, SearchSetup
+    from lineament_tools.batch.workers import Workers
 
     # `file` echoes a path exactly as it was typed.
     files = [str(f) if Path(path).is_dir() else path for path in paths for f in expand_folders([Path(path)], SUFFIXES)]
-    options = SearchOptions(**search)
-    task = Job(**job)
-    optics = Optics.of(calibration, px_per_mm)
-    models = Library(library, processes=True)
+    setup = SearchSetup(library, Optics.of(calibration, px_per_mm), SearchOptions(**search), Job(**job))
     if report and report.is_file() and report.suffix.lower() != ".csv":
         raise LineamentError(f"--csv would overwrite {report}, which is not a .csv file")
-    overlays = _overlay_paths(files, draw) if draw else {}
-
-    def search_file(file: str) -> Result | LineamentError:
-        """Return a picture's result, or the error that kept it from being searched."""
-        station = models.station(optics)
-        station.check(task)
-        try:
-            image = read_picture(file, colour=station.recogniser.uses_colour, upright=calibration is None)
-        except LineamentError as error:
-            return error
-        try:
-            optics.check_size(*image.shape[1::-1])
-        except LineamentError as error:
-            return LineamentError(f"{file}: {error}")
-        result = station.find(image, options, task)
-        if draw:
-            _draw(overlays[file], image, result, station)
-        return result
-
     results: list[tuple[str, Result | LineamentError]] = []
     errors = []
     failed_verdicts = []
-    with console.compile_progress():
-        for file, result in zip(files, map_in_threads(search_file, files), strict=True):
+    totals = Totals()
+    with Workers([library], workers, cluster) as pool, console.compile_progress():
+        pool.workspace.library(library)  # This refuses a missing library before a folder is made for the overlays.
+        overlays = _overlay_paths(files, draw) if draw else {}
+        search_file = partial(_search_file, setup, overlays[files[0]].suffix if draw else None)
+        outcomes = pool.map(search_file, map(PictureFile.read, files), len(files))
+        for (result, overlay), file in zip(
+            console.progress(outcomes, len(files), "Searching", "pictures"), files, strict=True
+        ):
+            totals.add(result)
+            if overlay:
+                overlays[file].write_bytes(overlay)
             if as_json:
-                click.echo(json.dumps({"file": file, **_as_map(result)}))
+                console.echo_beside_progress(json.dumps({"file": file, **_as_map(result)}))
             if isinstance(result, LineamentError):
                 errors.append(result)
             elif result.verdict and not result.verdict.passed:
@@ -112,6 +109,8 @@ def command(
         print_results(
             [(file, each) for file, each in results if isinstance(each, Result)], calibrated=calibration is not None
         )
+    if any(Path(path).is_dir() for path in paths):
+        click.echo("\n" * (not as_json) + str(totals), err=as_json)
     if report:
         with report.open("w", encoding=ENCODING, newline="") as stream:
             write_report(stream, ((file, _as_result(each)) for file, each in results))
@@ -126,15 +125,24 @@ class _FailedVerdict(click.ClickException):
     exit_code = 3
 
 
-def _draw(path: Path, image: Grey, result: Result, station: Station) -> None:
-    """Write the picture with its detections and defects drawn on it."""
-    from lineament.files.pictures import write_picture
+def _search_file(
+    setup: SearchSetup, overlay_suffix: str | None, workspace: Workspace, file: PictureFile
+) -> tuple[Result | LineamentError, bytes | None]:
+    """Return a picture's result or the error that kept it from being searched, and its overlay if one is wanted."""
+    from lineament.files.pictures import encode_picture
     from lineament_tools.output.defect_overlay import draw_inspections
     from lineament_tools.output.overlay import draw_result
 
+    station = setup.station(workspace)
+    image = setup.decode(file, colour=station.recogniser.uses_colour)
+    if isinstance(image, LineamentError):
+        return image, None
+    result = station.find(image, setup.options, setup.job)
+    if overlay_suffix is None:
+        return result, None
     canvas = draw_result(image, result, station.outline)
     draw_inspections(canvas, result)
-    write_picture(path, canvas)
+    return result, encode_picture(canvas, overlay_suffix)
 
 
 def _as_result(result: Result | LineamentError) -> Result:

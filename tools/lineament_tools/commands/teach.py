@@ -5,31 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from lineament.errors import LineamentError
-from lineament.options import Framing, MatchOptions, Polarity
+from lineament.options import Framing, MatchOptions
 from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
     BOX,
     PATH,
-    POINT,
-    RANGE,
     calibration_option,
     expand_folders,
     library_option,
     scale_option,
     single_option,
 )
+from lineament_tools.terminal.model_arguments import given_gauges, model_options, print_learnt
 
 if TYPE_CHECKING:
-    from lineament.library.learnt import Learnt
     from lineament.library.lessons import Lesson, Teaching
 
-MAX_ROWS = 40  # A larger batch of pictures prints only its count.
 MIN_DRAWINGS_FOR_PROCESSES = 300  # From this many drawings on, worker processes read them.
 _FOR_ONE_FILE = ("roi", "mask", "origin")  # These options, like a new model's name, need a single file.
 _FOR_EXAMPLES = {"roi", "mask", "calibration", "skip_bad"}  # Only these options apply to an added example.
@@ -40,23 +37,9 @@ _FOR_EXAMPLES = {"roi", "mask", "calibration", "skip_bad"}  # Only these options
 @click.argument("paths", metavar="FILE...", type=PATH, nargs=-1, required=True)
 @single_option("--name", metavar="NAME", help="The model's name.  [default: the file's stem]")
 @single_option("--roi", type=BOX, help="The region of the picture that shows the part.  [default: all of it]")
-@single_option("--mask", type=PATH, metavar="FILE", help="A picture: white where to learn, black where to ignore.")
-@single_option("--origin", type=POINT, help="The point whose position is reported.  [default: the centre]")
-@single_option("--angle", type=RANGE, help="Degrees at which the part may lie.  [default: the full turn]")
-@single_option("--scale", type=RANGE, help="Sizes at which it may appear.  [default: 0.98:1.02]")
-@single_option(
-    "--polarity",
-    type=click.Choice(get_args(Polarity), case_sensitive=False),
-    help="With 'any', light and dark may swap.  [default: taught; for a drawing, any]",
-)
+@model_options(show_defaults=True)
 @click.option("--flip", is_flag=True, help="It may also lie face down.")
 @click.option("--ignore-colour", is_flag=True, help="Match by shape and grey levels alone.")
-@single_option(
-    "--min-confidence",
-    type=float,
-    metavar="0..1",
-    help="The confidence that this model needs to be reported.  [default: that of the search]",
-)
 @calibration_option
 @scale_option
 @single_option(
@@ -64,13 +47,6 @@ _FOR_EXAMPLES = {"roi", "mask", "calibration", "skip_bad"}  # Only these options
 )
 @click.option("--force-units", is_flag=True, help="Take --units even where a drawing states another.")
 @click.option("--layer", "layers", metavar="NAME", multiple=True, help="Use only this layer. Repeatable.")
-@single_option("--height", type=float, metavar="MM", help="The top face's height above the work plane.")
-@click.option("--pick", "picks", metavar="TEXT", multiple=True, help="Such as 'grip=10,20 cup 8mm'. Repeatable.")
-@single_option("--tolerance", metavar="PX", help="Inspect each detection: how far an edge may deviate, as 2 or 0.5mm.")
-@click.option(
-    "--gauge", metavar="TEXT", multiple=True, help="Such as 'bore=diameter hole@10,30 7.9:8.1mm'. Repeatable."
-)
-@single_option("--gauges", type=PATH, metavar="FILE", help="Gauges in a TOML file.")
 @click.option("--replace", is_flag=True, help="Replace models whose names exist.")
 @click.option("--add", is_flag=True, help="Add the pictures as further examples to the model that --name gives.")
 @click.option("--counter-example", is_flag=True, help="Add the pictures as examples of what that model is not.")
@@ -127,7 +103,7 @@ def _teach_models(library: Path, files: list[Path], name: str | None, given: dic
         )
     if not learnt:
         raise LineamentError("none of the files could be taught")
-    _print_learnt(learnt)
+    print_learnt(learnt)
     click.echo(f"Taught {console.format_count(len(learnt), 'model')} into {library}.", err=True)
     if not teaching.optics.px_per_mm and any(model.size_mm for model in learnt):
         click.echo("The drawings have no scale yet: find and serve will need --calibration or --px-per-mm.", err=True)
@@ -179,14 +155,12 @@ def _teaching_settings(given: dict[str, Any]) -> Teaching:
     """Build and validate the teaching settings from the command's options."""
     from lineament.calibration.optics import Optics
     from lineament.library.lessons import Teaching
-    from lineament.model.criteria import read_gauges
     from lineament.model.traits import Traits
 
-    gauges = [*given["gauge"], *map(str, read_gauges(given["gauges"]) if given["gauges"] else ())]
     options = {key: given[key] for key in ("angle", "scale", "flip", "min_confidence") if given[key] is not None}
     teaching = Teaching(
         options=MatchOptions(**options, colour=not given["ignore_colour"]),
-        traits=Traits.parse(given["height"] or 0.0, given["picks"], given["tolerance"], gauges),
+        traits=Traits.parse(given["height"] or 0.0, given["picks"], given["tolerance"], given_gauges(given)),
         optics=Optics.of(given["calibration"], given["px_per_mm"]),
         framing=Framing(given["roi"], given["origin"]),
         **{key: given[key] for key in ("polarity", "mask", "units", "force_units", "layers")},
@@ -201,17 +175,6 @@ def _read_lessons(teaching: Teaching, name: str | None, file: Path) -> list[Less
         return teaching.lessons(file.stem if name is None else name, file)
     except LineamentError as error:
         return error
-
-
-def _print_learnt(learnt: list[Learnt]) -> None:
-    """Print the warnings about the new models, and a table of their sizes and symmetries."""
-    for model in learnt:
-        if model.warning:
-            console.warn(model.warning)
-    # A drawing's size is always shown, because nothing else reveals a wrong unit.
-    shown = [model for model in learnt if len(learnt) <= MAX_ROWS or model.size_mm]
-    if rows := [(model.name, console.format_size(model.size, model.size_mm), str(model.symmetry)) for model in shown]:
-        console.print_table(("model", "size", "symmetry"), rows, "<>>")
 
 
 def _refuse_shared_stems(files: list[Path]) -> None:

@@ -194,6 +194,6 @@ def draw_examples(samples: Sequence[PartPicture], model: Model, grips: Sequence[
         cell = np.full((height, width, 3), 128, np.uint8)
         cell[CAPTION_PX : CAPTION_PX + tile.shape[0], : tile.shape[1]] = tile
         caption, colour = ("counter-example", RED) if example.counter else (f"view {example.view}", BLUE)
-        draw_label(cell, f"{number + 1}: {caption}", (tile.shape[1] / 2, CAPTION_PX), colour)
+        draw_label(cell, f"{number}: {caption}", (tile.shape[1] / 2, CAPTION_PX), colour)
         sheet[row * height : (row + 1) * height, column * width : (column + 1) * width] = cell
     return sheet

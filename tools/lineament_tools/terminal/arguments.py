@@ -80,6 +80,11 @@ scale_option = single_option(
     "--px-per-mm", type=float, metavar="F", help="The scale of drawings, when no calibration gives it."
 )
 
+workers_option = single_option(
+    "--workers", type=click.IntRange(1), metavar="N", help="Search this many at once.  [default: one for each core]"
+)
+cluster_option = single_option("--cluster", metavar="ADDRESS", help="Search on the workers of this Dask scheduler.")
+
 _JOB_OPTIONS = (
     click.option("--expect", metavar="MODEL[=N]", multiple=True, help="Parts that a frame needs to pass. Repeatable."),
     single_option(

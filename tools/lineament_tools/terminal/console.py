@@ -6,7 +6,7 @@ import sys
 import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NoReturn, TypeVar
 
 import click
@@ -46,16 +46,24 @@ def format_size(pixels: Sequence[int], millimetres: Sequence[float] | None) -> s
     return "{:.2f} × {:.2f} mm".format(*millimetres) if millimetres else "{}×{}".format(*pixels)
 
 
+def echo_beside_progress(line: str) -> None:
+    """Print a line on standard output without tearing a progress bar on the same terminal."""
+    from tqdm import tqdm
+
+    with tqdm.external_write_mode() if sys.stdout.isatty() else nullcontext():
+        click.echo(line)
+
+
 def warn(message: str) -> None:
     click.echo(f"lineament: warning: {message}", err=True)
 
 
-def progress(items: Iterable[Item], total: int, description: str, unit: str) -> Iterable[Item]:
+def progress(items: Iterable[Item], total: int | None, description: str, unit: str) -> Iterable[Item]:
     """Yield the items, and show a progress bar if they take long."""
     from tqdm import tqdm
 
     refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
-    return tqdm(items, description, total, unit=f" {unit}", delay=QUIET_S, mininterval=refresh_s, disable=total < 2)
+    return tqdm(items, description, total, unit=f" {unit}", delay=QUIET_S, mininterval=refresh_s, disable=total == 1)
 
 
 @contextmanager

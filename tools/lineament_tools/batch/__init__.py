@@ -1,0 +1,1 @@
+"""Searching many pictures or frames in order, on every core or on a Dask cluster."""

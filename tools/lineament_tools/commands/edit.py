@@ -1,0 +1,141 @@
+"""`lineament edit` changes a model's settings, and lists and drops its examples."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from lineament.errors import LineamentError
+from lineament.options import MatchOptions
+from lineament_tools.terminal import console
+from lineament_tools.terminal.arguments import json_option, library_option, single_option
+from lineament_tools.terminal.model_arguments import given_gauges, model_options
+
+if TYPE_CHECKING:
+    from lineament.library.edits import Edits, ExampleSummary
+    from lineament.library.lessons import Lesson
+    from lineament.model.criteria import Named
+
+_DEFAULTS = MatchOptions()
+# `--reset` gives a setting this value.
+_RESET_VALUES: dict[str, Any] = {
+    "angle": _DEFAULTS.angle,
+    "scale": _DEFAULTS.scale,
+    **dict.fromkeys(("origin", "mask", "min-confidence", "tolerance")),
+    **dict.fromkeys(("picks", "gauges"), ()),
+}
+_PLAIN_KEYS = (
+    "angle",
+    "scale",
+    "polarity",
+    "flip",
+    "colour",
+    "min_confidence",
+    "origin",
+    "mask",
+    "px_per_mm",
+    "tolerance",
+)
+
+
+@click.command("edit")
+@library_option
+@click.argument("name")
+@model_options(show_defaults=False)
+@click.option("--flip/--no-flip", default=None, help="Whether it may also lie face down.")
+@click.option("--use-colour/--ignore-colour", "colour", default=None, help="Whether colour tells it from other parts.")
+@single_option("--px-per-mm", type=float, metavar="F", help="A drawing's scale, when no calibration gives it.")
+@click.option("--drop-pick", metavar="NAME", multiple=True, help="Remove this pick point. Repeatable.")
+@click.option("--drop-gauge", metavar="NAME", multiple=True, help="Remove this gauge. Repeatable.")
+@click.option("--drop-example", type=int, metavar="N", multiple=True, help="Remove this example. Repeatable.")
+@click.option(
+    "--reset",
+    type=click.Choice(list(_RESET_VALUES), case_sensitive=False),
+    metavar="SETTING",
+    multiple=True,
+    help=f"Go back to the default of one of these: {', '.join(_RESET_VALUES)}. Repeatable.",
+)
+@json_option
+def command(library: Path, name: str, as_json: bool, **given: Any) -> None:
+    """Change a model's settings, or list them with its examples.
+
+    What is not named stays as it is. A pick point or gauge is added, or replaces the one of the same name.
+    """
+    from lineament.library.library import Library
+
+    models = Library(library)
+    revision = models.revision(name)
+    with console.compile_progress():
+        if edits := _edits(models.lesson(name), given):
+            if warning := models.edit(name, revision=revision, **edits).warning:
+                console.warn(warning)
+            click.echo(f"Changed {name!r} in {library}.", err=True)
+        settings, examples = _settings(models.lesson(name)), models.examples(name)
+    if as_json:
+        click.echo(json.dumps({"name": name, **settings, "examples": [each._asdict() for each in examples]}))
+        return
+    rows = [(key.replace("_", " "), text) for key, value in settings.items() for text in _setting_texts(key, value)]
+    console.print_table(("setting", "value"), rows, "<<")
+    click.echo()
+    console.print_table(("example", "shows", "taken from"), map(_example_row, examples), "><<")
+
+
+def _edits(lesson: Lesson, given: dict[str, Any]) -> Edits:
+    """Return the changes that the command's options ask for."""
+    from lineament.model.criteria import parse_gauges
+    from lineament.model.pick_points import parse_picks
+
+    edits = {key.replace("-", "_"): _RESET_VALUES[key] for key in given["reset"]}
+    values = {key: given[key] for key in _PLAIN_KEYS}
+    values |= {"height_mm": given["height"], "drop_examples": given["drop_example"] or None}
+    edits |= {key: value for key, value in values.items() if value is not None}
+    if given["picks"] or given["drop_pick"]:
+        earlier_picks = edits.get("picks", lesson.traits.picks)
+        edits["picks"] = _merged(earlier_picks, parse_picks(given["picks"]), given["drop_pick"], "pick point")
+    if (gauges := given_gauges(given)) or given["drop_gauge"]:
+        earlier_gauges = edits.get("gauges", lesson.traits.gauges)
+        edits["gauges"] = _merged(earlier_gauges, parse_gauges(gauges), given["drop_gauge"], "gauge")
+    return cast("Edits", edits)
+
+
+def _merged(earlier: Iterable[Named], added: Iterable[Named], dropped: Iterable[str], noun: str) -> list[str]:
+    """Return the texts of the earlier items without the dropped ones. An added one replaces its namesake."""
+    by_name = {item.name: item for item in earlier}
+    for name in dict.fromkeys(dropped):
+        if by_name.pop(name, None) is None:
+            raise LineamentError(f"the model has no {noun} {name!r}")
+    return [str(item) for item in (by_name | {item.name: item for item in added}).values()]
+
+
+def _settings(lesson: Lesson) -> dict[str, Any]:
+    """Return all that can be edited of a model, as plain data."""
+    from lineament.library.sources import DrawingSource
+
+    source = lesson.source
+    settings = {key: getattr(lesson.options, key) for key in _PLAIN_KEYS if hasattr(lesson.options, key)}
+    if isinstance(source, DrawingSource):
+        settings |= {"origin": source.shape.anchor, "px_per_mm": source.px_per_mm}
+    else:
+        settings["origin"] = source.origin
+    return {**settings, **json.loads(lesson.traits.to_json())}
+
+
+def _setting_texts(key: str, value: Any) -> list[str]:
+    """Return a setting's value as the options take it. A list has one text for each item."""
+    if isinstance(value, list):
+        return value
+    if isinstance(value, tuple):
+        return [("," if key == "origin" else ":").join(f"{number:z.8g}" for number in value)]
+    if isinstance(value, bool):
+        return ["yes" if value else "no"]
+    return [] if value is None else [str(value)]
+
+
+def _example_row(example: ExampleSummary) -> tuple[str, str, str]:
+    source = "region {},{},{},{}".format(*example.roi) if example.roi else "drawing"
+    shows = "counter-example" if example.view is None else f"view {example.view}"
+    return str(example.number), shows, source + ", masked" * example.masked
