@@ -1,8 +1,9 @@
 """The constants that the daemon and its clients share. docs/protocol.md describes the protocol in full."""
 
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Map: TypeAlias = dict[str, Any]  # A message is a map with string keys, as msgpack carries it.
+TriggerMode = Literal["software", "hardware"]  # A camera exposes a frame on a command, or on a pulse at its input.
 
 VERSION = 1  # This changes when a key is removed or changes its meaning.
 
@@ -13,7 +14,7 @@ CONTROL_ENDPOINT = "tcp://127.0.0.1:5557"
 
 RESULT_PREFIX = b"result/"
 HEARTBEAT_TOPIC = b"heartbeat/"
-HEARTBEAT_S = 1.0  # The daemon publishes a heartbeat this often.
+HEARTBEAT_S = 1.0  # The daemon, and a camera that takes commands, publish a heartbeat this often.
 MAX_UNREAD_RESULTS = 1000  # The daemon queues this many messages for a subscriber, which misses further ones.
 RESULT_BUFFER_BYTES = 16384  # The kernel's socket buffers are this small, or they would hold thousands more.
 

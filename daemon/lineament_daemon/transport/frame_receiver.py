@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import structlog
 import zmq
@@ -13,6 +14,7 @@ import zmq
 from lineament_daemon.config.settings import Config
 from lineament_daemon.keys import ClientKeys
 from lineament_daemon.transport.backlog import BacklogDetector
+from lineament_daemon.transport.command_queue import CommandQueue
 from lineament_daemon.transport.frames import Frame, read_frame
 from lineament_daemon.transport.imagezmq_hub import ImagezmqHub
 from lineament_daemon.transport.resolver import EndpointResolver
@@ -27,6 +29,7 @@ _RECONNECT_DELAY_S = 0.1  # A lost connection is made again after this pause.
 _BACKLOG = 16  # ZeroMQ queues this many messages for each peer. The queues are read all the time.
 _MAX_BURST = 64  # At most this many messages are read from one socket before the other sockets are served.
 _MAX_PARTS = 8  # Further parts of a message are discarded.
+_SUBSCRIBE_TO_ALL = b"\x01"
 
 # Plain integers are faster than pyzmq's enums.
 _NOBLOCK = int(zmq.NOBLOCK)
@@ -54,9 +57,9 @@ class _Subscription:
     def __init__(self, context: Context, endpoint: str, keys: ClientKeys | None, max_bytes: int) -> None:
         self.endpoint = endpoint
         self.keys = keys
-        self.socket = open_socket(context, zmq.SUB, max_bytes=max_bytes)
+        self.socket = open_socket(context, zmq.XSUB, max_bytes=max_bytes)  # Unlike a SUB, it can send commands.
         self.socket.rcvhwm = _BACKLOG
-        self.socket.subscribe(b"")
+        self.socket.send(_SUBSCRIBE_TO_ALL)
         self.events: Socket = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED)
         self.connected = False
         self.resolver = EndpointResolver(endpoint)
@@ -114,7 +117,8 @@ class FrameReceiver:
         self._imagezmq: ImagezmqHub | None = None
         # The wake-up and the poll are set up for these subscriptions.
         self._watched: tuple[_Subscription, ...] | None = None
-        self._polled: list[tuple[Socket, int]] = []
+        self._polled: list[tuple[Socket | int, int]] = []
+        self._commands = CommandQueue()
         self._imagezmq_backlog = BacklogDetector()
         self._last_read: float | None = None
         self.wake_up = WakeUp()
@@ -154,17 +158,17 @@ class FrameReceiver:
             self._watch(subscriptions)
         for subscription in subscriptions:
             subscription.connect()
-        if not self._polled:
-            time.sleep(POLL_TIMEOUT_MS / 1000)
         ready = dict(zmq.zmq_poll(self._polled, POLL_TIMEOUT_MS))
         self._check_for_stall()
         self.drained = True
+        if sent := self._commands.fileno() in ready:
+            self._send_commands(subscriptions)
         for subscription in subscriptions:
-            # A last frame is read before its connection is dropped.
-            if subscription.socket in ready or subscription.events in ready:
+            # A last frame is read before its connection is dropped. Sending may hide that a frame has arrived.
+            if subscription.socket in ready or subscription.events in ready or sent:
                 for count, parts in enumerate(_pending_messages(subscription.socket), 1):
                     self.drained &= count < _MAX_BURST
-                    yield self._read(parts, subscription.backlog)
+                    yield self._read(parts, subscription.backlog, subscription.endpoint)
             if subscription.events in ready:
                 subscription.handle_events()
                 self.drained = False
@@ -178,10 +182,21 @@ class FrameReceiver:
                 hub.acknowledge(bytes(sender))
                 yield self._read(parts[1:] or parts, self._imagezmq_backlog)
 
-    def _read(self, parts: list[memoryview], backlog: BacklogDetector) -> tuple[Frame, bool]:
+    def _send_commands(self, subscriptions: tuple[_Subscription, ...]) -> None:
+        """Send the queued commands. ZeroMQ drops those for a publisher that is not connected."""
+        for endpoint, command in self._commands.take_all():
+            for subscription in subscriptions:
+                if subscription.endpoint == endpoint:
+                    subscription.socket.send(command)
+
+    def _read(self, parts: list[memoryview], backlog: BacklogDetector, endpoint: str = "") -> tuple[Frame, bool]:
         """Return a message as a frame, and whether it may belong to its socket's backlog."""
         now = self._check_for_stall()
-        return read_frame(parts, now), backlog.record_arrival(now)
+        frame = read_frame(parts, now)
+        if frame.heartbeat is None:
+            return frame, backlog.record_arrival(now)
+        frame.heartbeat.reply = partial(self._commands.put, endpoint)
+        return frame, False
 
     def _check_for_stall(self) -> float:
         """Tell the backlog detectors if the last call is too long ago, and return the monotonic time."""
@@ -197,8 +212,8 @@ class FrameReceiver:
         sockets = [socket for subscription in subscriptions for socket in (subscription.socket, subscription.events)]
         if self._imagezmq:
             sockets += [self._imagezmq.socket, self._imagezmq.events]
-        self.wake_up.watch({socket.fileno() for socket in sockets})
+        self.wake_up.watch({self._commands.fileno(), *(socket.fileno() for socket in sockets)})
         self._watched = subscriptions
-        self._polled = [(socket, _POLLIN) for socket in sockets]
+        self._polled = [(self._commands.fileno(), _POLLIN), *((socket, _POLLIN) for socket in sockets)]
         while self._retired and self._retired[0] not in subscriptions:
             self._retired.popleft().close()

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import cv2
 import msgpack
@@ -14,11 +14,13 @@ import numpy as np
 
 from lineament.errors import LineamentError
 from lineament_daemon.core_adapter import MAX_PIXELS, DepthMemory, Grey, decode_pixels, encode_picture, to_8_bit
-from lineament_daemon.protocol import MAX_CAMERA_NAME_BYTES, Map, is_camera_name
+from lineament_daemon.protocol import MAX_CAMERA_NAME_BYTES, Map, TriggerMode, is_camera_name
+from lineament_daemon.transport.camera_link import CameraHeartbeat
 from lineament_daemon.transport.encodings import RAW_ENCODINGS, read_samples
 
 MAX_HEADER_BYTES = 1 << 16  # A longer header is refused.
 _REPEAT_SAMPLES = 251  # Two frames are first compared in about this many bytes.
+_MAX_ERROR_CHARACTERS = 300  # A camera's error text is cut to this length.
 _BIT_DEPTHS = range(8, 17)  # A header may state that 16-bit samples use this many bits.
 _FILE_ENCODINGS = ("jpeg", "png")
 # An imagezmq array's encoding follows from its dtype and its number of channels.
@@ -49,6 +51,10 @@ class Frame:
     is_bigendian: bool = False
     bit_depth: int | None = None  # With None, the depth of 16-bit samples is estimated.
     encoder: int | None = None  # The belt's encoder had this count at the exposure.
+    trigger: TriggerMode | None = None  # This is None for a camera that runs freely.
+    trigger_id: int | None = None  # The command that fired the frame had this id.
+    requested_exposure_us: float | None = None  # The frame was exposed under this request of the daemon's.
+    heartbeat: CameraHeartbeat | None = None  # With this, the message is no frame, and has no pixels.
 
     def refuse(self, fault: str) -> None:
         """Mark the frame as faulty, and release its pixels."""
@@ -87,8 +93,16 @@ def read_frame(parts: Sequence[memoryview], arrived: float) -> Frame:
         frame.seq = _integer_field(header, "seq")
         frame.time_ns = _integer_field(header, "time_ns")
         frame.encoder = _integer_field(header, "encoder")
-        _read_sample_format(frame, header)
-        _read_layout(frame, header)
+        _read_trigger(frame, header)
+        error_text = _error_text(header)
+        if header.get("heartbeat") is True:
+            frame.heartbeat = CameraHeartbeat(arrived, frame.trigger, frame.requested_exposure_us, error_text)
+            frame.refuse("a heartbeat has no pixels")
+        elif error_text and not len(frame.payload):
+            frame.refuse(f"the camera reports: {error_text}")
+        else:
+            _read_sample_format(frame, header)
+            _read_layout(frame, header)
     except LineamentError as error:
         frame.refuse(str(error))
     return frame
@@ -150,6 +164,21 @@ def _integer_field(header: Map, key: str) -> int | None:
     if value is None or (type(value) is int and -(2**63) <= value < 2**64):
         return value
     raise LineamentError(f"the header's {key} is not a whole number")
+
+
+def _read_trigger(frame: Frame, header: Map) -> None:
+    """Store in the frame how it was triggered and exposed. Values with another meaning are ignored."""
+    if header.get("trigger") in get_args(TriggerMode):
+        frame.trigger = header["trigger"]
+        frame.trigger_id = _integer_field(header, "trigger_id")
+    if type(exposure_us := header.get("requested_exposure_us")) in (int, float):
+        frame.requested_exposure_us = exposure_us
+
+
+def _error_text(header: Map) -> str | None:
+    """Return the error that a camera reports in a header, or None."""
+    text = header.get("error")
+    return text[:_MAX_ERROR_CHARACTERS] if isinstance(text, str) else None
 
 
 def _read_sample_format(frame: Frame, header: Map) -> None:
