@@ -158,7 +158,7 @@ class FrameReceiver:
             self._watch(subscriptions)
         for subscription in subscriptions:
             subscription.connect()
-        ready = dict(zmq.zmq_poll(self._polled, POLL_TIMEOUT_MS))
+        ready: dict[Socket | int, int] = dict(zmq.zmq_poll(self._polled, POLL_TIMEOUT_MS))
         self._check_for_stall()
         self.drained = True
         if sent := self._commands.fileno() in ready:
