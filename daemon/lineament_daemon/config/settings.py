@@ -175,15 +175,20 @@ class Config:
             for name, settings in [(None, self.defaults), *self.cameras.items()]
         }
 
-    def check_models(self, known: Collection[str]) -> None:
-        """Raise LineamentError if the configuration names a model that is not in `known`."""
+    def named_models(self) -> dict[str, str]:
+        """Return each model that the configuration names, with the first key that names it."""
         tables = {"defaults": self.defaults} | {f"cameras.{name}": camera for name, camera in self.cameras.items()}
+        named: dict[str, str] = {}
         for table, camera in tables.items():
             for key, names in (("search.models", camera.search.models), ("job.expect", camera.job.expect)):
-                if missing := set(names or ()).difference(known):
-                    raise LineamentError(f"{table}.{key} names {min(missing)!r}, which {self.library} lacks")
-        if missing := set(self.gateways.numbers).difference(known):
-            raise LineamentError(f"gateways.numbers names {min(missing)!r}, which {self.library} lacks")
+                named = dict.fromkeys(sorted(names or ()), f"{table}.{key}") | named
+        return dict.fromkeys(self.gateways.numbers, "gateways.numbers") | named
+
+    def check_models(self, known: Collection[str]) -> None:
+        """Raise LineamentError if the configuration names a model that is not in `known`."""
+        named = self.named_models()
+        if missing := named.keys() - known:
+            raise LineamentError(f"{named[min(missing)]} names {min(missing)!r}, which {self.library} lacks")
 
     def fixed_at_start(self) -> dict[str, object]:
         """Return the settings that a reload cannot change, by their names in the file."""

@@ -14,6 +14,10 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def _is_whole(value: Any, low: int, high: int) -> bool:
+    return _is_number(value) and value == int(value) and low <= value <= high
+
+
 class Request:
     """The fields of one request. A getter returns None for an absent or nil key, and refuses a wrong type."""
 
@@ -21,6 +25,10 @@ class Request:
         self.controller = controller  # This identifies the robot or PLC that has sent the request through a gateway.
         self._fields = fields
         self._known_keys = {"op", "id"}
+
+    def has(self, key: str) -> bool:
+        """Return whether the request has this key, even with the value nil."""
+        return key in self._fields
 
     def text(self, key: str) -> str | None:
         value: str | None = self._get(key, "a text", lambda value: isinstance(value, str))
@@ -54,6 +62,40 @@ class Request:
 
         value = self._get(key, f"a list of {count} numbers", is_valid)
         return None if value is None else tuple(value)
+
+    def whole_number(self, key: str, low: int, high: int) -> int | None:
+        """Return a whole number that must lie between `low` and `high`."""
+        expected = f"a whole number from {low} to {high}"
+        value: int | None = self._get(key, expected, lambda value: _is_whole(value, low, high))
+        return None if value is None else int(value)
+
+    def whole_numbers(self, key: str, low: int, high: int) -> list[int] | None:
+        """Return a list, of any length, of whole numbers between `low` and `high`."""
+
+        def is_valid(value: Any) -> bool:
+            return isinstance(value, list) and all(_is_whole(each, low, high) for each in value)
+
+        value = self._get(key, f"a list of whole numbers from {low} to {high}", is_valid)
+        return None if value is None else list(map(int, value))
+
+    def points(self, key: str) -> list[complex] | None:
+        """Return a list of pairs of x and y, each as x + iy."""
+
+        def is_point(value: Any) -> bool:
+            return isinstance(value, list) and len(value) == 2 and all(map(_is_number, value))
+
+        value = self._get(key, "a list of [x, y]", lambda value: isinstance(value, list) and all(map(is_point, value)))
+        return None if value is None else [complex(*each) for each in value]
+
+    def text_or_number(self, key: str) -> str | float | None:
+        value: str | float | None = self._get(
+            key, "a text or a number", lambda value: isinstance(value, str) or _is_number(value)
+        )
+        return value
+
+    def table(self, key: str) -> dict[str, Any] | None:
+        value: dict[str, Any] | None = self._get(key, "a map", lambda value: isinstance(value, dict))
+        return value
 
     def refuse_other_keys(self) -> None:
         """Raise LineamentError if the request has a key that no getter has read.

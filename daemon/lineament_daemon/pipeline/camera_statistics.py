@@ -32,7 +32,7 @@ class CameraStatistics:
         self.latency_sum_s = 0.0
         self.stage_sums_s: dict[str, float] = {}
         self.last_error: str | None = None
-        self._created = time.monotonic()
+        self._created = self._last_change = time.monotonic()
         self._errors_in_a_row = self._repeats = 0
         self._last_frame: Frame | None = None
         self._arrival_times: deque[float] = deque(maxlen=_RECENT_FRAMES)
@@ -65,6 +65,8 @@ class CameraStatistics:
         repeated = self._last_frame is not None and answer.frame.repeats(self._last_frame)
         self._repeats = self._repeats + 1 if repeated else 0
         self._last_frame = answer.frame
+        if not repeated:
+            self._last_change = answer.frame.arrived
 
     def quiet_s(self) -> float:
         """Return the time since the last frame arrived, or since the camera was added if it has sent none."""
@@ -94,6 +96,7 @@ class CameraStatistics:
             "errors": self.errors,
             "last_error": self.last_error,
             "quiet_s": self.quiet_s(),
+            "unchanged_s": time.monotonic() - self._last_change,
             "frames_per_s": _rate_per_s(self._arrival_times.copy()),
             "results_per_s": _rate_per_s(self._answer_times.copy()),
             "latency_ms": _percentiles_ms([latency for latency, _ in timings]) if timings else None,
