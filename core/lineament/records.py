@@ -16,6 +16,11 @@ def wrap_degrees(degrees: float) -> float:
     return 180.0 - (180.0 - degrees) % 360.0
 
 
+def angle_offset(start: float, end: float, symmetry: int) -> float:
+    """Return the smallest signed turn in degrees from one angle to another, given the part's symmetry."""
+    return wrap_degrees((end - start) * symmetry) / symmetry if symmetry else 0.0
+
+
 def box_contains(box: Box, point: complex) -> bool:
     """Return whether a point, given as x + iy, lies on one of a box's pixels."""
     x, y, width, height = box

@@ -157,7 +157,9 @@ def test_a_check_fails_when_a_frame_is_damaged_and_checks_the_others(recorded, s
 def test_confidence_is_compared_only_if_it_was_recorded():
     def check(result):
         now = Report((replace(PART, confidence=0.82, view=0),)).as_map()
-        replaying.check(lambda frame: now, [(1, Entry(Frame(0.0, "a"), result))], Tolerances(), False)
+        replaying.check(
+            lambda frames: [now for _ in frames], [(1, Entry(Frame(0.0, "a"), result))], 1, Tolerances(), False
+        )
 
     result = Report((PART,)).as_map()
     with pytest.raises(LineamentError, match="differences in 1"):

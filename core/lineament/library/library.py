@@ -19,7 +19,7 @@ from lineament.library.edits import Edits, ExampleSummary, edited, example_summa
 from lineament.library.learnt import Learnt
 from lineament.library.lessons import FurtherExample, Lesson, Teaching, naming_model
 from lineament.library.loading import LoadedLibrary
-from lineament.library.rows import SourceRow
+from lineament.library.rows import SourceRow, digest
 from lineament.library.store import ChangedModelError, Store
 from lineament.model.traits import Traits
 from lineament.options import (
@@ -98,6 +98,10 @@ class Library:
     def revisions(self) -> dict[str, int]:
         """Return for each undamaged model a number that changes whenever that model does."""
         return self._store.catalogue().revisions
+
+    def fingerprint(self) -> str:
+        """Return a short text that is equal for libraries whose models were taught alike, on any machine."""
+        return f"{digest(*(revision.to_bytes(8) for revision in self.revisions().values())):012x}"
 
     def stamp(self) -> int:
         """Return a number that changes whenever any model does. Its cost does not grow with the library."""

@@ -32,7 +32,7 @@ def load_config(file: Path | None, flags: Mapping[str, Any]) -> Config:
             raise LineamentError("no library is named: give --library FILE or --config FILE")
         return cast(Config, _build_from_flags(Config, flags))
     try:
-        tables = _merge(_read_toml(file), flags)
+        tables = _merge(read_toml(file), flags)
         if isinstance(cameras := tables.get("cameras"), dict):
             tables["cameras"] = {name: _merge(tables.get("defaults", {}), own) for name, own in cameras.items()}
         return cast(Config, _resolve_paths(_validate(tables), file.absolute().parent))
@@ -40,7 +40,8 @@ def load_config(file: Path | None, flags: Mapping[str, Any]) -> Config:
         raise LineamentError(f"{file}: {error}") from None
 
 
-def _read_toml(file: Path) -> Map:
+def read_toml(file: Path) -> Map:
+    """Return a configuration file's tables, without checking their keys."""
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)

@@ -29,6 +29,7 @@ from lineament_tools.terminal.arguments import (
     workers_option,
 )
 from lineament_tools.terminal.result_table import print_results
+from lineament_tools.terminal.stopping import FailedVerdict
 
 if TYPE_CHECKING:
     from lineament_tools.batch.pictures import PictureFile, SearchSetup
@@ -116,13 +117,7 @@ def command(
             write_report(stream, ((file, _as_result(each)) for file, each in results))
     if causes := errors or failed_verdicts:
         others = f" (and {console.format_count(len(causes) - 1, 'more picture')} failed)" * (len(causes) > 1)
-        raise (LineamentError if errors else _FailedVerdict)(f"{causes[0]}{others}")
-
-
-class _FailedVerdict(click.ClickException):
-    """Every picture was searched, but at least one has a failing verdict."""
-
-    exit_code = 3
+        raise (LineamentError if errors else FailedVerdict)(f"{causes[0]}{others}")
 
 
 def _search_file(

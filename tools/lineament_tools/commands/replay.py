@@ -12,7 +12,7 @@ import click
 from lineament.errors import LineamentError
 from lineament_tools.recordings.differences import Tolerances
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import PATH, NumberRange, json_option
+from lineament_tools.terminal.arguments import PATH, NumberRange, cluster_option, json_option, workers_option
 from lineament_tools.terminal.daemon_arguments import camera_defaults, cameras_option, key_options, playback_options
 
 if TYPE_CHECKING:
@@ -38,6 +38,8 @@ _TOLERANCE_OPTION: dict[str, Any] = {"type": NumberRange(0), "metavar": "F", "sh
 @click.option("--library", type=PATH, metavar="FILE", help="Check against this library, with no daemon.")
 @click.option("--config", type=PATH, metavar="FILE", help="Check against these settings, with no daemon.")
 @camera_defaults
+@workers_option
+@cluster_option
 def command(
     file: Path,
     cameras: tuple[str, ...],
@@ -56,6 +58,8 @@ def command(
     library: Path | None,
     config: Path | None,
     defaults: dict[str, Any],
+    workers: int | None,
+    cluster: str | None,
 ) -> None:
     """Send a recording's frames to the daemon again, or compare new results with the recorded ones.
 
@@ -65,7 +69,7 @@ def command(
     from lineament_daemon.recording.file import Recording
     from lineament_tools.driver.frame_player import open_player
     from lineament_tools.recordings import replaying
-    from lineament_tools.recordings.reading import read_entries
+    from lineament_tools.recordings.reading import read_entries, result_count
     from lineament_tools.terminal.stopping import until_stopped
 
     if check and (loop or restamp or speed != 1):
@@ -74,20 +78,25 @@ def command(
         raise click.UsageError("--library, --config and --json need --check")
     if defaults and not (library or config):
         raise click.UsageError("a running daemon has its own settings: search options need --library or --config")
+    if (workers or cluster) and not (library or config):
+        raise click.UsageError("--workers and --cluster need --check with --library or --config")
     recording = Recording(file)
+    total = result_count(recording, cameras) if check else None
     tolerances = Tolerances(within_px, within_deg, within_mm)
     rounds = (read_entries(recording, cameras) for _ in (itertools.count() if loop else [0]))
     rest = itertools.chain.from_iterable(rounds)
     entries = itertools.chain([next(rest)], rest)  # This refuses an empty recording before the wait for a daemon.
     if library or config:
         from lineament_daemon.config.file import load_config
-        from lineament_tools.recordings.offline_search import OfflineSearch
+        from lineament_tools.batch.workers import Workers
+        from lineament_tools.recordings.offline_search import files_of, search_frames
 
-        flags = {"defaults": defaults} | ({"library": library.absolute()} if library else {})
-        replaying.check(OfflineSearch(load_config(config, flags)), entries, tolerances, as_json)
+        settings = load_config(config, {"defaults": defaults} | ({"library": library.absolute()} if library else {}))
+        with Workers(files_of(settings), workers, cluster) as pool, console.compile_progress():
+            replaying.check(partial(search_frames, pool, settings, total=total), entries, total, tolerances, as_json)
     elif check:
         with open_player("", frames, results, keys) as player:
-            replaying.check(partial(replaying.send, player), entries, tolerances, as_json)
+            replaying.check(partial(map, partial(replaying.send, player)), entries, total, tolerances, as_json)
     else:
         with until_stopped(), open_player("", frames, results if lockstep else None, keys) as player:
             click.echo(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from lineament.records import Detection, Pick, wrap_degrees
+from lineament.records import Detection, Pick, angle_offset
 
 if TYPE_CHECKING:
     from lineament_daemon.reports import Report
@@ -108,7 +108,7 @@ def _pick_changes(old: Detection, new: Detection, tolerances: Tolerances) -> Ite
             )  # A tolerated rotation moves it this far.
             if (moved := _distance(pick, nearest)) > tolerances.px + allowance_px:
                 yield f"pick {pick.name} moved {moved:.2f} px"
-            if (turned := _angle_difference(pick.angle, nearest.angle, old.symmetry)) > tolerances.deg:
+            if (turned := abs(angle_offset(pick.angle, nearest.angle, old.symmetry))) > tolerances.deg:
                 yield f"pick {pick.name} turned {turned:.2f}°"
 
 
@@ -116,19 +116,14 @@ def _pose_changes(old: Detection, new: Detection, tolerances: Tolerances) -> Ite
     """Yield a line for each change of position or angle beyond the tolerances, in the frame and in the world."""
     if (moved := _distance(old, new)) > tolerances.px:
         yield f"moved {moved:.2f} px"
-    if (turned := _angle_difference(old.angle, new.angle, old.symmetry)) > tolerances.deg:
+    if (turned := abs(angle_offset(old.angle, new.angle, old.symmetry))) > tolerances.deg:
         yield f"turned {turned:.2f}°"
     yield from _value_change("millimetres given", old.world is not None, new.world is not None)
     if old.world and new.world:
         if (moved := math.dist((old.world.x, old.world.y), (new.world.x, new.world.y))) > tolerances.mm:
             yield f"moved {moved:.2f} mm"
-        if turned <= tolerances.deg < (in_world := _angle_difference(old.world.angle, new.world.angle, old.symmetry)):
+        if turned <= tolerances.deg < (in_world := abs(angle_offset(old.world.angle, new.world.angle, old.symmetry))):
             yield f"turned {in_world:.2f}° in the world"
-
-
-def _angle_difference(before: float, after: float, symmetry: int) -> float:
-    """Return the smallest difference between two angles in degrees, given the part's symmetry."""
-    return abs(wrap_degrees((after - before) * symmetry)) / symmetry if symmetry else 0.0
 
 
 def _distance(one: Detection | Pick, other: Detection | Pick) -> float:

@@ -76,7 +76,7 @@ class Listener:
 
     def _receive_frame(self) -> None:
         frame = read_frame([part.buffer for part in self._frames.recv_multipart(copy=False)], time.monotonic())
-        if self._cameras and frame.camera not in self._cameras:
+        if frame.heartbeat or (self._cameras and frame.camera not in self._cameras):
             return
         if frame.fault:
             self.unreadable += 1

@@ -1,45 +1,139 @@
-"""Search recorded frames in this process, with the daemon's own pipeline code."""
+"""Search recorded frames with the daemon's own pipeline code, but with no socket that could reach a robot.
+
+The tracker makes a frame's result depend on the frames before it. A recording is therefore cut into segments, and each
+is searched from a few frames before its start. The cuts depend only on the recording, and not on who searches it.
+"""
 
 from __future__ import annotations
 
+import copy
 import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, cast
 
 from lineament.errors import LineamentError
+from lineament.files.bit_depth import DepthMemory
 from lineament_daemon.config.settings import Config
 from lineament_daemon.pipeline.answers import error_message, result_message
 from lineament_daemon.pipeline.cameras import CameraState
 from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_daemon.protocol import Map
 from lineament_daemon.transport.frames import Frame
-from lineament_tools.terminal import console
+from lineament_tools.batch.workers import Workers
+from lineament_tools.batch.workspace import Workspace
+
+LEAD_IN_FRAMES = 3  # Before a segment, this many earlier frames of each camera are searched for the tracker's sake.
+SEGMENT_FRAMES = 100  # A segment ends after this many frames for each of its cameras.
+SEGMENT_BYTES = 64 << 20  # It ends earlier when it is this large, unless it would be short.
+MIN_SEGMENT_FRAMES = 12  # A segment is short with fewer frames than this for each camera.
 
 
-class OfflineSearch:
-    """A callable that returns the message that a daemon with this configuration would publish for a frame.
+class _Recorded(NamedTuple):
+    """A frame that can be sent to a worker. If its bit depth must be estimated, earlier frames give the memory."""
 
-    It opens no socket, so a running station's configuration can be checked without any result reaching its robot.
-    """
+    frame: Frame
+    depth_memory: DepthMemory | None
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._cameras: dict[str, tuple[CameraState, LiveLibrary]] = {}
-        self._latest_library: LiveLibrary | None = None
 
-    def __call__(self, frame: Frame) -> Map:
-        camera, library = self._cameras.get(frame.camera or "") or self._add_camera(frame.camera or "")
-        frame = replace(frame, arrived=time.monotonic())
+class _Segment(NamedTuple):
+    lead_in: list[_Recorded]
+    frames: list[_Recorded]
+
+
+def files_of(config: Config) -> list[Path]:
+    """Return the files that a search with this configuration reads."""
+    calibrations = (camera.calibration for camera in (config.defaults, *config.cameras.values()))
+    return [config.library, *dict.fromkeys(filter(None, calibrations))]
+
+
+def search_frames(workers: Workers, config: Config, frames: Iterable[Frame], total: int | None) -> Iterator[Map]:
+    """Yield the message that a daemon with this configuration would publish for each of about `total` frames."""
+    segments = _segments(_with_depth_memories(frames))
+    for messages in workers.map(partial(_search_segment, config), segments, total and total // SEGMENT_FRAMES):
+        yield from messages
+
+
+class _WatchedMemory(DepthMemory):
+    """A depth memory that tells whether it has been used."""
+
+    used = False
+
+    def white_level(self, shown: float) -> float:
+        self.used = True
+        return super().white_level(shown)
+
+
+def _with_depth_memories(frames: Iterable[Frame]) -> Iterator[_Recorded]:
+    """Follow each camera's bit depth through the whole recording, because it is remembered far beyond a segment."""
+    memories: dict[str | None, _WatchedMemory] = defaultdict(_WatchedMemory)
+    has_known_depth = set()
+    for frame in frames:
+        kind, memory = (frame.camera, frame.encoding, frame.bit_depth), memories[frame.camera]
+        before = None
+        if kind not in has_known_depth:
+            before, memory.used = copy.deepcopy(memory), False
+            try:
+                frame.image(memory)
+            except LineamentError:
+                pass  # The search reports this error.
+            else:
+                has_known_depth.update([] if memory.used else [kind])
+        yield _Recorded(
+            replace(frame, payload=cast(memoryview, bytes(frame.payload))), before
+        )  # A view cannot be pickled.
+
+
+def _segments(frames: Iterable[_Recorded]) -> Iterator[_Segment]:
+    """Cut the frames into segments. Each gets the last earlier frames of its cameras as its lead-in."""
+    latest: dict[str | None, deque[_Recorded]] = defaultdict(lambda: deque(maxlen=LEAD_IN_FRAMES))
+    segment, cameras, size = _Segment([], []), set(), 0
+    for recorded in frames:
+        if (camera := recorded.frame.camera) not in cameras:
+            cameras.add(camera)
+            segment.lead_in.extend(latest[camera])
+        latest[camera].append(recorded)
+        segment.frames.append(recorded)
+        size += len(recorded.frame.payload)
+        if len(segment.frames) >= len(cameras) * (MIN_SEGMENT_FRAMES if size >= SEGMENT_BYTES else SEGMENT_FRAMES):
+            yield segment
+            segment, cameras, size = _Segment([], []), set(), 0
+    if segment.frames:
+        yield segment
+
+
+def _search_segment(config: Config, workspace: Workspace, segment: _Segment) -> list[Map]:
+    """Return the messages for a segment's frames, without those for its lead-in."""
+    cameras: dict[str, CameraState] = {}
+    messages = []
+    for recorded, depth_memory in (*segment.lead_in, *segment.frames):
+        name = recorded.camera or ""
+        library = workspace.cached(("camera", name), partial(_load_library, config, name, workspace))
+        if name not in cameras:
+            cameras[name] = CameraState(name, config.camera(name))
+        camera, frame = cameras[name], replace(recorded, arrived=time.monotonic(), payload=memoryview(recorded.payload))
         try:
-            image = frame.image(camera.depth_memory, colour=library.snapshot.uses_colour)
+            # The frame may also be another segment's lead-in, so its memory must stay as it is.
+            image = frame.image(copy.deepcopy(depth_memory), colour=library.snapshot.uses_colour)
             result = camera.finder.find(library.snapshot, image, camera.options, camera.job, frame.time_ns)
         except LineamentError as error:
-            return error_message(frame, str(error), camera.options.method, 0)
-        return result_message(frame, result, 0)
+            messages.append(error_message(frame, str(error), camera.options.method, 0))
+        else:
+            messages.append(result_message(frame, result, 0))
+    # The time that a search takes here says nothing of a station, and would make the output differ from run to run.
+    return [message | {"latency_ms": 0.0} for message in messages[len(segment.lead_in) :]]
 
-    def _add_camera(self, name: str) -> tuple[CameraState, LiveLibrary]:
-        """Set up a camera on its first frame, reusing the models that are already loaded."""
-        settings = self._config.camera(name)
-        with console.compile_progress():
-            self._latest_library = LiveLibrary(replace(self._config, cameras={name: settings}), self._latest_library)
-        self._cameras[name] = CameraState(name, settings), self._latest_library
-        return self._cameras[name]
+
+def _load_library(config: Config, camera: str, workspace: Workspace) -> LiveLibrary:
+    """Load the models for one camera from the worker's files, reusing those that are loaded for others."""
+    defaults, settings = (
+        replace(each, calibration=each.calibration and workspace.path(each.calibration))
+        for each in (config.defaults, config.camera(camera))
+    )
+    own = replace(config, library=workspace.path(config.library), defaults=defaults, cameras={camera: settings})
+    loaded: list[LiveLibrary] = workspace.cached("live libraries", list)
+    loaded.append(LiveLibrary(own, loaded[-1] if loaded else None))
+    return loaded[-1]

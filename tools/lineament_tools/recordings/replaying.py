@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import click
@@ -60,29 +61,47 @@ def play(player: FramePlayer, entries: NumberedEntries, speed: float, restamp: b
 
 
 def check(
-    search: Callable[[Frame], Map | None], entries: NumberedEntries, tolerances: Tolerances, as_json: bool
+    search: Callable[[Iterable[Frame]], Iterable[Map | None]],
+    entries: NumberedEntries,
+    total: int | None,
+    tolerances: Tolerances,
+    as_json: bool,
 ) -> None:
     """Print how the results of `search` differ from the recorded ones, and raise an error if any does.
 
-    Frames without a recorded result are skipped, so that the tracker sees the same frames as it did then.
+    Frames without a recorded result are skipped, so that the tracker sees the same frames as it did then. About
+    `total` frames have one.
     """
     compared = differing = skipped = 0
-    for number, entry in entries:
-        frame = entry.frame
-        if entry.result is None or (current := search(frame)) is None:
+    waiting: deque[tuple[int, Frame, Map]] = deque()
+
+    def answered_frames() -> Iterator[Frame]:
+        nonlocal skipped
+        for number, entry in entries:
+            if entry.result is None:
+                skipped += 1
+            else:
+                waiting.append((number, replace(entry.frame, payload=memoryview(b"")), entry.result))
+                yield entry.frame
+
+    for current in console.progress(search(answered_frames()), total, "Checking", "frames"):
+        number, frame, recorded = waiting.popleft()
+        if current is None:
             skipped += 1
             continue
-        has_confidence = all("confidence" in part for part in entry.result["detections"])  # Version 0.1 gave none.
+        has_confidence = all("confidence" in part for part in recorded["detections"])  # Version 0.1 gave none.
         applied = tolerances if has_confidence else replace(tolerances, confidence=math.inf)
-        found = list(differences(Report.from_map(entry.result), Report.from_map(current), applied))
+        found = list(differences(Report.from_map(recorded), Report.from_map(current), applied))
         compared += 1
         differing += bool(found)
         if found and as_json:
             fields = {"number": number, "arrived": format_arrival(frame), "camera": frame.camera, "seq": frame.seq}
-            click.echo(json.dumps(fields | {"differences": found, "recorded": entry.result, "today": current}))
+            console.echo_beside_progress(
+                json.dumps(fields | {"differences": found, "recorded": recorded, "today": current})
+            )
         elif found:
             seq = "" if frame.seq is None else f" #{frame.seq}"
-            click.echo("\n".join(f"{number:6}  {frame.camera}{seq}  {line}" for line in found))
+            console.echo_beside_progress("\n".join(f"{number:6}  {frame.camera}{seq}  {line}" for line in found))
     skipped_note = f"; {skipped:,} more had no recorded result" * bool(skipped)
     if not compared:
         raise LineamentError("no frame has a recorded result to check against")

@@ -1,10 +1,18 @@
-"""Clean shutdown of a long-running command on Ctrl-C or SIGTERM."""
+"""How a command ends: cleanly on Ctrl-C or SIGTERM, or with a failing verdict."""
 
 from __future__ import annotations
 
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+
+import click
+
+
+class FailedVerdict(click.ClickException):
+    """The command did its work, but what it tested has failed."""
+
+    exit_code = 3
 
 
 @contextmanager

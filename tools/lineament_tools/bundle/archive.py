@@ -1,0 +1,102 @@
+"""A bundle's file: a ZIP archive with a manifest. docs/commissioning.md describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO
+
+from lineament.errors import LineamentError
+
+FORMAT_VERSION = 1  # This changes whenever the archive's layout does.
+MANIFEST_NAME = "lineament-bundle.json"
+MAX_MANIFEST_BYTES = 1 << 20
+_COMPRESSION_LEVEL = 1  # Most of a library is PNG already.
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a bundle holds. Each file has a plain name, without a folder."""
+
+    library: str
+    config: str | None
+    calibrations: list[str]
+    other_files: list[str]
+    secrets: list[list[str | int]]  # These keys of the configuration were emptied, or name files that were left out.
+
+    @property
+    def files(self) -> list[str]:
+        """All files, in the order in which they are restored. The configuration names the others, so it is last."""
+        return [self.library, *self.calibrations, *self.other_files, *filter(None, [self.config])]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Provide a temporary path whose file takes the place of `path` when the block ends without an error."""
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".lineament-") as folder:
+        yield (new := Path(folder, path.name))
+        if path.exists():  # A service must still be able to use the file, and nobody else.
+            shutil.copymode(path, new)
+            with suppress(PermissionError):
+                os.chown(new, path.stat().st_uid, path.stat().st_gid)
+        with new.open("rb") as file:
+            os.fsync(file.fileno())
+        new.replace(path)
+
+
+def write_bundle(path: Path, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
+    """Write a bundle, whole or not at all."""
+    fields = {"format": FORMAT_VERSION, "release": version("lineament"), **asdict(manifest)}
+    with (
+        replacing(path) as new,
+        zipfile.ZipFile(new, "w", zipfile.ZIP_DEFLATED, compresslevel=_COMPRESSION_LEVEL) as archive,
+    ):
+        archive.writestr(MANIFEST_NAME, json.dumps(fields, indent=2))
+        for name in manifest.files:
+            archive.writestr(name, contents[name])
+
+
+class Bundle:
+    """A bundle that is open for reading."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        with archive.open(MANIFEST_NAME) as file:
+            self.manifest = _read_manifest(file)
+
+    def extract(self, name: str, path: Path) -> None:
+        """Write one of the bundle's files to a path, and check it against its checksum."""
+        if (size := self._archive.getinfo(name).file_size) > shutil.disk_usage(path.parent).free:
+            raise LineamentError(f"{name} needs {size >> 20:,} MB, and the disk has less room")
+        with self._archive.open(name) as source, path.open("wb") as target:
+            shutil.copyfileobj(source, target)
+
+
+def _read_manifest(file: IO[bytes]) -> Manifest:
+    fields = json.loads(file.read(MAX_MANIFEST_BYTES))
+    if fields["format"] != FORMAT_VERSION:
+        raise LineamentError(f"the bundle has format {fields['format']}, and this release reads {FORMAT_VERSION}")
+    manifest = Manifest(*(fields[key] for key in Manifest.__annotations__))
+    if any(name != Path(name).name or name in ("", "..") for name in manifest.files):
+        raise ValueError("a file's name is not a plain one")
+    return manifest
+
+
+@contextmanager
+def open_bundle(path: Path) -> Iterator[Bundle]:
+    """Open a bundle, and name the cause if it turns out to be damaged."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield Bundle(archive)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, ValueError) as error:
+        raise LineamentError(f"{path} is not a Lineament bundle, or is damaged ({error})") from error

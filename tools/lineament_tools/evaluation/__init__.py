@@ -1,0 +1,1 @@
+"""Measuring a library on labelled pictures, and the report for its acceptance."""
