@@ -306,6 +306,7 @@ def test_pictures_of_one_name_are_told_apart_by_their_folders():
         "s/night/b.png",
         "s/c.jpg",
     ]
+    assert PictureFinder([Path("Hu\u0308lse.png")]).find("hülse.png")
     with pytest.raises(LineamentError, match="could be"):
         finder.find("b.png")
 

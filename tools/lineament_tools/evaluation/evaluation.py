@@ -17,7 +17,7 @@ from lineament_tools.batch.pictures import PictureFile, SearchSetup
 from lineament_tools.batch.workers import Workers
 from lineament_tools.evaluation.boxes import label_in_pixels
 from lineament_tools.evaluation.error_cards import ErrorCard, error_cards
-from lineament_tools.evaluation.labels import Label, Labels
+from lineament_tools.evaluation.labels import Label, Labels, folded
 from lineament_tools.evaluation.matching import Tolerances
 from lineament_tools.evaluation.repeatability import Repeatability
 from lineament_tools.evaluation.score import Counts, Score, label_map
@@ -63,7 +63,7 @@ class _LabelledLibrary:
         self._chosen = setup.options.models
         self._names = {}
         for name in sorted({label.model for own in labels.values() for label in own} - taught):
-            alike = [each for each in taught if each.casefold() == name.casefold()]
+            alike = [each for each in taught if folded(each) == folded(name)]
             present = alike[0] if len(alike) == 1 else library.documents.get(FORMER_NAME, name)
             if present in taught:
                 self._names[name] = str(present)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -47,18 +48,23 @@ class Label:
 Labels: TypeAlias = dict[Path, list[Label]]  # A picture with an empty list is known to show no part.
 
 
+def folded(name: str) -> str:
+    """Return a name in a form that ignores letter case, and how a system composes accents."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 class PictureFinder:
     """Finds the picture that a label names, also under another letter case, folder or suffix."""
 
     def __init__(self, pictures: Sequence[Path]) -> None:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for picture in pictures:
-            self._by_stem[picture.stem.casefold()].append(picture)
+            self._by_stem[folded(picture.stem)].append(picture)
 
     def find(self, text: str) -> Path:
         """Return the picture whose path ends most like the given one. Refuse a name that fits none or several."""
         named = Path(text.replace("\\", "/"))
-        candidates = self._by_stem.get(named.stem.casefold(), []) + self._by_stem.get(named.name.casefold(), [])
+        candidates = self._by_stem.get(folded(named.stem), []) + self._by_stem.get(folded(named.name), [])
         if not candidates:
             raise LineamentError(f"the folder has no picture {text[:200]!r}")
         ranks = {picture: _likeness(named, picture) for picture in candidates}
@@ -71,10 +77,10 @@ class PictureFinder:
 def _likeness(named: Path, picture: Path) -> tuple[int, bool, bool, int]:
     """Rank a picture by how many of the named folders it lies in, then by its name, and then by its nearness."""
     pairs = zip(reversed(named.parent.parts), reversed(picture.parent.parts), strict=False)
-    same = [one.casefold() == other.casefold() for one, other in pairs]
+    same = [folded(one) == folded(other) for one, other in pairs]
     shared = [*same, False].index(False)
     depth = len(picture.parts) if all(same) else 0  # A path that fits whole starts at the folder, and not below it.
-    return shared, named.name == picture.name, named.name.casefold() == picture.name.casefold(), -depth
+    return shared, named.name == picture.name, folded(named.name) == folded(picture.name), -depth
 
 
 def read_labels(path: Path, pictures: Sequence[Path]) -> Labels:
