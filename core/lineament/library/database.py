@@ -68,8 +68,8 @@ class Database:
 
     def serialise(self) -> bytes:
         """Return the whole file as it is at one moment."""
-        with self.transaction() as connection:
-            return connection.serialize()
+        with self.transaction():  # This holds a reader's lock. SQLite's own serialisation is limited to 2 GB.
+            return self.path.read_bytes()
 
     def _check_format(self, connection: sqlite3.Connection, write: bool) -> None:
         """Refuse a file that is not a Lineament library or has a later format, and upgrade one of format 1."""

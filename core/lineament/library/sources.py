@@ -191,8 +191,10 @@ class DrawingSource:
 
     def packed(self) -> tuple[dict[str, Any], bytes, bytes | None]:
         """Return what the library stores: the scale, size and warnings (as JSON), the encoded shape and no mask."""
-        placing = {"px_per_mm": self.px_per_mm, "serves": self.serves, "size_mm": self.shape.size}
-        return placing | ({"warnings": self.warnings} if self.warnings else {}), self.shape.to_bytes(), None
+        data = self.shape.to_bytes()
+        # The size is that of the stored shape, so that storing the model again gives the same revision.
+        placing = {"px_per_mm": self.px_per_mm, "serves": self.serves, "size_mm": Shape.from_bytes(data).size}
+        return placing | ({"warnings": self.warnings} if self.warnings else {}), data, None
 
     @classmethod
     def unpacked(cls, placing: dict[str, Any], data: bytes, mask: bytes | None) -> Self:

@@ -53,8 +53,9 @@ def test_settings_can_be_taken_back(library):
 
 
 def test_a_drawing_gets_another_origin_and_scale(library, tmp_path):
-    write_dxf(tmp_path / "l.dxf", shapely.Polygon([(0, 0), (40, 0), (40, 10), (10, 10), (10, 30), (0, 30)]))
+    write_dxf(tmp_path / "l.dxf", shapely.Polygon([(0, 0), (40.1, 0), (40.1, 10), (10, 10), (10, 30), (0, 30)]))
     library.teach("l", tmp_path / "l.dxf")
+    assert library.lesson("l").packed().revision == library.revision("l")
     centre = library.lesson("l").source.shape.anchor
     library.edit("l", origin=(5, 5), px_per_mm=3)
     frame, origin = library.lesson("l").source.shape.render(3)
