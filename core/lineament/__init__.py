@@ -19,6 +19,7 @@ _LAZY = {
     "Calibration": "lineament.calibration.camera",
     "ChangedModelError": "lineament.library.store",
     "Edits": "lineament.library.edits",
+    "EmptyScene": "lineament.line.empty_scene",
     "Learnt": "lineament.library.learnt",
     "Lesson": "lineament.library.lessons",
     "Library": "lineament.library.library",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from lineament.library.library import Library
     from lineament.library.sources import PictureSource
     from lineament.library.store import ChangedModelError
+    from lineament.line.empty_scene import EmptyScene
     from lineament.model.traits import Traits
     from lineament.picking.order import pickable
     from lineament.recogniser import Recogniser
@@ -64,6 +66,7 @@ __all__ = [
     "ChangedModelError",
     "Detection",
     "Edits",
+    "EmptyScene",
     "Framing",
     "Job",
     "Learnt",

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Literal, get_args
 
 from lineament.errors import LineamentError
+from lineament.layout import MAX_SLOTS, MAX_ZONES, Anchor, Conveyor, Length, Slot, Zone, check_distinct, check_length
 from lineament.records import Box, Detection, Method, Point
 
 Polarity = Literal["taught", "any"]
@@ -116,17 +117,29 @@ class SearchOptions:
 
 
 Order = Literal["score", "pick"]
+Face = Literal["any", "up", "down"]
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """A job says what a station should make of the detections: a verdict on their counts, and their order."""
+    """A job says what a station should make of the detections: a verdict, the parts to pick, and their order."""
 
     expect: dict[str, int] | None = None  # A frame passes when it holds this many of each model.
     order: Order = "score"
     wrist_deg: float = 0.0  # The gripper rests at this angle: in the world, or in the frame if there is no calibration.
+    face: Face = "any"  # Only parts that show this face may be picked.
+    pick: str | None = None  # Only the pick point with this name is offered.
+    clearance: Length | None = None  # A part may be picked only if this gap separates it from all other objects.
+    zones: tuple[Zone, ...] = ()
+    slots: tuple[Slot, ...] = ()
+    anchor: Anchor | None = None
+    conveyor: Conveyor | None = None
 
     def __post_init__(self) -> None:
+        _require(self.face in get_args(Face), f"the face must be any, up or down, not {self.face!r}")
+        check_length(self.clearance, "the clearance")
+        check_distinct((zone.name for zone in self.zones), MAX_ZONES, "zones")
+        check_distinct((slot.name for slot in self.slots), MAX_SLOTS, "slots")
         if any(count < 0 for count in (self.expect or {}).values()):
             raise LineamentError("an expected count must be 0 or more")
         if self.order not in get_args(Order):
@@ -135,6 +148,20 @@ class Job:
             raise LineamentError("the wrist's angle must be a finite number")
 
     @property
+    def anchor_models(self) -> frozenset[str]:
+        return frozenset(mark.model for mark in self.anchor.marks) if self.anchor else frozenset()
+
+    @property
+    def has_layout(self) -> bool:
+        """Whether the job says anything about where or how the parts must lie."""
+        return bool(self.zones or self.slots or self.anchor or self.face != "any" or self.clearance is not None)
+
+    @property
+    def needs_geometry(self) -> bool:
+        """Whether the job needs the outlines and masks of the parts that are found."""
+        return self.order == "pick" or self.pick is not None or self.has_layout
+
+    @property
     def plain(self) -> bool:
-        """Whether the job asks for neither a verdict nor the picking order."""
-        return self.expect is None and self.order == "score"
+        """Whether the job asks for nothing but the detections."""
+        return self.expect is None and not self.needs_geometry

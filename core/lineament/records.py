@@ -74,6 +74,7 @@ class Pick:
     angle: float
     free: bool  # The gripper's footprint has room here.
     world: WorldPose | None = None
+    number: int | None = None  # When a job has chosen this pick point, this is its place among the model's, from 1.
 
 
 DefectKind = Literal["missing_material", "extra_material", "missing_hole", "extra_hole", "shifted_hole", "hole_size"]
@@ -113,6 +114,9 @@ class Inspection:
     deviation_mm: float | None = None
 
 
+Withheld = Literal["clearance", "face", "anchor", "no_anchor"]
+
+
 @dataclass(frozen=True, slots=True)
 class Detection:
     """A detection is one recognised part."""
@@ -136,6 +140,14 @@ class Detection:
     inspection: Inspection | None = None
     confidence: float = 1.0  # This is the probability that the name and the pose are right.
     view: int | None = None  # A model that was taught from several sides says which was seen, counted from 0.
+    zone: str | None = None  # This is the first of the job's zones that holds the part's centre.
+    slot: str | None = None  # The part lies in the slot with this name.
+    withheld: Withheld | None = None  # The job keeps the part from being picked for this reason.
+
+    def as_map(self) -> dict[str, Any]:
+        """Return the detection in the form in which JSON and msgpack carry it."""
+        fields: dict[str, Any] = _serialisable(self)
+        return fields
 
     @property
     def pose(self) -> Pose:
@@ -159,6 +171,60 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
+class ZoneResult:
+    """What lies in one of a job's zones. A fill is the share of the zone's area that is covered."""
+
+    name: str
+    polygon: tuple[Point, ...]  # These are the zone's corners in this frame. There are none if its anchor is lost.
+    ignore: bool
+    count: int
+    face_up: int
+    face_down: int
+    unknown: int
+    fill: float  # This includes the boxes of the unknown objects.
+    fill_face_up: float
+    fill_face_down: float
+
+
+SlotFault = Literal[
+    "missing", "wrong_model", "unknown", "face", "position", "angle", "defective", "uncertain", "no_anchor"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class SlotResult:
+    """The state of one slot of a kit, with the model and the pose that it should have in this frame."""
+
+    name: str
+    model: str
+    x: float
+    y: float
+    angle: float
+    passed: bool
+    fault: SlotFault | None = None
+    found: str | None = None  # A part of this model lies in the slot.
+    offset: float | None = None  # Its centre lies this many pixels from its place.
+    offset_deg: float | None = None
+
+
+AnchorFault = Literal["missing", "distance", "ambiguous"]
+
+
+@dataclass(frozen=True, slots=True)
+class AnchorResult:
+    """The pose of a job's anchor: that of its one part, or the midpoint and the direction of its two marks."""
+
+    found: bool
+    fault: AnchorFault | None = None
+    x: float | None = None
+    y: float | None = None
+    angle: float | None = None
+    world: WorldPose | None = None
+    distance: float | None = None  # The two marks lie this many pixels apart.
+    distance_mm: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Stage:
     """This records how long one stage of a search took, and how many items it passed on."""
 
@@ -179,6 +245,9 @@ class Result:
     method: Method = "auto"
     verdict: Verdict | None = None
     stages: Mapping[str, Stage] = field(default_factory=dict, compare=False, repr=False)
+    zones: tuple[ZoneResult, ...] | None = None
+    slots: tuple[SlotResult, ...] | None = None
+    anchor: AnchorResult | None = None
 
     def as_map(self) -> dict[str, Any]:
         """Return the result in the form in which JSON and msgpack carry it."""

@@ -1,10 +1,12 @@
-"""The station, which runs all that happens to a frame: search, inspection, pick points, millimetres and verdict."""
+"""The station, which runs all that happens to a frame: search, layout, inspection, picks, millimetres, verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,11 +16,15 @@ from lineament.errors import LineamentError
 from lineament.extract.colour import as_one_channel
 from lineament.geometry.side_walls import SideWalls
 from lineament.inspection.verdict import verdict_of
+from lineament.line.arrangement import Arrangement
+from lineament.line.empty_scene import EmptyScene
+from lineament.line.field_of_view import FieldOfView
+from lineament.line.work_plane import WorkPlane
 from lineament.model.traits import Traits
 from lineament.options import Job, SearchOptions
 from lineament.picking.order import in_pick_order
 from lineament.recogniser import Recogniser
-from lineament.records import Detection, Method, Result, Unknown, Verdict
+from lineament.records import Box, Detection, Method, Result, Unknown, Verdict
 from lineament.runtime.arrays import Floats, Grey
 from lineament.warm_up import load_kernels
 
@@ -27,6 +33,9 @@ if TYPE_CHECKING:
     from lineament.track.tracker import Tracker
 
 MIN_WALL_PX = 1.0  # Inspection ignores side walls that look no wider than this.
+MAX_PREPARED = 64  # A station keeps this many layouts and fields of view.
+
+Prepared = TypeVar("Prepared")
 
 _NO_LIMITS = SearchOptions()
 _NO_JOB = Job()
@@ -46,6 +55,14 @@ class GeometrySource(Protocol):
         """Make sure that no later call needs the library's file."""
 
 
+def _geometry_of(geometries: GeometrySource, name: str) -> PartGeometry:
+    """Return a model's geometry, or raise `OutdatedError`."""
+    try:
+        return geometries(name)
+    except LineamentError as error:
+        raise OutdatedError(str(error)) from error
+
+
 @dataclass(frozen=True, eq=False)
 class Station:
     """A station holds a library's models as one camera sees them. It never changes, so threads may share it."""
@@ -63,18 +80,28 @@ class Station:
         job: Job = _NO_JOB,
         tracker: Tracker | None = None,
         time_ns: int | None = None,
+        empty_scene: EmptyScene | None = None,
     ) -> Result:
-        """Return every part in a grey or BGR picture. A camera's own `tracker` adds track ids and velocities."""
-        if not self.traits and not self.optics.rectifier and job.plain:
+        """Return every part in a grey or BGR picture. A camera's own `tracker` adds track ids and velocities.
+
+        Whatever looks as it does in `empty_scene` is not reported.
+        """
+        if not self.traits and not self.optics.rectifier and job.plain and not empty_scene:
             return self._search(image, options, tracker, time_ns)
         self.optics.check_size(*image.shape[1::-1])
         # A part that is not to be reported can still occlude others, block a gripper, and fail the verdict.
-        result = self._search(image, options.unlimited(), tracker, time_ns)
-        if result.detections:
-            parts = tuple(self._complete_detections(image, result, job))
+        searched = options.unlimited()
+        if job.anchor and searched.models is not None:
+            searched = replace(searched, models=searched.models | job.anchor_models)
+        result = self._search(image, searched, tracker, time_ns)
+        if job.has_layout or empty_scene:
+            complete = partial(self._complete_detections, image, job)
+            result = self._arrangement(job, empty_scene).apply(image, result, complete)
+        elif result.detections:
+            parts = tuple(self._complete_detections(image, job, result.detections, result.unknown))
             result = Result(parts, result.unknown, result.complete, result.method, None, result.stages)
-        if job.expect is not None:
-            result = replace(result, verdict=self._verdict(result, job.expect))
+        if job.expect is not None or job.slots:
+            result = replace(result, verdict=self._verdict(result, job))
         ordered = in_pick_order(result.detections) if job.order == "pick" else result.detections
         reported = options.limit(ordered)
         return result if reported == result.detections else replace(result, detections=reported)
@@ -85,23 +112,24 @@ class Station:
             return self.recogniser.find(image, options)
         return tracker.find(self.recogniser, image, options, time_ns)
 
-    def _complete_detections(self, image: Grey, result: Result, job: Job) -> Sequence[Detection]:
-        """Add inspections, pick points and world poses to a result's detections.
+    def _complete_detections(
+        self, image: Grey, job: Job, parts: tuple[Detection, ...], unknown: tuple[Unknown, ...]
+    ) -> Sequence[Detection]:
+        """Add inspections, pick points and world poses to detections.
 
         Everything is measured in the plane, and only then mapped into the raw frame.
         """
-        parts = result.detections
         rectifier, plane = self.optics.rectifier, self.recogniser.plane
         if rectifier and not rectifier.is_identity and any(part.symmetry != 1 for part in parts):
             parts = tuple(
                 part if part.symmetry == 1 else reporting.canonical_pose(plane, part, self._centre(part))
                 for part in parts
             )
-        obstacles = (*result.unknown, *(self._as_obstacle(part) for part in parts if part.view))
+        obstacles = (*unknown, *(self._as_obstacle(part) for part in parts if part.view))
         first_views = iter(
             self._inspect_and_pick(image, tuple(part for part in parts if not part.view), obstacles, job)
         )
-        parts = tuple(self._without_picks(part) if part.view else next(first_views) for part in parts)
+        parts = tuple(self._without_picks(part, job) if part.view else next(first_views) for part in parts)
         if rectifier is None:
             return parts
         if not any(part.model in self.traits for part in parts):
@@ -121,17 +149,17 @@ class Station:
             parts = inspect_all(
                 as_one_channel(image), parts, lambda name: self._geometry(name).reference, plane, self._side_walls
             )
-        if parts and (job.order == "pick" or any(each.picks for each in traits)):
+        if parts and (job.order == "pick" or job.pick or any(each.picks for each in traits)):
             from lineament.picking.picker import Picker
 
             picker = Picker(as_one_channel(image), plane, self.optics, obstacles, job)
             parts = picker.with_picks(parts, self._geometry, self._centre)
         return parts
 
-    def _without_picks(self, part: Detection) -> Detection:
+    def _without_picks(self, part: Detection, job: Job) -> Detection:
         """Give a further view an empty list of picks if its model has picks or is inspected, so no robot takes it."""
         traits = self._traits(part.model)
-        return replace(part, picks=()) if traits.picks or traits.inspected else part
+        return replace(part, picks=()) if traits.picks or traits.inspected or job.pick else part
 
     def _as_obstacle(self, part: Detection) -> Unknown:
         """Return the bounding box of a part whose pose is in the plane, which no gripper may enter."""
@@ -140,25 +168,67 @@ class Station:
         low, high = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
         return Unknown((int(low[0]), int(low[1]), int(high[0] - low[0]), int(high[1] - low[1])))
 
-    def _verdict(self, result: Result, expected: Mapping[str, int]) -> Verdict:
+    def _verdict(self, result: Result, job: Job) -> Verdict:
         """Return a frame's verdict. A part that must be inspected fails it by showing another side."""
-        reasons = verdict_of(result, expected).reasons + tuple(
-            f"unseen: the inspected side of {part.model} at {part.x:.0f},{part.y:.0f}"
-            for part in result.detections
-            if part.view and self._traits(part.model).inspected
+        expected = Counter(slot.model for slot in job.slots) if job.expect is None else job.expect
+        if job.anchor:  # The anchor needs no count, and parts may cover it.
+            marks = [part for part in result.detections if part.withheld == "anchor"]
+            counted = [mark for mark in marks if mark.inspection or mark.model in (job.expect or ())]
+            parts = tuple(part for part in result.detections if part.withheld != "anchor" or part in counted)
+            unnamed = Counter(mark.model for mark in counted if mark.model not in (job.expect or ()))
+            result, expected = replace(result, detections=parts), unnamed + Counter(expected)
+        reasons = (
+            *([f"anchor: {result.anchor.fault}"] if result.anchor and not result.anchor.found else ()),
+            *(
+                f"slot: {slot.name}, {slot.fault}"
+                for slot in result.slots or ()
+                if slot.fault not in (None, "no_anchor")
+            ),
+            *verdict_of(result, expected).reasons,
+            *(
+                f"unseen: the inspected side of {part.model} at {part.x:.0f},{part.y:.0f}"
+                for part in result.detections
+                if part.view and self._traits(part.model).inspected
+            ),
         )
         return Verdict(not reasons, reasons)
+
+    @cached_property
+    def work_plane(self) -> WorkPlane:
+        traits = self.traits  # A reference to the station would keep a replaced library in memory.
+        return WorkPlane(self.recogniser, self.optics, lambda name: Traits.from_json(traits.get(name, "{}")).height_mm)
+
+    def field_of_view(self, size: tuple[int, int], region: Box | None, job: Job) -> FieldOfView:
+        """Return what a queue of parts must know of frames with this width and height."""
+        key = size, region, job.zones, job.anchor, job.clearance, job.conveyor
+        return self._prepared(key, lambda: FieldOfView(self.work_plane, size, region, job))
+
+    def _arrangement(self, job: Job, empty_scene: EmptyScene | None) -> Arrangement:
+        def arrange() -> Arrangement:
+            in_scene = self.recogniser.find(empty_scene.picture).detections if empty_scene and job.anchor else ()
+            return Arrangement(job, self.work_plane, partial(_geometry_of, self.geometries), empty_scene, in_scene)
+
+        return self._prepared((job.zones, job.slots, job.anchor, job.face, job.clearance, empty_scene), arrange)
+
+    @cached_property
+    def _cache(self) -> dict[Hashable, Any]:
+        return {}
+
+    def _prepared(self, key: Hashable, prepare: Callable[[], Prepared]) -> Prepared:
+        """Return what was prepared for this key, and prepare it first if need be."""
+        value: Prepared | None = self._cache.get(key)
+        if value is None:
+            if len(self._cache) >= MAX_PREPARED:
+                self._cache.clear()
+            value = self._cache[key] = prepare()
+        return value
 
     def _traits(self, name: str) -> Traits:
         """Return a model's traits, or the defaults if it has none."""
         return Traits.from_json(self.traits.get(name, "{}"))
 
     def _geometry(self, name: str) -> PartGeometry:
-        """Return a model's geometry, or raise `OutdatedError`."""
-        try:
-            return self.geometries(name)
-        except LineamentError as error:
-            raise OutdatedError(str(error)) from error
+        return _geometry_of(self.geometries, name)
 
     def _side_walls(self, part: Detection) -> SideWalls | None:
         """Return a part's side walls, or None if they are too narrow to show."""
@@ -181,16 +251,24 @@ class Station:
         points: Floats = self.recogniser.outline(part.model)[:, :2] @ matrix[:, :2].T + matrix[:, 2]
         return rectifier.to_frame(points @ (1, 1j)).view(float).reshape(-1, 2) if rectifier else points
 
-    def check(self, job: Job) -> None:
-        """Refuse a job that expects a model which is not here."""
+    def check(self, job: Job, empty_scene: EmptyScene | None = None) -> None:
+        """Refuse a job that names a model or a pick point which is not here, or that needs a missing scale."""
         for name in job.expect or ():
             self.recogniser.number_of(name)
+        if job.pick and not any(pick.name == job.pick for name in self.traits for pick in self._traits(name).picks):
+            raise LineamentError(f"no model has a pick point named {job.pick!r}")
+        if empty_scene:
+            self.optics.check_size(*empty_scene.picture.shape[1::-1])
+        if job.has_layout or empty_scene:
+            self._arrangement(job, empty_scene)
+        if job.conveyor:
+            self.field_of_view(self.optics.rectifier.calibration.size if self.optics.rectifier else (1, 1), None, job)
 
     def prepare(self, job: Job = _NO_JOB) -> None:
         """Make sure that no frame needs the library's file."""
-        if job.order == "pick" or self.traits:
+        if job.needs_geometry or self.traits:
             self.geometries.prepare()
 
     def warm_up(self, job: Job = _NO_JOB, method: Method = "auto") -> None:
         """Compile or load the kernels that these models, that job and that method need."""
-        load_kernels([method], inspection=job.order == "pick" or bool(self.traits))
+        load_kernels([method], inspection=job.needs_geometry or bool(self.traits))

@@ -12,6 +12,10 @@ from lineament.extract.line_pattern import LinePattern
 from lineament.extract.pyramid import build_pyramid
 from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.learn.learn import learn
+from lineament.line.empty_scene import EmptyScene, SceneComparison
+from lineament.line.neighbours import gap_px
+from lineament.line.silhouettes import Silhouette
+from lineament.line.work_plane import RigidMotion
 from lineament.model.criteria import Tolerance
 from lineament.options import SearchOptions
 from lineament.propose.huet.graph import nearest_graphs
@@ -34,7 +38,7 @@ _PART_REGION = (0, 0, 96, 96)
 
 
 def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = False) -> None:
-    """Compile or load every kernel that these methods need. `inspection` adds those for tolerances, picks and walls."""
+    """Compile or load every kernel that these methods need. `inspection` adds those that use parts' geometry."""
     scene = _sample_scene()
     part = scene[:96, :96].copy()
     recogniser = Recogniser([learn("sample", part)])
@@ -48,6 +52,7 @@ def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = Fa
     if inspection:
         erode_walls(LinePattern(build_pyramid(part), 1.0), np.ones((1, 1), np.uint8), 1.0)
         _run_inspection()
+        _run_layout(part)
         importlib.import_module("lineament.picking.picker")
 
 
@@ -93,3 +98,11 @@ def _run_inspection() -> None:
     picture[12:18, 25:40] = picture[30:38, 28:36] = 255
     for x in (31.5, 36):  # The second pose is so far off that it needs the thorough network.
         inspect(picture, reference, Pose(x, 31.5))
+
+
+def _run_layout(part: Grey) -> None:
+    """Measure a gap, and compare a picture that holds a part with its empty scene."""
+    disc = Silhouette.of(lambda points: np.abs(points) < 8, 0j, 8, 2)
+    placed = disc, disc.placed(0j, 1 + 0j, False)
+    gap_px(placed, placed)
+    SceneComparison(EmptyScene(np.full_like(part, 200)), part, RigidMotion()).shows_object(_PART_REGION, [placed])

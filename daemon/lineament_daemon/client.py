@@ -7,9 +7,11 @@ for report in subscribe(camera="left"):
 
 from __future__ import annotations
 
+import secrets
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import msgpack
@@ -18,7 +20,7 @@ import zmq
 from lineament.errors import LineamentError
 from lineament_daemon import protocol
 from lineament_daemon.protocol import Map
-from lineament_daemon.reports import Report
+from lineament_daemon.reports import Report, TakenPart
 from lineament_daemon.transport.sockets import Context, Socket, bind, connect, open_socket
 
 if TYPE_CHECKING:
@@ -26,7 +28,18 @@ if TYPE_CHECKING:
 
     from lineament_daemon.keys import ClientKeys
 
-__all__ = ["Camera", "NoAnswer", "Report", "Subscription", "request", "subscribe", "trigger"]
+__all__ = [
+    "Camera",
+    "NoAnswer",
+    "Report",
+    "Subscription",
+    "TakenPart",
+    "request",
+    "subscribe",
+    "switch_recipe",
+    "take",
+    "trigger",
+]
 
 _REPLY_MARGIN_S = 1.0  # A trigger waits this much longer than its timeout, so that the daemon can report the cause.
 _LINGER_MS = 500  # A closing camera tries this long to deliver the frames that it has sent.
@@ -129,12 +142,48 @@ def trigger(
     endpoint: str = protocol.CONTROL_ENDPOINT,
     *,
     timeout_s: float = protocol.TRIGGER_TIMEOUT_MS / 1000,
+    serial: str | int | None = None,
     keys: ClientKeys | None = None,
 ) -> Report:
-    """Return the result of a frame that is exposed after this call. `camera` is optional if there is only one."""
-    wait_s = timeout_s + _REPLY_MARGIN_S
-    reply = request("trigger", endpoint, timeout_s=wait_s, keys=keys, camera=camera, timeout_ms=1000 * timeout_s)
+    """Return the result of a frame that is exposed after this call. `camera` is optional if there is only one.
+
+    `serial` identifies the product in the history.
+    """
+    fields: Map = {"camera": camera, "timeout_ms": 1000 * timeout_s, "serial": serial}
+    reply = request("trigger", endpoint, timeout_s=timeout_s + _REPLY_MARGIN_S, keys=keys, **fields)
     return Report.from_map(reply["result"])
+
+
+def switch_recipe(
+    recipe: str | int,
+    camera: str | None = None,
+    endpoint: str = protocol.CONTROL_ENDPOINT,
+    *,
+    keys: ClientKeys | None = None,
+) -> str | None:
+    """Switch a camera to the recipe with this name or number, or with 0 to none. Return the active recipe's name."""
+    choice: Map = {"name" if isinstance(recipe, str) else "number": recipe}
+    name: str | None = request("recipe", endpoint, keys=keys, camera=camera, **choice)["name"]
+    return name
+
+
+def take(
+    camera: str | None = None,
+    endpoint: str = protocol.CONTROL_ENDPOINT,
+    *,
+    robot: str | None = None,
+    models: Collection[str] | None = None,
+    timeout_s: float = 1.0,
+    keys: ClientKeys | None = None,
+) -> TakenPart | None:
+    """Return a part that nobody has got before, or None if none waits. A request whose reply is lost is repeated."""
+    fields: Map = {"id": secrets.token_hex(8), "camera": camera, "robot": robot, "models": models and list(models)}
+    ask = partial(request, "take", endpoint, timeout_s=timeout_s, keys=keys, **fields)
+    try:
+        part = ask()["part"]
+    except NoAnswer:
+        part = ask()["part"]
+    return TakenPart.from_map(part) if part else None
 
 
 def _close_socket_and_context(socket: Socket, context: Context) -> None:
@@ -187,17 +236,21 @@ class Camera(_Connection):
         *,
         encoding: str | None = None,
         time_ns: int | None = None,
+        encoder: int | None = None,
         bit_depth: int | None = None,
         timeout_s: float | None = None,
     ) -> int:
         """Send an array (grey or BGR, unless `encoding` says otherwise) or the bytes of a JPEG or PNG.
 
-        `time_ns` is when the exposure began, and `bit_depth` is how many bits of 16-bit samples the sensor uses. With
-        `timeout_s`, wait that long for a daemon to listen, and raise NoAnswer if none does. Returns the frame's `seq`.
+        `time_ns` is when the exposure began, `encoder` is the belt's count at that time, and `bit_depth` is how many
+        bits of 16-bit samples the sensor uses. With `timeout_s`, wait that long for a daemon to listen, and raise
+        NoAnswer if none does. Returns the frame's `seq`.
         """
         if timeout_s is not None:
             self.wait_for_daemon(timeout_s)
         header: Map = {"seq": self.seq + 1, "time_ns": None if time_ns is None else int(time_ns)}
+        if encoder is not None:
+            header["encoder"] = int(encoder)
         if bit_depth is not None:
             header["bit_depth"] = int(bit_depth)
         if isinstance(image, bytes | bytearray | memoryview):

@@ -13,6 +13,7 @@ from lineament.files.drawings import is_drawing
 from lineament.files.pictures import MAX_PIXELS, Pixels, decode_pixels, encode_picture, to_8_bit, to_grey
 from lineament.inspection.verdict import parse_expected
 from lineament.library.derivation import view_count
+from lineament.library.documents import FORMER_NAME
 from lineament.library.lessons import MAX_EXAMPLES, FurtherExample
 from lineament.library.sources import DrawingSource
 from lineament.options import MAX_HEIGHT_MM
@@ -22,6 +23,13 @@ from lineament.runtime.parallel import CORES
 
 # Each name that needs Numba is imported from this module on first use.
 _LAZY_MODULES = {
+    "Counted": "lineament.line.part_queue",
+    "PartQueue": "lineament.line.part_queue",
+    "PartVerdict": "lineament.line.followed_part",
+    "QueuedPart": "lineament.line.followed_part",
+    "Sample": "lineament.line.part_follower",
+    "teach_marks": "lineament.line.teaching",
+    "teach_slots": "lineament.line.teaching",
     "Model": "lineament.model.model",
     "OutdatedError": "lineament.station",
     "Tracker": "lineament.track.tracker",
@@ -30,6 +38,10 @@ _LAZY_MODULES = {
 
 if TYPE_CHECKING:
     from lineament.explain.diagnosis import explain
+    from lineament.line.followed_part import PartVerdict, QueuedPart
+    from lineament.line.part_follower import Sample
+    from lineament.line.part_queue import Counted, PartQueue
+    from lineament.line.teaching import teach_marks, teach_slots
     from lineament.model.model import Model
     from lineament.station import OutdatedError
     from lineament.track.tracker import Tracker
@@ -44,10 +56,12 @@ else:
 __all__ = [
     "AS_TAUGHT",
     "CORES",
+    "FORMER_NAME",
     "MAX_EXAMPLES",
     "MAX_HEIGHT_MM",
     "MAX_PIXELS",
     "ComplexArray",
+    "Counted",
     "DepthMemory",
     "DrawingSource",
     "Floats",
@@ -55,7 +69,11 @@ __all__ = [
     "Grey",
     "Model",
     "OutdatedError",
+    "PartQueue",
+    "PartVerdict",
     "Pixels",
+    "QueuedPart",
+    "Sample",
     "Tracker",
     "decode_pixels",
     "encode_picture",
@@ -63,6 +81,8 @@ __all__ = [
     "in_pick_order",
     "is_drawing",
     "parse_expected",
+    "teach_marks",
+    "teach_slots",
     "to_8_bit",
     "to_grey",
     "view_count",

@@ -7,8 +7,10 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from lineament.records import Result
+from lineament.records import Detection, Result
 from lineament_daemon.protocol import Map
+
+_OPTIONAL = ("error", "encoder", "recipe")  # A message has these keys only when they have a value.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,8 @@ class Report(Result):
     error: str | None = None
     dropped: int = 0
     latency_ms: float = 0.0
+    encoder: int | None = None
+    recipe: str | None = None
 
     @classmethod
     def from_map(cls, message: Map) -> Report:
@@ -32,7 +36,24 @@ class Report(Result):
     def as_map(self) -> Map:
         """Return the report as a result message."""
         result_map = Result(**{name: getattr(self, name) for name in _field_types(Result)}).as_map()
-        return result_map | {name: getattr(self, name) for name in self.__slots__ if name != "error" or self.error}
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        return result_map | {
+            name: value for name, value in fields.items() if value is not None or name not in _OPTIONAL
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class TakenPart(Detection):
+    """A part from the queue. Its pose holds for the frame with this time and this encoder count."""
+
+    time_ns: int | None = None
+    encoder: int | None = None
+    recipe: str | None = None
+
+    @classmethod
+    def from_map(cls, message: Map) -> TakenPart:
+        part: TakenPart = _convert(cls, message)
+        return part
 
 
 _field_types = cache(get_type_hints)

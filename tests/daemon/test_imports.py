@@ -27,7 +27,7 @@ def imports():
 
 
 def test_only_the_adapter_imports_the_cores_internal_modules():
-    allowed = {"errors", "records", *lineament.__all__}
+    allowed = {"errors", "records", "layout", *lineament.__all__}
     internal = {
         str(file) for file, name in imports() if name.startswith("lineament.") and name.split(".")[1] not in allowed
     }

@@ -5,9 +5,10 @@ from functools import partial
 import pytest
 
 from lineament import Library
-from lineament.options import Job, SearchOptions
+from lineament.options import SearchOptions
 from lineament_daemon.config.settings import CameraConfig, Config
 from lineament_daemon.pipeline.recognition import CameraFinder, LiveLibrary
+from lineament_daemon.pipeline.selection import SearchSetup
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def picked(own_library, parts, pictures):
 
 
 def picks(live, scene):
-    find = partial(CameraFinder("a").find, image=scene.image, options=SearchOptions(), job=Job(), time_ns=None)
+    find = partial(CameraFinder("a").find, image=scene.image, setup=SearchSetup(), time_ns=None)
     return {part.model: [pick.name for pick in part.picks or ()] for part in live.search(find).detections}
 
 

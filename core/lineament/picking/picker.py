@@ -28,6 +28,7 @@ class Picker:
         self._rectifier = optics.rectifier
         self._unknown_boxes = np.array([each.box for each in unknown]).T[..., None]
         self._pick_order = job.order == "pick"  # That order needs `on_top` even for parts without pick points.
+        self._wanted_pick = job.pick
         self._wrist = angle_to_direction(job.wrist_deg)
         if self._rectifier:
             step = self._rectifier.plane_step(self._wrist.conjugate())
@@ -49,11 +50,18 @@ class Picker:
         all_parts = PlacedParts(placed_parts)
 
         def add_picks(placed: PlacedPart, geometry: PartGeometry) -> Detection:
-            if not geometry.grips and not self._pick_order:
+            if not (geometry.grips or self._pick_order or self._wanted_pick):
                 return placed.detection
-            clearance = Clearance(placed, all_parts)
-            picks = tuple(self._best_pick(grip, clearance, centre_of(placed.detection)) for grip in geometry.grips)
-            return replace(placed.detection, on_top=clearance.on_top, picks=picks or None)
+            clearance, centre = Clearance(placed, all_parts), centre_of(placed.detection)
+            if self._wanted_pick is None:
+                picks = tuple(self._best_pick(grip, clearance, centre) for grip in geometry.grips) or None
+            else:  # A model without this pick point gets an empty list, so no robot takes it.
+                picks = tuple(
+                    replace(self._best_pick(grip, clearance, centre), number=number)
+                    for number, grip in enumerate(geometry.grips, 1)
+                    if grip.name == self._wanted_pick
+                )
+            return replace(placed.detection, on_top=clearance.on_top, picks=picks)
 
         return tuple(map(add_picks, placed_parts, geometries))
 

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import tomllib
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_type_hints
+from typing import Any, cast, get_type_hints
 
 from lineament.errors import LineamentError
 from lineament_daemon.config.settings import Config
+from lineament_daemon.config.validation import validate
 from lineament_daemon.protocol import Map
 
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
-    from pydantic_core import ErrorDetails
-
 MAX_FILE_BYTES = 4 << 20  # A larger configuration file is refused.
-_MAX_REPORTED_ERRORS = 5  # A message names at most this many mistakes.
 
 
 def load_config(file: Path | None, flags: Mapping[str, Any]) -> Config:
@@ -35,7 +29,7 @@ def load_config(file: Path | None, flags: Mapping[str, Any]) -> Config:
         tables = _merge(read_toml(file), flags)
         if isinstance(cameras := tables.get("cameras"), dict):
             tables["cameras"] = {name: _merge(tables.get("defaults", {}), own) for name, own in cameras.items()}
-        return cast(Config, _resolve_paths(_validate(tables), file.absolute().parent))
+        return cast(Config, _resolve_paths(validate(Config, tables), file.absolute().parent))
     except LineamentError as error:
         raise LineamentError(f"{file}: {error}") from None
 
@@ -68,35 +62,6 @@ def _build_from_flags(kind: Any, value: Any) -> Any:
         return value
     field_types = get_type_hints(kind)
     return kind(**{key: _build_from_flags(field_types[key], item) for key, item in value.items()})
-
-
-@cache
-def _validator() -> TypeAdapter[list[Config]]:
-    """Return pydantic's strict validator for a list of one configuration."""
-    from pydantic import ConfigDict, TypeAdapter
-
-    # pydantic accepts these rules only for a container, and applies them to the dataclasses inside it.
-    return TypeAdapter(list[Config], config=ConfigDict(extra="forbid", strict=True, allow_inf_nan=False))
-
-
-def _validate(tables: Map) -> Config:
-    """Build the configuration from TOML tables. Raise LineamentError for unknown keys and wrong types."""
-    from pydantic import ValidationError
-
-    # Strict validation of JSON accepts a list for a tuple and a string for a path, but not `true` for a number.
-    text = json.dumps([tables], default=lambda value: sorted(value) if isinstance(value, frozenset) else str(value))
-    try:
-        return _validator().validate_json(text)[0]
-    except ValidationError as error:
-        raise LineamentError("; ".join(map(_describe_error, error.errors()[:_MAX_REPORTED_ERRORS]))) from None
-
-
-def _describe_error(error: ErrorDetails) -> str:
-    """Return one validation error as text that starts with its dotted key."""
-    key = ".".join(map(str, error["loc"][1:]))
-    if error["type"] == "unexpected_keyword_argument":
-        return f"unknown key {key}"
-    return f"{key}: {error['msg'].lower()}"
 
 
 def _resolve_paths(value: Any, folder: Path) -> Any:

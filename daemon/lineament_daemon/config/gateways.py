@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,11 @@ from lineament_daemon.config.addresses import host_and_port, is_loopback
 MAX_MODEL_NUMBER = 65_535  # A model's number must fit one Modbus register.
 MAX_UNITS = 247  # Modbus has this many unit ids, and each camera takes one.
 _MAX_PREFIX_BYTES = 255  # The MQTT topic prefix may be this long.
+
+
+def parse_number(text: str) -> int | None:
+    """Return the number of a model or a recipe that a text spells, or None. Each number has only one spelling."""
+    return int(text) if re.fullmatch("[1-9][0-9]{0,4}", text) and int(text) <= MAX_MODEL_NUMBER else None
 
 
 def _require(condition: object, message: str) -> None:

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Literal
 
 from lineament import Job, SearchOptions
 from lineament.errors import LineamentError
+from lineament.layout import check_name
 from lineament_daemon import protocol
 from lineament_daemon.config.addresses import check_endpoint, host_and_port, is_local, is_loopback
 from lineament_daemon.config.gateways import GatewaysConfig
+from lineament_daemon.config.recipes import RecipeConfig, RecipeTable, named_models
 from lineament_daemon.config.recorder import RecorderConfig
+from lineament_daemon.config.validation import validate
 
 if TYPE_CHECKING:
     from lineament import Optics
@@ -32,6 +35,7 @@ class CameraConfig:
 
     search: SearchOptions = field(default_factory=SearchOptions)
     job: Job = field(default_factory=Job)
+    recipe: str | None = None  # The camera starts with this recipe, until a client switches it.
     calibration: Path | None = None
     px_per_mm: float | None = None  # This is the scale of drawings when no calibration gives one.
     queue: int = 0  # This many frames may wait for their search. With 0, only the newest frame waits.
@@ -133,6 +137,7 @@ class Config:
     """The whole configuration. docs/production.md describes each key."""
 
     library: Path
+    state: Path | None = None  # This folder keeps the active recipes and the counters.
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     frames: FramesConfig = field(default_factory=FramesConfig)
     results: ResultsConfig = field(default_factory=ResultsConfig)
@@ -144,6 +149,7 @@ class Config:
     recorder: RecorderConfig | None = None
     defaults: CameraConfig = field(default_factory=CameraConfig)
     cameras: dict[str, CameraConfig] = field(default_factory=dict)
+    recipes: dict[str, RecipeTable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         serves_curve = self.results.curve or self.control.curve
@@ -160,6 +166,25 @@ class Config:
                 raise LineamentError(f"{name!r} cannot name a camera")
         calibrated = {name: bool(camera.calibration) for name, camera in self.cameras.items()}
         self.gateways.check_units(calibrated, bool(self.defaults.calibration))
+        owners: dict[int, str] = {}
+        for name, recipe in self._recipe_settings().items():
+            if recipe.number and (other := owners.setdefault(recipe.number, name)) != name:
+                raise LineamentError(f"the recipes {other!r} and {name!r} both have the number {recipe.number}")
+
+    def _recipe_settings(self) -> dict[str, RecipeConfig]:
+        settings = {}
+        for name, table in self.recipes.items():
+            try:
+                check_name(name, "a recipe")
+                settings[name] = validate(RecipeConfig, table)
+            except LineamentError as error:
+                raise LineamentError(f"recipes.{name:.80}: {error}") from None
+        return settings
+
+    @property
+    def state_folder(self) -> Path:
+        """The configured state folder, or else one beside the library."""
+        return self.state or self.library.parent / f"{self.library.name}.state"
 
     def camera(self, name: str) -> CameraConfig:
         """Return the settings of the named camera, or the defaults if it is not listed."""
@@ -177,11 +202,12 @@ class Config:
 
     def named_models(self) -> dict[str, str]:
         """Return each model that the configuration names, with the first key that names it."""
-        tables = {"defaults": self.defaults} | {f"cameras.{name}": camera for name, camera in self.cameras.items()}
+        tables: dict[str, CameraConfig | RecipeConfig] = {"defaults": self.defaults}
+        tables |= {f"cameras.{name}": camera for name, camera in self.cameras.items()}
+        tables |= {f"recipes.{name}": recipe for name, recipe in self._recipe_settings().items()}
         named: dict[str, str] = {}
-        for table, camera in tables.items():
-            for key, names in (("search.models", camera.search.models), ("job.expect", camera.job.expect)):
-                named = dict.fromkeys(sorted(names or ()), f"{table}.{key}") | named
+        for table, each in tables.items():
+            named = {model: f"{table}.{key}" for model, key in named_models(each.search, each.job).items()} | named
         return dict.fromkeys(self.gateways.numbers, "gateways.numbers") | named
 
     def check_models(self, known: Collection[str]) -> None:
@@ -193,6 +219,7 @@ class Config:
     def fixed_at_start(self) -> dict[str, object]:
         """Return the settings that a reload cannot change, by their names in the file."""
         return {
+            "state": self.state,
             "results": self.results,
             "control": self.control,
             "frames.imagezmq": self.frames.imagezmq,

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
 
 import structlog
 
 from lineament.errors import LineamentError
 from lineament_daemon.control.editing import EditingOperations
+from lineament_daemon.control.line import LineOperations
+from lineament_daemon.control.recipes import RecipeOperations
 from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import StillCache
 from lineament_daemon.control.viewing import ViewingOperations
@@ -17,6 +18,7 @@ from lineament_daemon.core_adapter import parse_expected
 from lineament_daemon.monitoring.health import Health
 from lineament_daemon.monitoring.logs import MAX_LOGGED_MODELS
 from lineament_daemon.pipeline.active_setup import ActiveSetup
+from lineament_daemon.pipeline.answers import AnsweredTrigger
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.pipeline.selection import Selection
@@ -26,6 +28,7 @@ from lineament_daemon.protocol import MAX_TRIGGER_TIMEOUT_MS, TRIGGER_TIMEOUT_MS
 log = structlog.get_logger()
 
 MAX_PENDING_REQUESTS = 256  # This many requests may wait for a frame or for the library at once.
+MAX_SERIAL_CHARACTERS = 256
 
 
 def _read_selection(request: Request) -> Selection:
@@ -33,6 +36,14 @@ def _read_selection(request: Request) -> Selection:
     names = request.texts("models")
     counts = request.texts("expect")
     return Selection(None if names is None else frozenset(names), None if counts is None else parse_expected(counts))
+
+
+def _read_serial(request: Request) -> str | None:
+    """Return the serial number by which a controller identifies the product of a trigger."""
+    serial = request.text_or_number("serial")
+    if serial is not None and len(str(serial)) > MAX_SERIAL_CHARACTERS:
+        raise LineamentError(f"a serial may have at most {MAX_SERIAL_CHARACTERS} characters")
+    return None if serial is None else str(serial)
 
 
 class Operations:
@@ -62,6 +73,8 @@ class Operations:
             "models": self._models,
             "select": self._select,
             "trigger": self._trigger,
+            **LineOperations(setup, cameras, self._camera_name).operations,
+            **RecipeOperations(setup, cameras, viewing.still_of).operations,
             **editing.operations,
             **viewing.operations,
             "reload": self._reload,
@@ -110,9 +123,9 @@ class Operations:
         selection = _read_selection(request)
         request.refuse_other_keys()
         await self._check_models(selection)
-        before = camera.options, camera.job
-        camera.select(selection, request.controller)
-        if before != (camera.options, camera.job):  # A gateway repeats its selection with each trigger.
+        before = camera.line.setup
+        camera.line.select(selection, request.controller)
+        if before != camera.line.setup:  # A gateway repeats its selection with each trigger.
             names = None if selection.models is None else sorted(selection.models)[:MAX_LOGGED_MODELS]
             log.info("models selected", camera=camera.name, models=names)
         return {"models": camera.selection}
@@ -131,12 +144,20 @@ class Operations:
         camera = self._camera_name(request)
         if timeout_ms is None:
             timeout_ms = TRIGGER_TIMEOUT_MS
-        selection = _read_selection(request)
+        selection, serial, line = _read_selection(request), _read_serial(request), self._cameras.line(camera)
         await self._check_models(selection)
         if selection == Selection():
-            with suppress(LineamentError):  # A trigger may wait for a camera's first frame.
-                selection = self._cameras.named(camera).default_selection(request.controller)
-        answer = await answer_trigger(self._setup, self._cameras, self._observers, camera, selection, timeout_ms)
+            selection = line.default_selection(request.controller)
+        notify = self._observers.triggers.notify
+        try:
+            answer = await answer_trigger(self._setup, self._cameras, self._observers, camera, selection, timeout_ms)
+        except TriggerTimeout as error:
+            notify(AnsweredTrigger(camera, line.recipe.name, None, str(error), serial, request.controller))
+            raise
+        line.count_trigger(answer.result)
+        notify(
+            AnsweredTrigger(camera, line.recipe.name, answer, answer.message.get("error"), serial, request.controller)
+        )
         failure = {} if answer.result else {"ok": False, "error": answer.message["error"]}
         return {"result": answer.message, **failure}
 

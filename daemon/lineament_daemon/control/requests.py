@@ -26,6 +26,12 @@ class Request:
         self._fields = fields
         self._known_keys = {"op", "id"}
 
+    @property
+    def id(self) -> int | str | None:
+        """The id that the reply echoes, if the request has one."""
+        value = self._fields.get("id")
+        return value if isinstance(value, int | str) else None
+
     def has(self, key: str) -> bool:
         """Return whether the request has this key, even with the value nil."""
         return key in self._fields

@@ -9,10 +9,11 @@ from lineament.errors import LineamentError
 from lineament_daemon.control.operations import Operations
 from lineament_daemon.monitoring.health import Health
 from lineament_daemon.pipeline.active_setup import ActiveSetup
+from lineament_daemon.pipeline.camera_line import CameraLine
 from lineament_daemon.pipeline.cameras import Cameras
 from lineament_daemon.protocol import Map
 
-ALLOWED_OPERATIONS = frozenset({"status", "models", "select", "trigger"})
+ALLOWED_OPERATIONS = frozenset({"status", "models", "select", "trigger", "recipe", "recipes", "take", "counters"})
 REQUEST_PAUSE_S = 0.001  # A gateway pauses this long after each request, so that a flood leaves the GIL to searches.
 
 
@@ -29,6 +30,13 @@ class GatewayApi:
     def numbers(self) -> Mapping[str, int]:
         """Return the configured number of each model, by its name."""
         return self._setup.config.gateways.numbers
+
+    def line(self, camera: str | None) -> CameraLine | None:
+        """Return the line of the named camera, or of the only camera if there is exactly one."""
+        if camera is not None:
+            return self._cameras.line(camera)
+        cameras = self._cameras.all()
+        return cameras[0].line if len(cameras) == 1 else None
 
     async def ask(self, request: object, controller: str | None = None) -> Map:
         """Answer a request like `Operations.handle`, but fail a frozen camera's trigger, with the key `frozen`.

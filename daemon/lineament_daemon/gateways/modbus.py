@@ -19,10 +19,10 @@ from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.listener import listening
 from lineament_daemon.gateways.registers import (
     COMMAND_ADDRESS,
-    REGISTER_COUNT,
     STATE_ADDRESS,
     WRITABLE_COUNT,
     Registers,
+    is_readable,
 )
 
 _HEADER = struct.Struct(">HHH")  # A frame starts with the transaction id, the protocol id and the length of its body.
@@ -41,7 +41,7 @@ async def _read_values(
     registers: Registers, unit: int, function: int, address: int, count: int
 ) -> list[int] | list[bool] | ExcCodes:
     """Return the registers or bits that a request reads, or an exception code. pymodbus calls this."""
-    if address + count > (_REGISTER_BITS if function in _BIT_FUNCTIONS else REGISTER_COUNT):
+    if not (address + count <= _REGISTER_BITS if function in _BIT_FUNCTIONS else is_readable(address, count)):
         return ExcCodes.ILLEGAL_ADDRESS
     if function not in _BIT_FUNCTIONS:
         return registers.read(address, count)
@@ -106,7 +106,7 @@ class _Server:
         # A refused request must change nothing, and pymodbus would check the read only after the write.
         if function == _WRITE_THEN_READ:
             address, count = _READ_RANGE.unpack_from(frame, _HEADER.size + _MIN_BODY_BYTES)
-            if address + count > REGISTER_COUNT:
+            if not is_readable(address, count):
                 return ExcCodes.ILLEGAL_ADDRESS
         registers = self.units[number - 1]
         return await request.build_response(partial(_read_values, registers), partial(_write_values, registers, peer))

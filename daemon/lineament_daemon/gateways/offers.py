@@ -13,7 +13,7 @@ from lineament_daemon.gateways.numbers import model_number
 from lineament_daemon.protocol import Map
 
 MAX_PARTS = 100  # One trigger offers at most this many parts.
-_MAX_COORDINATE = 2_000_000  # In thousandths of a millimetre or pixel, a coordinate must fit 32 bits.
+MAX_COORDINATE = 2_000_000  # In thousandths of a millimetre or pixel, a coordinate must fit 32 bits.
 
 
 class Status(IntEnum):
@@ -58,6 +58,16 @@ class Flags(IntFlag):
     OCCLUDED = 8
     FAILED = 16
     NO_ROOM = 32
+    WRONG_FACE = 64
+    ANCHOR = 128  # The part is the anchor, or the anchor was not found.
+
+
+_WITHHELD_FLAGS: dict[str | None, int] = {
+    "clearance": Flags.NO_ROOM.value,
+    "face": Flags.WRONG_FACE.value,
+    "anchor": Flags.ANCHOR.value,
+    "no_anchor": Flags.ANCHOR.value,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +91,9 @@ class Outcome:
     offers: tuple[Offer, ...] = ()
     verdict: VerdictCode = VerdictCode.NONE
     withheld: int = 0  # This many parts were found but are not offered.
+    result: Result | None = None  # A trigger has got this result.
+    encoder: int = 0  # A taken part's pose holds at this count, of which only the low 32 bits are given.
+    exposed: float | None = None  # A taken part's pose holds at this monotonic time.
 
 
 def offered_parts(parts: Iterable[Detection], all_parts: bool) -> list[Detection]:
@@ -100,22 +113,22 @@ def offered_message(message: Map, result: Result, all_parts: bool) -> Map:
 def outcome_of(result: Result, *, unit: str, numbers: Mapping[str, int], all_parts: bool) -> Outcome:
     """Return the outcome of a trigger that gave this result."""
     parts = offered_parts(result.detections, all_parts)
-    offers = [_make_offer(part, unit, numbers) for part in parts[:MAX_PARTS]]
+    offers = [make_offer(part, unit, numbers) for part in parts[:MAX_PARTS]]
     verdict = VerdictCode.NONE
     if result.verdict is not None:
         verdict = VerdictCode.PASS if result.verdict.passed else VerdictCode.FAIL
     if None in offers:
-        return Outcome(Status.NO_MILLIMETRES, (), verdict, len(result.detections))
+        return Outcome(Status.NO_MILLIMETRES, (), verdict, len(result.detections), result)
     if offers:
         status = Status.PART
     elif result.complete and not result.detections and not result.unknown:
         status = Status.EMPTY
     else:
         status = Status.NONE_TO_PICK
-    return Outcome(status, tuple(filter(None, offers)), verdict, len(result.detections) - len(offers))
+    return Outcome(status, tuple(filter(None, offers)), verdict, len(result.detections) - len(offers), result)
 
 
-def _make_offer(part: Detection, unit: str, numbers: Mapping[str, int]) -> Offer | None:
+def make_offer(part: Detection, unit: str, numbers: Mapping[str, int]) -> Offer | None:
     """Return a part's offer, or None if it has no pose in this unit or lies out of range.
 
     The pose is that of the first free pick point, or else of the first pick point, or else of the model's origin.
@@ -123,8 +136,9 @@ def _make_offer(part: Detection, unit: str, numbers: Mapping[str, int]) -> Offer
     picks = part.picks or ()
     number = next((number for number, pick in enumerate(picks, 1) if pick.free), min(len(picks), 1))
     target = picks[number - 1] if number else part
+    number = (number and picks[number - 1].number) or number
     pose = target.world if unit == "mm" else target
-    if pose is None or not (abs(pose.x) < _MAX_COORDINATE and abs(pose.y) < _MAX_COORDINATE):
+    if pose is None or not (abs(pose.x) < MAX_COORDINATE and abs(pose.y) < MAX_COORDINATE):
         return None
     return Offer(model_number(part.model, numbers), pose.x, pose.y, pose.angle, number, _flags(part), part.score)
 
@@ -135,11 +149,12 @@ def _flags(part: Detection) -> int:
     if pickable(part):
         return flags | Flags.PICKABLE.value
     # `pickable` is asked about each reason separately, so that its rules stand in only one place.
-    faultless = replace(part, ambiguous=False, on_top=True, inspection=None, picks=None)
+    faultless = replace(part, ambiguous=False, on_top=True, inspection=None, picks=None, withheld=None)
     with_one_reason = {
         Flags.AMBIGUOUS: replace(faultless, ambiguous=part.ambiguous),
         Flags.OCCLUDED: replace(faultless, on_top=part.on_top),
         Flags.FAILED: replace(faultless, inspection=part.inspection),
         Flags.NO_ROOM: replace(faultless, picks=part.picks),
     }
-    return flags + sum(flag for flag, variant in with_one_reason.items() if not pickable(variant))
+    flags += sum(flag for flag, variant in with_one_reason.items() if not pickable(variant))
+    return flags | _WITHHELD_FLAGS.get(part.withheld, 0)

@@ -6,17 +6,19 @@ import asyncio
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from typing import NamedTuple
 
 import structlog
 
 from lineament.errors import LineamentError
-from lineament_daemon.config.gateways import TextConfig
+from lineament_daemon.config.gateways import TextConfig, parse_number
+from lineament_daemon.gateways import readings
 from lineament_daemon.gateways.api import REQUEST_PAUSE_S, GatewayApi
 from lineament_daemon.gateways.listener import listening
-from lineament_daemon.gateways.numbers import parse_model_number
+from lineament_daemon.gateways.numbers import model_name
 from lineament_daemon.gateways.offers import Offer, Outcome, Status
 from lineament_daemon.gateways.session import Choice, Session
 
@@ -26,15 +28,31 @@ MAX_LINE_BYTES = 4096  # A longer line closes the connection.
 MAX_ID = 2**23 - 1  # This is the largest integer that ABB's `num` is sure to hold.
 _LINE_ENDS = {"lf": "\n", "cr": "\r", "crlf": "\r\n"}
 _ID_PATTERN = re.compile(r"\+?([0-9]{1,7})(?:\.0*)?")  # Some controllers print every number with decimals.
-_CHOICE_PATTERN = re.compile(rb"[^A-Z]*(SELECT|EXPECT|CAMERA)")  # A line that starts like this is meant as a choice.
-_USAGE = "TRIGGER id [ALL], NEXT id, SELECT id [MODEL...], EXPECT id [MODEL=COUNT...], CAMERA id NAME or STATUS id"
+# A line that starts like this is meant as a choice.
+_CHOICE_PATTERN = re.compile(rb"[^A-Z]*(SELECT|EXPECT|CAMERA|RECIPE|SERIAL)")
+_READ_COMMANDS = ("ZONE", "KIT", "SLOT", "ANCHOR", "GAUGE", "AGE")  # These read the last trigger's or take's outcome.
+_COMMANDS = ("TRIGGER", "NEXT", "TAKE", "RECIPE", "SELECT", "EXPECT", "SERIAL", "CAMERA", "STATUS", "COUNTERS")
+_USAGE = f"a line starts with one of {', '.join(_COMMANDS + _READ_COMMANDS)}, and then an id"
+_VALUES = 8  # A reply has this many numbers after its status and its id.
 
 
-def reply_line(request_id: int, outcome: Outcome) -> str:
-    """Return the reply that gives the outcome's first part. It fits the 80 characters of an ABB string."""
-    part = outcome.offers[0] if outcome.offers else Offer()
-    head = f"{outcome.status:d},{request_id},{len(outcome.offers)},{part.model}"
-    return f"({head},{part.x:z.3f},{part.y:z.3f},{part.angle:z.3f},{part.pick},{part.flags},{outcome.verdict:d})"
+class _Values(NamedTuple):
+    """A reply that carries no part."""
+
+    numbers: Sequence[float]
+    status: Status = Status.OK
+
+
+def reply_line(request_id: int, reply: Outcome | _Values) -> str:
+    """Return the reply with an outcome's first part, or with other values. It fits an ABB string's 80 characters."""
+    if isinstance(reply, _Values):
+        numbers = [*reply.numbers, *[0] * (_VALUES - len(reply.numbers))]
+        texts = (f"{number:z.3f}" if isinstance(number, float) else str(number) for number in numbers)
+        return f"({reply.status:d},{request_id},{','.join(texts)})"
+    part = reply.offers[0] if reply.offers else Offer()
+    head = f"{reply.status:d},{request_id},{len(reply.offers)},{part.model}"
+    last = reply.encoder or int(reply.verdict)  # A taken part has no verdict, and a trigger no count.
+    return f"({head},{part.x:z.3f},{part.y:z.3f},{part.angle:z.3f},{part.pick},{part.flags},{last})"
 
 
 def _split_words(line: bytes) -> list[str]:
@@ -61,10 +79,11 @@ class _Connection:
         self._sessions = {camera: Session(api, config, camera, controller) for camera in config.cameras}
         self._session = next(iter(self._sessions.values()), None) or Session(api, config, None, controller)
         self._camera_refused = False  # This is true after a CAMERA command was refused or not understood.
-        # These SELECT and EXPECT commands were lost, and must be repeated before the session may trigger again.
+        # These commands were lost, and must be repeated before the session may trigger or take again.
         # The key None holds those that came while no camera was selected.
         self._lost_commands: defaultdict[Session | None, set[str]] = defaultdict(set)
         self._parts_sent = 0  # This many of the last trigger's parts have been sent.
+        self._serial: str | None = None  # The next trigger carries this.
 
     async def answer(self, line: bytes) -> str:
         """Carry out one request line, and return its reply without a line ending."""
@@ -72,26 +91,41 @@ class _Connection:
         number = _ID_PATTERN.fullmatch(words[1]) if len(words) > 1 else None
         if not number or int(number[1]) > MAX_ID:
             return reply_line(0, self._not_understood(line))
-        return reply_line(
-            int(number[1]), await self._execute(words[0].upper(), words[2:]) or self._not_understood(line)
-        )
+        request_id = int(number[1])
+        reply = await self._execute(words[0].upper(), request_id, words[2:])
+        return reply_line(request_id, reply or self._not_understood(line))
 
-    async def _execute(self, command: str, arguments: list[str]) -> Outcome | None:
-        """Carry out a command and return its outcome, or None if the command is not understood."""
+    async def _execute(self, command: str, request_id: int, arguments: list[str]) -> Outcome | _Values | None:
+        """Carry out a command and return its reply, or None if the command is not understood."""
         session = self._session
         match command, arguments:
-            case "SELECT" | "EXPECT", _ if self._camera_refused:
+            case "SELECT" | "EXPECT" | "RECIPE", _ if self._camera_refused:
                 self._record_lost(command)
                 return Outcome(Status.REFUSED)
-            case "TRIGGER", _ if self._camera_refused or self._lost_commands[session]:
+            case "TRIGGER" | "TAKE", _ if self._camera_refused or self._lost_commands[session]:
                 lost = "CAMERA" if self._camera_refused else min(self._lost_commands[session])
                 log.warning("gateway request failed", endpoint=self._config.listen, error=f"the last {lost} failed")
+                session.invalidate()
                 return Outcome(Status.REFUSED)
             case "TRIGGER", _ if (options := [word.upper() for word in arguments]) in ([], ["ALL"]):
                 self._parts_sent = 1
-                return await session.trigger(all_parts=bool(options))
+                serial, self._serial = self._serial, None
+                return await session.trigger(bool(options), serial)
             case "NEXT", []:
                 return self._next_part()
+            case "TAKE", _:
+                self._parts_sent = 1
+                return await session.take(request_id, arguments[0] if arguments else None, arguments[1:])
+            case "RECIPE", [] | [_]:
+                return await self._recipe(*arguments)
+            case "SERIAL", [serial]:
+                self._lost_commands[session].discard(command)
+                self._serial = serial
+                return Outcome(Status.OK)
+            case "COUNTERS", [] | [_]:
+                return self._counters(*arguments)
+            case _ if command in _READ_COMMANDS:
+                return self._read(command, arguments)
             case "SELECT" | "EXPECT", _:
                 self._lost_commands[session].discard(command)
                 choice = session.choice or Choice()
@@ -104,6 +138,50 @@ class _Connection:
                 return Outcome(Status.UNHEALTHY if self._api.health.problems() else Status.OK)
         return None
 
+    async def _recipe(self, word: str | None = None) -> _Values:
+        """Switch to a recipe, if one is given, and reply with the active recipe's number."""
+        session, status = self._session, Status.OK
+        if word is not None:
+            status = await session.switch_recipe(word)
+            if status.failed:
+                self._record_lost("RECIPE")
+            else:  # A switch clears the overrides, and so also those that were lost.
+                self._lost_commands[session] -= {"RECIPE", "SELECT", "EXPECT"}
+        return _Values([session.recipe_number], status)
+
+    def _counters(self, word: str | None = None) -> _Values:
+        """Reply with the camera's counters, or with those of one model. They wrap as ids do, to fit the reply."""
+        if self._camera_refused or not (line := self._session.line):
+            return _Values([], Status.REFUSED)
+        reading = readings.counter_reading(line.report()["counters"], word and model_name(word, self._api.numbers))
+        return _Values([count % (MAX_ID + 1) for count in reading])
+
+    def _read(self, command: str, arguments: list[str]) -> _Values | None:
+        """Reply with a detail of the last outcome, or return None if the arguments do not suit the command."""
+        numbered = command in ("ZONE", "SLOT", "GAUGE")
+        number = _ID_PATTERN.fullmatch(arguments[0]) if len(arguments) == 1 else None
+        if (not number) if numbered else arguments:
+            return None
+        outcome = self._session.outcome
+        if command == "AGE" and outcome.exposed is not None:
+            return _Values([readings.age_ms(outcome)])
+        if command == "AGE" or not (result := outcome.result):
+            return _Values([], Status.NOT_CURRENT)
+        if command == "KIT":
+            return _Values([*readings.kit_reading(result), int(outcome.verdict)])
+        if command == "ANCHOR":
+            anchor = readings.anchor_reading(result, self._config.unit)
+            return _Values(anchor) if anchor else _Values([], Status.NO_MILLIMETRES)
+        rows: Sequence[Sequence[float]] = readings.zone_readings(result)
+        if command != "ZONE":
+            rows = (
+                readings.gauge_values(result)
+                if command == "GAUGE"
+                else readings.slot_readings(result, self._api.numbers)
+            )
+        index = int(number[1]) - 1 if number else -1
+        return _Values(rows[index]) if 0 <= index < len(rows) else _Values([], Status.NO_MORE)
+
     def _next_part(self) -> Outcome:
         """Return the outcome with the parts of the last trigger that have not been sent yet."""
         outcome = self._session.outcome
@@ -111,7 +189,7 @@ class _Connection:
             return Outcome(Status.NOT_CURRENT)
         remaining = outcome.offers[self._parts_sent :]
         self._parts_sent += 1
-        return replace(outcome, status=Status.PART if remaining else Status.NO_MORE, offers=remaining)
+        return replace(outcome, status=Status.PART if remaining else Status.NO_MORE, offers=remaining, encoder=0)
 
     def _switch_camera(self, word: str) -> Status:
         """Switch to the camera with this name or number.
@@ -120,9 +198,7 @@ class _Connection:
         """
         self._session.invalidate()
         camera = (
-            word
-            if word in self._sessions
-            else dict(enumerate(self._config.cameras, 1)).get(parse_model_number(word) or 0)
+            word if word in self._sessions else dict(enumerate(self._config.cameras, 1)).get(parse_number(word) or 0)
         )
         self._camera_refused = camera is None
         if camera is None:

@@ -8,16 +8,17 @@ from importlib.metadata import version
 
 import structlog
 
+from lineament_daemon.config.recipes import named_models
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.camera_statistics import State
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.pipeline import Pipeline
+from lineament_daemon.pipeline.recognition import MAX_NAMED_MODELS
 from lineament_daemon.protocol import VERSION, Map
 from lineament_daemon.transport.frame_receiver import FrameReceiver
 
 log = structlog.get_logger()
 
-_MAX_NAMED_MODELS = 5  # The problems name at most this many missing or unusable models.
 # These camera states are problems, and are described with these words.
 _STATE_PROBLEMS: dict[State, str] = {
     "silent": "is silent",
@@ -55,21 +56,29 @@ class Health:
             library.fault,
             *self._pipeline.source_problems(),
             *self.faults.values(),
+            *self._cameras.lines.faults.copy().values(),
+            *library.lacking.values(),
         ]
         if not library.snapshot.names:
             problems.append(f"the library {library.path} has no model yet")
         unusable = library.snapshot.unusable
-        problems += unusable[:_MAX_NAMED_MODELS]
-        if len(unusable) > _MAX_NAMED_MODELS:
+        problems += unusable[:MAX_NAMED_MODELS]
+        if len(unusable) > MAX_NAMED_MODELS:
             problems.append(f"{len(unusable)} models in all cannot be used")
         if not cameras and 0 < self._setup.config.defaults.silent_after_s < self.uptime_s():
             problems.append("no camera has sent a frame")
         for camera in cameras:
             if state_problem := _STATE_PROBLEMS.get(camera.state):
                 problems.append(f"camera {camera.name} {state_problem}")
-            if missing := library.snapshot.missing_models(camera.options.models):
+            if camera.link.problem and camera.state != "waiting":
+                problems.append(f"camera {camera.name}: {camera.link.problem}")
+            setup = camera.line.setup
+            if setup.recipe.fault:
+                problems.append(f"camera {camera.name}: {setup.recipe.fault}")
+            named = frozenset(named_models(setup.options, setup.job)).difference(library.lacking)
+            if missing := library.snapshot.missing_models(named):
                 problems.append(
-                    f"camera {camera.name} looks for {', '.join(missing[:_MAX_NAMED_MODELS])}, which the library lacks"
+                    f"camera {camera.name} looks for {', '.join(missing[:MAX_NAMED_MODELS])}, which the library lacks"
                 )
         return [problem for problem in problems if problem]
 
@@ -120,5 +129,7 @@ def _camera_status(camera: CameraState) -> Map:
         "size": latest.image.shape[1::-1] if latest and latest.image is not None else None,
         "models": camera.selection,
         "waiting": len(camera.waiting),
+        "trigger": camera.link.trigger,
+        **camera.line.report(),
         **camera.statistics.report(),
     }

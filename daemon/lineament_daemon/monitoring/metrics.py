@@ -19,7 +19,7 @@ from prometheus_client.registry import Collector
 from lineament_daemon.monitoring.health import Health
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.camera_statistics import LATENCY_BUCKETS_S, State
-from lineament_daemon.pipeline.cameras import Cameras
+from lineament_daemon.pipeline.cameras import Cameras, CameraState
 
 # Each of these attributes of CameraStatistics is exported as a counter with this name and description.
 _COUNTERS = {
@@ -27,7 +27,7 @@ _COUNTERS = {
     "answered": ("lineament_results", "Results published, errors included."),
     "dropped": ("lineament_frames_dropped", "Frames skipped for a newer one."),
     "errors": ("lineament_errors", "Frames answered with an error."),
-    "detections": ("lineament_detections", "Parts reported."),
+    "detections": ("lineament_detections", "Detections reported, in all frames."),
 }
 
 
@@ -65,7 +65,31 @@ class _PipelineCollector(Collector):
                 stages.add_metric([camera.name, stage], seconds)
             buckets = list(zip(bounds, accumulate(statistics.latency_counts), strict=True))
             latency.add_metric([camera.name], buckets, statistics.latency_sum_s)
-        yield from (states, stages, latency)
+        yield from (states, stages, latency, *_line_metrics(cameras))
+
+
+def _line_metrics(cameras: list[CameraState]) -> Iterator[Metric]:
+    """Yield each camera's recipe and its counters of parts and triggers."""
+    recipes = GaugeMetricFamily("lineament_recipe", "1 for the active recipe.", labels=["camera", "recipe"])
+    parts = CounterMetricFamily("lineament_parts", "Physical parts.", labels=["camera", "model", "verdict"])
+    triggers = CounterMetricFamily("lineament_verdicts", "Verdicts of triggers.", labels=["camera", "verdict"])
+    outcomes = CounterMetricFamily("lineament_queue_parts", "Parts that left the queue.", labels=["camera", "outcome"])
+    waiting = GaugeMetricFamily("lineament_queue_waiting", "Parts that a robot can take.", labels=["camera"])
+    for camera in cameras:
+        report = camera.line.report()
+        counters = report["counters"]
+        if report["recipe"]:
+            recipes.add_metric([camera.name, report["recipe"]], 1)
+        for model, verdicts in counters["parts"].items():
+            for verdict, count in verdicts.items():
+                parts.add_metric([camera.name, model, verdict], count)
+        for verdict, count in counters["triggers"].items():
+            triggers.add_metric([camera.name, verdict], count)
+        waiting.add_metric([camera.name], counters["queue"].pop("waiting"))
+        del counters["queue"]["in_view"]
+        for outcome, count in counters["queue"].items():
+            outcomes.add_metric([camera.name, outcome], count)
+    yield from (recipes, parts, triggers, outcomes, waiting)
 
 
 def metrics_registry(setup: ActiveSetup, cameras: Cameras, health: Health) -> CollectorRegistry:

@@ -72,15 +72,15 @@ class CameraStatistics:
         """Return the time since the last frame arrived, or since the camera was added if it has sent none."""
         return time.monotonic() - (self._arrival_times[-1] if self._arrival_times else self._created)
 
-    def state(self, config: CameraConfig) -> State:
+    def state(self, config: CameraConfig, *, awaits_trigger: bool = False) -> State:
         """Return the camera's state, by the thresholds in its configuration."""
-        if 0 < config.silent_after_s < self.quiet_s():
+        if 0 < config.silent_after_s < self.quiet_s() and not awaits_trigger:
             return "silent"
         if self._errors_in_a_row >= FAILING_AFTER_ERRORS:
             return "failing"
         if 0 < config.frozen_after <= self._repeats:
             return "frozen"
-        return "live" if self.received else "waiting"
+        return "live" if self.received or awaits_trigger else "waiting"
 
     def report(self) -> Map:
         """Return the counters, rates and percentiles for the reply to `status`."""

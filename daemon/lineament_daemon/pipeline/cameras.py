@@ -8,33 +8,37 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
+from lineament import SearchOptions
 from lineament.errors import LineamentError
 from lineament_daemon.config.settings import CameraConfig, Config
 from lineament_daemon.core_adapter import DepthMemory
 from lineament_daemon.pipeline.answers import Answer
+from lineament_daemon.pipeline.camera_line import CameraLine
 from lineament_daemon.pipeline.camera_statistics import CameraStatistics, State
+from lineament_daemon.pipeline.lines import Lines
+from lineament_daemon.pipeline.recipes import EMPTY_BOOK, RecipeBook
 from lineament_daemon.pipeline.recognition import CameraFinder
-from lineament_daemon.pipeline.selection import Selection
 from lineament_daemon.pipeline.time_stamps import stamp_lead_s
+from lineament_daemon.transport.camera_link import CameraLink
 from lineament_daemon.transport.frames import Frame
 
 _MAX_WAITING_ERRORS = 1000  # When this many faulty frames wait, further ones are only counted as dropped.
+TRIGGERED_QUEUE_FRAMES = 32  # A triggered frame is never replaced. This many may wait, unless `queue` is set.
 
 
 class CameraState:
     """One camera's settings, tracker, statistics and queue of frames."""
 
-    def __init__(self, name: str, config: CameraConfig) -> None:
-        self.name = name
-        self.config = config
-        self._selection = Selection()  # The published results have this selection, which is the last of any client.
-        self._shared_selection = Selection()  # This is the last one that came from no robot or PLC.
-        self._controller_selections: dict[str, Selection] = {}  # Robots and PLCs have made these since then.
-        self.options, self.job = self._selection.applied_to(config)
+    def __init__(self, line: CameraLine) -> None:
+        self.name = line.name
+        self.line = line
+        self.link = link = CameraLink(line.name)
+        line.on_recipe = lambda recipe: link.set_exposure(recipe.settings.exposure_us)
+        line.on_recipe(line.recipe)
         self.stamp_lead_s: float | None = None  # This is set while the camera's stamps lie in the future.
         self.last_backlog_arrival = -math.inf  # The last frame that a stall may have delayed arrived at this time.
         self.depth_memory = DepthMemory()
-        self.finder = CameraFinder(name)
+        self.finder = CameraFinder(line.name)
         self.statistics = CameraStatistics()
         self.latest: Answer | None = None  # This is the last answer that has a picture.
         self.waiting: deque[Frame] = deque()
@@ -43,8 +47,16 @@ class CameraState:
         self._dropped = 0
 
     @property
+    def config(self) -> CameraConfig:
+        return self.line.config
+
+    @property
+    def options(self) -> SearchOptions:
+        return self.line.setup.options
+
+    @property
     def state(self) -> State:
-        return self.statistics.state(self.config)
+        return self.statistics.state(self.config, awaits_trigger=self.link.trigger is not None)
 
     @property
     def idle(self) -> bool:
@@ -56,29 +68,6 @@ class CameraState:
         """Return the names of the models that the camera searches for, or None for all models."""
         return None if self.options.models is None else sorted(self.options.models)
 
-    def configure(self, config: CameraConfig) -> None:
-        """Apply reloaded settings. Selected models and counts stay, unless the configured ones have changed."""
-        self._selection = self._selection.after_reload(self.config, config)
-        self._shared_selection = self._shared_selection.after_reload(self.config, config)
-        for controller, selection in self._controller_selections.items():
-            self._controller_selections[controller] = selection.after_reload(self.config, config)
-        self.config = config
-        self.options, self.job = self._selection.applied_to(config)
-
-    def select(self, selection: Selection, controller: str | None = None) -> None:
-        """Apply a selection to the published results. `controller` identifies the robot or PLC that has made it."""
-        if controller:
-            self._controller_selections[controller] = selection
-        else:
-            self._shared_selection = selection
-            self._controller_selections.clear()
-        self._selection = selection
-        self.options, self.job = selection.applied_to(self.config)
-
-    def default_selection(self, controller: str | None) -> Selection:
-        """Return the selection for a trigger that carries none. A controller never gets that of another."""
-        return self._controller_selections.get(controller, self._shared_selection) if controller else self._selection
-
     def put(self, frame: Frame, backlogged: bool) -> None:
         """Queue a frame. Without a configured queue it replaces the waiting frame, and with a full queue it fails.
 
@@ -89,9 +78,10 @@ class CameraState:
             self.last_backlog_arrival = frame.arrived
         elif frame.fault is None:  # A delay would hide that the camera's clock is ahead.
             self.stamp_lead_s = stamp_lead_s(frame, self.config)
-        if frame.fault is None and self._valid_count >= max(self.config.queue, 1):
-            if self.config.queue:
-                frame.refuse(f"the queue of {self.config.queue} frames overflowed")
+        queue = self.config.queue or (TRIGGERED_QUEUE_FRAMES if frame.trigger else 0)
+        if frame.fault is None and self._valid_count >= max(queue, 1):
+            if queue:
+                frame.refuse(f"the queue of {queue} frames overflowed")
             else:
                 self._dropped += self._valid_count
                 self.waiting = deque(older for older in self.waiting if older.fault)
@@ -125,24 +115,33 @@ class Cameras:
     Each camera has at most one frame in progress, so its results stay in order and no camera starves another.
     """
 
-    def __init__(self, config: Config, workers: int) -> None:
+    def __init__(self, config: Config, workers: int, recipes: RecipeBook = EMPTY_BOOK) -> None:
+        self.lines = Lines(config, recipes)
         self._lock = threading.Lock()
         self._cameras: dict[str, CameraState] = {}
         self._ready: deque[CameraState] = deque()
         self.workers = workers  # This many frames may be searched at once.
         self._free_workers = workers
-        self.configure(config)
+        self.configure(config, recipes)
 
-    def configure(self, config: Config) -> None:
+    def configure(self, config: Config, recipes: RecipeBook = EMPTY_BOOK) -> None:
         """Apply new settings, and forget the silent cameras that they do not list."""
+        self.lines.configure(config, recipes)
         with self._lock:
             self._config = config
             for camera in self._removable():
                 del self._cameras[camera.name]
-            for name, settings in config.cameras.items():
-                self._cameras.setdefault(name, CameraState(name, settings))
-            for name, camera in self._cameras.items():
-                camera.configure(config.camera(name))
+            for name in config.cameras:
+                if name not in self._cameras:
+                    self._cameras[name] = CameraState(self.lines.of(name))
+
+    def line(self, name: str) -> CameraLine:
+        """Return the line of the camera with this name, which need not have sent a frame yet."""
+        if camera := self._cameras.get(name):
+            return camera.line
+        with self._lock:
+            self.lines.forget_all_but({name, *self._cameras})
+            return self.lines.of(name)
 
     def all(self) -> list[CameraState]:
         with self._lock:
@@ -163,6 +162,9 @@ class Cameras:
         """Queue a frame for the named camera, and add the camera if it is new. `backlogged` marks a delayed frame."""
         with self._lock:
             camera = self._cameras.get(name) or self._add(name)
+            if frame.heartbeat:
+                camera.link.receive(frame.heartbeat)
+                return
             if camera.idle:
                 self._ready.append(camera)
             camera.put(frame, backlogged)
@@ -189,7 +191,8 @@ class Cameras:
             if stale is None:
                 raise LineamentError(f"the limit of {self._config.limits.cameras} cameras is reached")
             del self._cameras[stale.name]
-        camera = self._cameras[name] = CameraState(name, self._config.camera(name))
+        self.lines.forget_all_but({name, *self._cameras})
+        camera = self._cameras[name] = CameraState(self.lines.of(name))
         return camera
 
     def _removable(self) -> list[CameraState]:

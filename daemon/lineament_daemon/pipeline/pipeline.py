@@ -7,13 +7,17 @@ import time
 
 import structlog
 
+from lineament import Station
 from lineament.errors import LineamentError
 from lineament.records import Result
+from lineament_daemon.core_adapter import Counted
 from lineament_daemon.pipeline.active_setup import ActiveSetup
-from lineament_daemon.pipeline.answers import Answer, error_message, result_message
+from lineament_daemon.pipeline.answers import Answer, CountedPart, answer_of, error_message
+from lineament_daemon.pipeline.camera_line import CameraLine
 from lineament_daemon.pipeline.cameras import Cameras, CameraState, FrameTask
 from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.pipeline.recognition import LibrarySnapshot
+from lineament_daemon.pipeline.selection import SearchSetup
 from lineament_daemon.protocol import result_topic
 from lineament_daemon.transport.frame_receiver import POLL_TIMEOUT_MS, FrameReceiver
 from lineament_daemon.transport.frames import Frame
@@ -120,31 +124,48 @@ class Pipeline:
             log.warning("message refused", sender=frame.camera, error=str(error))
 
     def _answer(self, task: FrameTask) -> None:
-        """Decode and search one frame, publish its result or error, and notify the observers."""
-        camera = task.camera
-        frame = task.frame
-        options, job = camera.options, camera.job
-        image = None
+        """Search one frame, publish its result or error, pass its parts to the queue, and notify the observers."""
+        camera, line = task.camera, task.camera.line
+        while True:
+            answer, station = self._search(task, line.setup)
+            with line.lock:
+                if answer.setup.recipe == line.recipe:  # No result of the old recipe may follow a switch.
+                    self._publish(camera, answer)
+                    counted = self._follow_parts(line, answer, station) if station else []
+                    break
+        camera.statistics.record_answer(answer)
+        self._observers.notify(answer)
+        for each in counted:
+            self._observers.parts.notify(CountedPart(*each))
+
+    def _search(self, task: FrameTask, setup: SearchSetup) -> tuple[Answer, Station | None]:
+        """Decode and search one frame. Return its answer, and the station that searched it unless it failed."""
+        camera, frame = task.camera, task.frame
+        image = station = None
 
         def decode_and_find(snapshot: LibrarySnapshot) -> Result:
-            nonlocal image
+            nonlocal image, station
             image = frame.image(camera.depth_memory, colour=snapshot.uses_colour)
-            return camera.finder.find(snapshot, image, options, job, frame.time_ns)
+            station = snapshot.station(camera.name)
+            return camera.finder.find(snapshot, image, setup, frame.time_ns)
 
         try:
             if frame.fault:
                 raise LineamentError(frame.fault)
             result = self._setup.library.search(decode_and_find)
-            answer = Answer(frame, image, result, result_message(frame, result, task.dropped), options, job)
-            self._publish(camera, answer)
+            return answer_of(frame, image, result, task.dropped, setup), station
         except Exception as error:  # No failure of one frame may stop the next from being served.
             expected = isinstance(error, LineamentError)
             cause = str(error) if expected else f"internal error: {error!r}"
-            answer = Answer(frame, image, None, error_message(frame, cause, options.method, task.dropped), options, job)
-            self._publish(camera, answer)
             log.warning("frame failed", camera=camera.name, seq=frame.seq, error=cause, exc_info=not expected)
-        camera.statistics.record_answer(answer)
-        self._observers.notify(answer)
+            return answer_of(frame, image, cause, task.dropped, setup), None
+
+    def _follow_parts(self, line: CameraLine, answer: Answer, station: Station) -> list[Counted]:
+        try:
+            return line.follow(answer, station)
+        except Exception:  # The result is published, and the next frame must still be served.
+            log.exception("the queue of parts failed", camera=line.name, seq=answer.frame.seq)
+            return []
 
     def _publish(self, camera: CameraState, answer: Answer) -> None:
         """Publish the answer, and keep it as the camera's latest if it has a picture."""

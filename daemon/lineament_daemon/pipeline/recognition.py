@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,13 +13,17 @@ import structlog
 
 from lineament import Job, Lesson, Library, Optics, SearchOptions, Station
 from lineament.errors import LineamentError
-from lineament.records import Result
-from lineament_daemon.config.settings import Config
-from lineament_daemon.core_adapter import AS_TAUGHT, Grey, OutdatedError, Tracker
+from lineament.records import Method, Result
+from lineament_daemon.config.recipes import RecipeConfig
+from lineament_daemon.config.settings import CameraConfig, Config
+from lineament_daemon.core_adapter import AS_TAUGHT, FORMER_NAME, Grey, OutdatedError, Tracker
+from lineament_daemon.pipeline.recipes import EMPTY_BOOK, Recipe, RecipeBook
+from lineament_daemon.pipeline.selection import SearchSetup
 
 log = structlog.get_logger()
 
 _MAX_RETRIES = 3  # One frame is searched again at most this often while its models keep changing.
+MAX_NAMED_MODELS = 5  # The problems name at most this many missing or unusable models.
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class LibrarySnapshot:
         for left in (24, 24, 27):  # The square appears, stays still, and then moves.
             image = np.full((96, 96), 200, np.uint8)
             image[24:64, left : left + 40] = 40
-            finder.find(snapshot, image, SearchOptions(), Job(), None)
+            finder.find(snapshot, image, SearchSetup(), None)
 
 
 class CameraFinder:
@@ -69,12 +74,15 @@ class CameraFinder:
         self._camera = camera
         self._tracker = Tracker()
 
-    def find(
-        self, snapshot: LibrarySnapshot, image: Grey, options: SearchOptions, job: Job, time_ns: int | None
-    ) -> Result:
+    def find(self, snapshot: LibrarySnapshot, image: Grey, setup: SearchSetup, time_ns: int | None) -> Result:
         """Search one frame with the snapshot's models."""
+        if setup.recipe.fault:
+            raise LineamentError(setup.recipe.fault)
         station = snapshot.station(self._camera)
-        return station.find(image, with_available_models(options, station), job, self._tracker, time_ns)
+        options = with_available_models(setup.options, station)
+        if setup.job.conveyor:  # A conveyor that cannot be followed must fail the frame, and not only the queue.
+            station.field_of_view((image.shape[1], image.shape[0]), options.region, setup.job)
+        return station.find(image, options, setup.job, self._tracker, time_ns, setup.empty_scene)
 
 
 def with_available_models(options: SearchOptions, station: Station) -> SearchOptions:
@@ -114,15 +122,11 @@ class LiveLibrary:
         listed = {self._optics[name].key for name in config.cameras}
         self._wants_default = not listed or self._optics[None].key in listed
         self.snapshot = self._load_snapshot()
-        # All stations have the same models, and so need the same kernels.
-        station = next(iter(self.snapshot.stations.values()))
-        orders_and_methods = {
-            (each.job.order, each.search.method) for each in (config.defaults, *config.cameras.values())
-        }
-        for order, method in orders_and_methods:
-            station.warm_up(Job(order=order), method)
+        self.recipes = RecipeBook.load(self.file, config.recipes, EMPTY_BOOK)
+        self._warm: set[tuple[bool, Method]] = set()
+        self._named_models = config.named_models()
+        self._prepare()
         self.snapshot.self_test()
-        self._prepare_stations()
 
     def search(self, find: Callable[[LibrarySnapshot], Result]) -> Result:
         """Call `find` with the current snapshot. If a model changes meanwhile, refresh and call it again."""
@@ -145,6 +149,18 @@ class LiveLibrary:
         for optics in {station.optics for station in self.snapshot.stations.values()}:
             lesson.check(optics)
 
+    def check_recipe(self, recipe: Recipe, camera: str) -> None:
+        """Refuse a recipe that a camera cannot use, and otherwise prepare it for that camera's frames."""
+        if recipe.fault:
+            raise LineamentError(recipe.fault)
+        options, job = recipe.applied_to(self._config.camera(camera))
+        stations = self.snapshot.stations
+        station = stations.get(camera) or stations.get(None) or self.file.station(self.optics(camera))
+        if recipe.name and (missing := self.snapshot.missing_models(options.models)):
+            raise LineamentError(f"the recipe {recipe.name!r} names {missing[0]!r}, which the library lacks")
+        if recipe.name:
+            station.check(job, recipe.load_empty_scene())
+
     def release_unused_models(self) -> None:
         """Drop the models that only an earlier configuration needed."""
         self.file.close(keep=self._optics.values())
@@ -154,6 +170,7 @@ class LiveLibrary:
         with self._lock:
             try:
                 snapshot = self._load_snapshot(self.snapshot)
+                recipes = RecipeBook.load(self.file, self._config.recipes, self.recipes)
                 self.fault = None
             except Exception as error:  # No content of the file may stop the daemon.
                 expected = isinstance(error, LineamentError | OSError)
@@ -162,14 +179,36 @@ class LiveLibrary:
                     log.exception("library failed to load")
                 return
             if snapshot is not self.snapshot:
-                self.snapshot = snapshot
                 log.info("library changed", models=len(snapshot.names))
-                self._prepare_stations()
+            if snapshot is not self.snapshot or recipes is not self.recipes:
+                self.snapshot, self.recipes = snapshot, recipes
+                self._prepare()
 
-    def _prepare_stations(self) -> None:
-        """Prepare each station for its camera's job, so that the first frames need not wait for that."""
-        for name, station in self.snapshot.stations.items():
-            station.prepare(self._config.camera(name or "").job)
+    def _prepare(self) -> None:
+        """Load the kernels and geometries that any camera or recipe needs, so that no frame waits for them."""
+        config, recipes = self._config, self.recipes.recipes.values()
+        settings: list[CameraConfig | RecipeConfig] = [config.defaults, *config.cameras.values()]
+        settings += [recipe.settings for recipe in recipes]
+        # Any job with geometry needs the same of a station. An empty scene needs that too.
+        needs_geometry = any(each.job.needs_geometry for each in settings) or any(r.scene_revision for r in recipes)
+        job = Job(order="pick" if needs_geometry else "score")
+        for method in {each.search.method for each in settings}:
+            if (needs_geometry, method) not in self._warm:
+                # All stations have the same models, and so need the same kernels.
+                next(iter(self.snapshot.stations.values())).warm_up(job, method)
+                self._warm.add((needs_geometry, method))
+        for station in self.snapshot.stations.values():
+            station.prepare(job)
+        missing = self.snapshot.missing_models(frozenset(self._named_models))
+        self.lacking = {model: self._describe_lacking(model) for model in missing[:MAX_NAMED_MODELS]}
+
+    def _describe_lacking(self, model: str) -> str:
+        """Say that the library lacks a model which the configuration names, and what that is called now."""
+        problem = f"{self._named_models[model]} names {model!r}, which the library lacks"
+        with suppress(LineamentError):
+            if present_name := self.file.documents.get(FORMER_NAME, model):
+                return f"{problem}: it has been renamed {str(present_name)!r}"
+        return problem
 
     def _load_snapshot(self, earlier: LibrarySnapshot | None = None) -> LibrarySnapshot:
         """Load a station for each camera, and return them as a snapshot. Return `earlier` if nothing has changed."""

@@ -8,15 +8,14 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 
-from lineament import Job, SearchOptions
 from lineament.errors import LineamentError
 from lineament.records import Detection
 from lineament_daemon.pipeline.active_setup import ActiveSetup
-from lineament_daemon.pipeline.answers import Answer, error_message, result_message
+from lineament_daemon.pipeline.answers import Answer, answer_of
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
 from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.pipeline.recognition import CameraFinder, LiveLibrary
-from lineament_daemon.pipeline.selection import Selection
+from lineament_daemon.pipeline.selection import SearchSetup, Selection
 from lineament_daemon.pipeline.time_stamps import exposure_ns, stamp_lead_s
 
 _MAX_NAMED_CAMERAS = 5  # A timeout's message names at most this many other cameras.
@@ -59,8 +58,11 @@ async def answer_trigger(
 ) -> Answer:
     """Return the answer to the camera's first frame that is exposed after this call, or raise TriggerTimeout.
 
-    The published answer is returned if it has this selection. Otherwise its frame is searched again.
+    The published answer is returned if it has this selection. Otherwise its frame is searched again. A switch of the
+    recipe meanwhile ends the selection.
     """
+    line = cameras.line(name)
+    switches = line.switches
     loop = asyncio.get_running_loop()
     latency_ms = setup.config.camera(name).latency_ms
     trigger = _Trigger(time.monotonic() + latency_ms / 1000, time.time_ns())
@@ -74,27 +76,27 @@ async def answer_trigger(
         async with asyncio.timeout(timeout_ms / 1000):  # `asyncio.wait_for` may swallow a cancellation.
             with observers.registered(observe):
                 answer = await answers.get()
-            options, job = selection.applied_to(setup.config.camera(name))
-            if (options, job) == (answer.options, answer.job):
-                return answer
-            return await asyncio.to_thread(_search_again, setup.library, name, answer, options, job)
+            published = answer
+            while answer.setup != (wanted := line.setup_for(selection if line.switches == switches else Selection())):
+                answer = await asyncio.to_thread(_search_again, setup.library, name, published, wanted)
+            return answer
     except TimeoutError:
         cause = _timeout_cause(trigger, cameras, name, latency_ms, timeout_ms)
     raise TriggerTimeout(f"camera {name!r} gave no result in {timeout_ms:g} ms: {cause}")
 
 
-def _search_again(library: LiveLibrary, camera: str, published: Answer, options: SearchOptions, job: Job) -> Answer:
-    """Answer a published frame with other options. The camera's own tracker is left untouched."""
+def _search_again(library: LiveLibrary, camera: str, published: Answer, setup: SearchSetup) -> Answer:
+    """Answer a published frame with another setup. The camera's own tracker is left untouched."""
     frame, image, dropped = published.frame, published.image, published.message["dropped"]
     if image is None:
-        return published
+        return answer_of(frame, None, published.message["error"], dropped, setup)
     try:
-        result = library.search(partial(CameraFinder(camera).find, image=image, options=options, job=job, time_ns=None))
+        result = library.search(partial(CameraFinder(camera).find, image=image, setup=setup, time_ns=None))
     except LineamentError as error:
-        return Answer(frame, image, None, error_message(frame, str(error), options.method, dropped), options, job)
+        return answer_of(frame, image, str(error), dropped, setup)
     tracked = published.result.detections if published.result else ()
     result = replace(result, detections=tuple(_with_track(part, tracked) for part in result.detections))
-    return Answer(frame, image, result, result_message(frame, result, dropped), options, job)
+    return answer_of(frame, image, result, dropped, setup)
 
 
 def _with_track(part: Detection, tracked: tuple[Detection, ...]) -> Detection:

@@ -37,6 +37,7 @@ from lineament_daemon.transport.result_publisher import ResultPublisher
 log = structlog.get_logger()
 
 LIBRARY_POLL_S = 0.25  # The library file is checked for changes this often.
+_SAVE_COUNTERS_S = 2.0  # A kill loses at most the counts of this time.
 _STOP_WAIT_S = 0.7  # When the daemon stops, it waits this long for the searches in progress.
 _START_EXTENSION_S = 30  # While models and kernels load, systemd's timeout is extended by this much each time.
 _EXTENSION_PERIOD_S = 5  # The extension is renewed this often.
@@ -60,6 +61,7 @@ class Service:
                     self._control.serve(self._operations.handle),
                     self._publish_heartbeats(),
                     self._poll_library(),
+                    self._save_counters(),
                     self._reload_on_sighup(),
                     self._feed_watchdog(),
                 )
@@ -83,7 +85,7 @@ class Service:
         self._receiver = FrameReceiver(context, config)
 
         self._setup = ActiveSetup(config, await _load_library(config))
-        self._cameras = Cameras(config, workers=config.limits.workers or CORES)
+        self._cameras = Cameras(config, config.limits.workers or CORES, self._setup.library.recipes)
         self._observers = AnswerObservers()
         self._pipeline = Pipeline(self._setup, self._cameras, self._observers, self._receiver, self._publisher)
         self._health = Health(self._setup, self._cameras, self._receiver, self._pipeline)
@@ -94,6 +96,7 @@ class Service:
         gc.freeze()  # A full collection would otherwise traverse all of Numba's objects during a search.
         self._receiver.subscribe(config.frames.connect, keyring.cameras)
         self._pipeline.start()
+        stack.callback(self._cameras.lines.save_all_counters)
         stack.callback(self._pipeline.stop, _STOP_WAIT_S)
         systemd.notify("READY=1")
         log.info(
@@ -141,6 +144,13 @@ class Service:
             if revision != (revision := self._setup.library.snapshot.revision):
                 await asyncio.to_thread(allocator.release_free_memory)  # By now, no search uses the previous models.
             await asyncio.to_thread(self._setup.library.refresh)
+            self._cameras.lines.configure(self._setup.config, self._setup.library.recipes)
+
+    async def _save_counters(self) -> None:
+        """Write the counters that have changed to the state folder, at a fixed interval."""
+        while True:
+            await asyncio.sleep(_SAVE_COUNTERS_S)
+            await asyncio.to_thread(self._cameras.lines.save_all_counters)
 
     async def _reload_on_sighup(self) -> None:
         """Reload the configuration after each SIGHUP."""
@@ -192,11 +202,13 @@ class Service:
         revoked = self._authenticator.clients - keyring.clients
         library = await _load_library(config, library)
         config.check_models(library.snapshot.names)
+        for name, camera in config.cameras.items():
+            await asyncio.to_thread(library.check_recipe, library.recipes.named(camera.recipe), name)
         self._receiver.subscribe(config.frames.connect, keyring.cameras)
         self._setup.config = config
         self._setup.library = library
         self._authenticator.clients = keyring.clients
-        self._cameras.configure(config)
+        self._cameras.configure(config, library.recipes)
         set_log_level(config.log_level)
         if revoked and config.results.curve:
             await asyncio.to_thread(self._publisher.disconnect_subscribers)

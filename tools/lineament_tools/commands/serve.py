@@ -25,6 +25,9 @@ from lineament_tools.terminal.daemon_arguments import camera_defaults
 )
 @click.option("--control", metavar="ENDPOINT", help=f"Where to take requests.  [default: {protocol.CONTROL_ENDPOINT}]")
 @click.option("--http", metavar="HOST:PORT", help="Also serve the live page at /, and Prometheus metrics at /metrics.")
+@click.option(
+    "--state", type=PATH, metavar="FOLDER", help="Keeps recipe switches and counters.  [default: LIBRARY.state]"
+)
 @click.option("--config", type=PATH, metavar="FILE", help="Settings in TOML. Options given here win over them.")
 @camera_defaults
 def command(
@@ -33,6 +36,7 @@ def command(
     results: str | None,
     control: str | None,
     http: str | None,
+    state: Path | None,
     config: Path | None,
     defaults: dict[str, Any],
 ) -> None:
@@ -45,6 +49,7 @@ def command(
 
     flags = {
         "library": library and library.absolute(),
+        "state": state and state.absolute(),
         "frames": frames and {"connect": frames},
         "results": results and {"bind": results},
         "control": control and {"bind": control},

@@ -19,6 +19,7 @@ from lineament.errors import LineamentError
 from lineament.files.bit_depth import DepthMemory
 from lineament_daemon.config.settings import Config
 from lineament_daemon.pipeline.answers import error_message, result_message
+from lineament_daemon.pipeline.camera_line import CameraLine
 from lineament_daemon.pipeline.cameras import CameraState
 from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_daemon.protocol import Map
@@ -113,16 +114,18 @@ def _search_segment(config: Config, workspace: Workspace, segment: _Segment) -> 
         name = recorded.camera or ""
         library = workspace.cached(("camera", name), partial(_load_library, config, name, workspace))
         if name not in cameras:
-            cameras[name] = CameraState(name, config.camera(name))
+            cameras[name] = CameraState(
+                CameraLine(name, config.camera(name), library.recipes.named(config.camera(name).recipe))
+            )
         camera, frame = cameras[name], replace(recorded, arrived=time.monotonic(), payload=memoryview(recorded.payload))
         try:
             # The frame may also be another segment's lead-in, so its memory must stay as it is.
             image = frame.image(copy.deepcopy(depth_memory), colour=library.snapshot.uses_colour)
-            result = camera.finder.find(library.snapshot, image, camera.options, camera.job, frame.time_ns)
+            result = camera.finder.find(library.snapshot, image, camera.line.setup, frame.time_ns)
         except LineamentError as error:
-            messages.append(error_message(frame, str(error), camera.options.method, 0))
+            messages.append(error_message(frame, str(error), camera.options.method, 0, camera.line.recipe.name))
         else:
-            messages.append(result_message(frame, result, 0))
+            messages.append(result_message(frame, result, 0, camera.line.recipe.name))
     # The time that a search takes here says nothing of a station, and would make the output differ from run to run.
     return [message | {"latency_ms": 0.0} for message in messages[len(segment.lead_in) :]]
 

@@ -120,7 +120,7 @@ def with_options(options: Sequence[Callable[..., Any]], command: Callable[..., A
 
 def _pop_given_fields(record: type[SearchOptions | Job], kwargs: dict[str, Any]) -> dict[str, Any]:
     """Remove the record's fields from `kwargs`, and return those that the user gave."""
-    values = {field.name: kwargs.pop(field.name) for field in fields(record)}
+    values = {field.name: kwargs.pop(field.name, None) for field in fields(record)}
     return {name: value for name, value in values.items() if value is not None}
 
 

@@ -1,0 +1,190 @@
+"""Follows each physical part from frame to frame, by the belt's encoder where there is one and otherwise by track."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from lineament.line.association import CERTAIN_PX, Matches, match_by_place, match_by_track
+from lineament.line.belt import Belt, tolerance_px
+from lineament.line.encoder import Encoder
+from lineament.line.field_of_view import FieldOfView
+from lineament.line.followed_part import FollowedPart, QueuedPart
+from lineament.line.odometer import Odometer
+from lineament.line.work_plane import LocatedPart
+from lineament.records import Result
+
+MAX_HELD_FRAMES = 32  # While the belt is being learnt, at most this many frames wait.
+MAX_FRAMES_WITHOUT_ENCODER = 30  # Frames that lack the encoder's count are skipped, until this many came in a row.
+MIN_ABSENCES = 2  # A part that is absent from this many frames was removed. One frame may just have missed it.
+JUMP_VIEW_RADII = 8.0  # A longer step is a reset of the encoder, if it goes upstream or also exceeds the next limit.
+JUMP_STEP_FACTOR = 256  # This is a multiple of the largest earlier step.
+
+
+class Sample(NamedTuple):
+    """What the queue needs of one frame."""
+
+    result: Result
+    time_ns: int | None = None
+    encoder: int | None = None
+    arrived: float = 0.0
+    skipped: int = 0  # This many frames were dropped since the last sample.
+    source: Any = None  # The caller gets this back with each part that the frame counts.
+
+
+class Step(NamedTuple):
+    """A sample with its parts located, and its encoder count unwrapped."""
+
+    sample: Sample
+    parts: Sequence[LocatedPart]
+    counts: int
+    encoder_jumped: bool = False  # The count is then only a guess.
+
+
+class PartFollower:
+    """Holds the parts that are in or near the picture."""
+
+    def __init__(self, belt: Belt, encoder: Encoder) -> None:
+        self.odometer = Odometer(belt)
+        self.encoder = encoder
+        self.near: list[FollowedPart] = []
+        self.count = 0  # This is the newest frame's count, which is ahead of the odometer while frames are held.
+        self._held: list[Step] = []
+        self._may_hold = True
+        self._last_step = 0
+        self._frames_without_encoder = 0
+        self._contradicted_at: int | None = None
+
+    def place(self, part: FollowedPart) -> complex:
+        """Return where a part's centre is now."""
+        return part.seen.centre + self.odometer.shift_since(part.reading)
+
+    def steps(self, sample: Sample, view: FieldOfView) -> Iterator[Step]:
+        """Take in a frame, and yield the frames that can be followed now. Call `follow` on each before the next.
+
+        While the belt is being learnt, frames are held back, because a wrong guess would count a part twice.
+        """
+        parts = [view.plane.locate_reported(each) for each in sample.result.detections if each.withheld != "anchor"]
+        belt, odometer = self.odometer.belt, self.odometer
+        if sample.encoder is None:
+            self._frames_without_encoder += 1
+            if not odometer.has_encoder or self._frames_without_encoder > MAX_FRAMES_WITHOUT_ENCODER:
+                yield from self.release()
+                odometer.has_encoder = False
+                yield Step(sample, parts, self.count)
+            return
+        self._frames_without_encoder = 0
+        odometer.has_encoder = True
+        if view.px_per_count:
+            belt.px_per_count, belt.learnt = view.px_per_count, True
+        step = self._unwrap(sample, sample.encoder, parts, view)
+        if belt.learnt and not (view.px_per_count or step.encoder_jumped) and self._contradicts(step, view):
+            self._contradicted_at = step.counts
+            belt.doubt()
+        if not belt.learnt:
+            belt.learn(step.counts, parts, view)
+        self._held.append(step)
+        self._may_hold = belt.learnt or (self._may_hold and len(self._held) <= MAX_HELD_FRAMES)
+        has_moved = len(self._held) > 1 or step.counts != odometer.reading.counts
+        if belt.learnt or not (self._may_hold and self.near and has_moved):
+            yield from self.release()
+
+    def release(self) -> list[Step]:
+        """Return the held frames, and hold them no longer."""
+        held, self._held = self._held, []
+        return held
+
+    def _unwrap(self, sample: Sample, raw: int, parts: Sequence[LocatedPart], view: FieldOfView) -> Step:
+        counts = self.encoder.step_to(raw, view.encoder_modulus)
+        shift = (self.odometer.px_per_count or 0j) * counts
+        jumped = abs(shift) > JUMP_VIEW_RADII * view.radius and (
+            (shift * self.odometer.downstream.conjugate()).real < 0
+            or abs(counts) > JUMP_STEP_FACTOR * self.encoder.largest_step > 0
+        )
+        if jumped:
+            counts = self._last_step
+        self.encoder.largest_step = max(self.encoder.largest_step, abs(counts))
+        self._last_step = counts
+        self.count += counts
+        return Step(sample, parts, self.count, jumped)
+
+    def _contradicts(self, step: Step, view: FieldOfView) -> bool:
+        """Return whether a frame shows parts, but none of those that the belt should have kept in view."""
+        shift = (self.odometer.px_per_count or 0j) * (step.counts - self.odometer.reading.counts)
+        expected = False
+        for earlier in self.near:
+            place, radius = self.place(earlier) + shift, earlier.seen.radius
+            if not earlier.unseen_frames and view.should_report(place, radius):
+                if any(abs(part.centre - place) < radius / 2 for part in step.parts):
+                    return False
+                expected = True
+        return expected and bool(step.parts)
+
+    def advance(self, step: Step) -> complex:
+        """Move the belt on to a frame, and return its shift."""
+        shifts = []
+        if self.odometer.px_per_count is None:
+            before = {each.seen.detection.track: each.seen.centre for each in self.near if not each.unseen_frames}
+            before.pop(None, None)
+            shifts = [part.centre - before[track] for part in step.parts if (track := part.detection.track) in before]
+        return self.odometer.advance(step.counts, shifts, 1 + step.sample.skipped)
+
+    def follow(self, step: Step, view: FieldOfView) -> list[FollowedPart]:
+        """Update the parts with the frame that the belt was advanced to, and return the part of each detection."""
+        predicted = {each: self.place(each) for each in self.near}
+        matches = self._match(step, predicted, view)
+        for index, part in enumerate(step.parts):
+            if index not in matches:
+                matches[index] = FollowedPart(part, self.odometer.reading)
+                self.near.append(matches[index])
+            self._record_sighting(matches[index], part, predicted.pop(matches[index], part.centre), step, view)
+        result = step.sample.result
+        for unseen, place in predicted.items():
+            unseen.unseen_frames += 1
+            if view.should_report(place, unseen.seen.radius):
+                unseen.obscured = True
+                unseen.absences += result.complete and not view.is_hidden(place, result.unknown)
+            elif unseen.absences < MIN_ABSENCES:
+                unseen.obscured = False
+        return [matches[index] for index in range(len(step.parts))]
+
+    def _match(self, step: Step, predicted: dict[FollowedPart, complex], view: FieldOfView) -> Matches:
+        matches: Matches = {}
+        parts, near = step.parts, self.near
+        if self.odometer.px_per_count is None or step.encoder_jumped:
+            match_by_track(matches, parts, near)
+            match_by_place(matches, parts, predicted, may_rename=False)
+            return matches
+        # Tracks can confuse identical parts at a regular pitch, so the belt's prediction comes first.
+        match_by_track(matches, parts, near, lambda part, earlier: abs(part.centre - predicted[earlier]) < CERTAIN_PX)
+        if len(matches) < len(parts):
+            match_by_place(matches, parts, predicted, may_rename=True)
+
+            def has_slipped(_: LocatedPart, earlier: FollowedPart) -> bool:
+                return not earlier.unseen_frames and (
+                    step.counts == self._contradicted_at or view.should_report(predicted[earlier], earlier.seen.radius)
+                )
+
+            match_by_track(matches, parts, near, has_slipped)
+        return matches
+
+    def _record_sighting(
+        self, followed: FollowedPart, part: LocatedPart, predicted: complex, step: Step, view: FieldOfView
+    ) -> None:
+        whole = view.holds_whole(part.centre, part.radius)
+        on_encoded_belt = self.odometer.px_per_count is not None
+        slipped = abs(part.centre - predicted) > tolerance_px(predicted - followed.seen.centre)
+        if step.encoder_jumped or (slipped and (whole or not on_encoded_belt)):
+            followed.best = followed.first_whole = None  # Earlier poses no longer say where the part is.
+        if whole and on_encoded_belt:
+            centre, count = followed.first_whole = followed.first_whole or (part.centre, step.counts)
+            if not view.px_per_count:
+                self.odometer.belt.refine(step.counts - count, part.centre - centre)
+        followed.seen, followed.reading = part, self.odometer.reading
+        followed.sightings += 1
+        followed.unseen_frames = followed.absences = 0
+        followed.obscured = False
+        if followed.outcome is None:
+            sample = step.sample
+            sighting = QueuedPart(part.detection, sample.time_ns, sample.encoder, sample.arrived)
+            followed.consider(sighting, whole=whole, on_encoded_belt=on_encoded_belt)
