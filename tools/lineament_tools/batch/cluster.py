@@ -128,7 +128,8 @@ class _ClusterPool:
 @contextmanager
 def cluster_pool(address: str, files: Sequence[Path]) -> Iterator[_ClusterPool]:
     """Connect to a Dask scheduler, and provide its workers."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # A failure is reported once, as an error.
+    for logger in ("distributed", "distributed.client"):  # A failure is reported once, as the command's error.
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Sending large graph")  # The pictures have to travel with their tasks.
     try:
         client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
