@@ -117,6 +117,14 @@ def test_stills_are_bounded_and_the_last_used_stay():
         cache.get(first)
 
 
+def test_a_client_that_keeps_many_stills_displaces_only_its_own():
+    cache = stills.StillCache()
+    mine = cache.keep(stills.Still(BLANK), "me").id
+    for _ in range(2 * stills.MAX_KEPT):
+        cache.keep(stills.Still(BLANK), "another")
+    assert cache.get(mine).id == mine
+
+
 @settings(derandomize=True, max_examples=50, suppress_health_check=[HealthCheck.too_slow], deadline=None)
 @given(st.dictionaries(st.text("abé<"), st.lists(st.binary() | st.text('é"<') | st.integers())), st.binary())
 def test_web_messages_come_back_whole_and_junk_raises_nothing(message, junk):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections import Counter
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
@@ -10,7 +11,7 @@ from lineament.errors import LineamentError
 from lineament_daemon.core_adapter import Grey
 from lineament_daemon.pipeline.answers import Answer
 
-MAX_KEPT = 16  # At most this many stills are kept.
+MAX_KEPT = 24  # At most this many stills are kept, which is more than there can be browsers.
 MAX_KEPT_BYTES = 256 << 20  # The kept stills may take this much memory together.
 
 
@@ -38,27 +39,32 @@ class Still:
 
 
 class StillCache:
-    """A cache of stills that drops the least recently used. Only the event loop may use it."""
+    """A cache of stills that all clients share fairly. Only the event loop may use it."""
 
     def __init__(self) -> None:
         self._known: WeakValueDictionary[str, Still] = WeakValueDictionary()
-        self._kept: list[Still] = []  # The most recently used still comes last.
+        self._kept: list[tuple[str | None, Still]] = []  # These are clients and their stills, the last used last.
 
     def register(self, still: Still) -> Still:
         """Make the still available by its id for as long as the caller holds a reference to it, and return it."""
         self._known[still.id] = still
         return still
 
-    def keep(self, still: Still) -> Still:
-        """Keep the still until newer ones displace it, and return it."""
-        kept = [other for other in self._kept if other is not still][1 - MAX_KEPT :]
-        while kept and sum(other.nbytes for other in kept) + still.nbytes > MAX_KEPT_BYTES:
-            del kept[0]
-        self._kept = [*kept, still]
+    def keep(self, still: Still, client: str | None = None) -> Still:
+        """Keep the still for a client, and return it. When the cache is full, the client with the most gives way."""
+        kept = [each for each in self._kept if each != (client, still)]
+        while kept and (len(kept) >= MAX_KEPT or _nbytes({still, *(other for _, other in kept)}) > MAX_KEPT_BYTES):
+            counts = Counter([client, *(holder for holder, _ in kept)])
+            kept.remove(max(kept, key=lambda each: counts[each[0]]))  # Of equals, this is the least recently used.
+        self._kept = [*kept, (client, still)]
         return self.register(still)
 
-    def get(self, still_id: str) -> Still:
-        """Return the still with this id, and mark it as recently used."""
+    def get(self, still_id: str, client: str | None = None) -> Still:
+        """Return the still with this id, and mark it as recently used by the client."""
         if (still := self._known.get(still_id)) is None:
             raise LineamentError("that picture is no longer held: freeze or upload it again")
-        return self.keep(still)
+        return self.keep(still, client)
+
+
+def _nbytes(stills: set[Still]) -> int:
+    return sum(still.nbytes for still in stills)

@@ -21,6 +21,7 @@ from lineament_daemon.core_adapter import (
     Floats,
     Grey,
     decode_pixels,
+    encode_picture,
     explain,
     is_drawing,
     to_8_bit,
@@ -116,22 +117,23 @@ class ViewingOperations:
 
     async def freeze(self, request: Request) -> Map:
         """Keep a frame as a still for later requests, and return it at full size."""
-        still = self._stills.keep(self.still_of(request))
-        return await asyncio.to_thread(
-            lambda: self._describe_still(replace(still, image=still.in_colour()), STILL_PX, STILL_QUALITY)
-        )
+        still = self._stills.keep(self.still_of(request), request.controller)
+        return await asyncio.to_thread(self._describe_still, still, STILL_PX, STILL_QUALITY, request.flag("lossless"))
 
     async def upload(self, request: Request) -> Map:
-        """Keep an uploaded picture or drawing as a still."""
+        """Keep an uploaded picture or drawing as a still. With `camera`, a picture counts as that camera's frame."""
         filename = request.text("filename")
         data = request.blob("data")
         if filename is None or data is None:
             raise LineamentError("upload needs a filename and data")
         if is_drawing(filename):
-            still = self._stills.keep(Still(drawing=data, suffix=PurePath(filename).suffix))
+            still = self._stills.keep(Still(drawing=data, suffix=PurePath(filename).suffix), request.controller)
             return {"still": still.id, "kind": "drawing"}
-        image = await asyncio.to_thread(lambda: to_8_bit(decode_pixels(data, upright=True, colour=True), colour=True))
-        return await asyncio.to_thread(self._describe_still, self._stills.keep(Still(image)), STILL_PX, STILL_QUALITY)
+        camera = request.text("camera")
+        pixels = await asyncio.to_thread(decode_pixels, data, upright=camera is None, colour=True)
+        image = await asyncio.to_thread(to_8_bit, pixels, colour=True)
+        still = self._stills.keep(Still(image, camera), request.controller)
+        return await asyncio.to_thread(self._describe_still, still, STILL_PX, STILL_QUALITY)
 
     async def explain(self, request: Request) -> Map:
         """Search a still again, and return why each part was found or missed."""
@@ -144,7 +146,7 @@ class ViewingOperations:
     def still_of(self, request: Request) -> Still:
         """Return the still that a request names, or else the last answered frame of its camera."""
         if (name := request.text("still")) is not None:
-            return self._stills.get(name)
+            return self._stills.get(name, request.controller)
         camera = self._camera_of(request)
         if (latest := camera.latest) is None:
             raise LineamentError(f"camera {camera.name} has given no picture yet")
@@ -190,9 +192,9 @@ class ViewingOperations:
                 if not has_seen_all:
                     return
 
-    def _describe_still(self, still: Still, max_px: float, quality: int) -> Map:
+    def _describe_still(self, still: Still, max_px: float, quality: int, lossless: bool = False) -> Map:
         """Return the reply that shows a still: its JPEG and, for a camera's frame, its result and outlines."""
-        if (image := still.image) is None:
+        if (image := still.in_colour()) is None:
             raise LineamentError("a drawing has no picture of its own: ask for a preview")
         reply = {
             "still": still.id,
@@ -200,6 +202,8 @@ class ViewingOperations:
             "size": image.shape[1::-1],
             "jpeg": encode_jpeg(image, max_px, quality),
         }
+        if lossless:
+            reply["png"] = encode_picture(image)
         if still.answer is None or still.camera is None:
             return reply
         detections = still.answer.result.detections if still.answer.result else ()

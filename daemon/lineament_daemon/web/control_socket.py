@@ -7,6 +7,7 @@ A message is the length of a JSON map in four bytes, that map, and then the byte
 from __future__ import annotations
 
 import asyncio
+import itertools
 import json
 from contextlib import suppress
 from typing import Any
@@ -24,7 +25,10 @@ MAX_BROWSERS = 16  # This many browsers may be connected at once.
 MAX_PENDING_PER_BROWSER = 48
 PING_S = 20.0  # An idle connection is checked this often.
 ALLOWED_OPERATIONS = frozenset(
-    ["status", "models", "model", "view", "freeze", "upload", "preview", "teach", "remove", "restore", "explain"]
+    [
+        *("status", "view", "freeze", "upload", "explain"),
+        *("models", "model", "preview", "teach", "edit", "rename", "remove", "changes", "restore", "export", "import"),
+    ]
 )
 
 
@@ -70,6 +74,7 @@ class WebControl:
     def __init__(self, operations: Operations) -> None:
         self._operations = operations
         self._browsers: list[web.Request] = []
+        self._numbers = itertools.count(1)
         # Browsers must leave room for a robot's triggers.
         self._shared_slots = asyncio.Semaphore(MAX_PENDING_REQUESTS // 2)
 
@@ -86,12 +91,13 @@ class WebControl:
         self._browsers.append(request)
         try:
             await socket.prepare(request)
+            name = f"browser {next(self._numbers)}"
             browser_slots = asyncio.Semaphore(MAX_PENDING_PER_BROWSER)
             async with asyncio.TaskGroup() as replies:
                 async for message in socket:
                     await browser_slots.acquire()
                     fields = unpack(message.data) if message.type == WSMsgType.BINARY else None
-                    replies.create_task(self._reply(socket, fields)).add_done_callback(
+                    replies.create_task(self._reply(socket, name, fields)).add_done_callback(
                         lambda _: browser_slots.release()
                     )
         finally:
@@ -104,8 +110,8 @@ class WebControl:
             if request.transport:
                 request.transport.abort()
 
-    async def _reply(self, socket: web.WebSocketResponse, fields: object) -> None:
+    async def _reply(self, socket: web.WebSocketResponse, browser: str, fields: object) -> None:
         async with self._shared_slots:
-            reply = await self._operations.handle(fields, ALLOWED_OPERATIONS)
+            reply = await self._operations.handle(fields, ALLOWED_OPERATIONS, browser)
         with suppress(ConnectionError):
             await socket.send_bytes(pack(reply))

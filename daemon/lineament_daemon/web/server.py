@@ -5,8 +5,7 @@ from __future__ import annotations
 import hmac
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.resources import files
-from pathlib import PurePath
+from pathlib import Path
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
@@ -32,9 +31,12 @@ def _page_files() -> dict[str, tuple[bytes, str]]:
 
     They are read once, so that an upgrade cannot give a running daemon another release's page.
     """
-    folder = files("lineament_daemon.web") / "page"
-    kinds = ((file, _MEDIA_TYPES.get(PurePath(file.name).suffix)) for file in folder.iterdir())
-    return {"/" + file.name.removesuffix("index.html"): (file.read_bytes(), kind) for file, kind in kinds if kind}
+    folder = Path(__file__).with_name("page")
+    return {
+        "/" + file.relative_to(folder).as_posix().removesuffix("index.html"): (file.read_bytes(), kind)
+        for file in folder.rglob("*")
+        if (kind := _MEDIA_TYPES.get(file.suffix))
+    }
 
 
 def _has_token(request: web.Request, token: str) -> bool:

@@ -1,5 +1,8 @@
 // Draws at positions given in a picture's pixels, with lines and letters of a fixed size on the screen.
 
+import { shortened } from "../common/format.js";
+import { along, boundsOf, boxContains, distance, pointsOf } from "./geometry.js";
+
 export const GOOD = "#3ddc97";
 export const WARN = "#ffbe45";
 export const BAD = "#ff6b6b";
@@ -13,36 +16,24 @@ const MAX_JOIN_SPACINGS = 2.2;
 // An outline's segments are at least this long on the screen. Shorter ones look the same, and are slow without a GPU.
 const MIN_SEGMENT_PX = 3;
 const MAX_SMOOTHED_ZOOM = 3; // From this magnification on, a picture's pixels are drawn as sharp squares.
-const MAX_LABEL_CHARACTERS = 40; // A longer label is cut off.
+const MAX_LABEL_CHARACTERS = 32; // A longer label is shortened.
+const LABEL_HEIGHT_PX = 18;
+const LABEL_GAP_PX = 6; // A label stands this far above its object.
 
-export const distance = (a, b) => Math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2);
-
-/** Return the [x, y] pairs in the daemon's packed floats. */
-export function pointsOf(buffer) {
-  const values = new Float32Array(buffer);
-  return Array.from({ length: values.length / 2 }, (_, k) => [values[2 * k], values[2 * k + 1]]);
-}
-
-/** Return the point at `length` from [x, y], in a direction that is counter-clockwise on the screen. */
-export function along([x, y], degrees, length) {
-  const radians = (degrees * Math.PI) / 180;
-  return [x + length * Math.cos(radians), y - length * Math.sin(radians)];
-}
-
-export class Pen {
-  /** Create a pen for a canvas whose top left lies at `corner` in the picture. */
+export class Painter {
+  /** Create a painter for a canvas whose top left lies at `corner` in the picture. */
   constructor(context, corner, scale) {
-    Object.assign(this, { context, corner, scale, tags: [] });
+    Object.assign(this, { context, corner, scale, labels: [] });
     Object.assign(context, { lineCap: "square", lineJoin: "bevel", font: "600 12px system-ui, sans-serif" });
   }
 
-  /** Return a pen that fits a whole picture into a canvas. */
+  /** Return a painter that fits a whole picture into a canvas. */
   static fitted(canvas, size, ratio) {
     const context = canvas.getContext("2d");
     const canvasSize = [canvas.width / ratio, canvas.height / ratio];
     const scale = Math.min(canvasSize[0] / size[0], canvasSize[1] / size[1]);
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
-    return new Pen(
+    return new Painter(
       context,
       size.map((side, axis) => (side - 1 - canvasSize[axis] / scale) / 2),
       scale,
@@ -62,11 +53,11 @@ export class Pen {
     this.context.beginPath();
     this.context.rect(...box);
     this.context.clip();
-    this.bounds = [
-      Math.max(box[0], 0),
-      Math.max(box[1], 0),
-      Math.min(box[0] + box[2], this.context.canvas.clientWidth),
-    ];
+    const { clientWidth, clientHeight } = this.context.canvas;
+    this.visibleArea = boundsOf([
+      [Math.max(box[0], 0), Math.max(box[1], 0)],
+      [Math.min(box[0] + box[2], clientWidth), Math.min(box[1] + box[3], clientHeight)],
+    ]);
   }
 
   /** Stroke the path that `trace` builds, with a dark border. */
@@ -85,6 +76,15 @@ export class Pen {
 
   line(points, colour, dash) {
     this.#stroke(colour, (path) => points.forEach((point) => path.lineTo(...this.at(point))), dash);
+  }
+
+  /** Draw a closed polygon. `opacity` is that of its filling. */
+  polygon(points, colour, dash, opacity = 0) {
+    const { context } = this;
+    this.line([...points, points[0]], colour, dash);
+    if (!opacity) return;
+    Object.assign(context, { fillStyle: colour, globalAlpha: opacity }).fill();
+    context.globalAlpha = 1;
   }
 
   /** Draw ordered edge points, joined where they follow one contour. `chosen` selects points by their index. */
@@ -115,7 +115,7 @@ export class Pen {
 
   /** Draw what a model has learnt: the outline of what was taken as the part, and the edges. */
   model({ part_outline, outline }) {
-    for (const points of part_outline.map(pointsOf)) this.line([...points, points[0]], PART);
+    for (const points of part_outline.map(pointsOf)) this.polygon(points, PART);
     this.outline(pointsOf(outline), GOOD);
   }
 
@@ -165,23 +165,26 @@ export class Pen {
       );
   }
 
-  /** Draw a label above a position, within the picture. It avoids earlier labels, and is left out if it cannot. */
-  label(text, position, colour) {
-    const { context } = this;
-    const [minX, minY, maxX] = this.bounds;
-    const [x, y] = this.at(position);
-    const shown = text.length > MAX_LABEL_CHARACTERS ? `${text.slice(0, MAX_LABEL_CHARACTERS)}…` : text;
+  /** Draw a label above those of an object's points that are in view. It avoids earlier labels, or is left out. */
+  label(text, points, colour) {
+    const { context, visibleArea } = this;
+    const inView = points.map((point) => this.at(point)).filter((point) => boxContains(visibleArea, point));
+    if (!inView.length) return;
+    const [x, y, objectWidth] = boundsOf(inView);
+    const [minX, minY, areaWidth] = visibleArea;
+    const shown = shortened(text, MAX_LABEL_CHARACTERS);
     const width = context.measureText(shown).width + 10;
-    if (x < minX - width || x > maxX + width) return;
-    const left = Math.max(Math.min(x - width / 2, maxX - width), minX);
-    const isFree = (top) =>
-      top >= minY &&
-      this.tags.every((tag) => Math.abs(tag.top - top) >= 19 || tag.right < left || tag.left > left + width);
-    const top = [Math.max(y - 24, minY), y - 44, y - 4, y + 16].find(isFree);
+    const left = Math.max(Math.min(x + (objectWidth - width) / 2, minX + areaWidth - width), minX);
+    const isClearOf = (other, top) =>
+      Math.abs(other.top - top) > LABEL_HEIGHT_PX || other.right < left || other.left > left + width;
+    const best = Math.max(y - LABEL_HEIGHT_PX - LABEL_GAP_PX, minY);
+    const top = [0, 1, -1, 2]
+      .map((rows) => best + rows * (LABEL_HEIGHT_PX + 2))
+      .find((each) => each >= minY && this.labels.every((other) => isClearOf(other, each)));
     if (top === undefined) return;
-    this.tags.push({ left, top, right: left + width });
+    this.labels.push({ left, top, right: left + width });
     context.beginPath();
-    context.roundRect(left, top, width, 18, 4);
+    context.roundRect(left, top, width, LABEL_HEIGHT_PX, 4);
     Object.assign(context, { fillStyle: colour }).fill();
     Object.assign(context, { fillStyle: LABEL_TEXT }).fillText(shown, left + 5, top + 13);
   }

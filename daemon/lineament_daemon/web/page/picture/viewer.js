@@ -1,22 +1,24 @@
 // Shows a picture that can be zoomed, panned and pointed at, by mouse, finger or keyboard.
 
-import { make } from "./dom.js";
-import { Pen, distance } from "./pen.js";
+import { button, make } from "../common/dom.js";
+import { distance } from "./geometry.js";
+import { Painter } from "./painter.js";
 
 const MAX_ZOOM = 40; // A picture can be magnified to this many times its fitted size.
+const ZOOM_STEP = 1.5; // One press of a zoom button changes the scale by this factor.
 const MAX_CLICK_MOVE_PX = 6; // A pointer that moves farther on the screen drags instead of clicking.
 const KEY_STEP_PX = 2; // An arrow key moves the cursor this far on the screen.
 const LONG_KEY_STEP_PX = 24; // With Shift, an arrow key moves the cursor this far.
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class Viewer {
-  /** This callback draws over the picture with a Pen. */
+  /** This callback draws over the picture with a Painter. */
   paint = () => {};
   /**
-   * The tool's callbacks get positions in the picture's pixels. A tool has either `press` and `click`, or `start`,
-   * `drag` and `end`. With the latter, a drag draws instead of panning.
+   * A tool has any of the callbacks `press(at)`, `click(at)`, `drag(from, to)`, `drop(from, to)` and `cancel()`, which
+   * get positions in the picture's pixels. Without `drag`, dragging pans.
    */
-  tool = {};
+  #tool = {};
   #zoom = 1;
   #centre = null;
   #pointers = new Map();
@@ -26,13 +28,23 @@ export class Viewer {
 
   constructor(label) {
     this.canvas = Object.assign(make("canvas"), { tabIndex: 0, role: "application", ariaLabel: label });
-    this.badge = make("span");
-    this.element = make("div.viewer", this.canvas, this.badge);
+    this.badge = make("span.badge");
+    const zoomButton = (text, ariaLabel, key, onclick) =>
+      Object.assign(button("button", text, onclick), { ariaLabel, ariaKeyShortcuts: key, title: `Key: ${key}` });
+    const zoomButtons = make(
+      "div.group.zoom",
+      zoomButton("−", "Zoom out", "-", () => this.zoomBy(1 / ZOOM_STEP)),
+      zoomButton("Fit", "Fit", "0", () => this.fit()),
+      zoomButton("+", "Zoom in", "+", () => this.zoomBy(ZOOM_STEP)),
+    );
+    this.element = make("div.viewer", this.canvas, this.badge, zoomButtons);
+    this.canvas.oncontextmenu = (event) => event.preventDefault();
     this.canvas.onpointerdown = (event) => this.#down(event);
     this.canvas.onpointermove = (event) => this.#move(event);
     this.canvas.onpointerup = this.canvas.onpointercancel = (event) => this.#up(event);
     this.canvas.onkeydown = (event) => this.#key(event);
     this.canvas.onblur = () => {
+      if (this.#cursor) this.#cancelGesture();
       this.#cursor = null;
       this.redraw();
     };
@@ -51,8 +63,9 @@ export class Viewer {
     this.redraw();
   }
 
-  setBadge(text, severity = "", stale = false) {
-    Object.assign(this.badge, { textContent: text, className: severity });
+  /** Set the text in the picture's corner. A picture that is `stale` is dimmed. */
+  setBadge(text, severity = "info", stale = false) {
+    Object.assign(this.badge, { textContent: text, className: `badge ${severity}` });
     this.element.classList.toggle("stale", stale);
   }
 
@@ -70,14 +83,15 @@ export class Viewer {
   /** Take over another viewer's zoom and centre. */
   copyViewFrom(other) {
     [this.#zoom, this.#centre] = [other.#zoom, other.#centre];
+    this.redraw();
   }
 
-  /** Zoom by a factor, and keep the screen point `about` in place. */
-  zoomBy(factor, about = this.#middle) {
+  /** Zoom by a factor, and keep the screen point `about` in place. Without one, zoom on the keyboard's crosshair. */
+  zoomBy(factor, about) {
     if (!this.scale) return;
-    const anchor = this.#toPicture(about);
+    const anchor = about ? this.#toPicture(about) : (this.#cursor ?? this.#toPicture(this.#middle));
     this.#zoom = Math.min(Math.max(this.#zoom * factor, 1), MAX_ZOOM);
-    this.#panTo(anchor, about);
+    this.#panTo(anchor, about ?? this.#middle);
   }
 
   redraw() {
@@ -123,60 +137,74 @@ export class Viewer {
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
     context.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
     if (!scale || !this.bitmap) return;
-    const pen = new Pen(context, this.#toPicture([0, 0]), scale);
+    const painter = new Painter(context, this.#toPicture([0, 0]), scale);
     context.save();
-    pen.picture(this.bitmap, this.size);
-    this.paint(pen);
+    painter.picture(this.bitmap, this.size);
+    this.paint(painter);
     context.restore();
-    if (this.#cursor) pen.crosshair(this.#cursor);
+    if (this.#cursor) painter.crosshair(this.#cursor);
   }
 
+  /** Start a gesture. The middle and right buttons, Shift and a second finger pan instead of using the tool. */
   #down(event) {
-    if (!this.scale || event.button > 1) return;
+    if (!this.scale) return;
     const point = [event.offsetX, event.offsetY];
-    const position = this.#toPicture(point);
     this.canvas.setPointerCapture(event.pointerId);
     this.#pointers.set(event.pointerId, point);
-    if (this.#pointers.size > 1) {
-      if (this.#gesture?.drawing) this.tool.cancel?.();
-      this.#gesture = { moved: true };
-    } else {
-      this.#gesture = { point, position, drawing: this.tool.start && event.button === 0 };
-      (this.#gesture.drawing ? this.tool.start : this.tool.press)?.(position);
-    }
+    this.#cancelGesture();
+    this.#cursor = null;
+    if (this.#pointers.size > 1 || event.button !== 0 || event.shiftKey) return;
+    const from = this.#toPicture(point);
+    this.#gesture = { point, from, to: from, moved: false };
+    this.#tool.press?.(from);
   }
 
   #move(event) {
     const before = this.#pointers.get(event.pointerId);
     const point = [event.offsetX, event.offsetY];
     const gesture = this.#gesture;
-    if (!before || !gesture) return;
+    if (!before) return;
+    if (gesture && !(gesture.moved ||= distance(point, gesture.point) > MAX_CLICK_MOVE_PX)) return;
     this.#pointers.set(event.pointerId, point);
     const other = [...this.#pointers.values()].find((each) => each !== point);
-    gesture.moved ||= distance(point, gesture.point) > MAX_CLICK_MOVE_PX;
     if (other) {
       const between = (one) => one.map((value, axis) => (value + other[axis]) / 2);
       const anchor = this.#toPicture(between(before));
       this.zoomBy(distance(point, other) / (distance(before, other) || 1));
       this.#panTo(anchor, between(point));
-    } else if (gesture.drawing) {
-      this.tool.drag?.(this.#toPicture(point));
-      this.redraw();
-    } else if (gesture.moved) {
+    } else if (gesture && this.#tool.drag) {
+      this.#dragTo(this.#toPicture(point));
+    } else {
       this.#panTo(this.#toPicture(before), point);
     }
   }
 
   #up(event) {
-    if (!this.#pointers.delete(event.pointerId) || this.#pointers.size) return;
-    const gesture = this.#gesture;
-    this.#gesture = null;
-    if (gesture?.drawing) this.tool.end?.();
-    else if (gesture && !gesture.moved && event.type === "pointerup") this.tool.click?.(gesture.position);
+    if (!this.#pointers.delete(event.pointerId)) return;
+    if (event.type === "pointerup") this.#endGesture();
+    else this.#cancelGesture();
+  }
+
+  #dragTo(position) {
+    this.#gesture.to = position;
+    this.#tool.drag(this.#gesture.from, position);
     this.redraw();
   }
 
-  /** Handle a key. Arrows move a crosshair. Enter clicks there, or starts a drag that the next Enter ends. */
+  #endGesture() {
+    const gesture = this.#gesture;
+    this.#gesture = null;
+    if (gesture?.moved) this.#tool.drop?.(gesture.from, gesture.to);
+    else if (gesture) this.#tool.click?.(gesture.from);
+    this.redraw();
+  }
+
+  #cancelGesture() {
+    if (this.#gesture) this.#tool.cancel?.();
+    this.#gesture = null;
+  }
+
+  /** Handle a key. Arrows move a crosshair, and Enter clicks there. Space starts a drag, which either key ends. */
   #key(event) {
     const arrow = ARROWS[event.key];
     const scale = this.scale;
@@ -189,23 +217,21 @@ export class Viewer {
         Math.min(Math.max(value + step * arrow[axis], 0), this.size[axis] - 1),
       );
       this.#panTo(this.#cursor, this.#middle);
-      if (this.#gesture?.drawing) this.tool.drag?.(this.#cursor);
-    } else if (this.#gesture?.drawing) {
-      this.#gesture = null;
-      this.tool.end?.();
-    } else if (this.tool.start) {
-      this.#gesture = { drawing: true };
-      this.tool.start(this.#cursor);
+      if (this.#gesture) this.#dragTo(this.#cursor);
+    } else if (this.#gesture) {
+      this.#endGesture();
     } else {
-      this.tool.press?.(this.#cursor);
-      this.tool.click?.(this.#cursor);
+      const drags = Boolean(this.#tool.drag) && (event.key === " " || !this.#tool.click);
+      this.#gesture = { from: this.#cursor, to: this.#cursor, moved: drags };
+      this.#tool.press?.(this.#cursor);
+      if (!drags) this.#endGesture();
     }
     this.redraw();
   }
 
   /** Change the tool, and cancel the previous tool's unfinished drag. */
   use(tool) {
-    if (this.#gesture?.drawing) this.tool.cancel?.();
-    [this.tool, this.#gesture] = [tool, null];
+    this.#cancelGesture();
+    this.#tool = tool;
   }
 }

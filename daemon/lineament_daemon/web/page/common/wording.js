@@ -1,0 +1,50 @@
+// Rewrites the daemon's messages, which name command-line options, with the labels that this page uses.
+
+import { capitalised } from "./format.js";
+
+// The page has a field with this label for each of these options.
+const FIELD_LABELS = {
+  angle: "Angles",
+  flip: "It may lie face down",
+  "force-units": "Unit",
+  gauge: "Gauges",
+  height: "Height",
+  "height-mm": "Height",
+  "ignore-colour": "Ignore its colour",
+  layer: "Layers",
+  mask: "Paint out",
+  "min-confidence": "Minimum confidence",
+  origin: "Origin",
+  pick: "Pick points",
+  polarity: "Light and dark may swap",
+  "px-per-mm": "Pixels for each mm",
+  roi: "Box",
+  scale: "Sizes",
+  tolerance: "Tolerance",
+  units: "Unit",
+  add: "Add this as a further example",
+  "counter-example": "Add this as something that it is not",
+  replace: "Replace the model",
+};
+// These options are settings of a camera, which are made in a recipe or in the configuration file.
+const CAMERA_SETTINGS = {
+  "budget-ms": "the camera's time budget",
+  "max-detections": "the camera's maximum number of parts",
+  "min-score": "the camera's minimum score",
+  "min-visible": "the camera's minimum visible share",
+  model: "the recipe's models",
+  region: "the camera's search region",
+};
+const OPTION = /(?<![\w'-])(?:(a wider|a smaller|its) )?--([a-z][a-z-]*)(?: any\b)?(?:[ =](-?[\d.]+):(-?[\d.]*\d))?/g;
+
+/** Return a message of the daemon as a sentence in the page's words. */
+export function inPageWords(text) {
+  const reworded = text.replace(OPTION, (original, determiner, option, low, high) => {
+    if (Object.hasOwn(CAMERA_SETTINGS, option))
+      return determiner ? CAMERA_SETTINGS[option].replace(/the \S+/, determiner) : CAMERA_SETTINGS[option];
+    if (!Object.hasOwn(FIELD_LABELS, option)) return original;
+    const start = determiner ? `${determiner} setting of ` : "";
+    return `${start}“${FIELD_LABELS[option]}”${low ? ` ${low} to ${high}` : ""}`;
+  });
+  return capitalised(reworded);
+}

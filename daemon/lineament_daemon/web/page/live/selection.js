@@ -1,0 +1,168 @@
+// Explains the object that the user has clicked in a frozen frame, and lets the user say what it really is.
+
+import { reporting } from "../common/dialogs.js";
+import { $, button, fill, make } from "../common/dom.js";
+import { percent, withArticle } from "../common/format.js";
+import { modelNames, reportChange } from "../common/models.js";
+import { inPageWords } from "../common/wording.js";
+import { boundsOf, boxBetween, boxContains, distance, hullContains, pointsOf } from "../picture/geometry.js";
+import { BAD, PLAIN, WARN } from "../picture/painter.js";
+import { editModel, teachStill } from "../teach/screen.js";
+import { describeDefect, describeGauge } from "./results.js";
+
+const BOX_MARGIN_SHARE = 0.1; // An example's box is wider than its object by this share of the longer side, all round.
+const MIN_BOX_MARGIN_PX = 8;
+const MAX_CANDIDATES = 3; // At most this many models get a button of their own.
+// A model's settings can remove these causes of a miss.
+const SETTING_CAUSES = new Set(["scale", "angle", "flipped", "polarity", "min_confidence"]);
+
+const note = (severity, title, ...content) => make(`div.note.${severity}`, make("strong", title), content);
+
+/** Return the detection at a point, with its outline. Of several, it is the one whose edge is nearest. */
+function detectionAt({ result, outlines }, at) {
+  const edgeDistance = ({ points }) => Math.min(...points.map((point) => distance(point, at)));
+  return result.detections
+    .map((part, number) => ({ part, points: pointsOf(outlines[number]) }))
+    .filter(({ points }) => hullContains(points, at))
+    .sort((a, b) => edgeDistance(a) - edgeDistance(b))[0];
+}
+
+/** Return the note about a part that was reported. */
+function detectionNote(part) {
+  const { model, inspection } = part;
+  const figures = `The confidence is ${percent(part.confidence)}, and ${percent(part.visible)} of its outline is seen.`;
+  if (inspection?.pass === false) {
+    const causes = [
+      ...inspection.defects.map(describeDefect),
+      ...inspection.gauges.filter((gauge) => !gauge.pass).map(describeGauge),
+      ...(inspection.unseen > 0 ? [`${percent(inspection.unseen)} of its outline cannot be seen`] : []),
+    ];
+    const paragraphs = causes.map((text) => make("p", `${text}.`));
+    return note("bad", `${model} has failed its inspection`, paragraphs);
+  }
+  if (!part.ambiguous) return note("good", `${model} is found`, make("p", figures));
+  const rival = part.runner_up === model ? "Another pose" : part.runner_up;
+  return note("warn", `${model} is not certain`, make("p", `${rival} fits about as well. ${figures}`));
+}
+
+/** Return the note about one of the findings of `explain`. */
+function findingNote({ model, found, reasons }, result) {
+  const title = model ? `${model} was not reported` : "This object matches no model";
+  if (found) {
+    const cause = result.complete ? "The live search missed it in this frame" : "The live search ran out of time";
+    return note("warn", title, make("p", `${cause}, but a second search finds it.`));
+  }
+  const texts = reasons.map(({ text, advice }) => [make("p", inPageWords(text)), make("p.quiet", inPageWords(advice))]);
+  const editable = model && reasons.some(({ cause }) => SETTING_CAUSES.has(cause));
+  const edit = reporting(() => editModel(model));
+  return note("warn", title, texts, editable && button("button", "Edit the model", edit));
+}
+
+export class Selection {
+  #findings = [];
+  #question = 0; // This counts the requests, so that an outdated answer is not shown.
+
+  /** Select what lies at a point of a still. `onChange` redraws the picture, and `onDone` ends the selection. */
+  constructor(still, at, onChange, onDone) {
+    Object.assign(this, { still, at, onChange, onDone, detection: detectionAt(still, at) });
+    this.unknown = still.result.unknown.find(({ box }) => boxContains(box, at));
+    const form = $("#other-model");
+    form.reset();
+    form.onsubmit = reporting((event) => {
+      event.preventDefault();
+      const name = form.elements.model.value.trim();
+      if (event.submitter.value === "explain") return this.#explain(name);
+      return modelNames.has(name) && this.#box ? this.#addExample(name, "add") : this.#teach(name);
+    });
+    if (this.detection) this.#show(detectionNote(this.detection.part));
+    else if (modelNames.size) this.#explain(null);
+    else this.#show(note("info", "No part has been taught yet", make("p", "Drag a box round a part to teach it.")));
+  }
+
+  close() {
+    this.#question++;
+  }
+
+  /** Return the box round the selected object, or null if its extent is not known. */
+  get #box() {
+    const finding = this.#findings.find(({ model, outline }) => model && outline.byteLength);
+    const points = this.detection?.points ?? (finding && pointsOf(finding.outline));
+    const bounds = points ? boundsOf(points) : this.unknown?.box;
+    if (!bounds) return null;
+    const [x, y, width, height] = bounds;
+    const margin = Math.max(BOX_MARGIN_SHARE * Math.max(width, height), MIN_BOX_MARGIN_PX);
+    return boxBetween([x - margin, y - margin], [x + width + margin, y + height + margin], this.still.size);
+  }
+
+  /** Dim all but the object, and draw a missed part's outline: amber where its edges were seen, and red elsewhere. */
+  draw(painter) {
+    const box = this.#box;
+    painter.spotlight(box ?? [0, 0, 0, 0]);
+    if (box) painter.box(box, PLAIN, [5, 6]);
+    for (const finding of this.#findings.filter(({ model }) => model)) {
+      const points = pointsOf(finding.outline);
+      const seen = new Uint8Array(finding.seen);
+      painter.outline(points, WARN, (k) => seen[k]);
+      painter.outline(points, BAD, (k) => !seen[k]);
+    }
+    painter.crosshair(this.at);
+  }
+
+  /** Ask the daemon why no part, or not the named one, was reported here. */
+  async #explain(model) {
+    const question = ++this.#question;
+    this.#show(make("p.note.info", "Searching this place again…"));
+    const answer = await this.still.request("explain", { at: this.at, model }).catch((error) => error);
+    if (question !== this.#question) return;
+    if (answer instanceof Error) return this.#show(make("p.note.bad", answer.message));
+    const reported = this.detection?.part;
+    this.#findings = answer.findings.filter((finding) => !(finding.found && finding.model === reported?.model));
+    if (reported || this.unknown || this.#findings.some((finding) => finding.model)) {
+      const notes = this.#findings.map((finding) => findingNote(finding, this.still.result));
+      return this.#show(reported && detectionNote(reported), notes);
+    }
+    const text = "No object was seen at this point. If there is a part, drag a box round it.";
+    this.#show(note("info", "Nothing here", make("p", text)));
+  }
+
+  #show(...notes) {
+    fill($("#findings"), notes);
+    fill($("#answers"), this.#box && this.#answerButtons());
+    this.onChange();
+  }
+
+  /** Return a button for each likely answer to the question of what the object is. */
+  #answerButtons() {
+    const reported = this.detection?.part;
+    const likely = [reported?.runner_up, ...this.#findings.map(({ model }) => model), ...(this.unknown?.similar ?? [])];
+    const others = new Set([...likely, ...(modelNames.size <= MAX_CANDIDATES ? modelNames : [])]);
+    const candidates = [...others].filter((name) => modelNames.has(name) && name !== reported?.model);
+    const answer = (kind, text, action) => button(kind, text, reporting(action));
+    const is = (kind, name) => answer(kind, `This is ${withArticle(name)}`, () => this.#addExample(name, "add"));
+    const isNot = (name) =>
+      answer("button", `This is not ${withArticle(name)}`, () => this.#addExample(name, "counter_example"));
+    return [
+      reported ? isNot(reported.model) : candidates[0] && [is("button.primary", candidates[0]), isNot(candidates[0])],
+      candidates.slice(reported ? 0 : 1, MAX_CANDIDATES).map((name) => is("button", name)),
+      answer("button", "This is a new part…", () => this.#teach("")),
+      reported && answer("button", "Edit the model", () => editModel(reported.model)),
+    ];
+  }
+
+  /** Add the selected object to a model. `role` is "add" or "counter_example". */
+  async #addExample(name, role) {
+    $("#selection").inert = true; // A second click would add the example twice.
+    try {
+      const reply = await this.still.request("teach", { name, [role]: true, roi: this.#box });
+      const added = reply.view == null ? "a counter-example" : `an example of view ${reply.view}`;
+      reportChange(`Added ${added} to ${name}.`, reply);
+      this.onDone();
+    } finally {
+      $("#selection").inert = false;
+    }
+  }
+
+  #teach(name) {
+    return teachStill(this.still, { name, box: this.#box });
+  }
+}
