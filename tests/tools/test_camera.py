@@ -24,7 +24,7 @@ from lineament.calibration.board import Board
 from lineament.files.pictures import encode_picture, write_picture
 from lineament_daemon.client import Camera
 from lineament_daemon.transport.frames import read_frame
-from lineament_tools.sources import live
+from lineament_tools.sources import live, reconnection
 from lineament_tools.sources.clocks import StreamClock, driver_age
 from lineament_tools.sources.stored import stored_frames
 from tests.daemon.bench import WAIT_LIMIT_S, free_port
@@ -221,7 +221,7 @@ def test_a_device_is_set_up_stamped_by_its_driver_and_opened_again(monkeypatch, 
             asked.append("released")
 
     monkeypatch.setattr(cv2, "VideoCapture", Capture)
-    monkeypatch.setattr(live, "RETRY_S", 0)
+    monkeypatch.setattr(reconnection, "RETRY_S", 0)
     (node := tmp_path / "video0").touch()
     frames = list(itertools.islice(live.frames_with_reconnection(live.Device(str(node), (64, 48), fourcc="MJPG")), 3))
     assert all(age_s >= 0.0299 for _, age_s in frames)

@@ -10,16 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
 import cv2
 
 from lineament.errors import LineamentError
 from lineament.runtime.arrays import Grey
 from lineament_tools.sources.clocks import StreamClock, driver_age
 from lineament_tools.sources.opencv import open_capture, read_pictures
-from lineament_tools.terminal import console
+from lineament_tools.sources.reconnection import OnConnected, with_reconnection
 
-RETRY_S = 1.0  # A failed source is opened again after this time.
 STREAM_TIMEOUT_MS = 5000  # A stream that gives no frame for this long has failed.
 _SCHEMES = ("rtsp", "http", "https")
 
@@ -108,19 +106,11 @@ def _use_system_certificates() -> None:
 
 
 def frames_with_reconnection(source: Device | Stream) -> LiveFrames:
-    """Yield a source's frames forever, reopening it after a failure. Report each change of state once."""
-    last_failure: str | None = ""
-    while True:
-        try:
-            for picture, age_s in source.frames():
-                if last_failure is not None:
-                    last_failure = None
-                    click.echo(f"{source.name}: connected, {picture.shape[1]}×{picture.shape[0]}", err=True)
-                yield picture, age_s
-            cause = "no frame comes"
-        except (LineamentError, cv2.error) as error:
-            cause = str(error).strip()
-        if cause != last_failure:
-            console.warn(f"{source.name}: {cause}; trying again")
-        last_failure = cause
-        time.sleep(RETRY_S)
+    """Yield a source's frames forever, reopening it after a failure."""
+
+    def frames(on_connected: OnConnected) -> LiveFrames:
+        for picture, age_s in source.frames():
+            on_connected(picture.shape[1], picture.shape[0])
+            yield picture, age_s
+
+    return with_reconnection(source.name, frames)
