@@ -11,7 +11,8 @@ from lineament.calibration.optics import AS_TAUGHT
 from lineament.files.bit_depth import DepthMemory
 from lineament.files.drawings import is_drawing
 from lineament.files.pictures import MAX_PIXELS, Pixels, decode_pixels, encode_picture, to_8_bit, to_grey
-from lineament.inspection.verdict import parse_expected
+from lineament.files.spreadsheets import CSV_ENCODING, format_cell
+from lineament.inspection.verdict import parse_expected, verdict_of
 from lineament.library.derivation import view_count
 from lineament.library.documents import FORMER_NAME
 from lineament.library.lessons import MAX_EXAMPLES, FurtherExample
@@ -56,6 +57,7 @@ else:
 __all__ = [
     "AS_TAUGHT",
     "CORES",
+    "CSV_ENCODING",
     "FORMER_NAME",
     "MAX_EXAMPLES",
     "MAX_HEIGHT_MM",
@@ -78,6 +80,7 @@ __all__ = [
     "decode_pixels",
     "encode_picture",
     "explain",
+    "format_cell",
     "in_pick_order",
     "is_drawing",
     "parse_expected",
@@ -85,5 +88,6 @@ __all__ = [
     "teach_slots",
     "to_8_bit",
     "to_grey",
+    "verdict_of",
     "view_count",
 ]

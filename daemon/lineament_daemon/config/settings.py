@@ -14,6 +14,7 @@ from lineament.layout import check_name
 from lineament_daemon import protocol
 from lineament_daemon.config.addresses import check_endpoint, host_and_port, is_local, is_loopback
 from lineament_daemon.config.gateways import GatewaysConfig
+from lineament_daemon.config.history import HistoryConfig
 from lineament_daemon.config.recipes import RecipeConfig, RecipeTable, named_models
 from lineament_daemon.config.recorder import RecorderConfig
 from lineament_daemon.config.validation import validate
@@ -147,6 +148,7 @@ class Config:
     gateways: GatewaysConfig = field(default_factory=GatewaysConfig)
     limits: LimitsConfig = field(default_factory=LimitsConfig)
     recorder: RecorderConfig | None = None
+    history: HistoryConfig | None = None
     defaults: CameraConfig = field(default_factory=CameraConfig)
     cameras: dict[str, CameraConfig] = field(default_factory=dict)
     recipes: dict[str, RecipeTable] = field(default_factory=dict)
@@ -228,4 +230,5 @@ class Config:
             "gateways": (self.gateways.text, self.gateways.modbus, self.gateways.mqtt),
             "limits": self.limits,
             "recorder": self.recorder,
+            "history": self.history,
         }

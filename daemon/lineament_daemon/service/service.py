@@ -19,6 +19,7 @@ from lineament_daemon.control.socket import ControlSocket, KeyAuthenticator
 from lineament_daemon.core_adapter import CORES
 from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.startup import open_gateways
+from lineament_daemon.history.startup import keeping_history
 from lineament_daemon.keys import Keyring
 from lineament_daemon.monitoring import systemd
 from lineament_daemon.monitoring.health import Health
@@ -110,7 +111,10 @@ class Service:
         )
 
     async def _start_optional_parts(self, stack: AsyncExitStack, config: Config) -> None:
-        """Start the recorder, the web server and the gateways. Each is imported only if it is configured."""
+        """Start the history, the recorder, the web server and the gateways, as far as they are configured."""
+        await stack.enter_async_context(
+            keeping_history(config.history, self._setup, self._operations, self._observers, self._health.faults)
+        )
         if config.recorder:
             from lineament_daemon.recording.recorder import recording
 
