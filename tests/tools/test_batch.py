@@ -10,8 +10,10 @@ import time
 import numpy as np
 import pytest
 
+from lineament import Library
 from lineament.files.bit_depth import DepthMemory
-from lineament.files.pictures import write_picture
+from lineament.files.pictures import encode_picture, write_picture
+from lineament_daemon.pipeline.recipes import EMPTY_SCENE, store_recipe
 from lineament_daemon.recording.file import Entry, RecordingWriter
 from lineament_daemon.reports import Report
 from lineament_daemon.transport.frames import Frame
@@ -146,12 +148,30 @@ def test_a_cluster_that_does_not_answer_is_named(run, shared_library, pictures, 
     assert ".[cluster]" in run(*find).refusal
 
 
+def test_a_recipe_is_used_for_pictures_and_for_the_frames_that_were_recorded_under_it(
+    run, own_library, parts, scene, tmp_path
+):
+    library = Library(own_library)
+    store_recipe(library, "one", {"search": {"models": [parts[0].name]}})
+    store_recipe(library, "empty", {})
+    library.documents.put(EMPTY_SCENE, "empty", encode_picture(scene.image))
+    write_picture(tmp_path / "scene.png", scene.image)
+    find = ("find", "--library", own_library, "--json", tmp_path / "scene.png")
+    results = {name: json.loads(run(*find, *["--recipe", name] * bool(name)).out) for name in ("", "one", "empty")}
+    assert [len(each["detections"]) for each in results.values()] == [4, 1, 0]
+    assert "no recipe 'other'" in run(*find, "--recipe", "other").refusal
+    with RecordingWriter(tmp_path / "switches.mcap") as recording:
+        for seq, name in enumerate(["one", "", "empty", "one"]):
+            recording.write(Entry(frame_of(scene.image, "a", seq), results[name] | {"recipe": name or None}))
+    assert "no difference in 4" in run("replay", tmp_path / "switches.mcap", "--check", "--library", own_library).err
+
+
 def test_a_dim_frame_is_read_with_the_depth_of_the_whole_recording():
     bright = np.random.default_rng(0).integers(0, 4096, (32, 32), np.uint16)
     frames = [frame_of(bright if seq < 5 else bright // 8, "a", seq, "mono16") for seq in range(250)]
     memory = DepthMemory()
     expected = [frame.image(memory) for frame in frames][-1]
-    *_, last = offline_search._segments(offline_search._with_depth_memories(frames))
+    *_, last = offline_search._segments(offline_search._with_depth_memories(map(Entry, frames)))
     assert [each.frame.seq for each in last.lead_in] == [197, 198, 199]
     assert np.array_equal(frames[-1].image(last.frames[-1].depth_memory), expected)
     assert not np.array_equal(frames[-1].image(), expected)

@@ -36,6 +36,7 @@ def station(run, own_library, parts, tmp_path):
         keys = {{ secret = "keys/station.key_secret", clients = ["keys/robot.key", "keys/robot.key_secret"] }}
         gateways.mqtt = {{ username = "cell", password = "the-password" }}
         recorder.folder = "recordings"
+        history.file = "{tmp_path}/history.db"
         defaults.calibration = "left/c.json"
         cameras."a.b" = {{ calibration = "right/c.json", job.expect = {{ {parts[0].name} = 1 }} }}
         cameras.inherits.queue = 2
@@ -55,6 +56,7 @@ def test_a_restored_station_finds_the_same_and_starts_only_with_its_secrets(run,
     new = tmp_path / "new"
     done = run("restore", tmp_path / "cell.zip", new)
     assert all(key in done.err for key in ("http.token", "keys.secret", "keys.clients.1", "gateways.mqtt.password"))
+    assert f"writes to {tmp_path}/history.db" in done.err
     assert "token needs" in run("config", "check", new / "cell.toml").refusal
     tables = tomllib.loads((new / "cell.toml").read_text())
     for side, table in (("left", tables["defaults"]), ("right", tables["cameras"]["a.b"])):

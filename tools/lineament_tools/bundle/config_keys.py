@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 Key: TypeAlias = Sequence[str | int]  # A key leads through tables and lists to one value.
 
+OUTPUT_KEYS = (("state",), ("recorder", "folder"), ("history", "file"))  # The daemon writes to these paths.
+
 
 def paths_and_secrets(value: object, key: tuple[str | int, ...] = ()) -> Iterator[tuple[Key, Path | None]]:
     """Yield the key of each path in a configuration with that path, and the key of each secret text with None.

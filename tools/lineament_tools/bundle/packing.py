@@ -12,9 +12,9 @@ from lineament.errors import LineamentError
 from lineament.library.database import read_whole_file
 from lineament_daemon.config.file import load_config, read_toml
 from lineament_tools.bundle.archive import MANIFEST_NAME, Manifest, write_bundle
-from lineament_tools.bundle.config_keys import paths_and_secrets, set_value, value_at
+from lineament_tools.bundle.config_keys import OUTPUT_KEYS, paths_and_secrets, set_value, value_at
 
-# Only files under these keys are packed. Any other file that a configuration names is taken for a secret.
+# Only calibrations and files under these keys are packed. Any other file is taken for a secret.
 _PUBLIC_FILE_KEYS = (("keys", "clients"), ("frames", "keys"), ("gateways", "mqtt", "ca"))
 _SECRET_MARKS = (b"secret-key", b"PRIVATE KEY")  # A file under a public key may still hold a secret one.
 
@@ -60,7 +60,7 @@ def pack_station(out: Path, config_file: Path | None, library: Path | None, cali
     if config_file:
         tables = read_toml(config_file) | {"library": manifest.library}
         for key, file in paths_and_secrets(config):
-            if key == ("library",) or key[-1] == "folder" or value_at(tables, key) is None:
+            if key in (("library",), *OUTPUT_KEYS) or value_at(tables, key) is None:
                 continue
             if file and key[-1] == "calibration":
                 set_value(tables, key, add_calibration(file))

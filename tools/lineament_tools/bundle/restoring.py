@@ -12,7 +12,7 @@ from lineament import Library
 from lineament.errors import LineamentError
 from lineament_daemon.config.file import read_toml
 from lineament_tools.bundle.archive import Manifest, open_bundle, replacing
-from lineament_tools.bundle.config_keys import key_text, set_value, value_at
+from lineament_tools.bundle.config_keys import OUTPUT_KEYS, key_text, set_value, value_at
 
 
 class Restored(NamedTuple):
@@ -21,6 +21,7 @@ class Restored(NamedTuple):
     paths: list[Path]
     calibrations: list[Path]
     missing_secrets: list[str]  # These are keys of the configuration.
+    outside_paths: list[str]  # The configuration has the daemon write to these absolute paths.
 
 
 def restore_station(path: Path, folder: Path | None, library: Path | None, *, replace: bool) -> Restored:
@@ -51,7 +52,10 @@ def restore_station(path: Path, folder: Path | None, library: Path | None, *, re
         # SQLite would roll a crashed writer's journal back into the new file.
         Path(f"{targets[manifest.library].resolve()}-journal").unlink(missing_ok=True)
     calibrations = [targets[name] for name in manifest.calibrations if name in targets]
-    return Restored(list(targets.values()), calibrations, missing_secrets)
+    tables = read_toml(targets[manifest.config]) if manifest.config and folder else {}
+    outputs = (str(value_at(tables, key) or "") for key in OUTPUT_KEYS)
+    outside_paths = [path for path in outputs if Path(path).is_absolute()]
+    return Restored(list(targets.values()), calibrations, missing_secrets, outside_paths)
 
 
 def _adapt_config(new: Path, target: Path, manifest: Manifest, library: Path | None) -> list[str]:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lineament.errors import LineamentError
-from lineament.options import SearchOptions
 from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
     PATH,
@@ -19,6 +18,7 @@ from lineament_tools.terminal.arguments import (
     cluster_option,
     expand_folders,
     library_option,
+    recipe_option,
     scale_option,
     search_options,
     single_option,
@@ -60,6 +60,7 @@ _POSITIVE = NumberRange(0, 1e6, min_open=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
 @calibration_option
 @scale_option
+@recipe_option
 @search_options
 @workers_option
 @cluster_option
@@ -83,7 +84,7 @@ def command(
         raise LineamentError(f"{folder} is not a folder of pictures")
     pictures = expand_folders([folder], SUFFIXES)
     labels = _read_labels(pictures, given) if given["labels"] else None
-    setup = SearchSetup(library, Optics.of(given["calibration"], given["px_per_mm"]), SearchOptions(**search))
+    setup = SearchSetup.of(library, Optics.of(given["calibration"], given["px_per_mm"]), given["recipe"], search, {})
     setups = [replace(setup, library=each) for each in (library, given["baseline"]) if each]
     tolerances = Tolerances(given["within_size"] or WITHIN_SIZE, given["within_px"], given["within_deg"] or WITHIN_DEG)
     with (
@@ -169,6 +170,7 @@ def _conditions(
         "Tolerance": given["labels"] and f"{reach}, and {tolerances.deg:g}° where a label has an angle",
         "Required": ", ".join(text.format(rate) for text, rate in rates.items() if rate is not None),
         "Calibration": given["calibration"] or (given["px_per_mm"] and f"{given['px_per_mm']:g} px/mm"),
+        "Recipe": given["recipe"],
         "Search options": "; ".join(f"{key.replace('_', ' ')} {value}" for key, value in options.items()) or "defaults",
     }
     return {name: str(value) for name, value in conditions.items() if value}

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lineament.errors import LineamentError
-from lineament.options import Job, SearchOptions
+from lineament.files.spreadsheets import CSV_ENCODING
 from lineament.records import Result, Verdict
-from lineament_tools.output.csv_report import ENCODING, write_report
+from lineament_tools.output.csv_report import write_report
 from lineament_tools.output.totals import Totals
 from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
@@ -23,6 +23,7 @@ from lineament_tools.terminal.arguments import (
     job_options,
     json_option,
     library_option,
+    recipe_option,
     scale_option,
     search_options,
     single_option,
@@ -51,6 +52,7 @@ _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 @single_option("--csv", "report", type=PATH, metavar="FILE", help="Also write a report for a spreadsheet.")
 @calibration_option
 @scale_option
+@recipe_option
 @job_options
 @search_options
 @workers_option
@@ -63,6 +65,7 @@ def command(
     report: Path | None,
     calibration: Path | None,
     px_per_mm: float | None,
+    recipe: str | None,
     job: dict[str, Any],
     search: dict[str, Any],
     workers: int | None,
@@ -80,7 +83,7 @@ def command(
 
     # `file` echoes a path exactly as it was typed.
     files = [str(f) if Path(path).is_dir() else path for path in paths for f in expand_folders([Path(path)], SUFFIXES)]
-    setup = SearchSetup(library, Optics.of(calibration, px_per_mm), SearchOptions(**search), Job(**job))
+    setup = SearchSetup.of(library, Optics.of(calibration, px_per_mm), recipe, search, job)
     if report and report.is_file() and report.suffix.lower() != ".csv":
         raise LineamentError(f"--csv would overwrite {report}, which is not a .csv file")
     results: list[tuple[str, Result | LineamentError]] = []
@@ -113,7 +116,7 @@ def command(
     if any(Path(path).is_dir() for path in paths):
         click.echo("\n" * (not as_json) + str(totals), err=as_json)
     if report:
-        with report.open("w", encoding=ENCODING, newline="") as stream:
+        with report.open("w", encoding=CSV_ENCODING, newline="") as stream:
             write_report(stream, ((file, _as_result(each)) for file, each in results))
     if causes := errors or failed_verdicts:
         others = f" (and {console.format_count(len(causes) - 1, 'more picture')} failed)" * (len(causes) > 1)
@@ -132,7 +135,7 @@ def _search_file(
     image = setup.decode(file, colour=station.recogniser.uses_colour)
     if isinstance(image, LineamentError):
         return image, None
-    result = station.find(image, setup.options, setup.job)
+    result = station.find(image, setup.options, setup.job, empty_scene=setup.empty_scene(workspace))
     if overlay_suffix is None:
         return result, None
     canvas = draw_result(image, result, station.outline)

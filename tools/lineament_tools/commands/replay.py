@@ -96,7 +96,9 @@ def command(
             replaying.check(partial(search_frames, pool, settings, total=total), entries, total, tolerances, as_json)
     elif check:
         with open_player("", frames, results, keys) as player:
-            replaying.check(partial(map, partial(replaying.send, player)), entries, total, tolerances, as_json)
+            replaying.check(
+                partial(map, lambda entry: replaying.send(player, entry.frame)), entries, total, tolerances, as_json
+            )
     else:
         with until_stopped(), open_player("", frames, results if lockstep else None, keys) as player:
             click.echo(

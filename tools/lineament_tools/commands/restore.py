@@ -25,5 +25,7 @@ def command(bundle: Path, folder: Path | None, library: Path | None, replace: bo
     click.echo("\n".join(map(click.format_filename, restored.paths)))
     if restored.missing_secrets:
         console.warn(f"a bundle holds no secrets, so provide these again: {', '.join(restored.missing_secrets)}")
+    if restored.outside_paths:
+        console.warn(f"the station writes to {' and '.join(restored.outside_paths)}, which no other station may share")
     if restored.calibrations:
         console.warn("a calibration holds only for the camera that it was made with: on another, calibrate again")

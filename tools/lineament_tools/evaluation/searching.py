@@ -65,13 +65,14 @@ def search_picture(
         image = setup.decode(file, colour=station.recogniser.uses_colour)
         if isinstance(image, LineamentError):
             return image
+        find = partial(station.find, image, job=setup.job, empty_scene=setup.empty_scene(workspace))
         start = time.perf_counter()
-        result = station.find(image, setup.options, setup.job)
+        result = find(setup.options)
         seconds = time.perf_counter() - start
         lowest = None
         if with_lowest_confidence and not outcomes:
             options = replace(setup.options, min_confidence=min(LOWEST_CONFIDENCE, setup.options.min_confidence))
-            lowest = [_part(station, each) for each in station.find(image, options, setup.job).detections]
+            lowest = [_part(station, each) for each in find(options).detections]
         parts = [_part(station, each) for each in result.detections]
         outcomes.append(Searched((image.shape[1], image.shape[0]), parts, seconds, result.complete, lowest))
     return outcomes

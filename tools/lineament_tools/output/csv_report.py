@@ -6,46 +6,34 @@ import csv
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
+from lineament.files.spreadsheets import Cell, format_cell
 from lineament.records import Defect, Detection, Result
 
-ENCODING = "utf-8-sig"  # Without the byte order mark, Excel misreads names that are not ASCII.
 _DETECTION_COLUMNS = ("model", "x", "y", "angle", "flipped", "score", "ambiguous")  # These are fields of a Detection.
 _WORLD_COLUMNS = ("x_mm", "y_mm", "world_angle")
 _INSPECTION_COLUMNS = ("inspection", "deviation_px", "deviation_mm", "unseen", "defects", "failed_gauges")
 COLUMNS = ("file", "verdict", "reasons", *_DETECTION_COLUMNS, *_WORLD_COLUMNS, *_INSPECTION_COLUMNS)
-_FORMULA_STARTS = ("=", "+", "-", "@")  # A spreadsheet runs text that starts with one of these as a formula.
-
-_Cell = str | float | bool | None
 
 
 def write_report(stream: TextIO, results: Iterable[tuple[str, Result]]) -> None:
     """Write a row for each detection, or one for a frame that has none. Each gauge gets a column.
 
-    Open the stream with `ENCODING` and `newline=""`.
+    Open the stream with `CSV_ENCODING` and `newline=""`.
     """
     rows = [row for name, result in results for row in _rows(name, result)]
     columns = list(dict.fromkeys([*COLUMNS, *(column for row in rows for column in row)]))
     writer = csv.writer(stream)
-    writer.writerow(map(_format_cell, columns))
-    writer.writerows([_format_cell(row.get(column)) for column in columns] for row in rows)
-
-
-def _format_cell(cell: _Cell) -> str:
-    """Return a cell's text. Text that looks like a formula is escaped."""
-    if isinstance(cell, str):
-        return "'" + cell if cell.lstrip().startswith(_FORMULA_STARTS) else cell
-    if isinstance(cell, bool):
-        return "yes" if cell else "no"
-    return "" if cell is None else f"{cell:z.4f}"
+    writer.writerow(map(format_cell, columns))
+    writer.writerows([format_cell(row.get(column)) for column in columns] for row in rows)
 
 
 def _pass_or_fail(passed: bool) -> str:
     return "pass" if passed else "fail"
 
 
-def _rows(name: str, result: Result) -> Iterator[dict[str, _Cell]]:
+def _rows(name: str, result: Result) -> Iterator[dict[str, Cell]]:
     """Yield the rows of one frame, by column name."""
-    frame: dict[str, _Cell] = {"file": name}
+    frame: dict[str, Cell] = {"file": name}
     if result.verdict:
         frame |= {"verdict": _pass_or_fail(result.verdict.passed), "reasons": "; ".join(result.verdict.reasons)}
     if not result.detections:
@@ -54,8 +42,8 @@ def _rows(name: str, result: Result) -> Iterator[dict[str, _Cell]]:
         yield frame | _detection_cells(detection)
 
 
-def _detection_cells(part: Detection) -> dict[str, _Cell]:
-    row: dict[str, _Cell] = {column: getattr(part, column) for column in _DETECTION_COLUMNS}
+def _detection_cells(part: Detection) -> dict[str, Cell]:
+    row: dict[str, Cell] = {column: getattr(part, column) for column in _DETECTION_COLUMNS}
     if part.world:
         row |= {"x_mm": part.world.x, "y_mm": part.world.y, "world_angle": part.world.angle}
     if inspection := part.inspection:

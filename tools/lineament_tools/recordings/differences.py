@@ -46,6 +46,11 @@ def differences(recorded: Report, current: Report, tolerances: Tolerances) -> It
     if recorded.complete and current.complete:
         if not (recorded.unknown and current.unknown):  # Their number depends on the previous frames.
             yield from _value_change("unknown objects", len(recorded.unknown), len(current.unknown))
+        yield from _value_change("anchor found", *(one.anchor and one.anchor.found for one in (recorded, current)))
+        faults = (
+            sorted(f"{slot.name} {slot.fault}" for slot in one.slots or () if slot.fault) for one in (recorded, current)
+        )
+        yield from _value_change("slot faults", *faults)
         yield from _value_change("verdict passed", *(one.verdict and one.verdict.passed for one in (recorded, current)))
 
 
@@ -86,7 +91,7 @@ def _detection_changes(old: Detection, new: Detection, tolerances: Tolerances) -
     yield from (pose_changes := list(_pose_changes(old, new, tolerances)))
     if abs(new.scale - old.scale) > tolerances.scale:
         yield f"scale {old.scale:.3f}, now {new.scale:.3f}"
-    for field in ("flipped", "symmetry", "ambiguous", "on_top"):
+    for field in ("flipped", "symmetry", "ambiguous", "on_top", "zone", "slot", "withheld"):
         yield from _value_change(field, getattr(old, field), getattr(new, field))
     yield from _value_change("inspection passed", *(part.inspection and part.inspection.passed for part in (old, new)))
     if old.inspection and new.inspection:

@@ -23,6 +23,7 @@ from lineament_daemon.pipeline.camera_line import CameraLine
 from lineament_daemon.pipeline.cameras import CameraState
 from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_daemon.protocol import Map
+from lineament_daemon.recording.file import Entry
 from lineament_daemon.transport.frames import Frame
 from lineament_tools.batch.workers import Workers
 from lineament_tools.batch.workspace import Workspace
@@ -37,6 +38,7 @@ class _Recorded(NamedTuple):
     """A frame that can be sent to a worker. If its bit depth must be estimated, earlier frames give the memory."""
 
     frame: Frame
+    recipe: str | None  # The frame was searched under this recipe.
     depth_memory: DepthMemory | None
 
 
@@ -51,9 +53,9 @@ def files_of(config: Config) -> list[Path]:
     return [config.library, *dict.fromkeys(filter(None, calibrations))]
 
 
-def search_frames(workers: Workers, config: Config, frames: Iterable[Frame], total: int | None) -> Iterator[Map]:
+def search_frames(workers: Workers, config: Config, entries: Iterable[Entry], total: int | None) -> Iterator[Map]:
     """Yield the message that a daemon with this configuration would publish for each of about `total` frames."""
-    segments = _segments(_with_depth_memories(frames))
+    segments = _segments(_with_depth_memories(entries))
     for messages in workers.map(partial(_search_segment, config), segments, total and total // SEGMENT_FRAMES):
         yield from messages
 
@@ -68,11 +70,12 @@ class _WatchedMemory(DepthMemory):
         return super().white_level(shown)
 
 
-def _with_depth_memories(frames: Iterable[Frame]) -> Iterator[_Recorded]:
+def _with_depth_memories(entries: Iterable[Entry]) -> Iterator[_Recorded]:
     """Follow each camera's bit depth through the whole recording, because it is remembered far beyond a segment."""
     memories: dict[str | None, _WatchedMemory] = defaultdict(_WatchedMemory)
     has_known_depth = set()
-    for frame in frames:
+    for entry in entries:
+        frame = entry.frame
         kind, memory = (frame.camera, frame.encoding, frame.bit_depth), memories[frame.camera]
         before = None
         if kind not in has_known_depth:
@@ -83,9 +86,8 @@ def _with_depth_memories(frames: Iterable[Frame]) -> Iterator[_Recorded]:
                 pass  # The search reports this error.
             else:
                 has_known_depth.update([] if memory.used else [kind])
-        yield _Recorded(
-            replace(frame, payload=cast(memoryview, bytes(frame.payload))), before
-        )  # A view cannot be pickled.
+        picklable = replace(frame, payload=cast(memoryview, bytes(frame.payload)))
+        yield _Recorded(picklable, (entry.result or {}).get("recipe"), before)
 
 
 def _segments(frames: Iterable[_Recorded]) -> Iterator[_Segment]:
@@ -110,13 +112,14 @@ def _search_segment(config: Config, workspace: Workspace, segment: _Segment) -> 
     """Return the messages for a segment's frames, without those for its lead-in."""
     cameras: dict[str, CameraState] = {}
     messages = []
-    for recorded, depth_memory in (*segment.lead_in, *segment.frames):
+    for recorded, recipe_name, depth_memory in (*segment.lead_in, *segment.frames):
         name = recorded.camera or ""
         library = workspace.cached(("camera", name), partial(_load_library, config, name, workspace))
+        recipe = library.recipes.named(recipe_name or config.camera(name).recipe)
         if name not in cameras:
-            cameras[name] = CameraState(
-                CameraLine(name, config.camera(name), library.recipes.named(config.camera(name).recipe))
-            )
+            cameras[name] = CameraState(CameraLine(name, config.camera(name), recipe))
+        elif recipe != cameras[name].line.recipe:
+            cameras[name].line.switch(recipe)
         camera, frame = cameras[name], replace(recorded, arrived=time.monotonic(), payload=memoryview(recorded.payload))
         try:
             # The frame may also be another segment's lead-in, so its memory must stay as it is.

@@ -61,7 +61,7 @@ def play(player: FramePlayer, entries: NumberedEntries, speed: float, restamp: b
 
 
 def check(
-    search: Callable[[Iterable[Frame]], Iterable[Map | None]],
+    search: Callable[[Iterable[Entry]], Iterable[Map | None]],
     entries: NumberedEntries,
     total: int | None,
     tolerances: Tolerances,
@@ -75,16 +75,16 @@ def check(
     compared = differing = skipped = 0
     waiting: deque[tuple[int, Frame, Map]] = deque()
 
-    def answered_frames() -> Iterator[Frame]:
+    def answered() -> Iterator[Entry]:
         nonlocal skipped
         for number, entry in entries:
             if entry.result is None:
                 skipped += 1
             else:
                 waiting.append((number, replace(entry.frame, payload=memoryview(b"")), entry.result))
-                yield entry.frame
+                yield entry
 
-    for current in console.progress(search(answered_frames()), total, "Checking", "frames"):
+    for current in console.progress(search(answered()), total, "Checking", "frames"):
         number, frame, recorded = waiting.popleft()
         if current is None:
             skipped += 1

@@ -80,6 +80,7 @@ scale_option = single_option(
     "--px-per-mm", type=float, metavar="F", help="The scale of drawings, when no calibration gives it."
 )
 
+recipe_option = single_option("--recipe", metavar="NAME", help="Search as this recipe of the library does.")
 workers_option = single_option(
     "--workers", type=click.IntRange(1), metavar="N", help="Search this many at once.  [default: one for each core]"
 )
