@@ -81,12 +81,14 @@ class Recogniser:
 
     def run(self, search: Search, history: History = _NO_HISTORY) -> Result:
         """Take a frame through every stage, from its pyramid to its result."""
-        if history.reuse(search):
+        changed = history.reuse(search)
+        if changed:
             self.proposers.propose(search)  # Each batch of proposals is checked, refined and verified at once.
             refit_edges(search, self._sampled_outlines)
+        search.suppress_non_maxima()
+        if changed:
             search.unknown = self._unknown_detector.find(search, history.earlier_unknown())
             search.complete &= search.pattern.complete
-        search.suppress_non_maxima()
         search.refine_accepted()
         motions = history.update(search)
         return self._report(search, motions)

@@ -209,29 +209,53 @@ def verified(library, part):
     return with_measurements
 
 
-WEAK = {"status": Status.TOO_LITTLE_EVIDENCE, "visible": 0.6, "evidence": 20, "threshold": 40}
+def test_the_costliest_measurement_gives_the_cause(part, tmp_path):
+    plate = simulation.Part("plate", shapely.box(-70, -45, 70, 45) - shapely.Point(-35, 10).buffer(12))
+    library = Library(tmp_path / "one.db", create=True)
+    library.teach("plate", simulation.teach_picture(plate))
+    for shape, cause, words in [
+        (plate.shape - shapely.Point(30, 0).buffer(7), "lacks_material", "a spot within it looks like a hole"),
+        (plate.shape - shapely.box(10, 30, 35, 50), "lacks_material", "the background shows where it should"),
+        (plate.shape | shapely.box(10, 30, 35, 60), "extra_material", "material of its own shade sticks out"),
+        (plate.shape.envelope, "extra_material", "there is material in a hole"),
+    ]:
+        (finding,) = explain(library, shot(replace(plate, shape=shape)), at=AT).findings
+        (reason,) = finding.reasons
+        assert reason.cause == cause and f"The main doubt is that {words}" in reason.text
+        assert reason.measured < reason.limit == 0.8
 
 
 @pytest.mark.parametrize(
-    ("measurements", "cause", "words"),
+    ("measurements", "words"),
     [
-        (WEAK | {"overruns": 2}, "too_little_seen", "because an edge runs straight on"),
-        (WEAK | {"misplaced": 0.2}, "too_little_seen", "because another 20% is near an edge"),
-        (WEAK | {"rimmed": True}, "rim", "wall and shadow"),
-        (WEAK | {"end_support": 0.1, "evidence": 50}, "too_little_seen", "only 10% of its ends"),
-        (WEAK | {"evidence": 50}, "too_little_seen", "among so many edges"),
-        (WEAK | {"evidence": 50, "material": 0, "correlation": 0.3}, "unlike", "correlate by 0.30"),
-        (WEAK | {"status": Status.LACKS_MATERIAL, "absent": 50}, "too_little_seen", "sure of the part."),
-        ({"status": Status.LACKS_MATERIAL, "absent": 9, "visible": 0.6}, "lacks_material", "glare"),
-        ({"status": Status.LACKS_MATERIAL, "absent": 9, "background_variation": 0.8}, "lacks_material", "In a pile"),
-        ({"status": Status.EXTRA_MATERIAL, "end_support": 0.5}, "too_little_seen", "only 50% of its ends"),
-        ({"status": Status.WRONG_POLARITY, "simple_shape": True}, "polarity", "like a hole"),
-        ({"status": Status.WRONG_POLARITY, "taught_polarity": 0.1}, "polarity", "lies on other parts"),
+        ({"material": 0, "textured": 1, "correlation": 0.3, "trimmed_correlation": 0.4}, "correlate by only 0.30"),
+        ({"status": Status.WRONG_POLARITY}, "light and dark are swapped"),
     ],
 )
-def test_each_rejection_by_the_verifier_has_its_own_text(verified, measurements, cause, words):
-    reason = rejection_reason(verified(**measurements), [])
-    assert reason.cause == cause and words in f"{reason.text} {reason.advice}"
+def test_other_rejections_have_their_own_texts(verified, measurements, words):
+    assert words in rejection_reason(verified(**{"status": Status.LOW_CONFIDENCE} | measurements), []).text
+
+
+@pytest.mark.parametrize("blur_px", [6, 9])
+@pytest.mark.parametrize("named", [False, True])
+def test_a_part_out_of_focus_is_not_called_untaught(library, part, blur_px, named):
+    image = shot(part, look=Look(blur_px=blur_px))
+    (finding,) = explain(library, image, model=part.name if named else None, at=AT).findings
+    assert causes(finding) == ["blurred"]
+    assert finding.reasons[0].measured == pytest.approx(blur_px, rel=0.35)
+
+
+def test_a_damaged_part_that_resembles_its_mirror_image_is_not_called_face_down(tmp_path):
+    body = shapely.box(-70, -45, 70, 45) - shapely.Point(0, 20).buffer(12)
+    plate = simulation.Part("plate", body - shapely.box(40, -50, 52, -33))
+    library = Library(tmp_path / "one.db", create=True)
+    library.teach("plate", simulation.teach_picture(plate))
+    for damaged in (
+        body - shapely.box(-60, -50, -30, -25),
+        body - shapely.box(-52, -50, -40, -33) - shapely.box(0, 35, 30, 50),
+    ):
+        (finding,) = explain(library, shot(replace(plate, shape=damaged)), at=AT).findings
+        assert not finding.found and "flipped" not in causes(finding)
 
 
 @pytest.mark.parametrize(

@@ -278,6 +278,12 @@ def test_piles_give_no_wrong_report(piles, kind):
     assert [found for result, truth in piles[kind] for found in wrong_detections(result, truth)] == []
 
 
+def test_piles_give_few_wrong_reports_that_are_marked_ambiguous(piles):
+    pairs = [pair for kind in piles.values() for pair in kind]
+    wrong = [found for result, truth in pairs for found in wrong_detections(result, truth, ambiguous=True)]
+    assert len(wrong) <= 0.005 * sum(len(truth) for _, truth in pairs)
+
+
 @pytest.mark.parametrize(
     ("kinds", "min_visible", "max_visible", "max_lost"),
     [(("pile", "deep"), 0.9, 1, 0.02), (("pile",), 0.5, 1, 0.05), (("deep",), 0.25, 0.5, 0.7)],

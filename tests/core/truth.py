@@ -129,10 +129,10 @@ def assert_exactly(result, truth, px=0.3, degrees=0.5):
         )
 
 
-def wrong_detections(result, truth, px=2.0, degrees=3.0):
-    """Return the detections that are not marked ambiguous and that match no placed part."""
-    sure = [found for found in result.detections if not found.ambiguous]
-    return [found for found in sure if not any(is_right(found, placed, px, degrees) for placed in truth)]
+def wrong_detections(result, truth, px=2.0, degrees=3.0, ambiguous=False):
+    """Return the detections that match no placed part: those that are sure, or else those that are marked ambiguous."""
+    chosen = [found for found in result.detections if found.ambiguous == ambiguous]
+    return [found for found in chosen if not any(is_right(found, placed, px, degrees) for placed in truth)]
 
 
 def missed_parts(result, truth, px=2.0, degrees=3.0):

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from lineament.extract.colour import as_one_channel
 from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
@@ -31,7 +32,7 @@ def candidate_models(recogniser: Recogniser, image: Grey, point: complex | None,
     """Return the best models at a point, from mirrored, inverted, resized and rotated copies of the crop around it."""
     if len(recogniser.numbers) <= MAX_CANDIDATES:
         return list(recogniser.names)
-    crop = image
+    crop = image = as_one_channel(image)  # A part of another colour should still name its model.
     if point is not None:  # The point becomes the centre of the crop and of every transformed copy.
         side = 2 * math.ceil(min(crop_radius, max(image.shape))) + 1
         crop = np.asarray(cv2.getRectSubPix(image, (side, side), (round(point.real), round(point.imag))), np.uint8)

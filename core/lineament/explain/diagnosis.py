@@ -16,10 +16,17 @@ from lineament.calibration.optics import AS_TAUGHT, Optics
 from lineament.errors import LineamentError
 from lineament.explain import reasons
 from lineament.explain.candidate_models import FAINT_GAIN, candidate_models
+from lineament.explain.focus import edge_blur_px
 from lineament.explain.records import Explanation, Finding, Reason
-from lineament.explain.rejections import NOTABLE_VISIBLE, nearest_model_reason, rejection_reason, suppression_reason
+from lineament.explain.rejections import (
+    CONVINCING_VISIBLE,
+    NOTABLE_VISIBLE,
+    nearest_model_reason,
+    rejection_reason,
+    suppression_reason,
+)
 from lineament.explain.search_trace import SearchTrace, TracedHypothesis
-from lineament.learn.learn import learn
+from lineament.extract.colour import as_one_channel
 from lineament.library.lessons import Lesson
 from lineament.library.library import Library
 from lineament.model.model import Model
@@ -32,16 +39,28 @@ from lineament.verify.suppression import MAX_LOST_SHARE
 
 SCALE_RANGE_FACTOR = 2.1  # A relaxed model's scale range is wider by this factor at each end.
 MIN_VISIBLE = 0.25  # A hypothesis with a smaller visible share says nothing about what lies there.
-CONVINCING_VISIBLE = 0.7  # A rejected hypothesis with this visible share identifies the object.
 # An accepted hypothesis outside the taught limits needs this visible share, because relaxed limits also improve chance
 # matches.
 ACCEPTED_VISIBLE = 0.55
 FAINT_SHARE = 0.5  # Edges with less than this share of the taught gradient are too faint.
-NEAR_MISS_SHARE = 0.7  # A hypothesis with this share of the evidence that it needed identifies the object.
+NEAR_MISS_CONFIDENCE = 0.25  # A rejected hypothesis with this confidence identifies the object.
+MIN_BLUR_PX = 2.0  # A part is out of focus only if its edges are blurred by more than this.
+MIN_BLUR_FACTOR = 2.0  # They must also be this many times more blurred than the taught ones.
 SCORE_MARGIN = 0.05  # A hypothesis outside the limits must score this much more than one within them.
 MAX_MISSED = 8  # When no point is given, at most this many missed objects are diagnosed.
 MAX_DRAWN = 30  # At most this many rejected hypotheses are returned for drawing.
 EDGE_RADIUS_PX = 40  # A point has no edges if no contour is this near, nor within the largest model's radius.
+# Blur can bring about each of these causes, whose advice would then be wrong.
+_EFFECTS_OF_BLUR = {
+    "no_match",
+    "no_edges",
+    "faint",
+    "too_little_seen",
+    "lacks_material",
+    "extra_material",
+    "rim",
+    "unlike",
+}
 _NO_LIMITS = SearchOptions()
 
 
@@ -55,7 +74,7 @@ def explain(
     optics: Optics = AS_TAUGHT,
 ) -> Explanation:
     """Explain what became of `model`, of the part `at` a point, of both, or with neither of every object in view."""
-    height, width = image.shape
+    height, width = image.shape[:2]
     optics.check_size(width, height)
     point = None if at is None else complex(*at)
     if point is not None and not box_contains((0, 0, width, height), point):
@@ -130,6 +149,22 @@ class _Diagnosis:
 
     def _diagnose_miss(self, model: str | None, point: complex | None) -> Finding:
         """Return the finding that says why no part was reported for this model and point."""
+        finding = self._trace_miss(model, point)
+        names = [finding.model] if finding.model else self.trace.recogniser.names[:1]
+        if not names or not {reason.cause for reason in finding.reasons} <= _EFFECTS_OF_BLUR:
+            return finding
+        crop = as_one_channel(self._image)
+        if finding.at is not None:
+            left, top, width, height = _box_around(finding.at, self._edge_radius())
+            crop = crop[max(top, 0) : top + height, max(left, 0) : left + width]
+        blur_px = edge_blur_px(crop) if min(crop.shape) > 1 else 0.0
+        taught_blur_px = edge_blur_px(self._library.lesson(names[0]).sample(self._optics).picture)
+        if blur_px > max(MIN_BLUR_PX, MIN_BLUR_FACTOR * taught_blur_px):
+            return replace(finding, reasons=(reasons.out_of_focus(blur_px, taught_blur_px),))
+        return finding
+
+    def _trace_miss(self, model: str | None, point: complex | None) -> Finding:
+        """Return the finding for the stage at which the search lost a part."""
         if model and not self._relaxed_model(model)[1].findable:
             return Finding(model, point, (reasons.UNFINDABLE,))
         rejected = (each for each in self.trace.rejected(model, point) if each.part.visible >= MIN_VISIBLE)
@@ -186,7 +221,7 @@ class _Diagnosis:
         for name in names:
             alone = Recogniser([self._library.model(name, self._optics)], self.trace.recogniser.plane)
             accepted = SearchTrace(
-                alone, self._optics, self._image, _NO_LIMITS, self.trace.search.evidence_threshold
+                alone, self._optics, self._image, _NO_LIMITS, self.trace.search.verifier.chance_evidence
             ).accepted
             yield (
                 next((each for each in accepted if each.contains(point) and self._has_own_edges(each, model)), None),
@@ -199,13 +234,15 @@ class _Diagnosis:
         """Search with the named models' limits relaxed, and return the best hypothesis that is not chance."""
         models = [self._relaxed_model(name)[1] for name in names]
         if faint:
-            models = [replace(each, header=each.header.copy()) for each in models]
-            for each in models:
-                each.header["threshold"] /= FAINT_GAIN
+            models = [_for_faint_edges(each) for each in models]
         recogniser = Recogniser(models, self.trace.recogniser.plane)
         region = None if point is None else _box_around(point, max(recogniser.largest_radius, 1))
         trace = SearchTrace(
-            recogniser, self._optics, self._image, SearchOptions(region=region), self.trace.search.evidence_threshold
+            recogniser,
+            self._optics,
+            self._image,
+            SearchOptions(region=region),
+            self.trace.search.verifier.chance_evidence,
         )
 
         def merit(traced: TracedHypothesis) -> float:
@@ -213,6 +250,8 @@ class _Diagnosis:
             broken = reasons.outside_options(traced, self._relaxed_model(traced.part.model)[0].options)
             causes = [reason.cause for reason in broken]
             part = traced.part
+            if "flipped" in causes and (traced.status != Status.ACCEPTED or part.ambiguous):
+                return 0.0  # Much of a nearly symmetric part fits its mirror image too.
             min_visible = CONVINCING_VISIBLE
             if traced.status == Status.ACCEPTED and "scale" not in causes:
                 min_visible = ACCEPTED_VISIBLE if causes or faint else 0.0
@@ -234,13 +273,12 @@ class _Diagnosis:
         if name not in self._relaxed_models:
             lesson = self._library.lesson(name)
             min_scale, max_scale = lesson.options.scale
-            sample = lesson.sample(self._optics)
             scale = (
                 max(min_scale / SCALE_RANGE_FACTOR, SCALE_LIMITS[0]),
                 min(max_scale * SCALE_RANGE_FACTOR, SCALE_LIMITS[1]),
             )
             relaxed = replace(lesson.options, angle=FULL_TURN_DEG, scale=scale, polarity="any", flip=True)
-            model = learn(name, sample.picture, origin=sample.origin, mask=sample.mask, options=relaxed)
+            model = replace(lesson, options=relaxed).learn(lesson.samples(self._optics))
             self._relaxed_models[name] = lesson, model
         return self._relaxed_models[name]
 
@@ -249,7 +287,7 @@ class _Diagnosis:
         lesson, model = self._relaxed_model(traced.part.model)
         level = traced.header["work_level"]
         taught_points = model.outline()[:, :2] @ (1, 1j) + complex(*model.origin)
-        strength = _edge_strength(self._image, traced.outline[traced.seen], level)
+        strength = _edge_strength(as_one_channel(self._image), traced.outline[traced.seen], level)
         taught_strength = _edge_strength(lesson.sample(self._optics).picture, taught_points, level)
         return [reasons.too_faint(strength, taught_strength)] if strength < FAINT_SHARE * taught_strength else []
 
@@ -272,14 +310,17 @@ def _finding(traced: TracedHypothesis, *why: Reason) -> Finding:
     return Finding(part.model, traced.centre, why, part.score, part.visible, traced.outline, traced.seen)
 
 
+def _for_faint_edges(model: Model) -> Model:
+    """Return a copy of a model, with all its views, that accepts fainter edges."""
+    header = model.header.copy()
+    header["threshold"] /= FAINT_GAIN
+    return replace(model, header=header, others=tuple(map(_for_faint_edges, model.others)))
+
+
 def _is_convincing(traced: TracedHypothesis) -> bool:
     """Return whether a rejected hypothesis is good enough to identify the object."""
-    hypothesis = traced.hypothesis
-    near_miss = (
-        traced.status == Status.TOO_LITTLE_EVIDENCE
-        and hypothesis["evidence"] > NEAR_MISS_SHARE * hypothesis["threshold"]
-    )
-    return bool(near_miss or traced.part.visible >= CONVINCING_VISIBLE)
+    near_miss = traced.status == Status.LOW_CONFIDENCE and traced.part.confidence > NEAR_MISS_CONFIDENCE
+    return near_miss or traced.part.visible >= CONVINCING_VISIBLE
 
 
 def _box_around(point: complex, radius: float) -> Box:

@@ -13,7 +13,7 @@ from lineament.options import SCALE_LIMITS, MatchOptions, SearchOptions
 from lineament.records import box_contains, wrap_degrees
 from lineament.refine.hypotheses import Status
 from lineament.runtime.arrays import Table
-from lineament.verify.suppression_candidates import SAME_POSITION_RADII
+from lineament.verify.suppression import SAME_POSITION_RADII
 from lineament.verify.verifier import ANGLE_SLACK_RAD
 
 SCALE_TOLERANCE = 0.004  # A measured scale may be wrong by this much.
@@ -99,6 +99,12 @@ def too_faint(strength: float, taught: float) -> Reason:
     return Reason(
         "faint", "contours", text, "Give it more light or sharper focus, or teach it as it looks now.", strength
     )
+
+
+def out_of_focus(blur_px: float, taught_blur_px: float) -> Reason:
+    """Return the reason for edges that are much more blurred than the taught ones."""
+    text = f"It is out of focus or smeared: its blur is {blur_px:.1f} px, and {taught_blur_px:.1f} px was taught."
+    return Reason("blurred", "contours", text, "Focus the lens. If the part moves, shorten the exposure.", blur_px)
 
 
 def scale_error_is_within_rim(traced: TracedHypothesis, options: MatchOptions) -> bool:

@@ -2,43 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from lineament.explain.reasons import RIM, SWAPPED
+from lineament.explain.doubts import LOOK_ALIKE_ADVICE, costliest_doubts
+from lineament.explain.reasons import SWAPPED
 from lineament.explain.records import Reason
 from lineament.explain.search_trace import TracedHypothesis
 from lineament.refine.hypotheses import Status
-from lineament.verify.evidence import COMPLETE_SHARE
-from lineament.verify.silhouette import (
-    HOLE_FACTOR,
-    LENIENT_MISPLACED,
-    MAX_BACKGROUND_VARIATION,
-    MIN_END_SUPPORT,
-    SURE_END_SUPPORT,
-    TRUSTED_VISIBLE,
-)
-from lineament.verify.verifier import MIN_TAUGHT_SHARE
 
-# If more than this share of the unmatched outline is outside the frame, the frame's border is the cause.
-OUT_OF_FRAME_SHARE = 0.5
 # A hypothesis with a smaller visible share may lie anywhere, so its intensities say nothing about the part.
 NOTABLE_VISIBLE = 0.5
+CONVINCING_VISIBLE = 0.7  # A rejected hypothesis with this visible share identifies the object.
+MAX_DOUBTS = 3  # At most this many doubts are named.
 
-_LOOK_ALIKE = "If it is a look-alike, teach it too."
-_DEFECTIVE = f"{_LOOK_ALIKE} To have defective parts named and failed, teach with --tolerance."
-_MAYBE_WHOLE = f"If the part is whole, uncover it, soften any glare, or use a contrasting background. {_LOOK_ALIKE}"
-_HOLE = Reason(
-    "polarity",
-    "verify",
-    "Its outline lines up, but it looks like a hole of that shape in something else.",
-    "If it is the part, lay it on a plain background that fills most of the picture.",
+_SHAPE_CAUSES = ("lacks_material", "extra_material")
+_DEFECTIVE = f"{LOOK_ALIKE_ADVICE} To have defective parts named and failed, teach with --tolerance."
+_MAYBE_WHOLE = (
+    f"If the part is whole, uncover it, soften any glare, or use a contrasting background. {LOOK_ALIKE_ADVICE}"
 )
 
 
 def rejection_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypothesis]) -> Reason:
     """Return why a verified hypothesis was not accepted."""
-    hypothesis = traced.hypothesis
-    visible = traced.part.visible
     match traced.status:
         case Status.SUPPRESSED:
             return suppression_reason(traced, accepted)
@@ -46,17 +31,28 @@ def rejection_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypothes
             text = f"It lies at {traced.part.angle:.0f}°, outside its --angle."
             return Reason("angle", "verify", text, "Teach it with a wider --angle.", traced.part.angle)
         case Status.WRONG_POLARITY:
-            return (
-                _HOLE if hypothesis["simple_shape"] and hypothesis["taught_polarity"] >= MIN_TAUGHT_SHARE else SWAPPED
-            )
-    if hypothesis["rimmed"] and visible >= NOTABLE_VISIBLE:
-        return RIM
-    could_be_chance = visible < TRUSTED_VISIBLE and hypothesis["evidence"] < hypothesis["threshold"]
-    if traced.status == Status.TOO_LITTLE_EVIDENCE or could_be_chance:
-        return _silhouette_reason(traced) if traced.header["material"] else _textured_reason(traced)
-    return (
-        _missing_material_reason(traced) if traced.status == Status.LACKS_MATERIAL else _extra_material_reason(traced)
+            return SWAPPED
+    return _low_confidence_reason(traced)
+
+
+def _low_confidence_reason(traced: TracedHypothesis) -> Reason:
+    """Return the reason that names the measurements which cost the most. The costliest gives the cause and advice."""
+    visible = traced.part.visible
+    doubts = [doubt for doubt, _ in costliest_doubts(traced.hypothesis)]
+    if visible < NOTABLE_VISIBLE:
+        doubts = [doubt for doubt in doubts if doubt.cause not in _SHAPE_CAUSES]
+    text = (
+        f"{visible:.0%} of its outline lines up, which gives a confidence of {traced.part.confidence:.0%}"
+        f" where {traced.min_confidence:.0%} is needed."
     )
+    cause, advice = "too_little_seen", "If it is this part, uncover it, or accept less with --min-confidence."
+    if doubts:
+        cause, advice = doubts[0].cause, doubts[0].advice
+        text += f" The main doubt is that {doubts[0].text}."
+        text += "".join(f" Also, {doubt.text}." for doubt in doubts[1:MAX_DOUBTS])
+    if cause in _SHAPE_CAUSES:  # A tolerance is advised only if enough matches for it to name the part.
+        advice = f"{advice} {_DEFECTIVE if visible >= CONVINCING_VISIBLE else _MAYBE_WHOLE}".strip()
+    return Reason(cause, "verify", text, advice, traced.part.confidence, traced.min_confidence)
 
 
 def nearest_model_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypothesis]) -> Reason:
@@ -81,103 +77,3 @@ def suppression_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypoth
     )
     advice = "If that is wrong, teach both from sharper pictures, or search only for the models that can be here."
     return Reason("outdone", "suppression", text, advice, score, winner_score)
-
-
-def _lines_up(traced: TracedHypothesis) -> str:
-    """Return the phrase that says how much of the outline matches."""
-    return f"{traced.part.visible:.0%} of its outline lines up"
-
-
-def _advice_on_shape(traced: TracedHypothesis) -> str:
-    """Return advice on a wrong shape. A tolerance is advised only if enough matches for it to name the part."""
-    return _DEFECTIVE if traced.part.visible >= TRUSTED_VISIBLE else _MAYBE_WHOLE
-
-
-def _missing_material_reason(traced: TracedHypothesis) -> Reason:
-    """Return the reason for background that shows where the model has material."""
-    absent = float(traced.hypothesis["absent"])
-    where = f"along {absent:.0f} px of the outline" if absent else "as a hole within it"
-    text = f"{_lines_up(traced)}, but the background shows where material should be, {where}."
-    advice = _advice_on_shape(traced)
-    if traced.hypothesis["background_variation"] > MAX_BACKGROUND_VARIATION:
-        advice = f"In a pile, something that looks like the background may cover it. {advice}"
-    return Reason("lacks_material", "verify", text, advice, absent or None)
-
-
-def _extra_material_reason(traced: TracedHypothesis) -> Reason:
-    """Return the reason for material that shows where the model has none."""
-    excess, filled = float(traced.hypothesis["extra_area"]), float(traced.hypothesis["filled"])
-    if not excess and not filled:
-        return _unmatched_ends_reason(traced, SURE_END_SUPPORT)
-    amount = f"about {excess:.0f} square px" if excess else f"{filled:.0f} px of a hole's rim"
-    text = f"{_lines_up(traced)}, but there is material where the model has none: {amount}."
-    advice = "If it touches a similar part, move them apart." if excess else "Check that the hole shows clearly."
-    return Reason("extra_material", "verify", text, f"{advice} {_advice_on_shape(traced)}", excess or filled)
-
-
-def _unmatched_ends_reason(traced: TracedHypothesis, needed: float) -> Reason:
-    """Return the reason for a slender part whose ends do not match."""
-    end_support = float(traced.hypothesis["end_support"])
-    text = f"{_lines_up(traced)}, but only {end_support:.0%} of its ends, and a slender part is located by its ends."
-    return Reason(
-        "too_little_seen",
-        "verify",
-        text,
-        "Uncover its ends. If it has another length, teach it too.",
-        end_support,
-        needed,
-    )
-
-
-def _silhouette_reason(traced: TracedHypothesis) -> Reason:
-    """Return the reason for a silhouette model with too little evidence."""
-    hypothesis = traced.hypothesis
-    visible = traced.part.visible
-    if hypothesis["end_support"] < MIN_END_SUPPORT:
-        return _unmatched_ends_reason(traced, MIN_END_SUPPORT)
-    if hypothesis["evidence"] >= hypothesis["threshold"]:
-        text = f"{_lines_up(traced)}, but among so many edges such a simple shape could match by chance."
-        advice = "Uncover it, or clear the picture of clutter."
-        return Reason("too_little_seen", "verify", text, advice, visible, COMPLETE_SHARE)
-    return _low_evidence_reason(
-        traced, "If it is this part, uncover it. If it is in plain view, check the focus and the light."
-    )
-
-
-def _textured_reason(traced: TracedHypothesis) -> Reason:
-    """Return the reason for a textured model, which is verified by its intensities as well as by its edges."""
-    advice = "If it is this part, uncover it, or paint out what varies from part to part and teach it again."
-    correlation = float(traced.hypothesis["correlation"])
-    if traced.hypothesis["evidence"] < traced.hypothesis["threshold"]:
-        return _low_evidence_reason(traced, advice)
-    text = f"{_lines_up(traced)}, but its surface differs from the taught one: they correlate by {correlation:.2f}."
-    return Reason("unlike", "verify", text, advice, correlation)
-
-
-def _low_evidence_reason(traced: TracedHypothesis, advice: str) -> Reason:
-    """Return the reason for evidence below the threshold, which the frame's border may have caused."""
-    evidence, threshold, outside = (float(traced.hypothesis[key]) for key in ("evidence", "threshold", "outside"))
-    doubts = " and ".join(_threshold_penalties(traced))
-    because = f", partly because {doubts}" if doubts else ""
-    verdict = f"Too little matches to be sure of the part{because}."
-    if outside > OUT_OF_FRAME_SHARE * (1 - traced.part.visible):
-        text = f"{outside:.0%} of its outline is out of the frame. {verdict}"
-        return Reason("out_of_frame", "verify", text, "Bring more of the part into view.", evidence, threshold)
-    return Reason("too_little_seen", "verify", f"Only {_lines_up(traced)}. {verdict}", advice, evidence, threshold)
-
-
-def _threshold_penalties(traced: TracedHypothesis) -> Iterator[str]:
-    """Yield a phrase for each thing that raised a silhouette's evidence threshold."""
-    hypothesis = traced.hypothesis
-    if traced.status != Status.TOO_LITTLE_EVIDENCE or not traced.header["material"]:
-        return
-    if hypothesis["misplaced"] > LENIENT_MISPLACED:
-        yield f"another {hypothesis['misplaced']:.0%} is near an edge but out of place"
-    if hypothesis["overruns"]:
-        yield "an edge runs straight on where it should turn"
-    if HOLE_FACTOR * hypothesis["hole"] > 1:
-        yield "a spot within it looks like the background"
-    if hypothesis["glossy"]:
-        yield "its brightness is uneven"
-    elif hypothesis["merged"]:
-        yield "it touches something of the same shade"

@@ -33,6 +33,7 @@ class TracedHypothesis:
     centre: complex
     outline: ComplexArray
     seen: Flags  # These flags mark the outline's points that matched an edge.
+    min_confidence: float
 
     @property
     def status(self) -> Status:
@@ -73,12 +74,12 @@ class SearchTrace:
         optics: Optics,
         image: Grey,
         options: SearchOptions,
-        threshold: float | None = None,
+        chance_evidence: float | None = None,
     ) -> None:
-        """Run the search. `threshold` sets the evidence needed, where a few models stand in for a whole library."""
+        """Run the search. `chance_evidence` is that of the whole library, where a few models stand in for it."""
         self.recogniser, self._rectifier = recogniser, optics.rectifier
         self.search = search = recogniser.start_search(image, options)
-        search.evidence_threshold = threshold or search.evidence_threshold
+        search.verifier = search.verifier._replace(chance_evidence=chance_evidence or search.verifier.chance_evidence)
         self.result = recogniser.run(search)
         self.accepted = list(self._traced(*search.accepted))
 
@@ -134,6 +135,8 @@ class SearchTrace:
                 hypothesis["position"]
                 + hypothesis["rotation"] * np.append(-offsets.conj() if part.flipped else offsets, 0)
             )
+            seen = point_support[: len(offsets)] > 0
+            min_confidence = float(header["min_confidence"]) or self.search.options.min_confidence
             yield TracedHypothesis(
-                hypothesis, header, part, complex(positions[-1]), positions[:-1], point_support[: len(offsets)] > 0
+                hypothesis, header, part, complex(positions[-1]), positions[:-1], seen, min_confidence
             )

@@ -36,6 +36,8 @@ MIN_SHARP_SHARE = 0.5  # Such a large spot needs a sharp edge at this share of i
 INTERIOR_RADIUS_SHARE = 0.6  # A large spot's interior is sampled at this share of the way to its edge.
 INTERIOR_CONTRAST_SHARE = 0.45  # One of those samples must be within this share of the contrast from the background.
 
+MAX_DARK_HOLE_SHARE = 0.4  # On a darker background, a hole is somewhere within this share of the contrast from it.
+
 MIN_CONTRAST_TO_NOISE = 12.0  # Background regions are sought when the contrast is this many times the top face's noise.
 CONTRAST_THRESHOLD_RANGE_GREYS = 20, 60  # That threshold on the contrast is clipped to this range.
 BACKGROUND_CONTRAST_SHARE = 0.2  # An intensity within this share of the contrast from the background's is background.
@@ -88,7 +90,7 @@ def find_extra_holes(surface: Surface) -> list[ModelDefect]:
         cell = float(surface.cells[index])
         if not any(abs(spot - hole.position) < hole.extent + 2 * cell for hole in holes):
             centre, size = _measure_spot(surface, spot, cell)
-            if _is_extra_hole(surface, centre, size):
+            if _is_extra_hole(surface, centre, size) and not _is_stain(surface.sampler, centre, size):
                 holes.append(ModelDefect("extra_hole", centre, size, size, size))
     return holes
 
@@ -138,6 +140,13 @@ def _is_extra_hole(surface: Surface, centre: complex, diameter: float) -> bool:
         intensity = sampler.intensities(np.array([centre]))[0]
         large_enough &= bool(abs(intensity - sampler.background) < BACKGROUND_CONTRAST_SHARE * abs(sampler.contrast))
     return large_enough and bool(np.abs(probes.positions - centre).min() < probes.step + diameter / 4)
+
+
+def _is_stain(sampler: EdgeSampler, centre: complex, diameter: float) -> bool:
+    """Return whether a spot is too light to show a dark background. A shadow in a hole would only darken it."""
+    interior = centre + np.outer([0, 0.5, 1], _RAY_DIRECTIONS).ravel() * INTERIOR_RADIUS_SHARE * diameter / 2
+    darkest = sampler.intensities(interior).min()
+    return bool(sampler.contrast < 0 and darkest - sampler.background > MAX_DARK_HOLE_SHARE * -sampler.contrast)
 
 
 def _measure_spot(surface: Surface, centre: complex, spot_cell: float) -> tuple[complex, float]:

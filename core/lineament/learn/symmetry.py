@@ -19,7 +19,9 @@ from lineament.refine.scratch import new_scratch
 from lineament.runtime.arrays import Flags, Table, concatenate_tables
 from lineament.verify.cascade import measure_support
 from lineament.verify.evidence import FULL_SUPPORT
+from lineament.verify.fine_outline import fine_contradictions
 from lineament.verify.gradient_check import score_rotations
+from lineament.verify.intensities import Shades
 
 ROTATION_STEP_PX = 1.5  # One step of the rotation scan moves the outermost point this far on the work level.
 MIN_SCORE_SHARE = 0.5  # A rotation is a candidate when its gradient check scores this share of the taught pose's.
@@ -65,6 +67,8 @@ def with_symmetry(model: Model, template: Template, centre: complex) -> tuple[Mo
     support = measure_support(bank, pyramid, hypotheses, scratch)[:, : len(points)]
     misplaced = _misplaced_in_pairs(support < FULL_SUPPORT * (1 - misplaced_px**2), points)
     misplaced &= ~misplaced[0]  # The first hypothesis is the taught pose.
+    fine_points = model.points[slice(*header["subpixel_points"][0])]
+    contradicted = _contradicted_at_full_resolution(template, header[0], fine_points, hypotheses)
     position, rotation, flipped = hypotheses["position"], hypotheses["rotation"], hypotheses["flipped"]
 
     # Sort them into similar poses and exact symmetries.
@@ -74,6 +78,7 @@ def with_symmetry(model: Model, template: Template, centre: complex) -> tuple[Mo
         is_new = distances[similar[:k]].min(initial=np.inf) > SAME_POSE_PX * 2**level
         similar[k] = hypotheses["visible"][k] > MIN_SELF_MATCH_SHARE and is_new
     exact = similar & (misplaced.sum(1) <= (0 if is_silhouette else TEXTURED_MISPLACED_SHARE * len(points)))
+    exact &= ~contradicted.any(1)
     if is_silhouette and level > 0:
         exact &= hypotheses["spread"] < MAX_SYMMETRIC_RMS_PX
     exact_unflipped = exact & ~flipped
@@ -98,7 +103,10 @@ def with_symmetry(model: Model, template: Template, centre: complex) -> tuple[Mo
     near_symmetries["position"] = offsets[near]
     near_symmetries["rotation"] = rotation[near]
     near_symmetries["flipped"] = flipped[near]
-    discriminative = spread_subset(points[misplaced[near].any(0)], MAX_DISCRIMINATIVE_POINTS)
+    discriminative = points[misplaced[near].any(0)]
+    if not misplaced[near].any(1).all():  # Some poses differ only by a mark that the work level blurs away.
+        discriminative = concatenate_tables(discriminative, fine_points[contradicted[near].any(0)])
+    discriminative = spread_subset(discriminative, MAX_DISCRIMINATIVE_POINTS)
     model.header["symmetry"] = symmetry
     model.header["flip"] = flip
     model.header["near_symmetries"] = 0, len(near_symmetries)
@@ -157,6 +165,16 @@ def _misplaced_in_pairs(unsupported: Flags, points: Table) -> Flags:
     misplaced[:, 1:] = pairs
     misplaced[:, :-1] |= pairs
     return misplaced
+
+
+def _contradicted_at_full_resolution(template: Template, header: np.void, points: Table, hypotheses: Table) -> Flags:
+    """Flag, for each pose of a silhouette, the pairs of points that have no edge in the template's own pixels."""
+    if not template.intensities:
+        return np.zeros((len(hypotheses), len(points)), np.bool_)
+    background, material = template.intensities
+    shades = Shades(material, background - material)
+    marked = fine_contradictions(template.pyramid, header, points, shades, hypotheses, new_scratch().probes) > 0
+    return _misplaced_in_pairs(marked & ~marked[0], points)
 
 
 def _symmetry_order(angles: np.ndarray) -> int:

@@ -37,6 +37,7 @@ _COLUMNS = [
     ("inside", np.uint8),  # The probe is in the frame, and the part's own body does not hide it.
     ("joined", np.uint8),  # The probe has material on both sides.
     ("own_edge", np.uint8),  # The edge has the part's own material on its inner side.
+    ("contradiction", np.uint8),  # At full resolution, the same intensity lies on both sides of the point.
     ("precise", np.uint8),  # No side wall disturbs the sub-pixel position of the edge.
 ]
 PROBES = np.dtype([(name, kind, (PADDED_PROBES,)) for name, kind in _COLUMNS], align=True)

@@ -8,8 +8,9 @@ from enum import IntEnum
 import numpy as np
 
 from lineament.geometry.vectors import length, unit
+from lineament.refine.measurements import MEASUREMENTS
 from lineament.runtime.arrays import Row, Table
-from lineament.runtime.jit import inline, subroutine
+from lineament.runtime.jit import subroutine
 
 SAME_POSE_PX = 1.5  # Poses that differ by less than this, in pixels of the check level, are the same.
 
@@ -24,10 +25,9 @@ class Status(IntEnum):
     OUT_OF_RANGE = 4  # Its rotation is outside the model's range of angles.
     WRONG_POLARITY = 5  # Light and dark are the wrong way round.
     LACKS_MATERIAL = 6  # Background shows where the model has material.
-    EXTRA_MATERIAL = 7  # Material shows where the model has none, and it cannot be another part.
-    TOO_LITTLE_EVIDENCE = 8  # The match could be chance.
-    SUPPRESSED = 9  # A better hypothesis explains its edges.
-    ACCEPTED = 10
+    LOW_CONFIDENCE = 7  # The scorer gives it too low a probability.
+    SUPPRESSED = 8  # A better hypothesis explains its edges.
+    ACCEPTED = 9
 
 
 PROPOSAL = np.dtype(
@@ -45,7 +45,7 @@ PROPOSAL = np.dtype(
     ],
     align=True,
 )
-# A field that PROPOSAL has too means the same here. A model point is *matched* when an edge lies at its position.
+# A field that PROPOSAL has too means the same here.
 HYPOTHESIS = np.dtype(
     [
         ("position", np.complex128),
@@ -58,43 +58,14 @@ HYPOTHESIS = np.dtype(
         ("status", np.int8),
         ("glossy", np.bool_),  # The material is too uneven for its intensities to prove anything.
         ("rimmed", np.bool_),  # The part shows by a rim of side wall and shadow.
-        ("simple_shape", np.bool_),  # The model is too simple to be told from a portion of something larger.
         ("soft_edged", np.bool_),  # Its edges match badly, so correlation or the edge network gave its pose.
         ("refit_considered", np.bool_),  # The edge refit has already looked at it.
         ("check", np.float32),
         ("coarse_inlier_share", np.float32),  # This share of the points matched on the check level.
-        ("visible", np.float32),  # This share of the outline is matched.
-        ("outside", np.float32),  # This share of the outline is out of the frame.
         ("self_occluded", np.float32),  # A thick part's own body hides this share, which the other shares leave out.
-        ("score", np.float32),  # This is the mean support of the points, from 0 to 1.
-        ("merit", np.float32),  # These pixels of matched outline, weighted by closeness, rank it for suppression.
-        ("spread", np.float32),  # This is the RMS residual of the matched points, in pixels of the work level.
-        ("taught_polarity", np.float32),  # This share of the matched edges has the taught sign.
-        ("exact_share", np.float32),  # This share of the matched information has almost no residual.
-        ("information", np.float32),  # This is the sum of the points' information, weighted by their support.
-        ("evidence", np.float32),  # This measures how unlikely the match is by chance.
-        ("threshold", np.float32),  # It needs this much evidence.
+        ("merit", np.float32),  # It explains this many pixels of outline, weighted by closeness.
         ("log_odds", np.float32),  # These are the log-odds that its model and pose are right.
-        ("correlation", np.float32),  # A textured model's thumbnail correlates this well with the frame.
-        ("trimmed_correlation", np.float32),  # This is the correlation without the third that fits worst.
-        ("absent", np.float32),  # This many pixels of outline have background on both sides.
-        ("merged", np.float32),  # This many pixels of the outer outline have material on both sides.
-        ("exposed", np.float32),  # This many pixels of unmatched outline lie on background.
-        ("blended", np.float32),  # This many pixels of unmatched outline lie in exactly the material's intensity.
-        ("misplaced", np.float32),  # This share of the outline has an edge that is near, but out of place.
-        ("joined", np.float32),  # These are the `merged` pixels, with thin joints and single points counted too.
-        ("end_support", np.float32),  # This share of a slender model's ends is matched.
-        ("occlusions", np.float32),  # The outline passes under another intensity at this many junctions.
-        ("seamless_junctions", np.float32),  # The outline runs into the part's own intensity at this many junctions.
-        ("overruns", np.float32),  # An edge of the frame runs straight on past this many corners of the model.
-        ("filled", np.float32),  # This many pixels of the holes' outlines have material on both sides.
-        ("similar_neighbours", np.float32),  # This many pixels of the outer outline border something like the material.
-        ("hole", np.float32),  # This is the relative intensity of the clearest hole that the model lacks, or 0.
-        ("contrast", np.float32),  # This is the background's intensity minus the material's, in grey levels.
-        ("material_variation", np.float32),  # The material's intensity varies by this share of the contrast.
-        ("background_variation", np.float32),  # The background's intensity varies by this share of the contrast.
-        ("extra_area", np.float32),  # This many square pixels of material are joined to the part but not in its model.
-        ("extra_outline", np.complex64, (4,)),  # These points lie on the outline of that extra material.
+        *((name, np.float32) for name in MEASUREMENTS),
     ],
     align=True,
 )
@@ -107,13 +78,6 @@ def proposals_from(hypotheses: Table) -> Table:
         proposals[name] = hypotheses[name]
     proposals["votes"] = 1
     return proposals
-
-
-@inline
-def reset_measurements(hypothesis: Row) -> None:
-    """Clear the fields that the verifier adds to, or that it does not set when it rejects early."""
-    hypothesis.visible = hypothesis.hole = hypothesis.filled = hypothesis.extra_area = 0
-    hypothesis.similar_neighbours = hypothesis.occlusions = hypothesis.seamless_junctions = hypothesis.overruns = 0
 
 
 @subroutine

@@ -113,7 +113,7 @@ def refine_at_full_resolution(bank: ModelBank, pyramid: Pyramid, hypotheses: Tab
                 inlier_share = refine_on_level(bank, pyramid, level, MAX_POINTS, 1, hypothesis, scratch)
             else:
                 max_points = COARSE_POINTS if level == 0 else CLEAN_POINTS
-                if hypothesis.spread > NOISY_RMS_PX and abs(hypothesis.contrast) < MAX_NOISY_CONTRAST:
+                if hypothesis.spread > NOISY_RMS_PX and hypothesis.contrast < MAX_NOISY_CONTRAST:
                     max_points = MAX_POINTS
                 inlier_share = _refine_subpixel(bank, pyramid, max_points, hypothesis, scratch)
             if inlier_share < MIN_KEPT_SHARE * hypothesis.visible:  # The part is too blurred or deformed for the level.

@@ -13,13 +13,14 @@ from lineament.geometry.least_squares import LinearProblem, new_problem
 from lineament.model.model import MODEL_POINT
 from lineament.refine.edge_probes import MAX_PROBES, PADDED_PROBES, PROBES
 from lineament.refine.hypotheses import HYPOTHESIS
+from lineament.refine.measurements import MEASUREMENTS
 from lineament.runtime.arrays import Floats, Row, Table
 
 POSE_PARAMETERS = 4  # A pose has a shift in x and y, a rotation and a scale.
 GREY_LEVELS = 256
 GRID_CELLS = 128  # A square grid with this many cells per side has room for a thumbnail and its surroundings.
 TEXTURE_BLOCKS = 6  # Texture correlation divides each side of a thumbnail into this many blocks.
-MAX_BORDER_CELLS = 4096  # The flood fill records at most this many cells on the border of its region.
+MAX_LAYER_WIDTH = 64  # No hidden layer of the scorer has more units.
 MAX_CHECK_POINTS = 64  # No model has more points than this for the gradient check.
 MAX_ALTERNATIVE_POSES = 5  # The cascade tries at most this many near-symmetric poses of one hypothesis.
 
@@ -30,11 +31,12 @@ _HISTOGRAMS = np.dtype(
         ("surroundings", np.int32, (GREY_LEVELS,)),  # This counts the intensities beyond the part's shadow.
     ]
 )
+_ACTIVATIONS = np.dtype([(layer, np.float32, (MAX_LAYER_WIDTH,)) for layer in ("first", "second")])
+_FIRST_MEASUREMENT = HYPOTHESIS.fields[MEASUREMENTS[0]][1]  # type: ignore[index]  # This is an offset in bytes.
 _FLOOD_FILL = np.dtype(
     [
         ("visited", np.uint8, (GRID_CELLS**2,)),
         ("queue", np.int32, (GRID_CELLS**2,)),  # These are indices into `visited`.
-        ("border", np.complex64, (MAX_BORDER_CELLS,)),  # The region meets the background at these positions.
     ],
     align=True,
 )
@@ -72,10 +74,14 @@ class Scratch(NamedTuple):
     alternative_scores: Floats  # This is the gradient agreement of each of those alternative poses.
     alternative_pose: Table  # Its one row is the alternative pose that is being scored.
     restart_pose: Table  # Its one row is the shifted pose from which texture alignment starts again.
+    scored: Table  # Its one row is a copy of the hypothesis that is being scored.
+    scored_measurements: Floats  # This is a view of that row's measurements as a vector.
+    activations: Row  # These are the outputs of the scorer's hidden layers.
 
 
 def new_scratch() -> Scratch:
     """Allocate a set of scratch buffers."""
+    scored = np.empty(1, HYPOTHESIS)
     return Scratch(
         probes=np.empty(1, PROBES)[0],
         problem=new_problem(POSE_PARAMETERS, MAX_PROBES),
@@ -88,4 +94,7 @@ def new_scratch() -> Scratch:
         alternative_scores=np.empty(MAX_ALTERNATIVE_POSES, np.float32),
         alternative_pose=np.zeros(1, HYPOTHESIS),
         restart_pose=np.zeros(1, HYPOTHESIS),
+        scored=scored,
+        scored_measurements=np.ndarray(len(MEASUREMENTS), np.float32, scored.view(np.uint8), _FIRST_MEASUREMENT),
+        activations=np.empty(1, _ACTIVATIONS)[0],
     )

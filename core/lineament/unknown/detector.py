@@ -74,6 +74,7 @@ class UnknownObjectDetector:
             similar.update(zip((each.box for each in group), names, strict=True))
         unknown = tuple(starmap(Unknown, similar.items()))
         if len(search.hypotheses) > hypotheses_before:  # Some objects may now be explained.
+            search.suppress_non_maxima()
             candidates = find_candidates(search, contours, self._limits)
             candidates = self._with_large_objects(search, contours.level, candidates)
             unknown = tuple(Unknown(each.box, _earlier_similar_models(each.box, unknown)) for each in candidates)

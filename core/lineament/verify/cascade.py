@@ -10,7 +10,7 @@ from lineament.extract.pyramid import Pyramid
 from lineament.model.bank import ModelBank, level_points
 from lineament.model.model import MAX_POINTS
 from lineament.refine.edge_probes import MAX_SEARCH_STEPS
-from lineament.refine.hypotheses import Status, reset_measurements
+from lineament.refine.hypotheses import Status
 from lineament.refine.pose import COARSE_POINTS, refine_on_level
 from lineament.refine.scratch import MAX_ALTERNATIVE_POSES, Scratch
 from lineament.runtime.arrays import Grey, Ints, Row, Table
@@ -19,9 +19,9 @@ from lineament.runtime.simd_memory import atomic_increment
 from lineament.verify.alternative_poses import queue_alternative_poses
 from lineament.verify.coarse_to_fine import refine_coarse, refine_fine
 from lineament.verify.duplicates import is_duplicate, main_edge_owner
-from lineament.verify.evidence import COMPLETE_SHARE, measure_support_of_points
+from lineament.verify.evidence import measure_support_of_points
 from lineament.verify.hypothesis_table import HypothesisTable, store_hypothesis, take_ownership
-from lineament.verify.verifier import verify_hypothesis
+from lineament.verify.verifier import UNSCORED_LOG_ODDS, Verifier, verify_hypothesis
 
 MIN_RIVAL_CHECK_SHARE = 0.7  # A proposal on an owner's edges needs this share of the owner's gradient check score.
 MAX_RIVAL_SHORTFALL = 0.12  # Its matched share of the outline may fall short of the owner's by this.
@@ -30,8 +30,6 @@ GOOD_TEXTURE_INLIER_FACTOR = 0.6  # The share of inliers that such a model needs
 NEAR_MISS_SHARE = 0.85  # A rejection with this share of inliers is no failure, since a similar model may be next.
 MIN_VISIBLE_FOR_ALTERNATIVES = 0.45  # A rejected hypothesis needs this matched share for other poses to be tried.
 ALTERNATIVE_MARGIN = 0.08  # An accepted pose rules out alternatives whose discriminative points score this much less.
-MIN_SIMPLE_EXACT_SHARE = 0.6  # A simple shape with a smaller exact share may be the next size of that shape.
-MAX_MISPLACED_SHARE = 0.07  # A part with a larger misplaced share of its outline may be the next size too.
 MIN_MEASURED_SHARE = 0.35  # `measure_support` gives up on a pose with a smaller share of inliers.
 
 
@@ -40,10 +38,8 @@ class Thresholds(NamedTuple):
 
     min_check: float  # This is the score that the gradient check requires.
     min_inlier_share: float  # This share of the points must match after each refinement step.
-    min_evidence: float
-    min_information: float  # An incomplete silhouette needs this, since a few strokes match anywhere in a busy frame.
-    background_intensity: float  # This is the frame's prevailing grey level, or NaN.
-    min_owning_share: float  # An accepted hypothesis with this visible share owns its edges, which ends their lookup.
+    verifier: Verifier
+    min_owning_log_odds: float  # An accepted hypothesis with these log-odds owns its edges, which ends their lookup.
     failure_budget: int  # This many failures in a row end the batch.
     band: int  # The proposals lie in this band of the hypothesis table.
 
@@ -130,7 +126,8 @@ def _verify_with_alternatives(
             continue
         _refine_and_verify(bank, pyramid, thresholds, min_share, hypothesis, table, scratch)
         any_accepted |= hypothesis.status == Status.ACCEPTED
-        perfect = hypothesis.status == Status.ACCEPTED and hypothesis.visible == 1
+        contradicted = hypothesis.fine_absent + hypothesis.fine_merged > 0
+        perfect = hypothesis.status == Status.ACCEPTED and hypothesis.visible == 1 and not contradicted
         promising = hypothesis.visible > max(min_share, 0 if any_accepted else MIN_VISIBLE_FOR_ALTERNATIVES)
         nearly_symmetric = model.near_symmetries[1] > model.near_symmetries[0]
         if attempt == 0 and promising and not perfect and nearly_symmetric:
@@ -150,36 +147,15 @@ def _refine_and_verify(
     scratch: Scratch,
 ) -> None:
     """Refine a hypothesis down to its work level, verify it, and store it in the table."""
-    model = bank.models[hypothesis.model]
     number = atomic_increment(table.used)
     hypothesis.status = Status.FAILED_REFINEMENT
-    reset_measurements(hypothesis)
+    hypothesis.log_odds = UNSCORED_LOG_ODDS
     if refine_fine(bank, pyramid, min_share, hypothesis, scratch):
         support = table.support[number]
-        hypothesis.status = verify_hypothesis(
-            bank, pyramid, thresholds.min_evidence, thresholds.background_intensity, hypothesis, support, scratch
-        )
-    if (
-        hypothesis.status == Status.ACCEPTED
-        and model.material
-        and hypothesis.visible < COMPLETE_SHARE
-        and hypothesis.information < thresholds.min_information
-    ):
-        hypothesis.status = Status.TOO_LITTLE_EVIDENCE
+        hypothesis.status = verify_hypothesis(bank, pyramid, thresholds.verifier, hypothesis, support, scratch)
     store_hypothesis(table, thresholds.band, number, hypothesis)
-    # Two simple shapes that touch each have extra material, and can explain each other's only if they own their edges.
-    may_own = hypothesis.status == Status.ACCEPTED or (hypothesis.extra_area > 0 and hypothesis.simple_shape)
-    if may_own and _is_flawless(hypothesis) and hypothesis.visible + hypothesis.outside >= thresholds.min_owning_share:
+    if hypothesis.status == Status.ACCEPTED and hypothesis.log_odds >= thresholds.min_owning_log_odds:
         take_ownership(bank, pyramid.plane, table, number)
-
-
-@inline
-def _is_flawless(hypothesis: Row) -> bool:
-    """Return whether occlusion explains every mismatch. If not, a similar model that fits better may still come."""
-    inexact = hypothesis.simple_shape and hypothesis.exact_share < MIN_SIMPLE_EXACT_SHARE
-    misplaced = (hypothesis.rimmed or hypothesis.misplaced > MAX_MISPLACED_SHARE) and hypothesis.occlusions < 2
-    holes_explained = hypothesis.hole == 0 and (hypothesis.filled == 0 or hypothesis.merged > hypothesis.filled)
-    return bool(holes_explained and not inexact and not misplaced)
 
 
 @kernel

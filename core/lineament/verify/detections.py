@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from lineament.records import Detection, wrap_degrees
 from lineament.runtime.arrays import Table
+from lineament.verify.scorer import probability_of
 
 Motions = Sequence[tuple[int | None, complex | None]]  # These are the track id and the velocity of each hypothesis.
 
-_REPORTED_FIELDS = ("model", "position", "rotation", "flipped", "score", "visible", "rival")
+_REPORTED_FIELDS = ("model", "position", "rotation", "flipped", "score", "visible", "rival", "log_odds")
 
 
 def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motions: Motions = ()) -> list[Detection]:
@@ -21,14 +22,15 @@ def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motio
     rows = zip(*columns, headers["origin"].tolist(), headers["symmetry"].tolist(), strict=True)
     detections = []
     for row, (track, velocity) in zip(rows, motions or [(None, None)] * len(hypotheses), strict=True):
-        model, centre, rotation, flipped, score, visible, rival, origin, symmetry = row
+        model, centre, rotation, flipped, score, visible, rival, log_odds, origin, symmetry = row
         angle = _smallest_equivalent_angle(wrap_degrees(-math.degrees(cmath.phase(rotation))), symmetry)
         origin_offset = -origin.conjugate() if flipped else origin
         position = centre + cmath.rect(abs(rotation), -math.radians(angle)) * origin_offset
         pose = position.real, position.imag, angle, abs(rotation), flipped
         ambiguity = bool(rival), labels[rival - 1] if rival else None
         motion = track, None if velocity is None else (velocity.real, velocity.imag)
-        detections.append(Detection(labels[model], *pose, score, symmetry, visible, *ambiguity, *motion))
+        quality = score, symmetry, visible, *ambiguity
+        detections.append(Detection(labels[model], *pose, *quality, *motion, confidence=probability_of(log_odds)))
     return detections
 
 

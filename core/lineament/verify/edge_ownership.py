@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 from lineament.geometry.vectors import dot, length, scaled, unit
 from lineament.model.bank import ModelBank, level_points, point_normal, point_offset
-from lineament.model.model import INFORMATION_STEPS
-from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey, Row
+from lineament.runtime.arrays import ComplexArray, Flags, Grey, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum
 from lineament.runtime.simd_memory import load, store
-from lineament.verify.evidence import FULL_SUPPORT
 
 SAME_EDGE_PX = 1.25  # Points lie on the same edge within this distance, in pixels of the coarser work level.
 SAME_RIM_PX = 3.0  # The distance is this for a dark or bright rim, whose two sides different hypotheses may follow.
@@ -34,7 +32,6 @@ class MatchedEdges(NamedTuple):
 
     position: ComplexArray
     normal: ComplexArray
-    information: Floats
     shared: Flags  # This covers only the hypothesis under test. It marks the points whose edge another one has too.
 
 
@@ -50,7 +47,6 @@ def list_matched_edges(bank: ModelBank, hypothesis: Row, support: Grey, edges: M
         opposite_sign = support[k] & 1
         edges.position[row] = hypothesis.position + offset
         edges.normal[row] = point_normal(points[k], -heading if opposite_sign else heading, hypothesis.flipped)
-        edges.information[row] = support[k] / FULL_SUPPORT * points[k].information / INFORMATION_STEPS
         row += support[k] > 0
     return int(row)
 

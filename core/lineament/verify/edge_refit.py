@@ -18,21 +18,21 @@ from lineament.edge_network.sampler import EdgeSampler
 from lineament.extract.image_sampler import ImageSampler
 from lineament.extract.pyramid import Pyramid
 from lineament.geometry.outline import Outline
-from lineament.geometry.plane import Plane
 from lineament.geometry.similarity import Similarity
 from lineament.geometry.vectors import scaled
 from lineament.model.bank import ModelBank, level_points
 from lineament.model.model import MAX_POINTS, STARTS_CONTOUR, outline_of
 from lineament.refine.edge_probes import edge_criteria, frame_level_for, measure_probes, place_probes
-from lineament.refine.hypotheses import Status, reset_measurements
+from lineament.refine.hypotheses import HYPOTHESIS, Status
 from lineament.refine.pose import solve_pose
 from lineament.refine.scratch import Scratch
 from lineament.refine.thick_parts import MATERIAL_THUMBNAIL
-from lineament.runtime.arrays import Floats, Grey, Ints, Row
+from lineament.runtime.arrays import Floats, Grey, Row
 from lineament.runtime.jit import nonallocating_kernel
-from lineament.verify.hypothesis_table import HypothesisTable, take_ownership
+from lineament.verify.hypothesis_table import add_verified
 from lineament.verify.intensities import level_intensity
 from lineament.verify.refit_candidates import (
+    MIN_OCCLUDER_SHARE,
     MIN_VISIBLE,
     SETTLED,
     SETTLED_VISIBLE,
@@ -40,11 +40,9 @@ from lineament.verify.refit_candidates import (
     find_refit_candidates,
 )
 from lineament.verify.search import Search
-from lineament.verify.suppression_candidates import MIN_PILE_PARTS
-from lineament.verify.verifier import verify_hypothesis
+from lineament.verify.verifier import UNSCORED_LOG_ODDS, Verifier, verify_hypothesis
 
-MIN_REFITTED_SHARE = 0.95  # A refit counts only if this share of the outline within the frame matches afterwards.
-MIN_INSPECTED_REFITTED_SHARE = 0.85  # An inspected part may have defects, so it needs only this share.
+MIN_PILE_PARTS = 2  # A frame shows a pile when this many accepted parts are occluded.
 GOOD_VISIBLE = 0.92  # An accepted hypothesis with a larger visible share and no rival needs no refit.
 GOOD_EXACT_VISIBLE = 0.85  # This visible share is enough when the matched edges are exactly in place.
 MAX_REFITS_PER_MEGAPIXEL = 12  # This limits the time that refits add to a frame.
@@ -84,7 +82,8 @@ def refit_edges(search: Search, outline_of_model: Callable[[int], SampledOutline
     hypotheses, pyramid = search.hypotheses, search.pattern.pyramid
     if not any(MIN_VISIBLE <= share < SETTLED_VISIBLE for share in hypotheses["visible"].tolist()):
         return
-    if np.count_nonzero(hypotheses["status"][hypotheses["occlusions"] > 1] == Status.ACCEPTED.value) >= MIN_PILE_PARTS:
+    occluded = (hypotheses["occlusions"] > 1) & (hypotheses["similar_neighbours"] > MIN_OCCLUDER_SHARE)
+    if np.count_nonzero(hypotheses["status"][occluded] == Status.ACCEPTED.value) >= MIN_PILE_PARTS:
         return  # Hardly any part of a pile is isolated, and testing each would slow every frame.
     order = (-hypotheses["visible"]).argsort()
     candidates, count = find_refit_candidates(search.bank, pyramid, search.table, order, search.scratch)
@@ -104,24 +103,21 @@ def refit_edges(search: Search, outline_of_model: Callable[[int], SampledOutline
 
 
 def refit_rivals(search: Search, rivals: dict[int, SampledOutline]) -> None:
-    """Refit the hypotheses at one position, given by row. Keep the results only if one is a nearly complete part."""
-    bank, pyramid = search.bank, search.pattern.pyramid
-    threshold, background_intensity = search.evidence_threshold, search.pattern.background_intensity
-    numbers = list(rivals)
-    hypotheses, supports = search.hypotheses[numbers], search.table.support[numbers]  # These are copies.
+    """Refit the hypotheses at one position, given by row, and add the results to the table as further hypotheses."""
+    bank, pyramid, table = search.bank, search.pattern.pyramid, search.table
+    if len(search.hypotheses) + len(rivals) > len(table.hypotheses):
+        return
+    hypotheses, supports = np.zeros(len(rivals), HYPOTHESIS), np.zeros((len(rivals), MAX_POINTS), np.uint8)
+    for name in ("model", "position", "rotation", "flipped", "sign", "check"):
+        hypotheses[name] = search.hypotheses[name][list(rivals)]
     for hypothesis, support, sampled in zip(hypotheses, supports, rivals.values(), strict=True):
         measurement = measure_edges(search, hypothesis, sampled).realigned()
         pose = measurement.sampler.pose
         hypothesis["position"], hypothesis["rotation"], _ = pose
         residuals_px = (measurement.fitted_offsets + measurement.residuals) * (sampled.cell * abs(pose.rotation))
         residuals_px = np.where(measurement.unoccluded, residuals_px, np.nan)
-        _verify_again(bank, pyramid, threshold, background_intensity, hypothesis, support, residuals_px, search.scratch)
-    accepted = hypotheses["status"] == Status.ACCEPTED.value
-    inspected = bank.models["inspected"][hypotheses["model"]]
-    min_share = np.where(inspected, MIN_INSPECTED_REFITTED_SHARE, MIN_REFITTED_SHARE)
-    if (accepted & (hypotheses["visible"] > min_share * (1 - hypotheses["outside"]))).any():
-        search.hypotheses[numbers], search.table.support[numbers] = hypotheses, supports
-        _give_ownership(bank, pyramid.plane, search.table, np.array(numbers)[accepted])
+        _verify_again(bank, pyramid, search.verifier, hypothesis, support, residuals_px, search.scratch)
+    add_verified(bank, pyramid.plane, hypotheses, supports, table)
 
 
 def _is_good_enough(hypothesis: Row) -> bool:
@@ -142,8 +138,7 @@ def measure_edges(search: Search, hypothesis: Row, sampled: SampledOutline) -> E
 def _verify_again(
     bank: ModelBank,
     pyramid: Pyramid,
-    threshold: float,
-    background_intensity: float,
+    verifier: Verifier,
     hypothesis: Row,
     support: Grey,
     residuals_px: Floats,
@@ -168,13 +163,7 @@ def _verify_again(
         probes.inner_intensity[k] = level_intensity(frame, edge - depth)
         probes.outer_intensity[k] = level_intensity(frame, edge + depth)
     solve_pose(count, frame.pixel_size, model, WIDEST_CUTOFF_PX, NARROWEST_CUTOFF_PX, hypothesis, scratch)
-    reset_measurements(hypothesis)
-    hypothesis.status = verify_hypothesis(bank, pyramid, threshold, background_intensity, hypothesis, support, scratch)
-    hypothesis.soft_edged = True
-
-
-@nonallocating_kernel
-def _give_ownership(bank: ModelBank, plane: Plane, table: HypothesisTable, numbers: Ints) -> None:
-    """Make the hypotheses in these rows the owners of their edges."""
-    for number in numbers:
-        take_ownership(bank, plane, table, number)
+    hypothesis.soft_edged = hypothesis.refit_considered = True
+    hypothesis.refitted = 1
+    hypothesis.log_odds = UNSCORED_LOG_ODDS
+    hypothesis.status = verify_hypothesis(bank, pyramid, verifier, hypothesis, support, scratch)

@@ -6,13 +6,15 @@ import math
 
 from lineament.geometry.vectors import clamp, dot, length, scaled, unit
 from lineament.model.model import INFORMATION_STEPS, STARTS_CONTOUR
+from lineament.refine.edge_probes import FrameLevel
 from lineament.runtime.arrays import Grey, Row
-from lineament.runtime.jit import inline, subroutine
+from lineament.runtime.jit import subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum, where
 from lineament.runtime.simd_memory import load, store
 
-MIN_EVIDENCE = 19.0  # One model in a frame with a few parts needs this much evidence.
-EVIDENCE_PER_LOG_TRIAL = 2.8  # The threshold rises by this with the natural logarithm of the number of trials.
+MIN_CHANCE_EVIDENCE = 19.0  # A chance match of one model in a frame with a few parts may reach this evidence.
+EVIDENCE_PER_LOG_TRIAL = 2.8  # That evidence rises by this with the natural logarithm of the number of trials.
+COMPLETE_SHARE = 0.9  # A part with this share of its outline matched counts as unoccluded.
 FULL_SUPPORT = 254  # This is the support of a point that matches perfectly.
 
 # These lengths are in pixels of the work level.
@@ -25,11 +27,6 @@ CHANCE_RMS_PX = 0.51  # Edges that match by chance lie anywhere within the toler
 MAX_MEAN_OFFSET_PX = 0.5  # More or less light makes a silhouette thinner or fatter all round by up to this.
 
 CLEAR_EDGE_FACTOR = 1.3  # An edge under this multiple of the model's threshold may be noise, and counts in proportion.
-MAX_CHANCE_SHARE = 0.45  # No larger share of an outline matches by chance.
-GLOSSY_MIN_TIGHTNESS = 0.8  # Walls and shadows blur the edges of bare metal, so its tightness counts as at least this.
-GLOSSY_MIN_VISIBLE = 0.6  # That holds only when more than this share of the outline matches.
-GOOD_CLOSENESS = 0.75  # When the matched points have a lower mean closeness, the evidence falls in proportion.
-COMPLETE_SHARE = 0.9  # A silhouette with this share of its outline matched needs no more evidence, however simple.
 MISSING_SHARE_OFFSET = 0.15  # This is added to the missing share, so that a complete outline's evidence is finite.
 EXACT_MERIT_SHARE = 0.5  # A point earns this share of its merit only by matching exactly.
 MISSING_PENALTY = 0.2  # A pixel of missing outline costs this much merit, where a matched one earns 1.
@@ -37,12 +34,12 @@ FULL_MERIT_STRENGTH_SHARE = 0.3  # An edge under this share of the mean strength
 MAX_SLENDER_SHARE = 0.12  # A model is slender when less than this share of its outline faces along its length.
 
 
-def evidence_threshold(trials: float) -> float:
-    """Return the evidence that a hypothesis needs, given how many opportunities there are for a chance match.
+def best_chance_evidence(trials: float) -> float:
+    """Return the evidence that a chance match may reach, given how many opportunities there are for one.
 
     One model in a frame with a few parts is one trial. The best chance match grows with the logarithm of the trials.
     """
-    return MIN_EVIDENCE + EVIDENCE_PER_LOG_TRIAL * math.log(max(trials, 1))
+    return MIN_CHANCE_EVIDENCE + EVIDENCE_PER_LOG_TRIAL * math.log(max(trials, 1))
 
 
 @subroutine
@@ -86,35 +83,25 @@ def measure_support_of_points(model: Row, count: int, hypothesis: Row, probes: R
     matched_count = max(vector_sum(matched), 1)
     expected_count = max(count - int(hypothesis.self_occluded * count + 0.5), 1)
     hypothesis.visible = vector_sum(matched) / expected_count
-    hypothesis.outside = 1 - vector_sum(inside) / expected_count
+    hypothesis.outside = float(expected_count - vector_sum(inside)) / expected_count
     hypothesis.score = vector_sum(total_closeness) / expected_count
     hypothesis.spread = math.sqrt(vector_sum(squares) / matched_count)
     hypothesis.information = vector_sum(information) / INFORMATION_STEPS
-    hypothesis.taught_polarity = vector_sum(taught_sign) / matched_count
+    hypothesis.reversed_share = float(matched_count - vector_sum(taught_sign)) / matched_count
     hypothesis.exact_share = vector_sum(exact_information) / (vector_sum(information) + 1e-6)
-    missing_share = 1 - hypothesis.visible - hypothesis.outside
-    merit_in_points = vector_sum(merit) - MISSING_PENALTY * missing_share * expected_count
+    hypothesis.missing = max(1 - hypothesis.visible - hypothesis.outside, 0.0)
+    merit_in_points = vector_sum(merit) - MISSING_PENALTY * hypothesis.missing * expected_count
     hypothesis.merit = merit_in_points * model.spacing * length(hypothesis.rotation)
-    hypothesis.evidence = evidence_of(hypothesis, hypothesis.information, hypothesis.visible)
-
-
-@inline
-def evidence_of(hypothesis: Row, information: float, visible: float) -> float:
-    """Return the matched information divided by the missing share, reduced when the residuals look like chance."""
-    missing_share = 1 - visible - 0.5 * hypothesis.outside
-    tightness = min(max((CHANCE_RMS_PX - hypothesis.spread) / (CHANCE_RMS_PX - TIGHT_RMS_PX), 0.0), 1.0)
-    tightness = max(
-        tightness,
-        (visible - MAX_CHANCE_SHARE) / (1 - MAX_CHANCE_SHARE),
-        GLOSSY_MIN_TIGHTNESS * (hypothesis.glossy and visible > GLOSSY_MIN_VISIBLE),
-    )
-    tightness *= min(hypothesis.score / max(hypothesis.visible, 1e-3) / GOOD_CLOSENESS, 1.0)
-    return float(tightness * information / (MISSING_SHARE_OFFSET + missing_share))
+    # The evidence is the matched information divided by the missing share, less if the residuals look like chance.
+    tightness = clamp((CHANCE_RMS_PX - hypothesis.spread) / (CHANCE_RMS_PX - TIGHT_RMS_PX), 0.0, 1.0)
+    evidence = max(tightness, hypothesis.visible**2) * hypothesis.information
+    evidence /= MISSING_SHARE_OFFSET + hypothesis.missing + hypothesis.outside / 2
+    hypothesis.evidence_ratio = evidence / max(hypothesis.chance_evidence, MIN_CHANCE_EVIDENCE)
 
 
 @subroutine
-def remove_mean_offset(probes: Row, count: int) -> None:
-    """Take off the residuals what they have in common, since exposure makes a silhouette thinner or fatter."""
+def remove_mean_offset(probes: Row, count: int) -> float:
+    """Take off the residuals what they have in common, and return it, since exposure makes a part thinner or fatter."""
     residual_sum = broadcast(0.0)
     near_count = broadcast(0)
     for k in range(0, count, VECTOR_WIDTH):
@@ -126,19 +113,34 @@ def remove_mean_offset(probes: Row, count: int) -> None:
     correction = mean_offset * vector_sum(near_count) / count
     for k in range(0, count, VECTOR_WIDTH):
         store(probes.residual, k, load(probes.residual, k) - correction)
+    return float(correction)
 
 
 @subroutine
-def count_primitives(model: Row, probes: Row, count: int) -> float:
-    """Estimate how many separate lines and arcs a model's outline has."""
-    information = 0.0
+def measure_outline(frame: FrameLevel, model: Row, count: int, support: Grey, hypothesis: Row, probes: Row) -> None:
+    """Record how long and how complex the outline is, and how its matched and unmatched runs are distributed."""
+    information = strength = 0.0
+    matched_run = unmatched_run = longest_match = longest_gap = gaps = 0
     for k in range(count):
-        information += probes.information[k] / INFORMATION_STEPS
-    return float(information**2 * (1 << model.work_level) / (count * model.spacing))
+        continues = probes.flags[k] & STARTS_CONTOUR == 0
+        matched_run = (matched_run * continues + 1) * (support[k] > 0)
+        unmatched_run = (unmatched_run * continues + 1) * (support[k] == 0) * probes.inside[k]
+        longest_match, longest_gap = max(longest_match, matched_run), max(longest_gap, unmatched_run)
+        gaps += unmatched_run == 2
+        information += probes.information[k]
+        strength += abs(probes.strength[k]) * (support[k] > 0)
+    spacing_px = model.spacing * length(hypothesis.rotation)
+    hypothesis.outline_length = count * spacing_px / frame.pixel_size
+    hypothesis.primitives = (information / INFORMATION_STEPS) ** 2 * (1 << model.work_level) / (count * model.spacing)
+    hypothesis.gaps = gaps
+    hypothesis.longest_gap = longest_gap * spacing_px
+    hypothesis.longest_match = longest_match / count
+    hypothesis.edge_strength = strength / max(hypothesis.visible * count, 1.0)
+    hypothesis.missing_ends = 1 - _end_support(probes, count, support)
 
 
 @subroutine
-def end_support(probes: Row, count: int, support: Grey) -> float:
+def _end_support(probes: Row, count: int, support: Grey) -> float:
     """Return the matched share of a slender model's ends, which alone locate it lengthways. Other models get 1."""
     squared_normals = broadcast(0j)  # Squaring doubles a normal's angle, so that opposite normals add up.
     for k in range(0, count, VECTOR_WIDTH):

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.extract.sampling import is_inside
+from lineament.extract.sampling import interpolate, is_inside
 from lineament.geometry.plane_maps import plane_to_frame
-from lineament.geometry.vectors import length, scaled
+from lineament.geometry.vectors import dot, length, scaled
 from lineament.model.bank import thumbnail_grid
 from lineament.refine.edge_probes import FrameLevel
+from lineament.refine.thick_parts import MATERIAL_THUMBNAIL
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import inline, subroutine
-from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum, where
-from lineament.runtime.simd_memory import load
+from lineament.runtime.simd import VECTOR_WIDTH, Vector, broadcast, lane_indices, vector_max, vector_sum, where
+from lineament.runtime.simd_memory import gather, load
 from lineament.verify.intensities import (
     BLURRED_MATERIAL_TOLERANCE,
     GLARE_SLOPE,
     MATERIAL_TOLERANCE,
     MAX_BACKGROUND,
     NOT_MATERIAL,
+    Shades,
     relative_intensity,
 )
 
@@ -36,6 +38,7 @@ HOLE_EDGE_PX = 3.0  # Unlike glare, a hole has material this near, in pixels of 
 MIN_HOLE_EDGE_PX = 5.0  # That distance is at least this many pixels of the frame.
 NARROW_RADIUS_SHARE = 0.6  # A spot is narrower than a width when material lies within this share of that width.
 NARROW_SIDES = 4  # That material must lie on this many of its eight sides.
+MAX_HOLE_SAMPLES = 24  # The search for holes stops when it has found this many samples of them.
 SPECK_RADIUS_PX = 1.4  # A spot with a smaller radius is a speck, not a hole.
 _ROTATE_45_DEG = (1 + 1j) / 2**0.5
 
@@ -79,69 +82,73 @@ def background_share(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis:
 
 
 @subroutine
-def _hole_intensity(frame: FrameLevel, position: complex, pitch: float, material: float, contrast: float) -> float:
-    """Return the peak relative intensity around a sample, or 0 if the spot has no sharp edge or looks like glare."""
+def _hole_intensity(frame: FrameLevel, position: Vector, pitch: float, shades: Shades) -> Vector:
+    """Return the peak relative intensity around each sample, or 0 if the spot has no sharp edge or looks like glare."""
     near_px = max(pitch / 2, SPECK_RADIUS_PX)
     far_px = max(HOLE_EDGE_PX * frame.pixel_size, MIN_HOLE_EDGE_PX)
-    near_max = near_min = overall_max = relative_intensity(frame, position, material, contrast)
-    material_sides = 0
+    near_max = near_min = overall_max = relative_intensity(frame, position, shades)
+    material_sides = broadcast(0)
     direction = 1 + 0j
     for _ in range(8):
         direction *= _ROTATE_45_DEG
-        near = relative_intensity(frame, position + scaled(direction, near_px), material, contrast)
-        far = relative_intensity(frame, position + scaled(direction, far_px), material, contrast)
+        near = relative_intensity(frame, position + scaled(direction, near_px), shades)
+        far = relative_intensity(frame, position + scaled(direction, far_px), shades)
         near_max, near_min = max(near_max, near), min(near_min, near)
-        overall_max = max(overall_max, near, far)
+        overall_max = max(overall_max, max(near, far))
         material_sides += abs(far) < MATERIAL_TOLERANCE
-    min_sides = 1 if near_max > WIDE_HOLE_INTENSITY else SMALL_HOLE_SIDES
-    if material_sides < min_sides or overall_max > MAX_HOLE_INTENSITY:
-        return 0.0
-    if frame.pixel_size > 1:
-        return near_max
-    return min(near_max, near_min + NOT_MATERIAL)  # At full resolution, a speck of a pixel or two is no hole.
+    min_sides = where(near_max > WIDE_HOLE_INTENSITY, 1, SMALL_HOLE_SIDES)
+    if frame.pixel_size == 1:  # At full resolution, a speck of a pixel or two is no hole.
+        near_max = min(near_max, near_min + NOT_MATERIAL)
+    return where((material_sides >= min_sides) & (overall_max <= MAX_HOLE_INTENSITY), near_max, 0.0)
 
 
 @subroutine
-def _is_narrow(frame: FrameLevel, position: complex, width: float, material: float, contrast: float) -> bool:
-    """Return whether material encloses a spot so closely that it is no wider than about `width`."""
-    material_sides = 0
+def _is_narrow(frame: FrameLevel, position: Vector, width: float, shades: Shades) -> Vector:
+    """Return whether material encloses each spot so closely that it is no wider than about `width`."""
+    material_sides = broadcast(0)
     offset = complex(width * NARROW_RADIUS_SHARE)
     for _ in range(8):
         offset *= _ROTATE_45_DEG
-        material_sides += relative_intensity(frame, position + offset, material, contrast) < BLURRED_MATERIAL_TOLERANCE
+        material_sides += relative_intensity(frame, position + offset, shades) < BLURRED_MATERIAL_TOLERANCE
     return material_sides >= NARROW_SIDES
 
 
 @subroutine
-def find_hole(frame: FrameLevel, model: Row, thumbnail: Grey, material: float, hypothesis: Row) -> float:
-    """Return the relative intensity of the clearest sharp-edged hole well within the model's material, or 0."""
+def measure_interior(frame: FrameLevel, model: Row, thumbnail: Grey, shades: Shades, hypothesis: Row) -> None:
+    """Record what shows well within the model's material: sharp-edged holes, background and other intensities."""
     corner, right, down = thumbnail_grid(model, hypothesis)
-    columns, contrast = model.thumbnail_shape[1], hypothesis.contrast
-    per_contrast = 1 / contrast
+    rows, columns = np.int64(model.thumbnail_shape[0]), np.int64(model.thumbnail_shape[1])
     halvings = max(model.check_level - model.work_level - 1, 0)  # Samples lie at most 2 work-level pixels apart.
     right, down = scaled(right, 1 / (1 << halvings)), scaled(down, 1 / (1 << halvings))
     corner -= scaled(right + down, ((1 << halvings) - 1) / 2)
-    samples_per_row = columns << halvings
-    clearest = BLURRED_MATERIAL_TOLERANCE
-    for row in range(model.thumbnail_shape[0] << halvings):
-        cells = thumbnail[(row >> halvings) * columns :]
-        start = corner + scaled(down, row)
-        end = start + scaled(right, samples_per_row)
-        level_start = scaled(plane_to_frame(frame.plane, start)[0], 1 / frame.pixel_size)
-        level_end = scaled(plane_to_frame(frame.plane, end)[0], 1 / frame.pixel_size)
-        level_step = scaled(level_end - level_start, 1 / samples_per_row)  # A lens hardly bends so short a row.
-        for column in range(samples_per_row):
-            if cells[column >> halvings] < SOLID_THUMBNAIL:
+    clearest = broadcast(0.0)
+    solid_count = background_count = foreign_count = hole_count = broadcast(0)
+    for row in range(1 << halvings, (rows - 1) << halvings):
+        for first in range(0, columns << halvings, VECTOR_WIDTH):
+            column = first + lane_indices()
+            cell = (row >> halvings) * columns + min(column >> halvings, columns - 1)
+            solid = (gather(thumbnail, cell, np.int32) & 255 >= SOLID_THUMBNAIL) & (column < columns << halvings)
+            if not vector_sum(solid):
                 continue
-            intensity = _nearest_intensity(frame.picture, level_start + scaled(level_step, column), material)
-            relative = (intensity - material) * per_contrast
-            if (
-                BLURRED_MATERIAL_TOLERANCE < relative < MAX_HOLE_INTENSITY
-                and clearest - MATERIAL_TOLERANCE < relative
-                and clearest < CLEAR_BACKGROUND
-            ):
-                position = start + scaled(right, column)
-                if model.unseen_hole_px and _is_narrow(frame, position, model.unseen_hole_px, material, contrast):
-                    continue  # Side walls may have closed so narrow a hole in the taught picture.
-                clearest = max(clearest, _hole_intensity(frame, position, length(right), material, contrast))
-    return clearest if clearest > BLURRED_MATERIAL_TOLERANCE else 0.0
+            for step in (-columns, -1, 1, columns):  # A bright rim makes even the cells on the outline look solid.
+                neighbour = min(cell + step, rows * columns - 4)
+                solid &= gather(thumbnail, neighbour, np.int32) & 255 > MATERIAL_THUMBNAIL
+            position = corner + scaled(down, row) + scaled(right, column)
+            in_level = scaled(plane_to_frame(frame.plane, position)[0], 1 / frame.pixel_size)
+            solid &= is_inside(frame.picture, in_level, 0.0)
+            relative = (interpolate(frame.picture, in_level) - shades.material) / shades.contrast
+            solid_count += solid
+            background_count += solid & (abs(relative - 1) < MATERIAL_TOLERANCE)
+            foreign_count += solid & (abs(relative) > NOT_MATERIAL)
+            suspect = solid & (relative > BLURRED_MATERIAL_TOLERANCE) & (relative < MAX_HOLE_INTENSITY)
+            if vector_sum(suspect) and vector_sum(hole_count) < MAX_HOLE_SAMPLES:
+                if model.unseen_hole_px:  # Side walls may have closed so narrow a hole in the taught picture.
+                    suspect &= ~_is_narrow(frame, position, model.unseen_hole_px, shades)
+                intensity = where(suspect, _hole_intensity(frame, position, length(right), shades), 0.0)
+                clearest = max(clearest, intensity)
+                hole_count += intensity > 0
+    per_sample = 1 / max(vector_sum(solid_count), MIN_SAMPLES)
+    hypothesis.hole = vector_max(clearest)
+    hypothesis.hole_area = vector_sum(hole_count) * dot(right, right)
+    hypothesis.interior_background = vector_sum(background_count) * per_sample
+    hypothesis.interior_foreign = vector_sum(foreign_count) * per_sample

@@ -12,7 +12,7 @@ from lineament.geometry.plane_maps import plane_to_frame
 from lineament.geometry.vectors import clamp, length, scaled
 from lineament.model.bank import ModelBank, level_points, point_offset
 from lineament.model.model import MAX_POINTS
-from lineament.refine.hypotheses import HYPOTHESIS
+from lineament.refine.hypotheses import HYPOTHESIS, Status
 from lineament.refine.thick_parts import model_wall_offset
 from lineament.runtime.arrays import Grey, Ints, Row, Table
 from lineament.runtime.jit import inline, kernel, subroutine
@@ -108,12 +108,13 @@ def take_ownership(bank: ModelBank, plane: Plane, table: HypothesisTable, number
 
 
 @kernel
-def add_accepted(bank: ModelBank, plane: Plane, hypotheses: Table, support: Grey, table: HypothesisTable) -> None:
-    """Store hypotheses that are already accepted, and make them the owners of their edges."""
+def add_verified(bank: ModelBank, plane: Plane, hypotheses: Table, support: Grey, table: HypothesisTable) -> None:
+    """Store hypotheses that are already verified, and make the accepted ones the owners of their edges."""
     for k in range(len(hypotheses)):
         number = atomic_increment(table.used)
         band = clamp(hypotheses[k].position.imag / table.band_px, 0.0, len(table.bands) - 1.0)
         store_hypothesis(table, int(band), number, hypotheses[k])
         for point in range(MAX_POINTS):
             table.support[number, point] = support[k, point]
-        take_ownership(bank, plane, table, number)
+        if hypotheses[k].status == Status.ACCEPTED:
+            take_ownership(bank, plane, table, number)

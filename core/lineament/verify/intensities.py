@@ -6,6 +6,7 @@ A *relative intensity* is 0 for the part's material and 1 for the background tha
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,14 +37,20 @@ MIN_HOLE_CONTRAST = 0.06  # A hole that blur has almost closed still differs fro
 WORN_EDGE_WEIGHT = 0.25  # An exposed point counts this much when material lies just behind it, as on a worn part.
 BACKGROUND_QUANTILE = 0.8  # This quantile of the outer intensities is background. Those before it may be other parts.
 MIN_PREVAILING_SHARE = 0.25  # The frame's prevailing background borders a part if this share of the outline shows it.
-PILE_TAUGHT_SHARE = 0.42  # A part with a smaller share of edges of the taught sign lies on other objects.
+PILE_REVERSED_SHARE = 0.58  # A part with a larger share of reversed edges lies on other objects.
 MATERIAL_QUANTILES = (0.15, 0.85)  # The material's variation is measured between these quantiles.
 BACKGROUND_QUANTILES = (0.12, 0.92)  # The background's variation is measured between these quantiles.
 DEPTH_PX = 1.25  # Intensities are sampled this far on each side of a missing edge, in pixels of the work level.
 DEPTH_PER_RMS = 2.0  # That depth grows by this multiple of the RMS residual.
 PAST_WALL_DEPTHS = 2.4  # A side wall may hide the edge of a hole, but not this many depths into it.
 BORDER_SAMPLES = 12  # Each side of the frame is sampled at this many pixels.
-MIN_BORDER_SHARE = 0.7  # An intensity fills the frame's border when more than this share of the samples has it.
+
+
+class Shades(NamedTuple):
+    """The grey levels that relative intensities refer to."""
+
+    material: float
+    contrast: float  # This is the background's grey level minus the material's.
 
 
 @inline
@@ -53,9 +60,9 @@ def level_intensity(frame: FrameLevel, position: complex) -> float:
 
 
 @inline
-def relative_intensity(frame: FrameLevel, position: complex, material: float, contrast: float) -> float:
+def relative_intensity(frame: FrameLevel, position: complex, shades: Shades) -> float:
     """Return the relative intensity at a position in the plane: 0 for material and 1 for background."""
-    return (level_intensity(frame, position) - material) / contrast
+    return (level_intensity(frame, position) - shades.material) / shades.contrast
 
 
 @inline
@@ -101,9 +108,15 @@ def _local_background(outer: Ints, total: int, material: float, prevailing: floa
 
 @subroutine
 def measure_intensities(
-    model: Row, count: int, support: Grey, background_intensity: float, hypothesis: Row, scratch: Scratch
-) -> float:
-    """Return the material's intensity, and record the contrast and how much material and background vary.
+    frame: FrameLevel,
+    model: Row,
+    count: int,
+    support: Grey,
+    background_intensity: float,
+    hypothesis: Row,
+    scratch: Scratch,
+) -> Shades:
+    """Return the material's intensity and its contrast, and record how much material and background vary.
 
     `background_intensity` is the frame's prevailing grey level, or NaN.
     """
@@ -113,7 +126,7 @@ def measure_intensities(
     outer[:].fill(0)
     dark_part = model.material * hypothesis.sign < 0
     # The edges of a part that lies on other objects say little about the background.
-    on_pile = hypothesis.taught_polarity < PILE_TAUGHT_SHARE and not math.isnan(background_intensity)
+    on_pile = hypothesis.reversed_share > PILE_REVERSED_SHARE and not math.isnan(background_intensity)
     total = 0
     for k in range(count):
         if support[k] and probes.flags[k] & ON_BOUNDARY and (probes.strength[k] > 0 or on_pile):
@@ -124,19 +137,23 @@ def measure_intensities(
     background = background_intensity
     if not on_pile:
         background = _local_background(outer, total, material, background_intensity, dark_part)
-    hypothesis.contrast = max(background - material, 1.0) if dark_part else min(background - material, -1.0)
-    hypothesis.material_variation = _quantile_range(inner, total, MATERIAL_QUANTILES) / abs(hypothesis.contrast)
-    hypothesis.background_variation = _quantile_range(outer, total, BACKGROUND_QUANTILES) / abs(hypothesis.contrast)
-    return material
+    contrast = max(background - material, 1.0) if dark_part else min(background - material, -1.0)
+    hypothesis.contrast = abs(contrast)
+    hypothesis.material_variation = _quantile_range(inner, total, MATERIAL_QUANTILES) / abs(contrast)
+    hypothesis.background_variation = _quantile_range(outer, total, BACKGROUND_QUANTILES) / abs(contrast)
+    if not math.isnan(background_intensity):
+        hypothesis.prevailing_background = (background_intensity - material) / contrast
+    hypothesis.border_share = _border_share(frame, material, contrast)
+    return Shades(material, contrast)
 
 
 @subroutine
-def drop_foreign_edges(count: int, support: Grey, material: float, hypothesis: Row, probes: Row) -> None:
+def drop_foreign_edges(count: int, support: Grey, shades: Shades, probes: Row) -> None:
     """Discard the edges that belong to other objects, because their inner side does not have the material's intensity.
 
     An edge is kept if the intensity drifts to it smoothly along the outline, as it does in glare.
     """
-    contrast = abs(hypothesis.contrast)
+    material, contrast = shades.material, abs(shades.contrast)
     own_edge, inner = probes.own_edge, probes.inner_intensity
     for k in range(0, count, VECTOR_WIDTH):
         on_boundary = load(probes.flags, k) & ON_BOUNDARY > 0
@@ -158,12 +175,13 @@ def _points_added(run_length: int) -> int:
 
 @subroutine
 def classify_missing_outline(
-    frame: FrameLevel, model: Row, count: int, support: Grey, material: float, hypothesis: Row, probes: Row
+    frame: FrameLevel, model: Row, count: int, support: Grey, shades: Shades, hypothesis: Row, probes: Row
 ) -> None:
     """Record how much of the unmatched outline lies on background or in material, and what borders the part."""
     depth = sampling_depth(frame, model, hypothesis)
-    contrast = abs(hypothesis.contrast)
-    absent = misplaced = merged = joined = filled = similar_neighbours = blended = 0
+    material, contrast = shades.material, abs(shades.contrast)
+    absent = longest_absent = misplaced = merged = joined = filled = shrunk = 0
+    similar_neighbours = blended = occluded = outshone = 0
     exposed = 0.0
     absent_run = merged_run = 0
     pending_absent = 0  # These points count unless the edge on either side of them fades into glare.
@@ -177,16 +195,16 @@ def classify_missing_outline(
         is_absent = is_merged = probes.joined[k] = False
         matched = support[k] and not (flags & ON_HOLE and abs(probes.strength[k]) < MIN_HOLE_CONTRAST * contrast)
         if matched:
-            faded = probes.strength[k] > 0 and (probes.inner_intensity[k] - material) / hypothesis.contrast > MIN_FADED
+            faded = probes.strength[k] > 0 and (probes.inner_intensity[k] - material) / shades.contrast > MIN_FADED
             absent += pending_absent * (not faded)
             pending_absent = 0
         elif probes.inside[k] and flags & ON_BOUNDARY:
             position = hypothesis.position + probes.offset[k]
             inwards = scaled(probes.normal[k], depth)
             probes.outer_intensity[k] = level_intensity(frame, position - inwards)
-            outer = (probes.outer_intensity[k] - material) / hypothesis.contrast
-            middle = relative_intensity(frame, position, material, hypothesis.contrast)
-            inner = relative_intensity(frame, position + inwards, material, hypothesis.contrast)
+            outer = (probes.outer_intensity[k] - material) / shades.contrast
+            middle = relative_intensity(frame, position, shades)
+            inner = relative_intensity(frame, position + inwards, shades)
             is_absent = (
                 MIN_BACKGROUND < middle < MAX_BACKGROUND
                 and MIN_BACKGROUND < inner < MAX_BACKGROUND
@@ -196,14 +214,19 @@ def classify_missing_outline(
             exposed_weight = 1.0 if inner > SIMILAR_TO_MATERIAL else WORN_EDGE_WEIGHT
             exposed += (MIN_EXPOSED < middle < MAX_BACKGROUND) * exposed_weight
             blended += max(abs(inner), abs(outer)) < INDISTINGUISHABLE
+            occluded += abs(middle) > INDISTINGUISHABLE and middle < MIN_BACKGROUND
+            outshone += middle > MAX_BACKGROUND
             is_merged = abs(middle) < MATERIAL_TOLERANCE and abs(outer) < MATERIAL_TOLERANCE
             if flags & ON_HOLE:
                 past_wall = level_intensity(frame, position - scaled(inwards, PAST_WALL_DEPTHS))
                 is_merged &= outer < inner + MIN_HOLE_CONTRAST
-                is_merged &= abs(past_wall - material) < MATERIAL_TOLERANCE * contrast
+                open_further_in = abs(past_wall - material) >= MATERIAL_TOLERANCE * contrast
+                shrunk += is_merged and open_further_in
+                is_merged &= not open_further_in
             else:
                 probes.joined[k] = abs(middle) < BLURRED_MATERIAL_TOLERANCE and abs(outer) < BLURRED_MATERIAL_TOLERANCE
         absent_run = (absent_run + 1) * is_absent
+        longest_absent = max(longest_absent, absent_run)
         merged_run = (merged_run + 1) * is_merged
         if not faded:
             pending_absent += _points_added(absent_run)
@@ -216,20 +239,24 @@ def classify_missing_outline(
     hypothesis.absent = (absent + pending_absent) * model.spacing
     hypothesis.merged = merged * model.spacing
     hypothesis.filled = filled * model.spacing
-    hypothesis.similar_neighbours = similar_neighbours * model.spacing if similar_neighbours > 1 else 0.0
-    hypothesis.joined = joined * model.spacing
+    hypothesis.shrunk = shrunk * model.spacing
+    hypothesis.longest_absent = longest_absent * model.spacing
+    hypothesis.similar_neighbours = similar_neighbours / count
+    hypothesis.joined = joined / count
     hypothesis.misplaced = misplaced / count
-    hypothesis.exposed = exposed * model.spacing
-    hypothesis.blended = blended * model.spacing
+    hypothesis.exposed = exposed / count
+    hypothesis.blended = blended / count
+    hypothesis.outshone = outshone / count
+    hypothesis.occluded = occluded / count
 
 
 @subroutine
-def matches_frame_border(frame: FrameLevel, material: float, contrast: float) -> bool:
-    """Return whether most of the frame's border has the intensity that a hypothesis takes for its material."""
+def _border_share(frame: FrameLevel, material: float, contrast: float) -> float:
+    """Return the share of the frame's border that has the intensity which a hypothesis takes for its material."""
     height, width = frame.picture.shape
     similar = 0
     for k in range(BORDER_SAMPLES):
         row, column = k * (height - 1) // BORDER_SAMPLES, k * (width - 1) // BORDER_SAMPLES
         for y, x in ((row, 0), (row, width - 1), (0, column), (height - 1, column)):
             similar += abs(frame.picture[y, x] - material) < SIMILAR_TO_MATERIAL * abs(contrast)
-    return similar > MIN_BORDER_SHARE * 4 * BORDER_SAMPLES
+    return similar / (4 * BORDER_SAMPLES)

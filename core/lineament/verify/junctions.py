@@ -14,14 +14,13 @@ from lineament.refine.edge_probes import FrameLevel, measure_probes
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH
-from lineament.verify.intensities import SIMILAR_TO_MATERIAL, level_intensity, sampling_depth
+from lineament.verify.intensities import SIMILAR_TO_MATERIAL, Shades, level_intensity, sampling_depth
 
 MATCHED_POINTS = 3  # A junction has this many matched points before it.
 UNMATCHED_POINTS = 3  # A junction has this many unmatched points after it.
 MIN_OCCLUDER_STEP = 6.0  # An occluder differs from a noise-free material by at least this many grey levels.
 OCCLUDER_STEP_PER_NOISE = 4.0  # That step grows by this multiple of the material's noise.
 MAX_NOISE_STEP = 8.0  # A step of more grey levels between nearby points is the edge of a stain, not noise.
-NEIGHBOUR_POINTS_PER_OCCLUSION = 2  # Each occlusion needs this many outer points beside something like the material.
 SEAMLESS_STEP_SHARE = 0.75  # An intensity that differs by this share of the step may as well be the part's own as not.
 
 # An overrun is an edge that runs straight past a corner of the model. The lengths are in pixels of the work level.
@@ -90,9 +89,13 @@ def _is_overrun(
 
 
 @subroutine
-def count_junctions(frame: FrameLevel, model: Row, count: int, support: Grey, hypothesis: Row, probes: Row) -> None:
-    """Record a hypothesis's occlusions, seamless junctions and overruns."""
-    occluder_step = MIN_OCCLUDER_STEP + OCCLUDER_STEP_PER_NOISE * _material_noise(probes, count, support)
+def count_junctions(
+    frame: FrameLevel, model: Row, count: int, support: Grey, shades: Shades, hypothesis: Row, probes: Row
+) -> None:
+    """Record a hypothesis's occlusions, seamless junctions and overruns, and its material's noise."""
+    noise = _material_noise(probes, count, support)
+    hypothesis.noise = noise / hypothesis.contrast
+    occluder_step = MIN_OCCLUDER_STEP + OCCLUDER_STEP_PER_NOISE * noise
     depth = sampling_depth(frame, model, hypothesis)
     for pair in range(count - 1):
         if (support[pair] > 0) == (support[pair + 1] > 0):
@@ -108,9 +111,6 @@ def count_junctions(frame: FrameLevel, model: Row, count: int, support: Grey, hy
             inner_change = level_intensity(frame, position + inwards) - material
             outer_change = level_intensity(frame, position - inwards) - material
             both_changed = min(abs(inner_change), abs(outer_change)) > occluder_step
-            hypothesis.occlusions += both_changed and inner_change / hypothesis.contrast < SIMILAR_TO_MATERIAL
+            hypothesis.occlusions += both_changed and inner_change / shades.contrast < SIMILAR_TO_MATERIAL
             larger_change = max(abs(inner_change), abs(outer_change))
             hypothesis.seamless_junctions += math.exp(-((larger_change / (SEAMLESS_STEP_SHARE * occluder_step)) ** 2))
-    # An occluder comes from outside. What lies wholly within an outline is more likely another part's relief.
-    max_occlusions = hypothesis.similar_neighbours // (NEIGHBOUR_POINTS_PER_OCCLUSION * model.spacing)
-    hypothesis.occlusions = min(hypothesis.occlusions, max_occlusions)

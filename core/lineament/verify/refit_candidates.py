@@ -21,11 +21,12 @@ from lineament.verify.evidence import CLEAR_EDGE_FACTOR
 from lineament.verify.extra_material import BACKGROUND_THUMBNAIL
 from lineament.verify.hypothesis_table import HypothesisTable
 from lineament.verify.intensities import level_intensity, quantile
-from lineament.verify.suppression_candidates import SAME_POSITION_RADII
+from lineament.verify.suppression import SAME_POSITION_RADII
 
 MIN_VISIBLE = 0.35  # A candidate has at least this share of its outline matched.
 SETTLED_VISIBLE = 0.97  # An accepted hypothesis with this share matched leaves nothing to decide at its position.
 SHARP_EXACT_SHARE = 0.85  # With a larger exact share, no shadow has disturbed a hypothesis.
+MIN_OCCLUDER_SHARE = 0.01  # Such a one is occluded if something like its material borders this share of its outline.
 MIN_RADIUS_PX = 40.0  # The edge network knows no smaller parts.
 MIN_NEAR_SHARE = 0.75  # This share of a candidate's points has a clear edge within reach, one level coarser.
 MIN_NEAR_PLUS_VISIBLE = 1.25  # That share and the visible share must also add up to this.
@@ -112,7 +113,9 @@ def find_refit_candidates(
             break
         eligible = model.material != 0 and model.radius > MIN_RADIUS_PX and not hypothesis.refit_considered
         hypothesis.refit_considered = True
-        merely_occluded = hypothesis.exact_share > SHARP_EXACT_SHARE and hypothesis.similar_neighbours > 0
+        merely_occluded = (
+            hypothesis.exact_share > SHARP_EXACT_SHARE and hypothesis.similar_neighbours > MIN_OCCLUDER_SHARE
+        )
         if merely_occluded or hypothesis.visible + hypothesis.outside >= SETTLED_VISIBLE:
             if hypothesis.status == Status.ACCEPTED:
                 candidates[count, 0], candidates[count, 1] = number, SETTLED

@@ -15,7 +15,7 @@ from lineament.runtime.jit import subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum
 from lineament.runtime.simd_memory import gather, load
 from lineament.verify.holes import SOLID_THUMBNAIL
-from lineament.verify.intensities import level_intensity
+from lineament.verify.intensities import Shades, level_intensity
 
 MIN_RIM_STEP = 0.25  # The relative intensity of the top face exceeds that of its rim by more than this.
 MAX_FACE_INTENSITY = 0.85  # The top face has a lower relative intensity than this, so it is not background.
@@ -25,7 +25,14 @@ FACE_DEPTH_PX = 5.0  # The top face is sampled this far inside the outline, in p
 
 @subroutine
 def rim_share(
-    frame: FrameLevel, model: Row, thumbnail: Grey, count: int, support: Grey, hypothesis: Row, probes: Row
+    frame: FrameLevel,
+    model: Row,
+    thumbnail: Grey,
+    count: int,
+    support: Grey,
+    shades: Shades,
+    hypothesis: Row,
+    probes: Row,
 ) -> float:
     """Return the share of the matched points at which the top face is more like the background than the edge is."""
     corner, right, down = thumbnail_grid(model, hypothesis)
@@ -40,8 +47,8 @@ def rim_share(
         matched = (load(support, k) > 0) & (load(probes.strength, k) > 0)
         solid = matched & (gather(thumbnail, row * columns + column, np.int32) & 255 > SOLID_THUMBNAIL)
         face = level_intensity(frame, position)
-        rim_to_face = (face - load(probes.inner_intensity, k)) / hypothesis.contrast
-        face_to_background = (load(probes.outer_intensity, k) - face) / hypothesis.contrast
+        rim_to_face = (face - load(probes.inner_intensity, k)) / shades.contrast
+        face_to_background = (load(probes.outer_intensity, k) - face) / shades.contrast
         solid_count += solid
         rimmed_count += solid & (rim_to_face > MIN_RIM_STEP) & (face_to_background > 1 - MAX_FACE_INTENSITY)
     return float(vector_sum(rimmed_count) / max(vector_sum(solid_count), MIN_SOLID_SHARE * count))

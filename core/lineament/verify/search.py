@@ -17,16 +17,17 @@ from lineament.runtime.arrays import Grey, Ints, Table
 from lineament.runtime.parallel import CORES, parallel_map, split_range
 from lineament.runtime.stage_timer import StageTimer
 from lineament.verify.cascade import Thresholds, run_cascade
-from lineament.verify.evidence import evidence_threshold
+from lineament.verify.evidence import best_chance_evidence
 from lineament.verify.gradient_check import check_proposals
-from lineament.verify.hypothesis_table import HypothesisTable, add_accepted
+from lineament.verify.hypothesis_table import HypothesisTable, add_verified
+from lineament.verify.scorer import fitted_scorer, log_odds_of
 from lineament.verify.suppression import suppress_non_maxima
-from lineament.verify.suppression_candidates import candidate_merits
+from lineament.verify.verifier import Verifier
 
 PROPOSALS_PER_BATCH = 200  # The time budget is tested after the cascade has tried this many proposals.
-INLIER_SHARE_PER_EVIDENCE = 0.0088  # Each unit of the evidence threshold needs at least this share of an outline.
-INFORMATION_PER_EXTRA_EVIDENCE = 4.0  # Each unit that a busy frame adds to the threshold needs this much information.
+INLIER_SHARE_PER_EVIDENCE = 0.0088  # Each unit of chance evidence needs at least this share of an outline.
 CHECK_PER_VISIBLE_SHARE = 0.7  # The gradient check scores a rough pose at about this multiple of its visible share.
+MIN_OWNING_LOG_ODDS = 3.0  # With lower log-odds, a hypothesis owns no edges, since a better one may still come.
 CONFIRMED_SHARE = 0.98  # An expected part with this share of its outline matched needs no index lookup and no rivals.
 FULL_TABLE_SHARE = 0.99  # A search that fills this share of the hypothesis table counts as incomplete.
 CHECKS_PER_TASK = 1500  # A thread's task is to check at least this many proposals.
@@ -78,11 +79,15 @@ class Search:
         self.unknown: tuple[Unknown, ...] = ()
         self.colour: Grey | None = None  # This is the frame in BGR, if it has colour.
 
-        quiet_frame_threshold = evidence_threshold(model_count)
-        self.evidence_threshold = evidence_threshold(model_count * pattern.edge_density())
-        self._min_inlier_share = INLIER_SHARE_PER_EVIDENCE * quiet_frame_threshold
+        self.verifier = Verifier(
+            fitted_scorer(),
+            log_odds_of(options.min_confidence),
+            best_chance_evidence(model_count * pattern.edge_density()),
+            pattern.edge_density() - 1,
+            pattern.background_intensity,
+        )
+        self._min_inlier_share = INLIER_SHARE_PER_EVIDENCE * best_chance_evidence(model_count)
         self._min_check = CHECK_PER_VISIBLE_SHARE * self._min_inlier_share
-        self._min_information = INFORMATION_PER_EXTRA_EVIDENCE * (self.evidence_threshold - quiet_frame_threshold)
 
     @property
     def hypotheses(self) -> Table:
@@ -114,13 +119,10 @@ class Search:
         self.proposed.append(proposals)
         return proposals.take(proposals["rank"].nonzero()[0])
 
-    def verify_checked(
-        self, proposals: Table, failure_budget: FailureBudget, min_check: float = 0.0, min_owning_share: float = 0.0
-    ) -> Table:
+    def verify_checked(self, proposals: Table, failure_budget: FailureBudget, min_check: float = 0.0) -> Table:
         """Run the cascade on checked proposals, the highest rank first, until too many fail in a row.
 
         Return the best of those that were not tried, which include any with a check score under `min_check`.
-        An accepted hypothesis owns its edges only if `min_owning_share` of its outline is matched or out of the frame.
         """
         if not len(proposals):
             return proposals
@@ -138,10 +140,8 @@ class Search:
             thresholds = Thresholds(
                 min_check=self._min_check,
                 min_inlier_share=self._min_inlier_share,
-                min_evidence=self.evidence_threshold,
-                min_information=self._min_information,
-                background_intensity=self.pattern.background_intensity,
-                min_owning_share=min_owning_share,
+                verifier=self.verifier,
+                min_owning_log_odds=MIN_OWNING_LOG_ODDS,
                 failure_budget=failure_budget.limit_for(len(proposals) * len(in_band) // len(eligible)),
                 band=band,
             )
@@ -164,19 +164,22 @@ class Search:
     def confirm(self, expected: Table) -> None:
         """Verify hypotheses of an earlier frame at the poses where they are now expected, and fill `accepted`."""
         passed = self.check(proposals_from(expected), 0.0)
-        self.verify_checked(passed, FailureBudget(len(expected)), min_owning_share=CONFIRMED_SHARE)
+        self.verify_checked(passed, FailureBudget(len(expected)))
         self.suppress_non_maxima()
 
     def adopt(self, accepted: Accepted) -> None:
         """Accept hypotheses of an earlier frame without verifying them, because the frame is unchanged around them."""
-        add_accepted(self.bank, self.pattern.pyramid.plane, accepted.hypotheses, accepted.support, self.table)
+        add_verified(self.bank, self.pattern.pyramid.plane, accepted.hypotheses, accepted.support, self.table)
 
     def suppress_non_maxima(self) -> None:
-        """Keep as `accepted` the verified hypotheses whose edges no better hypothesis explains."""
-        plane = self.pattern.pyramid.plane
-        merits = candidate_merits(self.bank, plane, self.table)
-        order = (-merits).argsort(kind="stable")[: np.count_nonzero(merits)]
-        numbers = suppress_non_maxima(self.bank, plane, self.table, order)
+        """Keep as `accepted` the hypotheses that win their edges and reach the minimum confidence."""
+        statuses = self.hypotheses["status"]
+        were_accepted = statuses == Status.ACCEPTED.value
+        winners = suppress_non_maxima(self.bank, self.verifier, self.table, self.scratch)
+        confident = statuses[winners] == Status.ACCEPTED.value
+        if len(refused := winners[were_accepted[winners] & ~confident]):  # Their edges belong to unknown objects.
+            self.table.owners[np.isin(self.table.owners, refused + 1)] = 0
+        numbers = winners[confident]
         self.accepted = Accepted(self.table.hypotheses.take(numbers), self.table.support[numbers])
         self.timer.lap("suppression", len(numbers))
 

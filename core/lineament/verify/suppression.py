@@ -1,161 +1,198 @@
-"""Non-maximum suppression by edge ownership.
+"""Non-maximum suppression by edge ownership: one edge of the frame supports one part, and the best hypothesis wins it.
 
-One edge of the frame supports one part. The best hypothesis owns its edges, and the others must pass without them.
+Each winner is then scored once more, with what its neighbours say about its edges and its missing outline.
 """
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from lineament.geometry.plane import Plane
-from lineament.geometry.vectors import length
-from lineament.model.bank import ModelBank, level_points
+from lineament.geometry.neighbours import pairs_within
+from lineament.geometry.vectors import clamp, dot, length, scaled, unit
+from lineament.model.bank import ModelBank, level_points, load_points, point_normal, point_offset, thumbnail_grid
 from lineament.model.model import MAX_POINTS
 from lineament.refine.hypotheses import SAME_POSE_PX, Status, pose_distance
-from lineament.runtime.arrays import Ints, Row
+from lineament.refine.scratch import Scratch
+from lineament.runtime.arrays import Flags, Floats, Grey, Ints, Row
 from lineament.runtime.jit import inline, kernel, subroutine
-from lineament.runtime.simd import VECTOR_WIDTH
+from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum, where
+from lineament.runtime.simd_memory import gather, load
 from lineament.verify.edge_ownership import MatchedEdges, RowRange, edge_tolerance, list_matched_edges, mark_shared
-from lineament.verify.evidence import COMPLETE_SHARE, evidence_of
+from lineament.verify.extra_material import BACKGROUND_THUMBNAIL
 from lineament.verify.hypothesis_table import HypothesisTable
-from lineament.verify.suppression_candidates import SAME_POSITION_RADII, extra_material_is_unexplained
+from lineament.verify.scorer import required_log_odds, score_hypothesis
+from lineament.verify.verifier import Verifier
 
+MIN_CANDIDATE_LOG_ODDS = -5.0  # No neighbour can raise lower log-odds enough, so such a hypothesis takes no part.
+# Of two hypotheses on the same edges, the one that explains more of them is the likelier.
+LOG_ODDS_PER_LOG_MERIT = 30.0  # A rank is the log-odds plus this multiple of the logarithm of the merit.
+AMBIGUITY_MARGIN = 3.0  # A winner is ambiguous when another model or pose ranks less than these log-odds below it.
 MAX_LOST_SHARE = 0.5  # A hypothesis is suppressed when winners own more than this share of its matched points.
-CROSSING_SHARE = 0.1  # Parts that merely cross have up to this share of their points in common.
-MIN_KEPT_EVIDENCE_SHARE = 0.7  # Past that, a hypothesis must still meet its threshold or keep this share of evidence.
+SAME_POSITION_RADII = 0.4  # Two hypotheses are at the same position when their centres are within this many radii.
+NEIGHBOUR_REACH_PX = 1.5  # A neighbour's material is sought this far outside the outline, in pixels of the work level.
 
-# A rival is a suppressed hypothesis that is about as good as its winner, which makes the detection ambiguous.
-RIVAL_MERIT_SHARE = 0.85  # A rival has more than this share of the winner's merit.
-TEXTURED_RIVAL_MERIT_SHARE = 0.93  # The share is this when either model is textured.
-RIVAL_RMS_MARGIN_PX = 0.1  # A rival's RMS residual is under twice the winner's plus this, in work-level pixels.
-DECISIVE_POINTS = 2.5  # A winner that alone explains this many more points has no rival.
-DECISIVE_POINTS_PER_MISSING = 12.0  # Its unmatched share adds this multiple, as an occluder's edges match by chance.
-TIGHT_EXACT_SHARE = 0.7  # A winner's looseness is the amount by which its exact share falls short of this.
-RIM_LOOSENESS = 0.15  # A rim adds this to the looseness.
-MERIT_SHARE_PER_LOOSENESS = 0.6  # The share of merit that a rival needs falls by this multiple of the looseness.
-DECISIVE_POINTS_PER_LOOSENESS = 100.0  # The decisive number of points rises by this multiple of the looseness.
+
+class Neighbours(NamedTuple):
+    """For each candidate, the rows of the candidates that may touch it. It is one of them."""
+
+    starts: Ints  # Each candidate's list starts at this index of `rows`, and ends where the next one starts.
+    rows: Ints
+
+
+def suppress_non_maxima(bank: ModelBank, verifier: Verifier, table: HypothesisTable, scratch: Scratch) -> Ints:
+    """Give each candidate its final status, and return the rows of the winners, whether they are accepted or not."""
+    hypotheses = table.hypotheses[: table.used[0]]
+    statuses, log_odds = hypotheses["status"], hypotheses["log_odds"]
+    doubtful = (statuses == Status.LOW_CONFIDENCE.value) & (log_odds > MIN_CANDIDATE_LOG_ODDS)
+    candidates = (doubtful | (statuses == Status.ACCEPTED.value)).nonzero()[0]
+    ranks = log_odds + LOG_ODDS_PER_LOG_MERIT * np.log(np.maximum(hypotheses["merit"], 1))
+    order = candidates[(-ranks[candidates]).argsort(kind="stable")]
+    centres, radii = hypotheses["position"][order], (hypotheses["radius"] * hypotheses["pixel_size"])[order]
+    circles, neighbours = pairs_within(centres, radii + radii.max(initial=0), centres)
+    nearby = Neighbours(circles.searchsorted(np.arange(len(order) + 1)), order[neighbours])
+    return _select_winners(bank, verifier, table, order, ranks, nearby, scratch)
 
 
 @kernel
-def suppress_non_maxima(bank: ModelBank, plane: Plane, table: HypothesisTable, order: Ints) -> Ints:
-    """Return the rows of the accepted hypotheses that win their edges, and mark the others as suppressed.
-
-    `order` lists the rows of the candidates, the best first.
-    """
+def _select_winners(
+    bank: ModelBank,
+    verifier: Verifier,
+    table: HypothesisTable,
+    order: Ints,
+    ranks: Floats,
+    nearby: Neighbours,
+    scratch: Scratch,
+) -> Ints:
+    """Return the rows of the winners. `order` lists the rows of the candidates, the best first."""
     capacity = VECTOR_WIDTH
     for number in order:
         model = bank.models[table.hypotheses[number].model]
         capacity += len(level_points(bank, model, model.work_level))
     vectors = np.zeros((2, capacity), np.complex64)
-    edges = MatchedEdges(vectors[0], vectors[1], np.empty(capacity, np.float32), np.zeros(MAX_POINTS, np.bool_))
-    winners = np.empty(len(order), np.int64)
-    starts = np.zeros(len(order) + 1, np.int64)  # Each winner's matched edges start at this row.
+    edges = MatchedEdges(vectors[0], vectors[1], np.zeros(MAX_POINTS, np.bool_))
+    won = np.zeros(len(ranks), np.bool_)
+    edge_rows = np.zeros((len(ranks), 2), np.int64)  # Each winner's matched edges start and stop at these rows.
+    start = 0
+    for k, number in enumerate(order):
+        hypothesis = table.hypotheses[number]
+        rows = start, list_matched_edges(bank, hypothesis, table.support[number], edges, start)
+        edges.shared.fill(False)
+        lost_share = 0.0
+        suppressor = -1
+        for other in nearby.rows[nearby.starts[k] : nearby.starts[k + 1]]:
+            if won[other] and _within_reach(hypothesis, table.hypotheses[other]):
+                other_rows = edge_rows[other, 0], edge_rows[other, 1]
+                lost = _mark_lost_points(bank, edges, hypothesis, rows, table.hypotheses[other], other_rows)
+                if lost > lost_share:  # This winner takes more edges than all before it.
+                    suppressor = other
+                lost_share += lost
+        if lost_share <= MAX_LOST_SHARE:
+            hypothesis.shared_share = lost_share
+            won[number] = True
+            edge_rows[number, 0], edge_rows[number, 1] = rows
+            start = rows[1]
+        else:
+            if hypothesis.status == Status.ACCEPTED:
+                hypothesis.status = Status.SUPPRESSED
+            winner = table.hypotheses[suppressor]
+            close = ranks[suppressor] - ranks[number] < AMBIGUITY_MARGIN
+            if close and winner.rival == 0 and not _is_same(bank.models[hypothesis.model], hypothesis, winner):
+                winner.rival = hypothesis.model + 1
+    _score_among_neighbours(bank, verifier, table, order, won, nearby, scratch)
     count = 0
     for number in order:
-        hypothesis = table.hypotheses[number]
-        rows = starts[count], list_matched_edges(bank, hypothesis, table.support[number], edges, starts[count])
-        edges.shared.fill(False)
-        total_lost = max_lost = suppressor = 0
-        for k in range(count):
-            winner = table.hypotheses[winners[k]]
-            lost = _mark_lost_points(bank, edges, hypothesis, rows, winner, (starts[k], starts[k + 1]))
-            total_lost += lost
-            if lost > max_lost:
-                max_lost, suppressor = lost, k
-        coincident = _coincident_winner(bank, table, winners[:count], hypothesis)
-        if coincident < 0 and _passes_without_lost_points(edges, hypothesis, rows, total_lost):
-            winners[count] = number
-            starts[count + 1] = rows[1]
-            count += 1
-        elif hypothesis.status == Status.ACCEPTED:
-            hypothesis.status = Status.SUPPRESSED
-            if coincident >= 0:
-                suppressor = coincident
-            winner = table.hypotheses[winners[suppressor]]
-            winner_rows = starts[suppressor], starts[suppressor + 1]
-            if winner.rival == 0 and _is_rival(bank, edges, hypothesis, rows, max_lost, winner, winner_rows):
-                winner.rival = hypothesis.model + 1
+        order[count] = number
+        count += won[number]
+    return order[:count]
 
-    accepted = 0
-    for number in winners[:count]:
-        hypothesis = table.hypotheses[number]
-        if hypothesis.status != Status.ACCEPTED:
-            continue
-        if hypothesis.extra_area > 0 and extra_material_is_unexplained(table, plane, number):
-            hypothesis.status = Status.EXTRA_MATERIAL
-        else:
-            winners[accepted] = number
-            accepted += 1
-    return winners[:accepted]
+
+@inline
+def _within_reach(hypothesis: Row, other: Row) -> bool:
+    """Return whether the circles around two hypotheses overlap."""
+    reach = hypothesis.radius * hypothesis.pixel_size + other.radius * other.pixel_size
+    return bool(length(other.position - hypothesis.position) < reach)
 
 
 @subroutine
 def _mark_lost_points(
     bank: ModelBank, edges: MatchedEdges, hypothesis: Row, rows: RowRange, winner: Row, winner_rows: RowRange
-) -> int:
-    """Mark the points of a hypothesis whose edges a winner owns, and return how many were not marked before."""
+) -> float:
+    """Mark the points of a hypothesis whose edges a winner owns, and return the share that was not marked before."""
     model, winner_model = bank.models[hypothesis.model], bank.models[winner.model]
-    sum_of_radii = model.radius * length(hypothesis.rotation) + winner_model.radius * length(winner.rotation)
-    if length(winner.position - hypothesis.position) >= sum_of_radii:
-        return 0
+    # Shared edges cannot reveal the duplicate of a soft-edged hypothesis. A silhouette may lie on a textured part.
+    if (hypothesis.soft_edged or winner.soft_edged) and hypothesis.textured >= winner.textured:
+        radii = min(model.radius, winner_model.radius), max(model.radius, winner_model.radius)
+        same_position = length(winner.position - hypothesis.position) < SAME_POSITION_RADII * radii[0]
+        if same_position and (hypothesis.textured or radii[1] - radii[0] < SAME_POSITION_RADII * radii[0]):
+            return 1.0
     rimmed = hypothesis.rimmed or winner.rimmed
     lost = mark_shared(edges, rows, winner_rows, edge_tolerance(model, winner_model, winner, 1.0, rimmed))
     if hypothesis.sign != winner.sign:
         lost += mark_shared(edges, rows, winner_rows, edge_tolerance(model, winner_model, winner, -1.0, True))
-    return lost
+    return float(lost / max(rows[1] - rows[0], 1))
 
 
 @inline
-def _coincident_winner(bank: ModelBank, table: HypothesisTable, winners: Ints, hypothesis: Row) -> int:
-    """Return the index of a winner at the same position, if it or the hypothesis is soft-edged, or else -1.
-
-    Few edges of a soft-edged hypothesis need to match, so shared edges cannot reveal such a duplicate.
-    """
-    model = bank.models[hypothesis.model]
-    if model.material and hypothesis.visible > COMPLETE_SHARE:
-        return -1  # A small complete silhouette may well lie on top of a soft-edged part.
-    for k in range(len(winners)):
-        winner = table.hypotheses[winners[k]]
-        if hypothesis.soft_edged or winner.soft_edged:
-            smaller_radius = min(model.radius, bank.models[winner.model].radius)
-            if length(winner.position - hypothesis.position) < SAME_POSITION_RADII * smaller_radius:
-                return k
-    return -1
-
-
-@inline
-def _passes_without_lost_points(edges: MatchedEdges, hypothesis: Row, rows: RowRange, lost: int) -> bool:
-    """Return whether a hypothesis keeps enough points and evidence without the `lost` points that are marked."""
-    lost_share = lost / max(rows[1] - rows[0], 1)
-    information = hypothesis.information
-    for k in range(rows[0], rows[1]):
-        information -= edges.shared[k - rows[0]] * edges.information[k]
-    evidence = evidence_of(hypothesis, information, hypothesis.visible * (1 - lost_share))
-    too_weak = evidence < min(hypothesis.threshold, MIN_KEPT_EVIDENCE_SHARE * hypothesis.evidence)
-    return bool(lost_share <= MAX_LOST_SHARE and not (too_weak and lost_share > CROSSING_SHARE))
+def _is_same(model: Row, hypothesis: Row, other: Row) -> bool:
+    """Return whether two hypotheses have the same model and pose."""
+    same_pose_px = SAME_POSE_PX * (1 << model.check_level)
+    return bool(hypothesis.model == other.model and pose_distance(model, hypothesis, other) <= same_pose_px)
 
 
 @subroutine
-def _is_rival(
-    bank: ModelBank, edges: MatchedEdges, hypothesis: Row, rows: RowRange, lost: int, winner: Row, winner_rows: RowRange
-) -> bool:
-    """Return whether a hypothesis that `lost` points to a winner is another model or pose, and about as good."""
-    model, winner_model = bank.models[hypothesis.model], bank.models[winner.model]
-    same_pose_px = SAME_POSE_PX * (1 << model.check_level)
-    if hypothesis.model == winner.model and pose_distance(model, hypothesis, winner) <= same_pose_px:
-        return False
-    if not (model.material and winner_model.material):
-        return bool(hypothesis.merit > TEXTURED_RIVAL_MERIT_SHARE * winner.merit)
-    looseness = max(TIGHT_EXACT_SHARE - winner.exact_share, 0.0) + RIM_LOOSENESS * winner.rimmed
-    if hypothesis.merit <= (RIVAL_MERIT_SHARE - MERIT_SHARE_PER_LOOSENESS * looseness) * winner.merit:
-        return False
-    edges.shared.fill(False)
-    shared = mark_shared(edges, winner_rows, rows, edge_tolerance(winner_model, model, hypothesis, 1.0, False))
-    only_winner = winner_rows[1] - winner_rows[0] - shared
-    only_hypothesis = (rows[1] - rows[0] - lost) * model.spacing / winner_model.spacing
-    decisive = (
-        DECISIVE_POINTS + DECISIVE_POINTS_PER_MISSING * (1 - winner.visible) + DECISIVE_POINTS_PER_LOOSENESS * looseness
-    )
-    return bool(
-        only_winner - only_hypothesis < decisive and hypothesis.spread < 2 * winner.spread + RIVAL_RMS_MARGIN_PX
-    )
+def _covered_share(bank: ModelBank, hypothesis: Row, support: Grey, other: Row) -> float:
+    """Return the share of a hypothesis's unmatched points that lie in or beside the material of another one."""
+    model, other_model = bank.models[hypothesis.model], bank.models[other.model]
+    points, thumbnail = level_points(bank, model, model.work_level), bank.thumbnails[other_model.thumbnail_start :]
+    corner, right, down = thumbnail_grid(other_model, other)
+    rows, columns = other_model.thumbnail_shape[0], other_model.thumbnail_shape[1]
+    per_cell = 1 / dot(right, right)
+    outwards = scaled(unit(hypothesis.rotation), -model.material * NEIGHBOUR_REACH_PX * hypothesis.pixel_size)
+    min_value = BACKGROUND_THUMBNAIL if other_model.material else 0  # A textured model covers all but masked cells.
+    unmatched_count = covered_count = broadcast(0)
+    for k in range(0, len(points), VECTOR_WIDTH):
+        point = load_points(points, k)
+        offset = point_offset(point, model, hypothesis.rotation, hypothesis.flipped)
+        offset += point_normal(point, outwards, hypothesis.flipped) + (hypothesis.position - corner)
+        x, y = dot(offset, right) * per_cell + 0.5, dot(offset, down) * per_cell + 0.5
+        cell = int(clamp(y, 0.0, rows - 2.0)) * columns + int(clamp(x, 0.0, columns - 1.0))
+        in_thumbnail = (x > 0) & (x < columns) & (y > 0) & (y < rows)
+        unmatched = (load(support, k) == 0) & (k + lane_indices() < len(points))
+        unmatched_count += unmatched
+        covered_count += unmatched & (where(in_thumbnail, gather(thumbnail, cell, np.int32) & 255, 0) > min_value)
+    return float(vector_sum(covered_count) / max(vector_sum(unmatched_count), 1))
+
+
+@subroutine
+def _score_among_neighbours(
+    bank: ModelBank,
+    verifier: Verifier,
+    table: HypothesisTable,
+    order: Ints,
+    won: Flags,
+    nearby: Neighbours,
+    scratch: Scratch,
+) -> None:
+    """Measure, score and decide each winner with its neighbours. One from an earlier frame keeps its verdict."""
+    for k, number in enumerate(order):
+        hypothesis = table.hypotheses[number]
+        if not won[number] or hypothesis.neighbours_known:
+            continue
+        for other_number in nearby.rows[nearby.starts[k] : nearby.starts[k + 1]]:
+            other = table.hypotheses[other_number]
+            if won[other_number] and other_number != number and _within_reach(hypothesis, other):
+                covered = _covered_share(bank, hypothesis, table.support[number], other)
+                probability = 1 / (1 + math.exp(-other.log_odds))
+                hypothesis.covered_share += covered * other.score
+                hypothesis.surely_covered_share += covered * probability
+                hypothesis.near_parts += probability
+    for number in order:
+        hypothesis = table.hypotheses[number]
+        if won[number] and not hypothesis.neighbours_known:
+            hypothesis.neighbours_known = 1
+            score_hypothesis(verifier.scorer, hypothesis, scratch)
+            confident = hypothesis.log_odds >= required_log_odds(bank.models[hypothesis.model], verifier.min_log_odds)
+            hypothesis.status = Status.ACCEPTED if confident else Status.LOW_CONFIDENCE

@@ -22,6 +22,9 @@ from lineament.runtime.simd import VECTOR_WIDTH, Vector, broadcast, lane_indices
 from lineament.runtime.simd_memory import gather, load, store
 from lineament.verify.intensities import level_intensity
 
+MIN_SHARP_SCORE = 0.7  # A hypothesis with a lower score is located by correlation and not by its edges.
+MIN_CORRELATION_TO_ALIGN = 0.45  # It needs this correlation to be located that way.
+FLAT_SHARE = 0.25  # One picture is flat where it has less than this share of the other's gradient.
 MAX_OCCLUDED_SHARE = 1 / 3  # The trimmed correlation leaves out at most this share of the blocks, and of their energy.
 MAX_ALIGNMENT_STEPS = 12  # An alignment stops after this many steps.
 MAX_CORRELATION_LOSS = 0.01  # An alignment stops when its correlation falls this far below its best.
@@ -34,7 +37,33 @@ FULL_WEIGHT_SHARE = 0.25  # A cell with this share of the thumbnail's steepest g
 
 
 @subroutine
-def correlate(
+def measure_texture(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis: Row, scratch: Scratch) -> None:
+    """Record how well a textured model correlates with the frame. If its edges match badly, that gives its pose too."""
+    hypothesis.soft_edged = hypothesis.score < MIN_SHARP_SCORE
+    if hypothesis.soft_edged:
+        _correlate(frame, model, thumbnail, MIN_CORRELATION_TO_ALIGN, hypothesis, scratch)
+    count, texture = _measure_correlation(frame, model, thumbnail, hypothesis, scratch), scratch.texture
+    hypothesis.soft_edged &= hypothesis.correlation >= MIN_CORRELATION_TO_ALIGN
+    if hypothesis.soft_edged:
+        hypothesis.score = max(hypothesis.score, hypothesis.correlation)
+    # The fourth power lets a higher correlation outweigh a longer outline.
+    hypothesis.merit = hypothesis.outline_length * hypothesis.pixel_size * max(hypothesis.correlation, 0.0) ** 4
+    hypothesis.thumbnail_cells = max(model.thumbnail_shape[0], model.thumbnail_shape[1])
+
+    template_sum = frame_sum = 1e-6
+    for k in range(count):
+        template_sum += texture.template_energy[k]
+        frame_sum += texture.frame_energy[k]
+    bare = surplus = 0.0
+    for k in range(count):
+        template_share, frame_share = texture.template_energy[k] / template_sum, texture.frame_energy[k] / frame_sum
+        bare += template_share * (frame_share < FLAT_SHARE * template_share)
+        surplus += frame_share * (template_share < FLAT_SHARE * frame_share)
+    hypothesis.bare_share, hypothesis.surplus_share = bare, surplus
+
+
+@subroutine
+def _correlate(
     frame: FrameLevel, model: Row, thumbnail: Grey, min_to_align: float, hypothesis: Row, scratch: Scratch
 ) -> None:
     """Record a hypothesis's correlation. If that reaches `min_to_align`, move the pose to where it is highest."""

@@ -1,8 +1,9 @@
-"""The verifier accepts a refined hypothesis if its evidence is unlikely by chance and nothing contradicts it."""
+"""The verifier measures a refined hypothesis once, scores the measurements, and accepts it if the odds are high."""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from lineament.extract.pyramid import Pyramid
 from lineament.geometry.vectors import length
@@ -10,91 +11,118 @@ from lineament.model.bank import ModelBank, allows_rotation, level_points
 from lineament.refine.edge_probes import FrameLevel, frame_level_for
 from lineament.refine.hypotheses import Status
 from lineament.refine.scratch import Scratch
+from lineament.refine.thick_parts import shows_walls
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
-from lineament.verify.evidence import MIN_EVIDENCE, end_support, measure_support_of_points, remove_mean_offset
-from lineament.verify.silhouette import verify_silhouette
-from lineament.verify.texture import correlate
+from lineament.verify.evidence import measure_outline, measure_support_of_points, remove_mean_offset
+from lineament.verify.extra_material import measure_extra_material
+from lineament.verify.fine_outline import measure_fine_outline
+from lineament.verify.holes import measure_interior
+from lineament.verify.intensities import classify_missing_outline, drop_foreign_edges, measure_intensities
+from lineament.verify.junctions import count_junctions
+from lineament.verify.rim import rim_share
+from lineament.verify.scorer import required_log_odds, score_hypothesis
+from lineament.verify.texture import measure_texture
 
 ANGLE_SLACK_RAD = math.radians(1)  # A part may lie this far outside its model's range of angles.
-MIN_TAUGHT_SHARE = 0.25  # This share of the matched edges must have the taught sign.
-MIN_SIMPLE_GLOSSY_TAUGHT_SHARE = 0.75  # A simple shape with no uniform intensity needs this share.
-MIN_DISTINCT_TAUGHT_SHARE = 0.08  # A uniform silhouette that differs clearly from the background needs only this share.
-CLEAR_CONTRAST = 30  # A silhouette differs clearly from the background by this many grey levels.
+MAX_REVERSED_SHARE = 0.92  # With a larger share of reversed edges, light and dark are swapped.
+MAX_MATT_VARIATION = 0.38  # Material that varies by a larger share of the contrast is glossy, as bare metal is.
+MIN_RIMMED_SHARE = 0.22  # A part shows by its rim when a larger share of its matched points has one.
 
-MIN_SHARP_SCORE = 0.7  # A textured hypothesis with a lower score is located by correlation and not by its edges.
-MIN_CORRELATION_TO_ALIGN = 0.45  # It needs this correlation to be located that way.
-# A dissimilarity is 1 minus a correlation.
-MAX_DISSIMILARITY = 0.28  # A smaller dissimilarity is enough by itself.
-MAX_TRIMMED_DISSIMILARITY = 0.17  # A partly occluded part needs a trimmed dissimilarity under this.
-MAX_OCCLUDED_DISSIMILARITY = 0.42  # It also needs an overall dissimilarity under this.
-THRESHOLD_EXPONENT = 0.15  # Those three limits shrink with this power of the evidence threshold.
-DISTINCTIVE_THUMBNAIL_CELLS = 35  # They also shrink for a thumbnail with fewer cells across, which any blob resembles.
-MIN_TRIMMED_CORRELATION = 0.65  # This trimmed correlation is enough when the edges give enough evidence.
-TEXTURED_FACTOR = 2.9  # This multiplies a textured model's threshold, since no background can speak against it.
+# These three only save the time of measuring what the scorer would reject anyway.
+HOPELESS_EVIDENCE_RATIO = 0.4  # A silhouette with a lower evidence ratio is not scored, unless much of it matches.
+HOPELESS_VISIBLE = 0.6  # That takes this share of its outline.
+HOPELESS_EXPOSED = 0.15  # When a larger share of the outline lies on background, no regions are measured.
+UNSCORED_LOG_ODDS = -30.0  # A hypothesis that was rejected before it was scored has these log-odds.
+
+
+class Verifier(NamedTuple):
+    """What the verifier needs to know of one search."""
+
+    scorer: Row
+    min_log_odds: float  # A model without a minimum confidence of its own is accepted at these log-odds.
+    chance_evidence: float
+    clutter: float
+    background_intensity: float  # This is the frame's prevailing grey level, or NaN.
 
 
 @subroutine
 def verify_hypothesis(
-    bank: ModelBank,
-    pyramid: Pyramid,
-    threshold: float,
-    background_intensity: float,
-    hypothesis: Row,
-    support: Grey,
-    scratch: Scratch,
+    bank: ModelBank, pyramid: Pyramid, verifier: Verifier, hypothesis: Row, support: Grey, scratch: Scratch
 ) -> int:
     """Return the status of a hypothesis whose probes were just measured at every point of its work level."""
     model = bank.models[hypothesis.model]
     count = len(level_points(bank, model, model.work_level))
-    thumbnail = bank.thumbnails[model.thumbnail_start :]
+    frame = frame_level_for(pyramid, model.work_level, hypothesis)
+    _note_conditions(frame, model, verifier, hypothesis)
     if model.material:
-        remove_mean_offset(scratch.probes, count)
-    hypothesis.glossy = hypothesis.rimmed = False
+        hypothesis.mean_offset = remove_mean_offset(scratch.probes, count) * model.material
     measure_support_of_points(model, count, hypothesis, scratch.probes, support)
-    hypothesis.threshold = threshold
-    hypothesis.end_support = end_support(scratch.probes, count, support)
-    taught_share = hypothesis.taught_polarity
-    may_be_distinct = model.material != 0 and not math.isnan(background_intensity)
-    if taught_share < (MIN_DISTINCT_TAUGHT_SHARE if may_be_distinct else MIN_TAUGHT_SHARE):
+    if hypothesis.reversed_share > MAX_REVERSED_SHARE:
         return Status.WRONG_POLARITY.value
-    frame = frame_level_for(pyramid, model.work_level if model.material else model.check_level, hypothesis)
-    if model.material:
-        status = verify_silhouette(frame, model, count, thumbnail, support, background_intensity, hypothesis, scratch)
-        if status == Status.ACCEPTED:
-            indistinct = hypothesis.simple_shape or hypothesis.glossy or abs(hypothesis.contrast) < CLEAR_CONTRAST
-            if indistinct and taught_share < MIN_TAUGHT_SHARE:
-                return Status.WRONG_POLARITY.value
-            if hypothesis.simple_shape and hypothesis.glossy and taught_share < MIN_SIMPLE_GLOSSY_TAUGHT_SHARE:
-                return Status.WRONG_POLARITY.value  # It is a hole of that shape, through which various things show.
+    if not model.material:
+        measure_outline(frame, model, count, support, hypothesis, scratch.probes)
+        coarse_frame = frame_level_for(pyramid, model.check_level, hypothesis)
+        measure_texture(coarse_frame, model, bank.thumbnails[model.thumbnail_start :], hypothesis, scratch)
+    elif hypothesis.evidence_ratio < HOPELESS_EVIDENCE_RATIO and hypothesis.visible < HOPELESS_VISIBLE:
+        return Status.LOW_CONFIDENCE.value
     else:
-        outline_px = count * model.spacing * length(hypothesis.rotation)
-        status = _verify_textured(frame, model, outline_px, thumbnail, hypothesis, scratch)
-    return status if allows_rotation(model, hypothesis.rotation, ANGLE_SLACK_RAD) else Status.OUT_OF_RANGE.value
+        _measure_silhouette(bank, pyramid, count, verifier.background_intensity, hypothesis, support, scratch)
+    score_hypothesis(verifier.scorer, hypothesis, scratch)
+    if not allows_rotation(model, hypothesis.rotation, ANGLE_SLACK_RAD):
+        return Status.OUT_OF_RANGE.value
+    confident = hypothesis.log_odds >= required_log_odds(model, verifier.min_log_odds)
+    return Status.ACCEPTED.value if confident else Status.LOW_CONFIDENCE.value
 
 
 @subroutine
-def _verify_textured(
-    frame: FrameLevel, model: Row, outline_px: float, thumbnail: Grey, hypothesis: Row, scratch: Scratch
-) -> int:
-    """Return the status of a textured hypothesis, which needs a high correlation, or a fair one with strong edges."""
-    hypothesis.soft_edged = hypothesis.score < MIN_SHARP_SCORE
-    min_to_align = MIN_CORRELATION_TO_ALIGN if hypothesis.soft_edged else math.inf
-    correlate(frame, model, thumbnail, min_to_align, hypothesis, scratch)
-    hypothesis.soft_edged &= hypothesis.correlation >= MIN_CORRELATION_TO_ALIGN
-    if hypothesis.soft_edged:
-        hypothesis.score = max(hypothesis.score, hypothesis.correlation)
-    # The fourth power lets a higher correlation outweigh a longer outline.
-    hypothesis.merit = outline_px * max(hypothesis.correlation, 0.0) ** 4
+def _note_conditions(frame: FrameLevel, model: Row, verifier: Verifier, hypothesis: Row) -> None:
+    """Record the measurements that describe the model and the frame."""
+    scale = length(hypothesis.rotation)
+    hypothesis.textured = model.material == 0
+    hypothesis.inspected = model.inspected
+    hypothesis.any_polarity = model.any_polarity
+    hypothesis.thick = shows_walls(frame.plane, model, hypothesis)
+    hypothesis.radius = model.radius * scale / frame.pixel_size
+    hypothesis.pixel_size = frame.pixel_size
+    hypothesis.near_symmetries = model.near_symmetries[1] - model.near_symmetries[0]
+    hypothesis.scale_range = model.max_scale - model.min_scale
+    hypothesis.scale_deviation = abs(2 * scale - model.min_scale - model.max_scale) / (hypothesis.scale_range + 1e-3)
+    hypothesis.chance_evidence = verifier.chance_evidence
+    hypothesis.clutter = verifier.clutter
 
-    relative_size = min(max(model.thumbnail_shape[0], model.thumbnail_shape[1]) / DISTINCTIVE_THUMBNAIL_CELLS, 1.0)
-    tolerance = relative_size**2 * (MIN_EVIDENCE / hypothesis.threshold) ** THRESHOLD_EXPONENT
-    dissimilarity = (1 - hypothesis.correlation) / tolerance
-    trimmed_dissimilarity = (1 - hypothesis.trimmed_correlation) / tolerance
-    similar = dissimilarity < MAX_DISSIMILARITY or (
-        trimmed_dissimilarity < MAX_TRIMMED_DISSIMILARITY and dissimilarity < MAX_OCCLUDED_DISSIMILARITY
-    )
-    hypothesis.threshold *= TEXTURED_FACTOR
-    min_trimmed = MIN_TRIMMED_CORRELATION * (1 - hypothesis.outside)
-    edges_suffice = hypothesis.evidence >= hypothesis.threshold and hypothesis.trimmed_correlation >= min_trimmed
-    return Status.ACCEPTED.value if similar or edges_suffice else Status.TOO_LITTLE_EVIDENCE.value
+
+@subroutine
+def _measure_silhouette(
+    bank: ModelBank,
+    pyramid: Pyramid,
+    count: int,
+    background_intensity: float,
+    hypothesis: Row,
+    support: Grey,
+    scratch: Scratch,
+) -> None:
+    """Measure the intensities, which tell whether missing outline is occluded or belongs to another shape."""
+    model, probes = bank.models[hypothesis.model], scratch.probes
+    frame = frame_level_for(pyramid, model.work_level, hypothesis)
+    thumbnail = bank.thumbnails[model.thumbnail_start :]
+    shades = measure_intensities(frame, model, count, support, background_intensity, hypothesis, scratch)
+    hypothesis.rim_share = rim_share(frame, model, thumbnail, count, support, shades, hypothesis, probes)
+    hypothesis.rimmed = hypothesis.rim_share > MIN_RIMMED_SHARE
+    hypothesis.glossy = hypothesis.rimmed or hypothesis.material_variation > MAX_MATT_VARIATION
+    if hypothesis.visible < 1:
+        visible = hypothesis.visible
+        if not hypothesis.glossy:
+            drop_foreign_edges(count, support, shades, probes)
+        measure_support_of_points(model, count, hypothesis, probes, support)
+        hypothesis.foreign_share = max(visible - hypothesis.visible, 0.0)
+    measure_outline(frame, model, count, support, hypothesis, probes)
+    hypothesis.sharpness = hypothesis.edge_strength / hypothesis.contrast
+    classify_missing_outline(frame, model, count, support, shades, hypothesis, probes)
+    count_junctions(frame, model, count, support, shades, hypothesis, probes)
+    if hypothesis.exposed < HOPELESS_EXPOSED or model.inspected:
+        measure_interior(frame, model, thumbnail, shades, hypothesis)
+        if hypothesis.joined > 0:
+            measure_extra_material(frame, model, thumbnail, count, shades, hypothesis, scratch)
+        points = bank.points[model.subpixel_points[0] : model.subpixel_points[1]]
+        measure_fine_outline(pyramid, model, points, shades, hypothesis, probes)

@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -118,3 +119,16 @@ def test_a_notch_in_a_holes_edge_is_no_wrong_hole(intensity):
     assert [
         each.kind for each in inspect_uniform(PLATE - shapely.box(-50, 0, -40, 10), intensity=intensity).defects
     ] == ["missing_material"]
+
+
+@pytest.mark.parametrize("radius", [4, 7, 12])
+@pytest.mark.parametrize(("intensity", "kinds"), [(150, []), (125, []), (35, ["extra_hole"])])
+def test_a_stain_that_is_far_lighter_than_a_dark_background_is_no_hole(radius, intensity, kinds):
+    face, spot = (
+        coverage(affinity.translate(shape, 140, 140), (0, 0), (280, 280))
+        for shape in (PLATE, shapely.Point(5, 0).buffer(radius))
+    )
+    image = cv2.GaussianBlur(35 + (190 - 35) * face + (intensity - 190) * spot, (0, 0), 0.8)
+    image = (image + np.random.default_rng(0).normal(0, 2, image.shape)).astype(np.uint8)
+    inspection = inspect(image, Reference.from_shape(to_shape(PLATE), 1.0, Tolerance(2.5)), Pose(140, 140))
+    assert [each.kind for each in inspection.defects] == kinds

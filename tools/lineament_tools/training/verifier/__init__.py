@@ -1,0 +1,1 @@
+"""Fitting the verifier to the hypotheses that the real search produces in simulated scenes."""

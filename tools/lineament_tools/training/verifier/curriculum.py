@@ -1,0 +1,56 @@
+"""Which applications each round of the fit searches."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from lineament_tools.training.verifier.applications import Application, Kind, random_application
+from lineament_tools.training.verifier.metal import sheet_metal_application
+from lineament_tools.training.verifier.shapes import character, emblem, machine_part, nearly_symmetric_part, plain_part
+
+_MIXED = (machine_part, emblem)
+
+
+def _of(kind: Kind) -> Callable[[Generator], Application]:
+    return partial(random_application, kind)
+
+
+# Each kind of application has a function that simulates one, and their number in the whole fit.
+KINDS: dict[str, tuple[Callable[[Generator], Application], int]] = {
+    "few models": (_of(Kind(_MIXED, (60, 240), (1, 12), 170)), 200),
+    "many models": (_of(Kind(_MIXED, (90, 200), (30, 400), 800)), 46),
+    "thousands of models": (_of(Kind(_MIXED, (130, 180), (1500, 3000), 5000, look_alikes=0.03)), 6),
+    "plain": (_of(Kind((plain_part,), (35, 260), (1, 60), 150, limbs=0.3)), 100),
+    "look-alikes": (_of(Kind((*_MIXED, plain_part), (80, 240), (1, 40), 150, look_alikes=0.6)), 60),
+    "nearly symmetric": (_of(Kind((nearly_symmetric_part,), (50, 300), (1, 6), 100, look_alikes=0.15)), 70),
+    "one outline": (_of(Kind(_MIXED, (120, 500), (4, 100), 100, one_outline=True)), 24),
+    "small": (_of(Kind((machine_part, machine_part, character), (18, 60), (1, 60), 200)), 40),
+    "characters": (_of(Kind((character,), (24, 100), (5, 40), 200, look_alikes=0)), 16),
+    "large": (_of(Kind((machine_part, plain_part), (280, 700), (1, 6), 50, look_alikes=0.6)), 50),
+    "textured": (_of(Kind((machine_part, plain_part), (50, 300), (1, 10), 100, look_alikes=0.1, textured=True)), 110),
+    "thick": (_of(Kind((machine_part, machine_part, plain_part), (100, 260), (1, 12), 80, thick=True)), 30),
+    "drawn": (_of(Kind((machine_part, plain_part, character), (30, 260), (1, 4), 50, drawn=True)), 60),
+    "sheet metal": (sheet_metal_application, 70),
+}
+# The search depends on the verifier, so each round searches with the fit of the rounds before it.
+ROUND_ENDS = (0.08, 0.3, 1.0)  # Each round ends after this share of each kind's applications.
+
+
+def applications_of_round(number: int, share: float = 1.0) -> list[tuple[str, int]]:
+    """Return the kind and the seed of each application of a round. A `share` under 1 makes a trial run."""
+    start, stop = (0, *ROUND_ENDS)[number : number + 2]
+    return [
+        (kind, seed)
+        for kind, (_, count) in KINDS.items()
+        for seed in range(round(start * share * count), round(stop * share * count))
+    ]
+
+
+def simulate(kind: str, seed: int) -> Application:
+    """Return one application. Equal arguments give equal scenes."""
+    return KINDS[kind][0](np.random.default_rng([zlib.crc32(kind.encode()), seed]))
