@@ -90,7 +90,7 @@ def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
             if not _check_format(connection, path):
                 raise LineamentError(f"the history {path} is empty")
             yield connection
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeError) as error:
         raise LineamentError(f"cannot read the history {path}: {error}") from error
 
 

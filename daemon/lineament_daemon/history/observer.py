@@ -14,6 +14,8 @@ from lineament_daemon.history.records import GaugeDefinition, Reading, Record, R
 from lineament_daemon.history.writer import HistoryWriter
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.answers import Answer, AnsweredTrigger, CountedPart
+from lineament_daemon.pipeline.cameras import Cameras
+from lineament_daemon.protocol import is_camera_name
 
 if TYPE_CHECKING:
     from lineament import Station
@@ -22,8 +24,9 @@ if TYPE_CHECKING:
 class HistoryObserver:
     """The callbacks through which the pipeline feeds the history."""
 
-    def __init__(self, setup: ActiveSetup, writer: HistoryWriter) -> None:
+    def __init__(self, setup: ActiveSetup, cameras: Cameras, writer: HistoryWriter) -> None:
         self._setup = setup
+        self._cameras = cameras
         self._writer = writer
 
     def observe_answer(self, answer: Answer) -> None:
@@ -33,12 +36,14 @@ class HistoryObserver:
 
     def observe_trigger(self, trigger: AnsweredTrigger) -> None:
         """Record a trigger request, also one that has timed out."""
-        if answer := trigger.answer:
-            self._add_trigger(answer, trigger.serial, replaces_unrequested=answer.frame.trigger == "hardware")
+        if not is_camera_name(trigger.camera):
             return
-        record = Record(time.time_ns() // 10**6, "trigger", trigger.camera, None, trigger.recipe, trigger.serial)
-        record.verdict, record.reasons = "error", (trigger.error or "",)
-        self._writer.add(record)
+        if (answer := trigger.answer) is None:
+            self._add_error(trigger, trigger.error or "")
+        elif trigger.controller and self._is_frozen(trigger.camera):  # The gateway has refused this old picture.
+            self._add_error(trigger, f"camera {trigger.camera} repeats the same frame")
+        else:
+            self._add_trigger(answer, trigger.serial, replaces_unrequested=answer.frame.trigger == "hardware")
 
     def observe_part(self, counted: CountedPart) -> None:
         """Record a physical part. A failed one gets a picture of its surroundings."""
@@ -49,11 +54,10 @@ class HistoryObserver:
         record.verdict = None if counted.verdict == "unseen" else counted.verdict
         if record.verdict != "pass":
             record.reasons = part_reasons(part)
-        failed = record.verdict == "fail"
-        self._writer.add(
-            record,
-            FailurePicture(answer.image, station, (part,), crop=True) if failed and answer.image is not None else None,
-        )
+        picture = None
+        if record.verdict == "fail" and answer.image is not None:
+            picture = FailurePicture(answer.image, station, (part,), crop=True)
+        self._writer.add(record, picture)
 
     def _add_trigger(self, answer: Answer, serial: str | None = None, *, replaces_unrequested: bool = False) -> None:
         record = _new_record(answer, "trigger")
@@ -70,6 +74,14 @@ class HistoryObserver:
         if record.verdict in ("fail", "error") and answer.image is not None:
             picture = FailurePicture(answer.image, station, result.detections, result.unknown, result.slots or ())
         self._writer.add(record, picture)
+
+    def _add_error(self, trigger: AnsweredTrigger, reason: str) -> None:
+        record = Record(time.time_ns() // 10**6, "trigger", trigger.camera, None, trigger.recipe, trigger.serial)
+        record.verdict, record.reasons = "error", (reason,)
+        self._writer.add(record)
+
+    def _is_frozen(self, name: str) -> bool:
+        return any(camera.name == name and camera.state == "frozen" for camera in self._cameras.all())
 
     def _station(self, camera: str) -> Station | None:
         stations = self._setup.library.snapshot.stations

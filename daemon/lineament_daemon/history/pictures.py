@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -47,14 +47,12 @@ class FailurePicture:
         if canvas.ndim == 2:
             canvas = cv2.cvtColor(canvas, cv2.COLOR_GRAY2BGR)
 
-        def on_canvas(points: Floats | tuple[float, float]) -> list[int]:
-            pixels: list[int] = np.rint((np.asarray(points) - corner + 0.5) * scale - 0.5).astype(int).tolist()
-            return pixels
+        def on_canvas(points: Floats | tuple[float, float]) -> Any:
+            return np.rint((np.asarray(points) - corner + 0.5) * scale - 0.5).astype(np.int32)
 
         for part, points in outlines:
-            colour = _RED if part_reasons(part) else _GREEN
-            for point in points:
-                cv2.circle(canvas, on_canvas(point), 1, colour, cv2.FILLED)
+            dots = np.repeat(on_canvas(points)[:, None], 2, axis=1)  # Edge points have no order, so each is a line.
+            cv2.polylines(canvas, list(dots), False, _RED if part_reasons(part) else _GREEN, 2)
         for defect in (defect for part in self.parts if part.inspection for defect in part.inspection.defects):
             radius = round(defect.extent / 2 * scale) + _RING_GAP_PX
             cv2.circle(canvas, on_canvas((defect.x, defect.y)), radius, _RED, 2, cv2.LINE_AA)

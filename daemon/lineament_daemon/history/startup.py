@@ -17,6 +17,7 @@ from lineament_daemon.history.observer import HistoryObserver
 from lineament_daemon.history.queries import QUERIES, run_query
 from lineament_daemon.history.writer import HistoryWriter
 from lineament_daemon.pipeline.active_setup import ActiveSetup
+from lineament_daemon.pipeline.cameras import Cameras
 from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.protocol import Map
 
@@ -31,6 +32,7 @@ async def _refuse(request: Request) -> Map:
 async def keeping_history(
     config: HistoryConfig | None,
     setup: ActiveSetup,
+    cameras: Cameras,
     operations: Operations,
     observers: AnswerObservers,
     faults: dict[str, str],
@@ -42,7 +44,7 @@ async def keeping_history(
         yield
         return
     writer = await asyncio.to_thread(HistoryWriter, config, faults)
-    observer = HistoryObserver(setup, writer)
+    observer = HistoryObserver(setup, cameras, writer)
     query_thread = ThreadPoolExecutor(1, "history queries")  # More threads could take every core from the searches.
     stopping = threading.Event()
 

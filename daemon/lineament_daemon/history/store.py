@@ -6,6 +6,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterable
+from contextlib import closing, suppress
 
 from lineament_daemon.config.history import HistoryConfig
 from lineament_daemon.history.file import open_for_writing, read_value, used_bytes
@@ -31,7 +32,11 @@ class HistoryStore:
         self._inode = config.file.stat().st_ino
 
     def close(self) -> None:
-        self._connection.close()
+        """Close the file, and leave it complete without its log, so that it can be copied or read from anywhere."""
+        with closing(self._connection), suppress(sqlite3.Error, OSError):
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if not self.was_moved:
+                self._connection.execute("PRAGMA journal_mode = DELETE")
 
     @property
     def was_moved(self) -> bool:
@@ -84,9 +89,14 @@ def _insert_record(connection: sqlite3.Connection, record: Record) -> int | None
     """Insert a row into `records`, and return its id."""
     reasons = json.dumps(record.reasons, ensure_ascii=False) if record.reasons else None
     seq = record.seq if record.seq is None or record.seq < 2**63 else None  # SQLite's integers are signed.
-    source = record.time_ms, record.kind, record.camera, seq, record.recipe, record.serial
-    statement = "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    return connection.execute(statement, (*source, record.model, record.verdict, reasons)).lastrowid
+    texts = record.camera, record.recipe, record.serial, record.model, record.verdict, reasons
+    statement = (
+        "INSERT INTO records (time_ms, kind, seq, camera, recipe, serial, model, verdict, reasons)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    )
+    # A request in JSON may hold half of a surrogate pair, which SQLite would refuse along with the whole transaction.
+    storable = (text and text.encode(errors="replace").decode() for text in texts)
+    return connection.execute(statement, (record.time_ms, record.kind, seq, *storable)).lastrowid
 
 
 def _delete_unrequested(connection: sqlite3.Connection, record: Record) -> None:

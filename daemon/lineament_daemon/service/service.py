@@ -113,7 +113,9 @@ class Service:
     async def _start_optional_parts(self, stack: AsyncExitStack, config: Config) -> None:
         """Start the history, the recorder, the web server and the gateways, as far as they are configured."""
         await stack.enter_async_context(
-            keeping_history(config.history, self._setup, self._operations, self._observers, self._health.faults)
+            keeping_history(
+                config.history, self._setup, self._cameras, self._operations, self._observers, self._health.faults
+            )
         )
         if config.recorder:
             from lineament_daemon.recording.recorder import recording

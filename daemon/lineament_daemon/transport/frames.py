@@ -95,7 +95,7 @@ def read_frame(parts: Sequence[memoryview], arrived: float) -> Frame:
         frame.encoder = _integer_field(header, "encoder")
         _read_trigger(frame, header)
         error_text = _error_text(header)
-        if header.get("heartbeat") is True:
+        if header.get("heartbeat") is True and not len(frame.payload):
             frame.heartbeat = CameraHeartbeat(arrived, frame.trigger, frame.requested_exposure_us, error_text)
             frame.refuse("a heartbeat has no pixels")
         elif error_text and not len(frame.payload):

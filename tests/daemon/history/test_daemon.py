@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import socket
 import threading
 from contextlib import closing
 from datetime import date, datetime, timedelta
@@ -19,12 +20,14 @@ from lineament_tools import simulation
 from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.simulation import Part, Placed
 from lineament_tools.terminal.periods import Day, Moment
-from tests.daemon.bench import Bench, eventually
+from tests.daemon.bench import WAIT_LIMIT_S, Bench, eventually, free_port
 
 CONFIG = """
 history.file = "history.db"
 defaults = { latency_ms = 0, frozen_after = 0, silent_after_s = 0 }
 cameras.gate.job.expect = { plate = 1 }
+cameras.stuck.frozen_after = 2
+gateways.text = { listen = "127.0.0.1:PORT", cameras = ["stuck"], unit = "px", timeout_ms = 4000 }
 """
 
 
@@ -48,7 +51,8 @@ def send_pulsed(bench, name, image, seq):
 def station(tmp_path_factory):
     """Yield a daemon that has seen a good, a bad and a good part at the camera `gate`, and then a timeout."""
     folder = tmp_path_factory.mktemp("history")
-    (folder / "c.toml").write_text(CONFIG)
+    port = free_port()
+    (folder / "c.toml").write_text(CONFIG.replace("PORT", str(port)))
     picture = simulation.teach_picture(plate(30))
     x, y = (picture.shape[1] - 1) / 2 - 30, (picture.shape[0] - 1) / 2
     with Library(folder / "parts.db", create=True) as library:
@@ -61,6 +65,7 @@ def station(tmp_path_factory):
             daemon.request("trigger", camera="gate", serial="A4", timeout_ms=1)
         eventually(lambda: daemon.request("history_records", serial="A4")["records"])
         bench.sources = [["--control", daemon.control], ["--file", folder / "history.db"]]
+        bench.text_port = port
         yield bench
         assert not [event for event in bench.log() if "exception" in event]
 
@@ -133,9 +138,24 @@ def test_a_pulse_has_one_record_whether_or_not_a_request_waits_for_it(station):
     assert [(each["seq"], each["verdict"]) for each in eventually(records)] == [(n, "fail") for n in range(seq, 0, -1)]
 
 
-def test_mistakes_are_named(station, bench, run, tmp_path):
-    file = station.sources[1]
+def test_a_frozen_cameras_good_picture_is_no_pass_for_a_controller(station):
+    with (
+        station.streaming("stuck", photograph(30)),
+        socket.create_connection(("127.0.0.1", station.text_port), WAIT_LIMIT_S) as controller,
+    ):
+        eventually(lambda: station.status("stuck")["state"] == "frozen")
+        controller.sendall(b"TRIGGER 1\n")
+        controller.recv(100)
+    (record,) = eventually(lambda: station.request("history_records", camera="stuck", kind="trigger")["records"])
+    assert (record["verdict"], record["reasons"]) == ("error", ["camera stuck repeats the same frame"])
+
+
+def test_a_daemon_without_a_history_says_how_to_get_one(bench, run):
     assert "set history.file" in run("history", "yield", "--control", bench.daemon.control).refusal
+
+
+def test_mistakes_are_named(station, run, tmp_path):
+    file = station.sources[1]
     assert "there is no history" in run("history", "yield", "--file", tmp_path / "h.db").refusal
     assert "cannot go with" in run("history", "yield", *file, "--day", "today", "--since", "8h").refusal
     assert "would overwrite" in run("history", "export", *file, "--out", file[1]).refusal

@@ -101,13 +101,19 @@ def test_while_the_file_is_locked_records_wait_up_to_a_limit(path, monkeypatch):
     assert (column(path), writer.lost) == (list(range(10)), 5)
 
 
-def test_a_deleted_history_is_started_again(path):
+def test_a_history_that_is_moved_away_stays_whole_and_a_new_one_is_started(path):
     with running(path, {}) as writer:
         writer.add(record(1))
         eventually(lambda: column(path))
-        path.unlink()
+        archive = path.rename(path.with_name("archive.db"))
         writer.add(record(2))
-    assert column(path) == [2]
+    assert (column(archive), column(path)) == ([1], [2])
+    assert not list(path.parent.glob("history.db-*"))
+
+
+def test_a_serial_number_that_is_not_unicode_blocks_no_record(path):
+    append_and_prune(HistoryConfig(path), [record(1, serial="a\ud800", reasons=("\udc00",)), record(2, serial="\0é")])
+    assert column(path, "SELECT serial FROM records ORDER BY id") == ["a?", "\0é"]
 
 
 PRELUDE = """

@@ -86,6 +86,9 @@ class GenicamSource:
         frame_period_s = max(1 / (self._settings.fps or 1), self._exposure_us / 1e6)
         if not self._settings.trigger and time.monotonic() - self._last_arrival > 2 * frame_period_s + FRAME_TIMEOUT_S:
             raise LineamentError("no frame comes: check the firewall and the packet size")
+        self._announce()
+
+    def _announce(self) -> None:
         self._publisher.publish_heartbeat(self._header() | {"error": self._exposure_error})
         self._next_heartbeat = time.monotonic() + HEARTBEAT_S
 
@@ -145,6 +148,8 @@ class GenicamSource:
         while time.monotonic() < deadline:
             if (grab := self._device.grab(_COMMAND_PERIOD_S)) and (grab.pixels is None or grab.arrived_s >= fired_at):
                 return grab
+            if time.monotonic() >= self._next_heartbeat:  # An exposure may last for many seconds.
+                self._announce()
         raise LineamentError("it sent no frame after a trigger")
 
     def _serve_next_frame(self) -> bool:

@@ -41,6 +41,8 @@ PARTS = 6  # Each frame shows this many.
 SCENES = 4  # The camera shows these in turn, so that no search can reuse the one before it.
 _WARM_UP_TRIGGERS = 5
 _PAUSE_S = 0.03  # This time passes between triggers.
+# The camera's unit has no raw sockets either. With them, Aravis collects packets for a few milliseconds longer.
+_WITHOUT_RAW_SOCKETS = ["setpriv", "--bounding-set=-net_raw", "--inh-caps=-net_raw"]
 _BARE_CAMERA = "bare"  # With this argument, the module times the camera alone. It does so inside the namespace.
 
 
@@ -121,6 +123,7 @@ def _summary(label: str, series: list[float | None]) -> tuple[list[str], float]:
 def main(count: int) -> None:
     parts = simulation.parts(MODELS)
     with tempfile.TemporaryDirectory(prefix="lineament-") as name, network_namespace() as namespace:
+        namespace.prefix += _WITHOUT_RAW_SOCKETS
         folder = Path(name)
         with Library(folder / "parts.db", create=True) as library:
             library.teach_all(Lesson(part.name, PictureSource.framed(simulation.teach_picture(part))) for part in parts)
