@@ -26,8 +26,10 @@ MAX_PENDING_PER_BROWSER = 48
 PING_S = 20.0  # An idle connection is checked this often.
 ALLOWED_OPERATIONS = frozenset(
     [
-        *("status", "view", "freeze", "upload", "explain"),
+        *("status", "view", "freeze", "upload", "explain", "trigger", "counters"),
         *("models", "model", "preview", "teach", "edit", "rename", "remove", "changes", "restore", "export", "import"),
+        *("recipes", "recipe", "save_recipe", "remove_recipe", "teach_anchor", "teach_slots", "teach_empty_scene"),
+        *("history_info", "history_records", "history_picture", "history_yield", "history_gauges", "history_csv"),
     ]
 )
 

@@ -16,6 +16,8 @@ CONFIG = """
 http = {{ listen = "127.0.0.1:{port}", token = "{token}" }}
 defaults = {{ silent_after_s = 0, frozen_after = 4 }}
 cameras.lens.calibration = "lens.json"
+history.file = "history.db"
+recipes.fixed = {{ number = 9, exposure_us = 500.0, job.zones = [{{ name = "left", box = [0, 0, 320, 480] }}] }}
 """
 
 

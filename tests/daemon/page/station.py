@@ -3,6 +3,7 @@
 import socket
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 import shapely
 
@@ -21,7 +22,8 @@ FRAME_PERIOD_S = 0.2
 BRACKET = simulation.Part.centred(
     "bracket", shapely.box(0, 0, 120, 90) - shapely.box(50, 45, 120, 90) - shapely.Point(25, 25).buffer(12)
 )
-LEVER, CAM = simulation.part(2, size=120), simulation.part(3, size=120)
+LEVER = replace(simulation.part(2, size=120), name="lever")
+CAM = replace(simulation.part(3, size=120), name="cam")
 BRACKET_AT, LEVER_AT, CAM_AT, BARE_AT = (140, 110), (460, 140), (300, 350), (560, 410)
 
 

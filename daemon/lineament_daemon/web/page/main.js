@@ -5,12 +5,14 @@ import { $, $$ } from "./common/dom.js";
 import { currentScreen, savedChoice, showScreen } from "./common/navigation.js";
 import { watchStatus } from "./common/status.js";
 import "./health/screen.js";
+import "./history/screen.js";
 import "./library/screen.js";
 import { importModels, isLibraryFile } from "./library/transfer.js";
 import * as live from "./live/screen.js";
+import * as recipes from "./recipes/screen.js";
 import * as teach from "./teach/screen.js";
 
-const screensWithWork = { live, teach };
+const screensWithWork = { live, teach, recipes };
 
 /** Handle a key. A button declares its own key in `aria-keyshortcuts`, which works while the button is shown. */
 function onKey(event) {

@@ -8,6 +8,11 @@ export class Fields {
     this.element = element;
   }
 
+  /** Return what a list's row keeps beside its fields. */
+  get data() {
+    return this.element.data;
+  }
+
   /** Return the first input of this name. */
   input(name) {
     return $(`[name=${name}]`, this.element);
@@ -67,10 +72,11 @@ export class RowList {
     return row;
   }
 
-  /** Create a row. Removing it later counts as input to the form. */
-  #create(values) {
+  /** Create a row. It keeps `data` as it is. Removing it later counts as input to the form. */
+  #create({ data, ...values }) {
     const row = new Fields(this.container.appendChild(this.template.content.firstElementChild.cloneNode(true)));
     row.set(values);
+    row.element.data = data;
     $(".remove", row.element).onclick = () => {
       row.element.remove();
       this.container.dispatchEvent(new Event("input", { bubbles: true }));

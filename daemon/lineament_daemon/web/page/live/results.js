@@ -6,6 +6,9 @@ import { inPageWords } from "../common/wording.js";
 
 const MAX_ROWS = 100; // The table of parts has at most this many rows.
 const FULLY_VISIBLE_FRACTION = 0.9; // If less of a part's outline is seen, its row says how much.
+const MAX_REASONS = 6; // A verdict lists at most this many reasons.
+// These say why a part is not offered for picking.
+const WITHHELD_LABELS = { clearance: "no clearance", face: "wrong face up", anchor: "anchor", no_anchor: "no anchor" };
 
 export function describeDefect({ kind, size, size_mm }) {
   return `${capitalised(withSpaces(kind))}, ${size_mm == null ? `${fixed(size)}\u00a0px` : `${fixed(size_mm, 2)}\u00a0mm`}`;
@@ -24,6 +27,8 @@ function partRow(part) {
     make("span.name", part.model),
     part.ambiguous && make("span.tag.warn", part.runner_up === part.model ? "unsure" : `or ${part.runner_up}`),
     part.view != null && make("span.tag", `view ${part.view}`),
+    part.slot != null && make("span.tag", `slot ${part.slot}`),
+    part.withheld && make("span.tag.info", WITHHELD_LABELS[part.withheld]),
     part.flipped && make("span.tag", "face down"),
     part.visible < FULLY_VISIBLE_FRACTION && make("span.tag", `${percent(part.visible)} seen`),
     inspection && make(inspection.pass ? "span.tag.good" : "span.tag.bad", inspection.pass ? "pass" : "fail"),
@@ -36,7 +41,11 @@ function partRow(part) {
 
 /** Return a result's verdict, and its error or warning. */
 export function verdictOf({ verdict, error, complete }) {
-  const reasons = verdict?.reasons.map((text) => make("p", capitalised(text)));
+  const texts = verdict?.reasons ?? [];
+  const reasons = [
+    texts.slice(0, MAX_REASONS).map((text) => make("p", capitalised(text))),
+    texts.length > MAX_REASONS && make("p", `and ${texts.length - MAX_REASONS} more`),
+  ];
   return [
     error && make("p.note.bad", inPageWords(error)),
     !complete && !error && make("p.note.warn", "The search was cut short, so parts may be missing."),

@@ -1,20 +1,24 @@
 // The live screen shows the cameras with their results. A click explains an object, and a dragged box teaches it.
 
 import { cameraNames, chooseCamera, chosenCamera, onCameraChange, showsAll } from "../common/cameras.js";
+import { request } from "../common/connection.js";
 import { reporting } from "../common/dialogs.js";
-import { $, $$, figures, fill, make, update } from "../common/dom.js";
+import { $, $$, figures, fill, make, setOptions, update } from "../common/dom.js";
 import { fixed, whole } from "../common/format.js";
 import { currentScreen, onScreenChange } from "../common/navigation.js";
+import { activeRecipe, recipes, refreshRecipes, switchRecipe } from "../common/recipes.js";
 import { onStatus, status } from "../common/status.js";
 import { boxBetween } from "../picture/geometry.js";
 import { drawResult, layers } from "../picture/overlay.js";
 import { PLAIN } from "../picture/painter.js";
+import { CameraStream } from "../picture/stream.js";
 import { teachStill } from "../teach/screen.js";
+import { countersOf, layoutOf } from "./line.js";
 import { partsTable, verdictOf } from "./results.js";
 import { Selection } from "./selection.js";
-import { CameraStream } from "./stream.js";
 
 const PANEL_PERIOD_MS = 250; // The results beside the picture are updated at most this often.
+const TRIGGER_TIMEOUT_MS = 5000; // "Take a picture" waits this long for the camera.
 
 const streams = new Map();
 let selection = null;
@@ -97,12 +101,28 @@ function emptyMessage() {
 
 /** Return one camera's section of the panel. */
 function cameraSection({ camera, frame, freshness }) {
+  const result = frame?.result;
+  const title = make("h2", camera, result?.recipe && make("small", ` ${result.recipe}`));
   return make(
     freshness.stale ? "section.camera.stale" : "section.camera",
     { ariaLabel: `Results of ${camera}` },
-    make("div.heading", make("h3", camera), make(`span.tag.${freshness.severity}`, freshness.label)),
-    frame && make("div.result", verdictOf(frame.result), partsTable(frame.result) ?? (!showsAll && emptyMessage())),
+    make("div.heading", title, make(`span.tag.${freshness.severity}`, freshness.label)),
+    result &&
+      make("div.result", verdictOf(result), layoutOf(result), partsTable(result) ?? (!showsAll && emptyMessage())),
+    !showsAll && status?.cameras[camera] && countersOf(camera, status.cameras[camera]),
   );
+}
+
+/** Show the controls that act on the chosen camera. */
+function showCameraControls() {
+  const choice = $("#recipe-choice");
+  const options = recipes.map(({ name, number }) => [name, number ? `${number}: ${name}` : name]);
+  setOptions(choice, [["", "No recipe"], ...options]);
+  const active = activeRecipe(chosenCamera) ?? "";
+  if (status && choice.value !== active && !$("dialog[open]")) choice.value = active;
+  choice.disabled = !status;
+  choice.parentElement.hidden = showsAll || chosenCamera == null || !recipes.length;
+  $("#take-picture").hidden = showsAll || status?.cameras[chosenCamera]?.trigger !== "software";
 }
 
 function rates(camera) {
@@ -120,8 +140,8 @@ function showPanel() {
   if (currentScreen !== "live") return;
   const shown = shownStreams();
   const frozen = shown.some((stream) => stream.frozen);
-  for (const { camera, viewer, freshness } of shown)
-    viewer.setBadge(`${camera} · ${freshness.label}`, freshness.severity, freshness.stale && !selection);
+  for (const stream of shown) stream.showBadge(!selection); // A selection dims all but its object by itself.
+  showCameraControls();
   update($("#results"), shown.map(cameraSection));
   update($("#rates"), !showsAll && rates(status?.cameras[chosenCamera]));
   update($("#freeze"), frozen ? "Go live" : "Freeze");
@@ -139,6 +159,12 @@ $("#freeze").onclick = reporting(async () => {
   if (shown.some((stream) => stream.frozen)) return goLive();
   await Promise.all(shown.filter((stream) => stream.frame).map((stream) => stream.freeze()));
   showPanel();
+});
+$("#recipe-choice").onfocus = refreshRecipes;
+$("#recipe-choice").onchange = reporting(({ target }) => switchRecipe(chosenCamera, target.value));
+$("#take-picture").onclick = reporting(() => {
+  goLive();
+  return request("trigger", { camera: chosenCamera, timeout_ms: TRIGGER_TIMEOUT_MS });
 });
 for (const toggle of $$("#layers button")) {
   toggle.onclick = () => {

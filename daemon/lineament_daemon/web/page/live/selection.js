@@ -5,7 +5,15 @@ import { $, button, fill, make } from "../common/dom.js";
 import { percent, withArticle } from "../common/format.js";
 import { modelNames, reportChange } from "../common/models.js";
 import { inPageWords } from "../common/wording.js";
-import { boundsOf, boxBetween, boxContains, distance, hullContains, pointsOf } from "../picture/geometry.js";
+import {
+  boundsOf,
+  boxBetween,
+  boxContains,
+  distance,
+  hullContains,
+  pointsOf,
+  polygonContains,
+} from "../picture/geometry.js";
 import { BAD, PLAIN, WARN } from "../picture/painter.js";
 import { editModel, teachStill } from "../teach/screen.js";
 import { describeDefect, describeGauge } from "./results.js";
@@ -25,6 +33,16 @@ function detectionAt({ result, outlines }, at) {
     .map((part, number) => ({ part, points: pointsOf(outlines[number]) }))
     .filter(({ points }) => hullContains(points, at))
     .sort((a, b) => edgeDistance(a) - edgeDistance(b))[0];
+}
+
+/** Return a note if the recipe's zones keep a point out of the search. */
+function zoneNote({ zones = [] }, at) {
+  const contains = (zone) => polygonContains(zone.polygon, at);
+  const ignored = zones.find((zone) => zone.ignore && contains(zone));
+  const searched = zones.filter((zone) => !zone.ignore);
+  if (!ignored && (!searched.length || searched.some(contains))) return null;
+  const cause = ignored ? `The recipe ignores the zone ${ignored.name}.` : "It lies outside the recipe's zones.";
+  return note("info", "This place is not searched", make("p", cause));
 }
 
 /** Return the note about a part that was reported. */
@@ -74,7 +92,8 @@ export class Selection {
       if (event.submitter.value === "explain") return this.#explain(name);
       return modelNames.has(name) && this.#box ? this.#addExample(name, "add") : this.#teach(name);
     });
-    if (this.detection) this.#show(detectionNote(this.detection.part));
+    const known = this.detection ? detectionNote(this.detection.part) : zoneNote(still.result, at);
+    if (known) this.#show(known);
     else if (modelNames.size) this.#explain(null);
     else this.#show(note("info", "No part has been taught yet", make("p", "Drag a box round a part to teach it.")));
   }

@@ -24,6 +24,12 @@ export function along([x, y], degrees, length) {
   return [x + length * Math.cos(radians), y - length * Math.sin(radians)];
 }
 
+/** Return a point after a DOMMatrix has been applied to it. */
+export function transformed(matrix, [x, y]) {
+  const point = matrix.transformPoint({ x, y });
+  return [point.x, point.y];
+}
+
 /** Return the bounding box of some points. */
 export function boundsOf(points) {
   const [xs, ys] = [0, 1].map((axis) => points.map((point) => point[axis]));
@@ -36,6 +42,15 @@ export function boxBetween(from, to, size) {
   const corner = (point) => point.map((value, axis) => Math.min(Math.max(Math.round(value + 0.5), 0), size[axis]));
   const box = boundsOf([corner(from), corner(to)]);
   return Math.min(box[2], box[3]) >= MIN_BOX_PX ? box : null;
+}
+
+/** Return whether a point lies in a polygon, whose edges a ray from it then crosses an odd number of times. */
+export function polygonContains(corners, [x, y]) {
+  const crosses = ([x0, y0], k) => {
+    const [x1, y1] = corners.at(k - 1);
+    return y0 > y !== y1 > y && x < x0 + ((x1 - x0) * (y - y0)) / (y1 - y0);
+  };
+  return corners.filter(crosses).length % 2 === 1;
 }
 
 /** Return whether a point lies in the convex hull of others, which then leave no gap of 180° around it. */

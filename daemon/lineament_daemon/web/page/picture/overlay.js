@@ -2,6 +2,7 @@
 
 import { withSpaces } from "../common/format.js";
 import { along, cornersOf, pointsOf } from "./geometry.js";
+import { drawAnchor, drawSlot, drawZone } from "./layout.js";
 import { BAD, GOOD, INFO, PLAIN, WARN } from "./painter.js";
 
 const TRAIL_POINTS = 16; // A track's trail shows this many of its last positions.
@@ -17,9 +18,18 @@ export function trailsAfter(trails, result) {
   );
 }
 
+/** Draw a result's zones, slots and anchor, and return the arguments for their labels. */
+function drawLayout(painter, { zones = [], slots = [], anchor }) {
+  return [
+    ...zones.map((zone) => drawZone(painter, zone)),
+    ...slots.filter((slot) => slot.fault !== "no_anchor").map((slot) => drawSlot(painter, slot)),
+    ...(anchor?.found ? [drawAnchor(painter, [anchor.x, anchor.y])] : []),
+  ];
+}
+
 /** Draw a frame's detections, defects and unknown objects, in the layers that are switched on. */
 export function drawResult(painter, { result, outlines }, trails) {
-  const labels = [];
+  const labels = layers.zones ? drawLayout(painter, result) : [];
   result.detections.forEach((part, number) => {
     const points = pointsOf(outlines[number]);
     const position = [part.x, part.y];

@@ -4,7 +4,7 @@ import { $, $$ } from "../common/dom.js";
 import { counted, fixed } from "../common/format.js";
 import { bitmapOf } from "../common/still.js";
 import { inPageWords } from "../common/wording.js";
-import { pointsOf } from "../picture/geometry.js";
+import { pointsOf, transformed } from "../picture/geometry.js";
 import { INFO, WARN } from "../picture/painter.js";
 import { addGauge, gaugeProblem, gauges, pointFieldsOf } from "./gauges.js";
 import { Mask } from "./mask.js";
@@ -107,16 +107,14 @@ export class Editor {
     this.changed();
   }
 
-  #toForm([x, y]) {
-    const point = this.#toViewer.inverse().transformPoint({ x, y });
+  #toForm(point) {
     const pixelsPerUnit = Math.hypot(this.#toViewer.a, this.#toViewer.b);
     const digits = Math.max(Math.ceil(Math.log10(pixelsPerUnit / CLICK_RESOLUTION_PX)), 0);
-    return [point.x, point.y].map((value) => +value.toFixed(digits));
+    return transformed(this.#toViewer.inverse(), point).map((value) => +value.toFixed(digits));
   }
 
-  #fromForm([x, y]) {
-    const point = this.#toViewer.transformPoint({ x, y });
-    return [point.x, point.y];
+  #fromForm(point) {
+    return transformed(this.#toViewer, point);
   }
 
   draw(painter) {

@@ -6,8 +6,8 @@ import { sleep } from "../common/dom.js";
 import { duration } from "../common/format.js";
 import { status } from "../common/status.js";
 import { Still, bitmapOf } from "../common/still.js";
-import { trailsAfter } from "../picture/overlay.js";
-import { Viewer } from "../picture/viewer.js";
+import { trailsAfter } from "./overlay.js";
+import { Viewer } from "./viewer.js";
 
 const RETRY_MS = 500; // A failed request is repeated after this pause.
 const STALE_AFTER_S = 2; // A frame that is older than this is dimmed, whatever the camera's state.
@@ -46,7 +46,14 @@ export class CameraStream {
     if (this.frozen) return old("frozen", "info");
     if (camera?.state !== "live")
       return old(STATE_LABELS[camera?.state ?? "waiting"], STATE_SEVERITIES[camera?.state ?? "waiting"]);
-    return ageS > STALE_AFTER_S ? old("no new frame", "warn") : { stale: false, severity: "good", label: "live" };
+    if (ageS <= STALE_AFTER_S) return { stale: false, severity: "good", label: "live" };
+    return camera.trigger ? old("waiting for a trigger", "info") : old("no new frame", "warn");
+  }
+
+  /** Name the camera and its freshness on the picture, and dim that if it is stale and `mayDim` is set. */
+  showBadge(mayDim = true) {
+    const { label, severity, stale } = this.freshness;
+    this.viewer.setBadge(`${this.camera} · ${label}`, severity, stale && mayDim);
   }
 
   /** Stop at the frame that is shown, have the daemon hold it, and return it as a Still at full size. */
