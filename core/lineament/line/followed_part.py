@@ -65,7 +65,7 @@ class FollowedPart:
         """Return what has become of a part that can no longer be offered."""
         if self.withdrawn:
             return "withdrawn"
-        return "lost" if self.was_pickable and self.obscured else "rejected"
+        return "lost" if self.was_pickable and not self.barred else "rejected"
 
 
 def part_verdict(part: Detection) -> PartVerdict | None:

@@ -17,6 +17,7 @@ from lineament.records import Result
 MAX_HELD_FRAMES = 32  # While the belt is being learnt, at most this many frames wait.
 MAX_FRAMES_WITHOUT_ENCODER = 30  # Frames that lack the encoder's count are skipped, until this many came in a row.
 MIN_ABSENCES = 2  # A part that is absent from this many frames was removed. One frame may just have missed it.
+MAX_SLIP_RADII = 1.5  # A part that keeps its track may have slipped or rolled this far on the belt.
 JUMP_VIEW_RADII = 8.0  # A longer step is a reset of the encoder, if it goes upstream or also exceeds the next limit.
 JUMP_STEP_FACTOR = 256  # This is a multiple of the largest earlier step.
 
@@ -160,10 +161,9 @@ class PartFollower:
         if len(matches) < len(parts):
             match_by_place(matches, parts, predicted, may_rename=True)
 
-            def has_slipped(_: LocatedPart, earlier: FollowedPart) -> bool:
-                return not earlier.unseen_frames and (
-                    step.counts == self._contradicted_at or view.should_report(predicted[earlier], earlier.seen.radius)
-                )
+            def has_slipped(part: LocatedPart, earlier: FollowedPart) -> bool:
+                is_close = abs(part.centre - predicted[earlier]) < MAX_SLIP_RADII * part.radius
+                return not earlier.unseen_frames and (is_close or step.counts == self._contradicted_at)
 
             match_by_track(matches, parts, near, has_slipped)
         return matches

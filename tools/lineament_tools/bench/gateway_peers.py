@@ -200,7 +200,7 @@ class Subscriber:
 
     def ask(self, op: object, **fields: object) -> Map:
         """Send a request, and return its reply."""
-        request_id = time.monotonic_ns()
+        request_id = fields.pop("id", time.monotonic_ns())
         self.send({"op": op, "id": request_id, **fields})
         return self.wait("reply", id=request_id)
 

@@ -1,9 +1,8 @@
-"""`lineament demo` runs the daemon on a simulated belt."""
+"""`lineament demo` runs the daemon on a simulated belt, kit or conveyor."""
 
 from __future__ import annotations
 
 import itertools
-import signal
 import tempfile
 import time
 from collections.abc import Iterable
@@ -30,48 +29,94 @@ PAGE_FRAME_SIZE = (800, 600)  # Frames have this width and height in pixels with
 BELT_STEP_PX = 16.0  # The belt moves this far in each frame when results are printed.
 PAGE_STEP_PX = 3.0  # The belt moves this far in each frame with --page.
 PAGE_FRAMES_PER_S = 25  # The simulated camera runs at this rate with --page.
+PAGE_KIT_S = 2.0  # The page shows each kit for this long.
+PAGE_CONVEYOR_FRAME_S = 0.4  # It shows each frame of the conveyor for this long.
 DAEMON_TIMEOUT_S = 60.0  # The daemon must connect, and answer each frame, within this time.
 
 
 @click.command("demo")
 @click.option("--frames", type=click.IntRange(min=1), default=20, metavar="N", help="Results to print.  [default: 20]")
-@click.option("--page", is_flag=True, help="Show the belt on the live page instead, until Ctrl-C.")
-def command(frames: int, page: bool) -> None:
-    """Teach built-in parts, and watch the daemon find them on a simulated belt."""
+@click.option(
+    "--scene",
+    type=click.Choice(["belt", "kit", "conveyor"], case_sensitive=False),
+    default="belt",
+    help="Find parts on a belt, check the slots of kits, or hand a conveyor's parts to two robots.  [default: belt]",
+)
+@click.option("--page", is_flag=True, help="Show the scene on the live page instead, until Ctrl-C.")
+def command(frames: int, scene: str, page: bool) -> None:
+    """Teach built-in parts, and watch the daemon find them in a simulated scene."""
+    from lineament_tools.driver.daemon_process import free_port
+
+    address = f"127.0.0.1:{free_port()}" if page else None
+    with tempfile.TemporaryDirectory(prefix="lineament-") as folder:
+        if scene == "belt":
+            _run_belt(Path(folder), frames, address)
+        else:
+            _run_line(Path(folder), frames, address, scene)
+    click.echo("Next, your own part: lineament teach --library parts.db part.png", err=True)
+
+
+def _run_belt(folder: Path, frames: int, address: str | None) -> None:
+    """Print the results of a belt, or with an address show the belt on the page."""
     from lineament import Lesson, Library, PictureSource
     from lineament.warm_up import load_kernels
     from lineament_daemon.client import Camera, subscribe
     from lineament_tools import simulation
-    from lineament_tools.driver.daemon_process import LaunchedDaemon, free_port
+    from lineament_tools.driver.daemon_process import LaunchedDaemon
 
-    for number in (signal.SIGTERM, signal.SIGHUP):  # Like Ctrl-C, these must stop the daemon and delete the folder.
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
-    parts = simulation.parts(MODELS + UNTAUGHT_PARTS * page, size=PART_SIZE_PX)
-    address = f"127.0.0.1:{free_port()}" if page else None
-    with tempfile.TemporaryDirectory(prefix="lineament-") as folder:
-        click.echo(f"Teaching {MODELS} built-in parts, each from one picture.", err=True)
-        with Library(Path(folder, "parts.db"), create=True) as library, console.compile_progress():
-            library.teach_all(
-                Lesson(part.name, PictureSource.framed(simulation.teach_picture(part))) for part in parts[:MODELS]
-            )
-            load_kernels()  # Compiling here shows progress, and the daemon then finds the kernels cached.
-        click.echo("Starting the daemon and a simulated camera.", err=True)
-        with (
-            LaunchedDaemon(library.path, Path(folder), *(["--http", address] if address else [])) as daemon,
-            Camera("belt", daemon.frames) as camera,
-        ):
-            if page:
-                click.echo(f"Open http://{address}/ and teach a part that is marked unknown. Ctrl-C ends the demo.")
-                _stream(simulation.belt(parts, PAGE_FRAME_SIZE, step_px=PAGE_STEP_PX), camera, daemon)
-            else:
-                with subscribe(daemon.results, timeout_s=DAEMON_TIMEOUT_S) as results:
-                    camera.wait_for_daemon(DAEMON_TIMEOUT_S)
-                    for scene in itertools.islice(simulation.belt(parts, FRAME_SIZE, step_px=BELT_STEP_PX), frames):
-                        camera.publish_frame(scene.image)
-                        click.echo(report_line(results.receive()))
-                click.echo("To watch it live, and teach a part by drawing a box: lineament demo --page", err=True)
-    click.echo("Next, your own part: lineament teach --library parts.db part.png", err=True)
+    parts = simulation.parts(MODELS + UNTAUGHT_PARTS * bool(address), size=PART_SIZE_PX)
+    click.echo(f"Teaching {MODELS} built-in parts, each from one picture.", err=True)
+    with Library(folder / "parts.db", create=True) as library, console.compile_progress():
+        library.teach_all(
+            Lesson(part.name, PictureSource.framed(simulation.teach_picture(part))) for part in parts[:MODELS]
+        )
+        load_kernels()  # Compiling here shows progress, and the daemon then finds the kernels cached.
+    click.echo("Starting the daemon and a simulated camera.", err=True)
+    with (
+        LaunchedDaemon(library.path, folder, *(["--http", address] if address else [])) as daemon,
+        Camera("belt", daemon.frames) as camera,
+    ):
+        if address:
+            click.echo(f"Open http://{address}/ and teach a part that is marked unknown. Ctrl-C ends the demo.")
+            _stream(simulation.belt(parts, PAGE_FRAME_SIZE, step_px=PAGE_STEP_PX), camera, daemon)
+            return
+        with subscribe(daemon.results, timeout_s=DAEMON_TIMEOUT_S) as results:
+            camera.wait_for_daemon(DAEMON_TIMEOUT_S)
+            for scene in itertools.islice(simulation.belt(parts, FRAME_SIZE, step_px=BELT_STEP_PX), frames):
+                camera.publish_frame(scene.image)
+                click.echo(report_line(results.receive()))
+    click.echo("To watch it live, and teach a part by drawing a box: lineament demo --page", err=True)
+
+
+def _run_line(folder: Path, frames: int, address: str | None, scene: str) -> None:
+    """Print what becomes of kits or of a conveyor's parts, or with an address show them on the page."""
+    from lineament.warm_up import load_kernels
+    from lineament_daemon.client import Camera, subscribe
+    from lineament_tools.line_trial import station
+    from lineament_tools.line_trial.demos import LineDemo
+
+    click.echo("Teaching the built-in parts.", err=True)
+    with console.compile_progress():
+        station.write_files(folder)
+        load_kernels(inspection=True)
+    click.echo("Starting the daemon and a simulated camera.", err=True)
+    cameras = [station.TRAY if scene == "kit" else station.BELT]
+    with (
+        station.line_daemon(folder, f'http.listen = "{address}"' if address else "", cameras) as daemon,
+        Camera("", daemon.frames) as camera,
+        subscribe(daemon.results, timeout_s=DAEMON_TIMEOUT_S) as results,
+    ):
+        camera.wait_for_daemon(DAEMON_TIMEOUT_S)
+        demo = LineDemo(daemon, camera, results)
+        lines = demo.kits() if scene == "kit" else demo.conveyor()
+        if not address:
+            for line in itertools.islice(lines, frames):
+                click.echo(line)
+            return
+        click.echo(f"Open http://{address}/ to watch. Ctrl-C ends the demo.")
+        with suppress(KeyboardInterrupt):
+            for _ in lines:
+                time.sleep(PAGE_KIT_S if scene == "kit" else PAGE_CONVEYOR_FRAME_S)
 
 
 def _stream(scenes: Iterable[Scene], camera: Camera, daemon: LaunchedDaemon) -> None:

@@ -53,10 +53,26 @@ def _lines(status: Map) -> list[str]:
         ]
         if camera["models"] is not None:
             lines.append(f"  models: {', '.join(camera['models']) or 'none'}")
+        lines += _line_state(camera)
         if camera["last_error"]:
             lines.append(f"  last error: {camera['last_error']}")
         if camera["latency_ms"]:
             lines.append(f"  {'ms':<16}{'median':>8}{'95%':>8}")
             for stage, percentiles in {**camera["stages_ms"], "whole frame": camera["latency_ms"]}.items():
                 lines.append(f"  {stage:<16}{percentiles['p50']:8.2f}{percentiles['p95']:8.2f}")
+    return lines
+
+
+def _line_state(camera: Map) -> list[str]:
+    """Format a camera's recipe, its counters and its conveyor."""
+    counters, lines = camera["counters"], [f"  recipe: {camera['recipe']}"] if camera["recipe"] else []
+    rows = {f"parts of {model}": verdicts for model, verdicts in sorted(counters["parts"].items())}
+    for title, counts in (rows | {"triggers": counters["triggers"], "queue": counters["queue"]}).items():
+        if texts := [f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count]:
+            lines.append(f"  {title}: {', '.join(texts)}")
+    if belt := camera["conveyor"]:
+        step, unit = (belt["mm_per_count"], "mm") if belt["mm_per_count"] else (belt["px_per_count"], "px")
+        lines.append(
+            f"  conveyor: {belt['state']}" + (f", ({step[0]:.6g}, {step[1]:.6g}) {unit} a count" if step else "")
+        )
     return lines

@@ -49,6 +49,7 @@ def report_line(report: Report) -> str:
         for part in report.detections
     ]
     notes = [f"{len(report.unknown)} unknown"] * bool(report.unknown) + ["cut short"] * (not report.complete)
+    notes += [f"zone {zone.name}: {zone.count}, {zone.fill:.0%} full" for zone in report.zones or () if not zone.ignore]
     if verdict := report.verdict:
         notes.append("PASS" if verdict.passed else f"FAIL: {', '.join(verdict.reasons)}")
     found = f"error: {report.error}" if report.error else "; ".join(parts + notes) or "nothing"
