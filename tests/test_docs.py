@@ -10,6 +10,7 @@ from typing import get_args, get_origin, get_type_hints
 import click
 import pytest
 
+from lineament_daemon.config.recipes import RecipeConfig, RecipeTable
 from lineament_daemon.config.settings import Config
 from lineament_tools.cli import lineament
 
@@ -67,7 +68,9 @@ def calls(page):
 
 def keys_of(kind, prefix=""):
     """The dotted keys of a configuration's record, with * for a name that the user chooses."""
-    if get_origin(kind) is dict:
+    if kind == RecipeTable:
+        fields = get_type_hints(RecipeConfig)
+    elif get_origin(kind) is dict:
         fields = {"*": get_args(kind)[1]}
     elif dataclasses.is_dataclass(kind):
         fields = get_type_hints(kind)

@@ -23,7 +23,7 @@ _GROUPS = {
     "Teach and manage models": ("teach", "list", "show", "edit", "rename", "remove", "export", "import"),
     "Search pictures and test a library": ("find", "evaluate", "explain", "similar"),
     "Set up a station": ("calibrate", "config", "keys", "bundle", "restore"),
-    "Run a station": ("serve", "camera", "status", "watch"),
+    "Run a station": ("serve", "camera", "status", "watch", "recipe", "take"),
     "Look back at what happened": ("history", "record", "save", "unpack", "replay"),
     "Research and stress tools": ("bench", "soak", "study"),
 }
