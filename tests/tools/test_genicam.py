@@ -98,7 +98,7 @@ def test_settings_reach_the_camera_and_frames_carry_unix_time(simulator, camera,
         (["--exposure-us", 5e7], "an exposure of 50000000 µs is outside its range"),
         (["--region", "2000,0,100,100"], "within the sensor's 2048×2048"),
         (["--feature", "Sharpness=3"], "Sharpness"),
-        (["--trigger", "line7"], "Line7"),
+        (["--trigger", "line7"], "one of Line0, Software, and not Line7"),
     ],
 )
 def test_a_setting_that_the_camera_lacks_ends_the_command_with_one_line(simulator, camera, options, cause):

@@ -29,6 +29,7 @@ ffi.cdef("""
 
     const char *g_quark_to_string(uint32_t quark);
     void g_error_free(GError *error);
+    void g_free(void *memory);
     void g_object_set(void *object, const char *property, ...);
     void g_object_unref(void *object);
 
@@ -40,6 +41,7 @@ ffi.cdef("""
     ArvDevice *arv_camera_get_device(ArvCamera *);
     int arv_camera_is_gv_device(ArvCamera *);
     int arv_camera_is_feature_available(ArvCamera *, const char *feature, GError **);
+    const char **arv_camera_dup_available_enumerations_as_strings(ArvCamera *, const char *, unsigned *, GError **);
     int arv_device_read_register(ArvDevice *, uint64_t address, uint32_t *value, GError **);
     int arv_device_set_features_from_string(ArvDevice *, const char *assignments, GError **);
     void arv_camera_set_pixel_format_from_string(ArvCamera *, const char *format, GError **);

@@ -86,12 +86,12 @@ class GenicamDevice:
         """Apply the settings. The format and the region come first, because they limit the others."""
         camera = self._camera
         if settings.pixel_format:
-            call("arv_camera_set_pixel_format_from_string", camera, settings.pixel_format)
+            self._choose("arv_camera_set_pixel_format_from_string", "PixelFormat", settings.pixel_format)
         if settings.region:
             self._set_region(settings.region)
         call("arv_camera_set_acquisition_mode", camera, _CONTINUOUS_ACQUISITION)
         if settings.trigger_source:
-            call("arv_camera_set_trigger", camera, settings.trigger_source)
+            self._choose("arv_camera_set_trigger", "TriggerSource", settings.trigger_source)
         elif call("arv_camera_is_feature_available", camera, "TriggerMode"):
             call("arv_camera_clear_triggers", camera)
         if settings.fps:
@@ -106,6 +106,19 @@ class GenicamDevice:
         for feature in settings.features:
             name, _, value = feature.partition("=")
             call("arv_device_set_features_from_string", library().arv_camera_get_device(camera), f"{name}='{value}'")
+
+    def _choose(self, setter: str, feature: str, entry: str) -> None:
+        """Set an enumeration. If the camera lacks the entry, raise a SettingError that lists those that it has."""
+        try:
+            call(setter, self._camera, entry)
+        except SettingError as error:
+            count = ffi.new("unsigned *")
+            entries = call("arv_camera_dup_available_enumerations_as_strings", self._camera, feature, count)
+            names = [text(entries[index]) for index in range(count[0])]
+            library().g_free(entries)
+            if entry in names:
+                raise
+            raise SettingError(f"its {feature} is one of {', '.join(names)}, and not {entry}") from error
 
     def _set_region(self, region: Box) -> None:
         """Set exactly this region. A camera that rounds it would silently move every calibrated position."""
