@@ -19,7 +19,7 @@ MANUAL = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
-OF_OTHER_PROGRAMS = {"--compile-bytecode", "--wheel"}
+OF_OTHER_PROGRAMS = {"--print-width"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
