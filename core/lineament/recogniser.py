@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lineament.appearance.colour_check import check_colours, colour_checks_of
+from lineament.appearance.decision import decide_by_appearance, unknown_after_appearance
+from lineament.appearance.matcher import AppearanceMatcher
 from lineament.errors import LineamentError
 from lineament.extract.colour import as_one_channel
 from lineament.extract.descriptors import FEATURE_KINDS
@@ -19,6 +22,7 @@ from lineament.extract.line_pattern import MAX_THRESHOLD_FACTOR, LinePattern, ce
 from lineament.extract.pyramid import build_pyramid
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.geometry.plane_maps import frame_position
+from lineament.model.appearance import Appearance
 from lineament.model.bank import pack_models, select_models
 from lineament.model.model import Model, outline_of
 from lineament.options import SearchOptions
@@ -33,7 +37,7 @@ from lineament.unknown.hypotheses import unknown_objects_of
 from lineament.verify.detections import Motions, detections_of
 from lineament.verify.edge_refit import refit_edges, sampled_outline_of
 from lineament.verify.hypothesis_table import new_hypothesis_table
-from lineament.verify.search import Search
+from lineament.verify.search import Parts, Search
 
 MAX_STALE_SHARE = 0.25  # The bank is packed again when more than this share of it is replaced or removed models.
 SMALL_MODEL_RAISE = 3.5  # Noise may raise a small model's edge threshold by this factor, which limits the contours.
@@ -55,8 +59,12 @@ class History:
         """Return the last frame's unknown objects that look the same, but lie in the area that is searched again."""
         return ()
 
+    def unchanged_parts(self) -> Parts | None:
+        """Return the last frame's parts, if this frame is the same everywhere."""
+        return None
+
     def update(self, search: Search) -> Motions:
-        """Complete and remember a finished search, and return the track id and velocity of each accepted part."""
+        """Complete and remember a finished search, and return the track id and velocity of each named part."""
         return ()
 
 
@@ -73,6 +81,7 @@ class Recogniser:
         self.index: Index = {}
         self.numbers: dict[str, int] = {}
         self.labels: list[str] = []  # These are the names by number. A replaced or removed model keeps its number.
+        self._appearances: dict[int, tuple[Appearance, ...]] = {}  # These are by number, too.
         self._add_models(models, None)
 
     def find(self, image: Grey, options: SearchOptions = _NO_LIMITS) -> Result:
@@ -85,11 +94,13 @@ class Recogniser:
         if changed:
             self.proposers.propose(search)  # Each batch of proposals is checked, refined and verified at once.
             refit_edges(search, self._sampled_outlines)
+            check_colours(search, self._colour_checks)
         search.suppress_non_maxima()
         if changed:
             search.unknown = self._unknown_detector.find(search, history.earlier_unknown())
             search.complete &= search.pattern.complete
         search.refine_accepted()
+        search.parts = history.unchanged_parts() or decide_by_appearance(search, self.matcher)
         motions = history.update(search)
         return self._report(search, motions)
 
@@ -113,10 +124,15 @@ class Recogniser:
 
     def _report(self, search: Search, motions: Motions) -> Result:
         """Turn the accepted hypotheses into the detections that the search options ask for, best first."""
-        options, accepted, unknown = search.options, search.accepted.hypotheses, search.unknown
+        options, accepted, unknown = search.options, search.parts.named, search.unknown
+        if self.matcher:
+            unknown = unknown_after_appearance(search, self.matcher, self.labels)
         detections = detections_of(self.bank.models, self.labels, accepted, motions)
-        if options.models is not None:  # Every model has competed. A winner that was not chosen is an unknown object.
-            chosen = np.array([each.model in options.models for each in detections], np.bool_)
+        # Every model has competed. A winner that is a counter-example or was not chosen is an unknown object.
+        if options.models is not None or self._has_counter_examples:
+            chosen = ~self.bank.models["counter"][accepted["model"]]
+            if options.models is not None:
+                chosen &= np.array([each.model in options.models for each in detections], np.bool_)
             unknown += unknown_objects_of(search, self.labels, accepted[~chosen])
             detections, accepted = list(compress(detections, chosen)), accepted[chosen]
         if region := options.region:
@@ -132,21 +148,22 @@ class Recogniser:
         """The names of the models that can be found."""
         return list(self.numbers)
 
-    def number_of(self, name: str) -> int:
-        """Return a model's row in the bank."""
+    def number_of(self, name: str, view: int | None = None) -> int:
+        """Return the row in the bank of a model's first view, or of another one."""
         if name not in self.numbers:
             raise LineamentError(f"the library has no model named {name!r}")
-        return self.numbers[name]
+        first = self.numbers[name]
+        return first + int(np.argmax(self.bank.models["view"][first:] == view + 1)) if view else first
 
-    def outline(self, name: str) -> Floats:
+    def outline(self, name: str, view: int | None = None) -> Floats:
         """Return a model's edge points as rows of x, y, nx, ny, measured from its origin."""
-        return outline_of(self.bank.models[self.number_of(name)], self.bank.points)
+        return outline_of(self.bank.models[self.number_of(name, view)], self.bank.points)
 
     def updated(self, added: Iterable[Model], removed: Collection[str] = ()) -> Recogniser:
         """Return a copy without the removed models and with the added ones, which replace those of the same name."""
         other = copy.copy(self)
         other.numbers = {name: number for name, number in self.numbers.items() if name not in removed}
-        other.labels = list(self.labels)
+        other.labels, other._appearances = list(self.labels), dict(self._appearances)
         other._add_models(added, self.proposers)
         return other
 
@@ -157,17 +174,23 @@ class Recogniser:
         def numbered() -> Iterator[Model]:
             for model in models:
                 self.numbers[model.name] = len(self.labels)
-                builder.add(len(self.labels), model)
-                self.labels.append(model.name)
-                yield model
+                for each in (model, *(other for other in model.others if other.findable)):
+                    builder.add(len(self.labels), each)
+                    if each.appearances:
+                        self._appearances[len(self.labels)] = each.appearances
+                    self.labels.append(model.name)
+                    yield each
 
         self.bank = pack_models(numbered(), self.bank)
         live = self._model_mask(self.numbers)
         self.index = builder.build(self.index, live)
+        self._appearances = {number: own for number, own in self._appearances.items() if live[number]}
         if np.count_nonzero(~live) > MAX_STALE_SHARE * len(live):
             self.bank, self.index, earlier = select_models(self.bank, live), renumbered(self.index, live), None
             self.labels = list(compress(self.labels, live))
-            self.numbers = {name: number for number, name in enumerate(self.labels)}
+            new_numbers = (np.cumsum(live) - 1).tolist()
+            self.numbers = {name: new_numbers[number] for name, number in self.numbers.items()}
+            self._appearances = {new_numbers[number]: own for number, own in self._appearances.items()}
             live = live[live]
         self.proposers: Proposers = Proposers(self.bank, live, self.index, earlier)
         self._sampled_outlines = lru_cache(SAMPLED_OUTLINES_KEPT)(partial(sampled_outline_of, self.bank))
@@ -175,14 +198,19 @@ class Recogniser:
         findable = self.bank.models[live & (self.bank.models["threshold"] > 0)]
         self._edge_needs = _edge_needs_of(findable)
         self._coarsest_level = max(max(self.index, default=0) // FEATURE_KINDS + 1, WHOLE_FRAME_LEVEL)
-        self.uses_colour = False  # When this is false, a colour frame gives the same result as a grey one.
+        matched = {number: own for number, own in self._appearances.items() if not own[0].colour_only}
+        self.matcher = AppearanceMatcher(self.bank.models, matched) if matched else None
+        self._colour_checks = colour_checks_of(self._appearances)
+        self._has_counter_examples = bool(findable["counter"].any())
+        # When this is false, a colour frame gives the same result as a grey one.
+        self.uses_colour = bool(self._colour_checks or (self.matcher and self.matcher.uses_colour))
         self.largest_radius = float((findable["radius"] * findable["max_scale"]).max(initial=0))
 
     def _model_mask(self, names: Iterable[str]) -> Flags:
         """Return a flag for each row of the bank, which is set for the named models."""
         mask = np.zeros(len(self.labels), np.bool_)
         mask[[self.number_of(name) for name in names]] = True
-        return mask
+        return np.asarray(mask[np.arange(len(mask)) - self.bank.models["rows_after_first"]])
 
 
 class _EdgeNeeds(NamedTuple):

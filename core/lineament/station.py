@@ -241,14 +241,14 @@ class Station:
 
     def _centre(self, part: Detection) -> complex:
         """Return the centre about which a symmetric part rotates, in the plane."""
-        origin = complex(self.recogniser.bank.models["origin"][self.recogniser.number_of(part.model)])
+        origin = complex(self.recogniser.bank.models["origin"][self.recogniser.number_of(part.model, part.view)])
         return complex(*part.pose.place((-origin.real, -origin.imag)))
 
     def outline(self, part: Detection) -> Floats:
         """Return a detection's edge points as rows of x and y in the raw frame."""
         rectifier = self.optics.rectifier
         matrix = np.array((reporting.plane_pose(rectifier, part) if rectifier else part.pose).matrix)
-        points: Floats = self.recogniser.outline(part.model)[:, :2] @ matrix[:, :2].T + matrix[:, 2]
+        points: Floats = self.recogniser.outline(part.model, part.view)[:, :2] @ matrix[:, :2].T + matrix[:, 2]
         return rectifier.to_frame(points @ (1, 1j)).view(float).reshape(-1, 2) if rectifier else points
 
     def check(self, job: Job, empty_scene: EmptyScene | None = None) -> None:

@@ -48,6 +48,7 @@ def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = Fa
     _run_hierarchy(recogniser.proposers.hierarchy)
     _run_edge_refit(recogniser, part)
     _run_tracker(recogniser, part)
+    _run_appearance(part)
     map_to_frame(IDENTITY_PLANE, 0j, 1j)
     if inspection:
         erode_walls(LinePattern(build_pyramid(part), 1.0), np.ones((1, 1), np.uint8), 1.0)
@@ -86,6 +87,12 @@ def _run_tracker(recogniser: Recogniser, part: Grey) -> None:
     for shift_px in (0, 3, 6):
         tracker.find(recogniser, np.roll(frame, shift_px), SearchOptions(region=_PART_REGION))
     frame_shift(IDENTITY_PLANE, 0j, 0j)
+
+
+def _run_appearance(part: Grey) -> None:
+    """Teach and find a red part, which is matched by its appearance too."""
+    red = np.dstack([part, part, np.full_like(part, 200)])
+    Recogniser([learn("sample", red)]).find(red)
 
 
 def _run_inspection() -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,6 +18,15 @@ def pairs_within(centres: ComplexArray, radii: Floats | float, points: ComplexAr
     each_radius = np.empty(len(centres))
     each_radius[:] = radii
     return _find_pairs(np.array(centres, complex), each_radius, np.array(points, complex)).T
+
+
+def neighbour_lists(
+    centres: Sequence[complex], radii: Sequence[float] | float, points: Sequence[complex] | ComplexArray
+) -> list[list[int]]:
+    """Return for each circle the indices of the points inside it, in rising order."""
+    circles, inside = pairs_within(np.array(centres, complex), np.array(radii), np.array(points, complex))
+    indices, bounds = inside.tolist(), np.searchsorted(circles, np.arange(len(centres) + 1)).tolist()
+    return [sorted(indices[first:last]) for first, last in itertools.pairwise(bounds)]
 
 
 @inline

@@ -63,3 +63,9 @@ def map_direction(direction: complex, right: complex, down: complex) -> complex:
 def frame_position(plane: Plane, position: complex) -> complex:
     """Return where a point of the plane lies in the raw frame. Python can call this one."""
     return plane_to_frame(plane, position)[0]
+
+
+@kernel
+def plane_position(plane: Plane, position: complex) -> complex:
+    """Return where a point of the raw frame lies in the plane."""
+    return frame_to_plane(plane, position)[0]

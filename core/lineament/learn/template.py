@@ -39,6 +39,12 @@ MIN_BOUNDARY_SHARE = 0.65  # More than this share of a silhouette's edges separa
 CLEAN_BOUNDARY_SHARE = 0.95  # A work level on which this share of the edges do so is preferred.
 MID_GREY_MARGIN_SHARE = 0.3  # A middle grey differs from both background and material by this share of the contrast.
 MAX_MID_GREY_SHARE = 0.1  # At most this share of a silhouette's middle greys lie in patches and not along edges.
+CRISPNESS_SPAN_PX = 400  # Crispness is measured on the first level on which the part is no longer than this.
+DENOISING_SIGMA_PX = 0.8  # The picture is smoothed by this first.
+EDGE_SIGMAS_PX = (1.2, 0.9, 1.6, 2.2)  # It is compared with its thresholded copy under each of these blurs.
+MAX_CRISP_RESIDUAL_SHARE = (
+    0.085  # A crisp part's RMS difference from one of them is at most this share of its contrast.
+)
 MAX_BACKGROUND_SPREAD_SHARE = 0.3  # A silhouette's background varies by at most this share of the contrast.
 
 
@@ -200,6 +206,23 @@ def _is_silhouette(template: Template, min_boundary_share: float) -> bool:
     mid_grey = cv2.inRange(template.pyramid.levels[level], np.array(low + margin), np.array(high - margin))
     in_patches = cv2.erode(mid_grey, np.ones((3, 3) if level else (5, 5), np.uint8))[template.unmasked(level)]
     return bool(np.count_nonzero(in_patches) <= MAX_MID_GREY_SHARE * np.count_nonzero(mid_grey))
+
+
+def is_crisp(template: Template) -> bool:
+    """Return whether a silhouette has no highlights, shading or shadow, so that two greys and a blur explain it."""
+    if not template.intensities or not _is_silhouette(template, MIN_BOUNDARY_SHARE):
+        return False
+    (background, material), level = template.intensities, _first_level_within(template.span, CRISPNESS_SPAN_PX)
+    picture = template.pyramid.levels[level] if level else template.padded
+    relative = (picture - np.float32(background)) / np.float32(material - background)
+    ideal = (relative > 0.5).astype(np.float32)
+    near = (cv2.dilate(ideal, np.ones((5, 5), np.uint8)) > 0) & template.unmasked(level)
+    smooth = cv2.GaussianBlur(relative, (0, 0), DENOISING_SIGMA_PX)
+    errors = (
+        cv2.norm(smooth, cv2.GaussianBlur(ideal, (0, 0), each), cv2.NORM_L2, near.view(np.uint8))
+        for each in EDGE_SIGMAS_PX
+    )
+    return any(error <= MAX_CRISP_RESIDUAL_SHARE * math.sqrt(np.count_nonzero(near)) for error in errors)
 
 
 def _silhouette_intensities(picture: Grey, mask: Grey | None) -> tuple[float, float] | None:

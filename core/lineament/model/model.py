@@ -9,6 +9,7 @@ import msgpack
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lineament.model.appearance import Appearance
 from lineament.options import MatchOptions
 from lineament.records import Point
 from lineament.runtime.arrays import Floats, Grey, Ints, Table
@@ -73,7 +74,10 @@ MODEL_HEADER = np.dtype(
         ("max_scale", np.float32),
         ("flip", np.bool_),  # The part may lie face down, and then looks different.
         ("inspected", np.bool_),
+        # Results give this order of symmetry. Highlights make it higher than the edges', and colour may make it lower.
+        ("reported_symmetry", np.int32),
         ("view", np.int16),  # The views of a part count from 1. This is 0 for a part that has only one.
+        ("rows_after_first", np.int16),  # In a bank, the part's first example lies this many rows earlier.
         ("counter", np.bool_),  # This is a counter-example, whose matches are not reported.
         ("min_confidence", np.float32),  # This is 0 when the search's own threshold applies.
         ("height_mm", np.float32),
@@ -112,6 +116,8 @@ class Model:
     tree_sizes: Ints  # This many of the entries, in their order, belong in each tree of the index.
     # These polygons surround what was taken as the part, in the picture's pixels. A whole region has none.
     part_outline: Sequence[Floats] = ()
+    # There is one of these for each example of this view. A crisp grey silhouette has none.
+    appearances: tuple[Appearance, ...] = ()
     # There is one of these for each further example. Only a new view or a counter-example has edges of its own.
     others: tuple[Model, ...] = ()
 
@@ -126,7 +132,7 @@ class Model:
 
     @property
     def symmetry(self) -> int:
-        return int(self.header["symmetry"][0])
+        return int(self.header["reported_symmetry"][0])
 
     @property
     def findable(self) -> bool:
@@ -142,12 +148,13 @@ class Model:
         arrays = [getattr(self, name).tobytes() for name in _ARRAYS]
         polygons = [polygon.astype(np.float32).tobytes() for polygon in self.part_outline]
         others = [other.to_bytes() for other in self.others]
-        return msgpack.packb([self.name, astuple(self.options), self.origin, self.shape, polygons, others, *arrays])
+        fields = self.name, astuple(self.options), self.origin, self.shape
+        return msgpack.packb([*fields, polygons, [each.packed() for each in self.appearances], others, *arrays])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Model:
         """Read a model that `to_bytes` wrote."""
-        name, options, origin, shape, polygons, others, *blobs = msgpack.unpackb(data, use_list=False)
+        name, options, origin, shape, polygons, appearances, others, *blobs = msgpack.unpackb(data, use_list=False)
         arrays = {key: np.frombuffer(blob, dtype) for blob, (key, dtype) in zip(blobs, _ARRAYS.items(), strict=True)}
         return cls(
             name,
@@ -156,6 +163,7 @@ class Model:
             shape,
             **arrays,
             part_outline=[np.frombuffer(polygon, np.float32).reshape(-1, 2) for polygon in polygons],
+            appearances=tuple(map(Appearance.unpacked, appearances)),
             others=tuple(map(cls.from_bytes, others)),
         )
 

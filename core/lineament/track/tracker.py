@@ -38,10 +38,11 @@ from lineament.unknown.hypotheses import outline_boxes
 from lineament.verify.detections import Motions
 from lineament.verify.evidence import COMPLETE_SHARE
 from lineament.verify.hypothesis_table import new_hypothesis_table
-from lineament.verify.search import CONFIRMED_SHARE, Accepted, Search
+from lineament.verify.search import CONFIRMED_SHARE, Accepted, Parts, Search
 
 MIN_BELT_SHIFT_PX = 1.0  # When most parts move this far together in a frame, what only moved with them is not searched.
 FULL_SEARCH_INTERVAL = 8  # On a belt, one frame in this many is searched wherever it has changed.
+LEAVING_SHARE = 0.5  # A part with this much of its outline outside the frame may be missed by a new search.
 SAME_PART_RADII = 0.25  # A part that is found this near to where it was expected is the same part.
 MIN_VISIBLE_BOX_PX = 16  # An unknown object with a narrower box inside the frame has left it.
 
@@ -54,6 +55,7 @@ class _LastFrame(NamedTuple):
     shape: tuple[int, ...]
     references: list[Grey]  # These coarse pictures, one for each channel, show what was last searched in each cell.
     accepted: Accepted
+    parts: Parts
     velocities: list[complex]  # Each accepted part has one.
     unknown: tuple[Unknown, ...]
 
@@ -93,6 +95,7 @@ class _FrameHistory(History):
         self._tracker, self._recogniser, self._last = tracker, recogniser, last
         self._shape, self._timed = shape, timed
         self._searched_cells: Grey | None = None  # None stands for the whole frame.
+        self._unchanged_parts: Parts | None = None
         self._kept_unknown: tuple[Unknown, ...] = ()
         self._same_unknown: tuple[Unknown, ...] = ()
 
@@ -107,20 +110,28 @@ class _FrameHistory(History):
         moved = touched_by_changes(changes, plane, models, hypotheses)
         search.adopt(Accepted(hypotheses[~moved], support[~moved]))
         if not changes.any():
-            self._kept_unknown = last.unknown
+            self._kept_unknown, self._unchanged_parts = last.unknown, last.parts
             return False
 
         new_cells, unknown, lost = changes, last.unknown, hypotheses[moved]
         self._tracker.changed_frames += 1
         steps = np.array(last.velocities, complex)[moved] * self._tracker.assigner.interval
-        if self._tracker.changed_frames % FULL_SEARCH_INTERVAL and (abs(steps) >= MIN_BELT_SHIFT_PX).any():
-            confirmed, earlier_rows = self._confirm(search, lost, steps)
+        full_search = self._tracker.changed_frames % FULL_SEARCH_INTERVAL == 0
+        # A full search still carries over the parts that are leaving, because too little of them shows to find them.
+        candidates = np.flatnonzero(lost["outside"] >= (LEAVING_SHARE if full_search else 0))
+        if (abs(steps[candidates]) >= MIN_BELT_SHIFT_PX).any():
+            confirmed, rows = self._confirm(search, lost[candidates], steps[candidates])
+            earlier_rows = candidates[rows]
             # The shift is measured, because uneven frame times make the predicted one too rough to compare pixels.
             shift = _median_shift(confirmed.hypotheses["position"] - lost["position"][earlier_rows])
             if abs(shift) >= MIN_BELT_SHIFT_PX:
                 by_channel = (find_changes_after_shift(*each, changes, plane, shift, margin) for each in channels)
-                new_cells = reduce(np.bitwise_or, by_channel)
-                same = _is_same_part(search, new_cells, confirmed.hypotheses, lost[earlier_rows])
+                unexplained = reduce(np.bitwise_or, by_channel)
+                same = _is_same_part(search, unexplained, confirmed.hypotheses, lost[earlier_rows])
+                if full_search:
+                    same &= confirmed.hypotheses["outside"] > lost["outside"][earlier_rows]
+                else:
+                    new_cells = unexplained
                 search.adopt(Accepted(confirmed.hypotheses[same], confirmed.support[same]))
                 lost = np.delete(lost, earlier_rows[same])
                 lost["position"] += shift
@@ -168,6 +179,9 @@ class _FrameHistory(History):
     def earlier_unknown(self) -> tuple[Unknown, ...]:
         return self._same_unknown
 
+    def unchanged_parts(self) -> Parts | None:
+        return self._unchanged_parts
+
     def update(self, search: Search) -> Motions:
         """Add the unknown objects that were not searched again, assign the tracks, and remember the frame."""
         new_unknown = tuple(filter(self._is_new, search.unknown))
@@ -176,16 +190,22 @@ class _FrameHistory(History):
         search.unknown = self._kept_unknown + new_unknown
         assigner = self._tracker.assigner
         view = view_corners(self._recogniser.plane, *self._shape[:2])
-        tracks = assigner.assign(_observations(self._recogniser, search.accepted.hypotheses), view)
+        tracks = assigner.assign(_observations(self._recogniser, search.parts.named), view)
         if search.complete:
             belt_velocity = assigner.shared_velocity() or 0j
+            edges = search.accepted.hypotheses
+            velocities = np.full(len(edges), belt_velocity)
+            reach = SAME_PART_RADII * _radii(search.bank.models, edges)
+            for row, part in zip(*pairs_within(edges["position"], reach, search.parts.named["position"]), strict=True):
+                velocities[row] = belt_velocity if tracks[part].velocity is None else tracks[part].velocity
             self._tracker.last_frame = _LastFrame(
                 weakref.ref(self._recogniser),
                 _search_options(search.options),
                 self._shape,
                 self._last.references if self._last else [picture.copy() for picture in self._channels(search)],
                 search.accepted,
-                [belt_velocity if track.velocity is None else track.velocity for track in tracks],
+                search.parts,
+                velocities.tolist(),
                 search.unknown,
             )
         search.timer.lap("track", len(tracks))
@@ -254,7 +274,7 @@ def _observations(recogniser: Recogniser, hypotheses: Table) -> list[Observation
     """Return what track assignment needs to know of each accepted hypothesis."""
     models = recogniser.bank.models
     doubtful = (hypotheses["rival"] > 0) | (hypotheses["visible"] < COMPLETE_SHARE)
-    headings = np.exp(1j * np.angle(hypotheses["rotation"]) * models["symmetry"][hypotheses["model"]])
+    headings = np.exp(1j * np.angle(hypotheses["rotation"]) * models["reported_symmetry"][hypotheses["model"]])
     fields = hypotheses["model"], hypotheses["position"], _radii(models, hypotheses), doubtful, headings
     columns = (field.tolist() for field in fields)
     return [Observation(recogniser.labels[model], *rest) for model, *rest in zip(*columns, strict=True)]

@@ -19,10 +19,10 @@ def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motio
     """Return one detection for each hypothesis, in the same order."""
     headers = models.take(hypotheses["model"])
     columns = [hypotheses[name].tolist() for name in _REPORTED_FIELDS]
-    rows = zip(*columns, headers["origin"].tolist(), headers["symmetry"].tolist(), strict=True)
+    rows = zip(*columns, *(headers[name].tolist() for name in ("origin", "reported_symmetry", "view")), strict=True)
     detections = []
     for row, (track, velocity) in zip(rows, motions or [(None, None)] * len(hypotheses), strict=True):
-        model, centre, rotation, flipped, score, visible, rival, log_odds, origin, symmetry = row
+        model, centre, rotation, flipped, score, visible, rival, log_odds, origin, symmetry, view = row
         angle = _smallest_equivalent_angle(wrap_degrees(-math.degrees(cmath.phase(rotation))), symmetry)
         origin_offset = -origin.conjugate() if flipped else origin
         position = centre + cmath.rect(abs(rotation), -math.radians(angle)) * origin_offset
@@ -30,7 +30,8 @@ def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motio
         ambiguity = bool(rival), labels[rival - 1] if rival else None
         motion = track, None if velocity is None else (velocity.real, velocity.imag)
         quality = score, symmetry, visible, *ambiguity
-        detections.append(Detection(labels[model], *pose, *quality, *motion, confidence=probability_of(log_odds)))
+        confidence, side = probability_of(log_odds), view - 1 if view else None
+        detections.append(Detection(labels[model], *pose, *quality, *motion, confidence=confidence, view=side))
     return detections
 
 

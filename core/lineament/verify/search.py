@@ -10,7 +10,7 @@ from lineament.extract.line_pattern import LinePattern
 from lineament.model.bank import ModelBank
 from lineament.options import SearchOptions
 from lineament.records import Unknown
-from lineament.refine.hypotheses import Status, proposals_from
+from lineament.refine.hypotheses import HYPOTHESIS, Status, proposals_from
 from lineament.refine.pose import refine_at_full_resolution
 from lineament.refine.scratch import new_scratch
 from lineament.runtime.arrays import Grey, Ints, Table
@@ -53,6 +53,18 @@ class Accepted(NamedTuple):
     support: Grey
 
 
+class Parts(NamedTuple):
+    """What a search has decided in the end."""
+
+    named: Table
+    doubtful: Table  # Each of these hypotheses resembles an object, but not enough to name it.
+
+    @classmethod
+    def none(cls) -> Parts:
+        """Return a decision that names nothing."""
+        return cls(np.zeros(0, HYPOTHESIS), np.zeros(0, HYPOTHESIS))
+
+
 class Search:
     """One search of one frame: its thresholds, its hypotheses so far, and the stages that add to them."""
 
@@ -76,6 +88,7 @@ class Search:
         self.proposed: list[Table] = []  # These are all proposals, as the gradient check left them.
         self.checked_proposals: list[Table] = []  # These passed the gradient check, and have their later status.
         self.accepted = Accepted(table.hypotheses[:0], table.support[:0])  # Non-maximum suppression fills this in.
+        self.parts = Parts.none()  # The last stage fills this in.
         self.unknown: tuple[Unknown, ...] = ()
         self.colour: Grey | None = None  # This is the frame in BGR, if it has colour.
 

@@ -1,0 +1,65 @@
+"""Checking the colour of parts that their edges identify, so that a red part is not taken for a grey one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lineament.appearance.comparison import CropPose
+from lineament.appearance.crops import CropSource
+from lineament.appearance.similarity import log_colours
+from lineament.model.appearance import Appearance
+from lineament.refine.hypotheses import Status
+from lineament.runtime.arrays import Grey
+from lineament.verify.search import Search
+from lineament.verify.suppression import MIN_CANDIDATE_LOG_ODDS
+
+OTHER_CHROMA = 0.3  # Two pixels have different colours when the logarithms of their channels differ by this.
+MAX_REGION_CAST = 0.3  # Where no background was taught, a lamp is taken to change the chroma by at most this.
+MAX_OTHER_SHARE = 0.25  # This share of a part may have another colour, in addition to its occluded share.
+
+
+def colour_checks_of(appearances: Mapping[int, Sequence[Appearance]]) -> dict[int, Sequence[Appearance]]:
+    """Return the appearances of the models whose edges are exact and whose examples all have colour."""
+    return {
+        number: own
+        for number, own in appearances.items()
+        if all(each.crop.ndim == 3 and (each.crisp or each.colour_only) for each in own)
+    }
+
+
+def check_colours(search: Search, appearances: Mapping[int, Sequence[Appearance]]) -> None:
+    """Reject each hypothesis whose colour is that of none of its model's examples."""
+    if search.colour is None or not appearances:
+        return
+    source, hypotheses = CropSource([search.colour], search.pattern.pyramid.plane), search.hypotheses
+    candidates = (hypotheses["status"] >= Status.LOW_CONFIDENCE.value) & (
+        hypotheses["log_odds"] > MIN_CANDIDATE_LOG_ODDS
+    )
+    rejected = []
+    for row in np.flatnonzero(candidates).tolist():
+        hypothesis = hypotheses[row]
+        if examples := appearances.get(int(hypothesis["model"])):
+            allowed = MAX_OTHER_SHARE + (1 - hypothesis["visible"]) / 2
+            if all(other_colour_share(source, each, CropPose.of(hypothesis, each)) > allowed for each in examples):
+                hypothesis["log_odds"], hypothesis["status"] = MIN_CANDIDATE_LOG_ODDS, Status.LOW_CONFIDENCE.value
+                rejected.append(row + 1)
+    if rejected:  # Their edges belong to unknown objects after all.
+        search.table.owners[np.isin(search.table.owners, rejected)] = 0
+
+
+def other_colour_share(source: CropSource, appearance: Appearance, pose: CropPose) -> float:
+    """Return the share of a part whose colour differs from the taught one, under the likeliest lamp."""
+    seen: Grey = source.cut(pose.centroid, *pose.steps(appearance), len(appearance.mask))
+    taught, inside = log_colours(appearance.crop), appearance.mask.ravel() > 127
+    changes = log_colours(seen) - taught
+    changes -= changes.mean(1, keepdims=True)
+    if appearance.crisp:  # A change of the background's colour may be the lamp's, or that of another belt.
+        casts = [np.zeros(3), np.median(changes[~inside], 0)]
+        weights = abs(taught[inside] - np.median(taught[~inside], 0)).sum(1) + 1e-3  # Holes count for nothing.
+    else:
+        cast = np.median(changes[inside], 0)
+        casts, weights = [cast * min(MAX_REGION_CAST / (np.linalg.norm(cast) + 1e-6), 1)], None
+    differs = (np.linalg.norm(changes[inside] - cast, axis=1) > OTHER_CHROMA for cast in casts)
+    return min(float(np.average(each, weights=weights)) for each in differs)

@@ -1,0 +1,133 @@
+"""Comparing models with a frame at given poses, by the comparator network. Points are x + iy, in the plane."""
+
+from __future__ import annotations
+
+import cmath
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lineament.appearance import architectures
+from lineament.appearance.architectures import CORRECTION_UNIT, CROP_SIDE_PX, crop_half_sides, object_half_sides
+from lineament.appearance.backend import trained
+from lineament.appearance.crops import CropSource, network_input
+from lineament.appearance.objects import FoundObject
+from lineament.extract.colour import as_one_channel
+from lineament.model.appearance import Appearance
+from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey
+from lineament.runtime.parallel import CORES, parallel_map, split_range
+
+CROPS_PER_TASK = 4  # Fewer crops than twice this are compared on one core.
+MAX_CROPS_AT_ONCE = 16  # A larger batch would not stay in the processor's cache.
+
+
+class CropPose(NamedTuple):
+    """Where a model's centroid lies and how the model is turned. A flipped model has its x negated first."""
+
+    centroid: complex
+    rotation: complex
+    flipped: bool = False
+    inverted: bool = False  # Light and dark are swapped against the taught picture.
+
+    @classmethod
+    def of(cls, hypothesis: np.void, appearance: Appearance) -> CropPose:
+        """Return the pose that a hypothesis gives to one example of its model."""
+        position, rotation, flipped = (hypothesis[name].item() for name in ("position", "rotation", "flipped"))
+        pose = cls(position, rotation, flipped, bool(hypothesis["sign"] < 0))
+        return pose._replace(centroid=position + pose.turned(appearance.centroid))
+
+    def turned(self, vector: complex) -> complex:
+        """Return a vector of the taught picture as it lies in the plane."""
+        return self.rotation * (-vector.conjugate() if self.flipped else vector)
+
+    def steps(self, appearance: Appearance) -> tuple[complex, complex]:
+        """Return the vectors from the centroid to the middles of the crop's right and lower sides."""
+        return self.turned(appearance.axis) * appearance.along, self.turned(1j * appearance.axis) * appearance.across
+
+
+class Comparison(NamedTuple):
+    """What the comparator says of one model at one pose."""
+
+    logit: float  # These are the log-odds that the frame shows this part at about this pose.
+    corrected: CropPose
+    visible: float  # This share of the part is not occluded.
+    shape_logit: float  # These are the log-odds that the shape differs.
+    colour_logit: float  # These are the log-odds that the colour or print differs.
+
+
+def encoded_model(appearance: Appearance, in_colour: bool) -> Floats:
+    """Return the feature maps that `compare_at` needs of a model."""
+    network, crop = trained("comparator"), appearance.crop if in_colour else as_one_channel(appearance.crop)
+    masks = appearance.mask[None, :, :, None] * np.float32(1 / 255)
+    maps: Floats = architectures.encode_model(network, architectures.encode(network, network_input([crop])), masks)
+    return np.asarray(maps[0])
+
+
+def cut_at(source: CropSource, appearance: Appearance, pose: CropPose) -> Grey:
+    """Return the crop of a picture that a model at a pose would cover."""
+    crop = source.cut(pose.centroid, *pose.steps(appearance))
+    return ~crop if pose.inverted else crop
+
+
+def covers(appearance: Appearance, pose: CropPose, points: ComplexArray) -> Flags:
+    """Return which points lie within the outer outline of a model at a pose."""
+    column, row = (
+        np.floor((((points - pose.centroid) / step).real + 1) * CROP_SIDE_PX / 2).astype(int).clip(0, CROP_SIDE_PX - 1)
+        for step in pose.steps(appearance)
+    )
+    return np.asarray(appearance.mask[row, column] > 127)
+
+
+def part_points(appearance: Appearance, pose: CropPose, step_px: int) -> ComplexArray:
+    """Return a grid of points within the outer outline of a model at a pose."""
+    first = step_px // 2
+    indices = np.nonzero(appearance.mask[first::step_px, first::step_px] > 127)
+    rows, columns = ((step_px * each + first + 0.5) * 2 / CROP_SIDE_PX - 1 for each in indices)
+    right, down = pose.steps(appearance)
+    return np.asarray(pose.centroid + right * columns + down * rows)
+
+
+def compare_at(cases: Sequence[tuple[CropSource, Appearance, Floats, CropPose]]) -> list[Comparison]:
+    """Compare each picture with a model, given with its encoding, at a pose."""
+    network = trained("comparator")
+
+    def answers_for(rows: tuple[int, int]) -> list[list[float]]:
+        some = cases[slice(*rows)]
+        crops = network_input([cut_at(source, appearance, pose) for source, appearance, _, pose in some])
+        models = np.stack([encoded for _, _, encoded, _ in some])
+        answers: list[list[float]] = architectures.compare(
+            network, models, architectures.encode(network, crops)
+        ).tolist()
+        return answers
+
+    tasks = max(min(len(cases) // CROPS_PER_TASK, CORES), -(-len(cases) // MAX_CROPS_AT_ONCE))
+    answers = (
+        row for rows in parallel_map(answers_for, split_range(len(cases), tasks) if cases else []) for row in rows
+    )
+    return [_comparison(appearance, pose, row) for (_, appearance, _, pose), row in zip(cases, answers, strict=True)]
+
+
+def _comparison(appearance: Appearance, pose: CropPose, answer: list[float]) -> Comparison:
+    """Turn one row of the network's answers into a record."""
+    logit, x, y, angle, log_scale, visible, shape_logit, colour_logit = answer
+    right, down = pose.steps(appearance)
+    change = cmath.exp(complex(log_scale, -angle if pose.flipped else angle) * CORRECTION_UNIT)
+    centroid = pose.centroid + (x * right + y * down) * CORRECTION_UNIT
+    corrected = pose._replace(centroid=centroid, rotation=pose.rotation * change)
+    return Comparison(logit, corrected, min(max(visible, 0.0), 1.0), shape_logit, colour_logit)
+
+
+def cut_object(source: CropSource, found: FoundObject) -> Grey:
+    """Return the crop of an object from which its embedding is computed."""
+    along, across = crop_half_sides(*object_half_sides(found.radius, min(abs(found.elongation), 0.995)))
+    return source.cut(found.centroid, found.axis * along, 1j * found.axis * across)
+
+
+def embeddings_of(crops: list[Grey]) -> Floats:
+    """Return a unit vector for each crop of an object."""
+    network = trained("comparator")
+    batches = (crops[first : first + MAX_CROPS_AT_ONCE] for first in range(0, len(crops), MAX_CROPS_AT_ONCE))
+    return np.concatenate(
+        [architectures.embed(network, architectures.encode(network, network_input(each))) for each in batches]
+    )

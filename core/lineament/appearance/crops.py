@@ -1,0 +1,50 @@
+"""Cutting rotated, scaled crops and rings out of a grey or colour picture. Points are x + iy, in the plane."""
+
+from __future__ import annotations
+
+import math
+
+import cv2
+import numpy as np
+
+from lineament.appearance.architectures import CROP_SIDE_PX
+from lineament.extract.colour import as_three_channels
+from lineament.geometry.plane import IDENTITY_PLANE, Plane
+from lineament.geometry.plane_maps import frame_position
+from lineament.runtime.arrays import Floats, Grey
+
+MAX_STEP_PX = 1.7  # A crop is cut from the finest pyramid level on which its pixels lie no farther apart than this.
+_LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+
+
+class CropSource:
+    """A picture with its pyramid, whose levels are made when they are first needed."""
+
+    def __init__(self, levels: list[Grey], plane: Plane = IDENTITY_PLANE) -> None:
+        """Start from the picture itself and any coarser levels that exist already."""
+        self._levels, self.plane = levels, plane
+
+    def level(self, number: int) -> Grey:
+        """Return the picture, halved `number` times."""
+        while len(self._levels) <= number:
+            self._levels.append(np.asarray(cv2.pyrDown(self._levels[-1]), np.uint8))
+        return self._levels[number]
+
+    def cut(self, centre: complex, right: complex, down: complex, side_px: int = CROP_SIDE_PX) -> Grey:
+        """Return a square crop. `right` and `down` lead from its centre to the middles of two of its sides."""
+        if len(self.plane.to_frame):  # Over one part, a lens is as good as an affine map.
+            ends = [
+                frame_position(self.plane, centre + step) for step in (0j, right / 2, -right / 2, down / 2, -down / 2)
+            ]
+            centre, right, down = ends[0], ends[1] - ends[2], ends[3] - ends[4]
+        level = max(math.ceil(math.log2(2 * max(abs(right), abs(down), 1) / side_px / MAX_STEP_PX)), 0)
+        right, down = (step * 2 / side_px / 2**level for step in (right, down))
+        corner = centre / 2**level - (right + down) * (side_px - 1) / 2
+        matrix = np.array([[right.real, down.real, corner.real], [right.imag, down.imag, corner.imag]])
+        crop = cv2.warpAffine(self.level(level), matrix, (side_px, side_px), None, _LINEAR, cv2.BORDER_REPLICATE)
+        return np.asarray(crop, np.uint8)
+
+
+def network_input(crops: list[Grey]) -> Floats:
+    """Stack grey or colour crops as the networks take them."""
+    return np.stack([as_three_channels(crop) for crop in crops]) * np.float32(1 / 255)

@@ -1,0 +1,157 @@
+"""Matching the models with a frame by appearance, and measuring each match for the scorer.
+
+Edges still give the exact pose wherever they agree with the appearance.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lineament.appearance.comparison import CropPose
+from lineament.appearance.crops import CropSource
+from lineament.appearance.matcher import AppearanceMatcher, Candidate, Frame, Match
+from lineament.appearance.objects import FoundObject, distinct_objects
+from lineament.appearance.similarity import Similarity
+from lineament.geometry.neighbours import neighbour_lists
+from lineament.refine.hypotheses import HYPOTHESIS, Status
+from lineament.refine.pose import refine_at_full_resolution
+from lineament.runtime.arrays import Table
+from lineament.verify.cascade import measure_support
+from lineament.verify.search import Search
+
+MAX_OBJECTS = 2000  # A frame with more objects is searched in part, and its result is not complete.
+MIN_HINT_SCORE = 0.35  # A rejected edge hypothesis with this score hints at an object that the detector has missed.
+MAX_HINTS = 20  # At most this many are looked at.
+MIN_COMPARED_LOG_ODDS = -5.0  # A match to which the comparator gives less is not measured further.
+SAME_POSE_SHARE = 0.15  # An edge pose belongs to a match when it moves no point farther than this share of the reach.
+MAX_REFINEMENT_SHARE = 0.12  # Edges may move a match's farthest point by this share of its reach.
+MIN_REFINED_SHARE = 0.3  # At least this share of the model's points must then lie on edges.
+MIN_MARKS_GAIN = 0.01  # The marks' angle replaces the edges' when it raises their correlation by this.
+EDGE_LOG_ODDS_RANGE = (-8.0, 8.0)  # The edge verifier's log-odds are clipped to this. The first stands for none.
+OBJECT_MISFIT_UNIT = 0.25  # An object fits a match when its place, size and elongation differ by about this share.
+
+MEASUREMENTS = (
+    "comparator",  # These are the comparator's log-odds.
+    "other_shape",  # These are its log-odds that the shape differs.
+    "other_colour",  # These are its log-odds that the colour or print differs.
+    "unoccluded",  # This is its estimate of the visible share.
+    "size_error",  # The measured size lies this share outside the model's range.
+    "object_fit",  # This is 1 when the detector has found an object of exactly this place, size and elongation.
+    "edge_score",  # This is the mean support of the model's edge points.
+    "edge_log_odds",  # These are the edge verifier's log-odds at this pose.
+    *Similarity._fields,
+)
+
+
+class Measured(NamedTuple):
+    """A match, with its hypothesis at the best pose that is known."""
+
+    match: Match
+    hypothesis: np.void
+    by_edges: np.void | None  # This is the edge verifier's best hypothesis of the same model and pose.
+    measurements: list[float]
+
+    @property
+    def object_fit(self) -> float:
+        """How well the match fits a detected object, from 0 to 1."""
+        return self.measurements[MEASUREMENTS.index("object_fit")]
+
+
+def measured_matches(search: Search, matcher: AppearanceMatcher, accepted: Table) -> list[Measured]:
+    """Match the models with the frame's objects, and with the hypotheses that their edges have had accepted."""
+    pyramid = search.pattern.pyramid
+    colour = CropSource([search.colour], pyramid.plane) if search.colour is not None and matcher.uses_colour else None
+    frame = Frame(CropSource([pyramid.frame], pyramid.plane), colour)
+    seeds = [matcher.candidates_at(hypothesis) for hypothesis in accepted]
+    detected = matcher.objects(frame)
+    objects = distinct_objects(detected + [matcher.object_of(own[0]) for own in seeds])
+    objects += _undetected_objects(matcher, search.hypotheses, objects)
+    search.complete &= len(objects) <= MAX_OBJECTS
+    search.timer.lap("objects", len(objects))
+    exact = matcher.compared(frame, [candidate for own in seeds for candidate in own])
+    starts = [match.candidate for match in exact] + matcher.candidates(frame, objects[:MAX_OBJECTS])
+    aligned = matcher.align(frame, starts, search.out_of_time)
+    matches = [each for each in aligned + exact if each.log_odds > MIN_COMPARED_LOG_ODDS and matcher.allows(each)]
+    columns = (
+        _refined_on_edges(search, matcher, matches),
+        _at_same_pose(matcher, matches, accepted),
+        _at_same_pose(matcher, matches, search.hypotheses),
+        _object_fits(matcher, matches, detected),
+    )
+    measured = []
+    for match, refined, verified, by_edges, object_fit in zip(matches, *columns, strict=True):
+        hypothesis, answer = (refined if verified is None else verified).copy(), match.comparison
+        match = match._replace(pose=matcher.candidate_at(hypothesis, match.example).pose)
+        similarity = matcher.similarity(frame, match)
+        # A holder or a shadow changes the outline's edges, and pulls their angle towards the taught one.
+        turned = matcher.turned_by_marks(frame, match)
+        if turned and (other := matcher.similarity(frame, turned)).marks > similarity.marks + MIN_MARKS_GAIN:
+            match, similarity = turned, other
+            hypothesis["position"], hypothesis["rotation"] = matcher.centre_of(match), match.pose.rotation
+        lowest, highest = EDGE_LOG_ODDS_RANGE
+        edge_log_odds = lowest if by_edges is None else min(max(float(by_edges["log_odds"]), lowest), highest)
+        of_comparator = answer.logit, answer.shape_logit, answer.colour_logit, answer.visible, abs(match.size_error)
+        values = (
+            *of_comparator,
+            object_fit,
+            float(hypothesis["score"]),
+            edge_log_odds,
+            *similarity,
+        )
+        measured.append(Measured(match, hypothesis, by_edges, list(values)))
+    return measured
+
+
+def _undetected_objects(matcher: AppearanceMatcher, hypotheses: Table, known: list[FoundObject]) -> list[FoundObject]:
+    """Return objects for the best few rejected edge hypotheses that lie where no object is known."""
+    rows = np.flatnonzero(np.isin(hypotheses["model"], matcher.owners) & (hypotheses["score"] > MIN_HINT_SCORE))
+    objects: list[FoundObject] = []
+    for row in rows[np.argsort(-hypotheses["score"][rows], kind="stable")][:MAX_HINTS].tolist():
+        hint = matcher.object_of(matcher.candidates_at(hypotheses[row])[0])
+        if all(abs(hint.centroid - each.centroid) > hint.radius for each in (*known, *objects)):
+            objects.append(hint)
+    return objects
+
+
+def _refined_on_edges(search: Search, matcher: AppearanceMatcher, matches: Sequence[Match]) -> Table:
+    """Return a hypothesis for each match. It has the pose of the model's edges if those are near the match's."""
+    rough = np.zeros(len(matches), HYPOTHESIS)
+    rough["model"] = matcher.owners[[match.example for match in matches]]
+    rough["position"] = [matcher.centre_of(match) for match in matches]
+    rough["rotation"] = [match.pose.rotation for match in matches]
+    rough["flipped"] = [match.pose.flipped for match in matches]
+    rough["sign"] = [-1 if match.pose.inverted else 1 for match in matches]
+    rough["status"] = Status.ACCEPTED.value
+    refined = rough.copy()
+    measure_support(search.bank, search.pattern.pyramid, refined, search.scratch)
+    refine_at_full_resolution(search.bank, search.pattern.pyramid, refined, search.scratch)
+    for row, match in enumerate(matches):
+        kept_near = matcher.is_near(matcher.candidate_at(refined[row], match.example), match, MAX_REFINEMENT_SHARE)
+        if not (kept_near and refined["visible"][row] > MIN_REFINED_SHARE):
+            refined[row] = rough[row]
+    refined["visible"] = [match.comparison.visible for match in matches]
+    return refined
+
+
+def _at_same_pose(matcher: AppearanceMatcher, matches: Sequence[Match], hypotheses: Table) -> Iterator[np.void | None]:
+    """Yield for each match the likeliest hypothesis of its model at about its pose, or None."""
+    hypotheses = hypotheses.take(np.argsort(-hypotheses["log_odds"], kind="stable"))
+    models, reaches = hypotheses["model"].tolist(), [matcher.reach_of(match) * SAME_POSE_SHARE for match in matches]
+    near = neighbour_lists([matcher.centre_of(match) for match in matches], reaches, hypotheses["position"])
+    for match, rows in zip(matches, near, strict=True):
+        own = (hypotheses[row] for row in rows if models[row] == matcher.owners[match.example])
+        poses = ((each, CropPose.of(each, matcher.appearances[match.example])) for each in own)
+        yield next((each for each, pose in poses if matcher.distance(match.candidate, pose) < SAME_POSE_SHARE), None)
+
+
+def _object_fits(matcher: AppearanceMatcher, matches: Sequence[Match], found: Sequence[FoundObject]) -> Iterator[float]:
+    """Yield for each match how well the nearest detected object fits it, from 0 to 1."""
+    expected = [matcher.object_of(Candidate(match.example, match.pose)) for match in matches]
+    centroids, radii = [each.centroid for each in expected], [each.radius for each in expected]
+    for own, rows in zip(expected, neighbour_lists(centroids, radii, [each.centroid for each in found]), strict=True):
+        misfit = min((own.misfit(found[row]) for row in rows), default=math.inf)
+        yield math.exp(-((misfit / OBJECT_MISFIT_UNIT) ** 2) / 2)

@@ -1,0 +1,50 @@
+"""The scorer of matches: two fitted linear functions of their measurements.
+
+The *ranking* says which of an object's rival matches is right, as a multinomial logit. The *acceptance* gives the
+log-odds that the best match is a taught part at all. They differ because a change of specimen or lamp affects all
+rivals alike, so a measurement can tell rivals apart and yet say little on its own.
+"""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+
+import numpy as np
+
+from lineament.appearance.backend import WEIGHTS
+from lineament.appearance.matcher import SIZE_ERROR
+from lineament.appearance.measuring import MEASUREMENTS
+from lineament.runtime.arrays import Floats
+
+SCORER_FILE = WEIGHTS / "scorer.json"
+CLEAR_CHROMA = 0.15  # A difference of hue counts in full when the chroma differs by this much.
+
+
+def terms_of(measurements: Floats) -> dict[str, Floats]:
+    """Return the terms that the scorer weighs, for rows of measurements. In each, more speaks for the match."""
+    values = dict(zip(MEASUREMENTS, measurements.astype(np.float64).reshape(-1, len(MEASUREMENTS)).T, strict=True))
+    terms = {
+        name: values[name] for name in ("comparator", "object_fit", "edge_log_odds", "detail", "edges", "directions")
+    }
+    terms["size_error"] = -((values["size_error"] / SIZE_ERROR) ** 2) / 10
+    values["hue"] = values["hue"] * np.minimum(values["chroma"] / CLEAR_CHROMA, 1)
+    likeness = np.maximum(values["edges"], 0) ** 4  # Where the gradients agree closely, a small difference is telling.
+    for name in ("missing_marks", "texture", "hue", "fill"):
+        terms[name], terms[f"{name}_when_alike"] = -values[name], -values[name] * likeness
+    return {**terms, "bias": np.ones_like(likeness)}
+
+
+def scores_of(measurements: Floats, weights: dict[str, dict[str, float]] | None = None) -> tuple[Floats, Floats]:
+    """Return the ranking and the acceptance of each row of measurements, by default with the fitted weights."""
+    terms, weights = terms_of(measurements), weights or _fitted_weights()
+    ranking, acceptance = (
+        np.sum([weight * terms[name] for name, weight in weights[head].items()], 0)
+        for head in ("ranking", "acceptance")
+    )
+    return ranking, acceptance
+
+
+@cache
+def _fitted_weights() -> dict[str, dict[str, float]]:
+    return dict(json.loads(SCORER_FILE.read_bytes()))

@@ -1,0 +1,172 @@
+"""Direct measurements of how alike a model's crop and an aligned crop of the frame are.
+
+The comparator network is good at outlines and poses. These add what it resolves poorly: small marks, shades and hues.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from lineament.extract.colour import as_one_channel, as_three_channels
+from lineament.runtime.arrays import Floats, Grey, Ints
+
+DETAIL_SIGMAS_PX = (0.9, 2.5)  # Detail is the difference of two Gaussian blurs with these sigmas.
+MARGIN_PX = 2  # The interior and the background keep this far from the outline.
+MARK_DEPTH_PX = 3  # Marks are looked for deeper inside the outline than this.
+MIN_MARK_GREYS = 0.2  # Marks with a lower RMS contrast are mostly noise.
+NOISE_KURTOSIS = 3.0  # Marks are distinct when their kurtosis exceeds that of Gaussian noise.
+CORE_SHARE = 0.5  # The core lies deeper inside than this share of the deepest point.
+DARK_GREYS = 12.0  # This is added before taking logarithms, so that noise in the dark does not count as colour.
+MIN_DETAIL_GREYS = 1.0  # Detail that is fainter than this is mostly noise.
+MIN_CHROMA = 0.03  # A hue is uncertain when the logarithms of the channels differ by less than this.
+MIN_CONTRAST = 0.1  # A fill is uncertain when the logarithmic contrast is lower than this.
+
+
+class Similarity(NamedTuple):
+    """Correlations are 1 and differences are 0 for equal crops."""
+
+    detail: float  # This is the correlation of the detail in the part's interior.
+    marks: float  # This is that of the detail's strength, without what follows the outline as a rim does.
+    missing_marks: float  # This is what that correlation lacks, times how distinct the model's marks are.
+    edges: float  # This is the correlation of the gradient's magnitude on and around the part.
+    directions: float  # This is the correlation of the gradient's directions, whatever their sign.
+    texture: float  # The strength of the detail in the core differs by this logarithm.
+    hue: float  # The chroma against the background differs by this share of its size.
+    chroma: float  # The chroma differs by this much, against the background or by itself, whichever is less.
+    fill: float  # The core's contrast, as a share of the strongest contrast, differs by this much.
+    shade: float  # The contrast differs by this share of its size.
+
+
+class Regions(NamedTuple):
+    """Values for a crop's pixels. All but the depths are weights that sum to 1."""
+
+    depths: Ints  # This is the distance inside the outline, in whole pixels.
+    part: Floats
+    interior: Floats
+    core: Floats
+    surroundings: Floats  # This is the part with a margin.
+    background: Floats
+
+
+class Description(NamedTuple):
+    """What is compared of one crop. The first four have unit length."""
+
+    detail: Floats
+    marks: Floats
+    edges: Floats
+    directions: Floats
+    texture: float
+    colour: Floats  # This is the logarithm of the colour of what stands out from the background.
+    contrast: Floats  # This is that minus the logarithm of the background's colour.
+    fill: float
+
+    @property
+    def distinctness(self) -> float:
+        """This is 0 when the marks are spread as noise or grain is, and above 1 when a few small ones stand out."""
+        return math.log(max(len(self.marks) * float(np.sum(np.square(self.marks) ** 2)) / NOISE_KURTOSIS, 1))
+
+
+def regions_of(mask: Grey) -> Regions:
+    """Return the regions of a model's mask."""
+    inside, outside = (cv2.distanceTransform(each.view(np.uint8), cv2.DIST_L2, 3) for each in (mask > 127, mask <= 127))
+    margin = min(MARGIN_PX, inside.max() / 2)
+    masks = (
+        inside > 0,
+        inside > margin,
+        inside > CORE_SHARE * inside.max(),
+        outside <= MARGIN_PX + 1,
+        outside > MARGIN_PX,
+    )
+    return Regions(
+        inside.round().astype(np.int64).ravel(),
+        *((each / np.float32(max(each.sum(), 1))).astype(np.float32).ravel() for each in masks),
+    )
+
+
+def detail_of(crop: Grey) -> tuple[Floats, Floats]:
+    """Return a crop in grey, smoothed a little, and its detail."""
+    grey = as_one_channel(crop).astype(np.float32)
+    fine, coarse = (np.asarray(cv2.GaussianBlur(grey, (0, 0), sigma), np.float32) for sigma in DETAIL_SIGMAS_PX)
+    return fine, fine - coarse
+
+
+def log_colours(crop: Grey) -> Floats:
+    """Return the logarithms of each pixel's three channels. A change of lamp adds the same to every pixel."""
+    return np.asarray(np.log(as_three_channels(crop).reshape(-1, 3) + np.float32(DARK_GREYS)))
+
+
+def describe(crop: Grey, regions: Regions) -> Description:
+    """Return the description of a grey or BGR crop."""
+    smooth, detail = detail_of(crop)
+    gradient = (cv2.Sobel(smooth, cv2.CV_32F, 1, 0) + 1j * cv2.Sobel(smooth, cv2.CV_32F, 0, 1)).ravel()
+    magnitude = abs(gradient) + np.float32(1e-3)
+    root = np.sqrt(magnitude)
+    directions = (gradient * gradient / (magnitude * root) * np.sqrt(regions.surroundings)).astype(np.complex64)
+    colours = log_colours(crop)
+    background = regions.background @ colours
+    deviations = abs(colours - background) @ np.full(3, 1 / 3, np.float32)
+    weights = regions.part * (deviations + 1e-3)
+    weights /= weights.sum()
+    colour = weights @ colours
+    return Description(
+        _unit((detail.ravel() - regions.interior @ detail.ravel()) * np.sqrt(regions.interior), MIN_DETAIL_GREYS),
+        _marks_of(smooth, regions.depths),
+        _unit((root - regions.surroundings @ root) * np.sqrt(regions.surroundings)),
+        _unit(np.stack([directions.real, directions.imag]).ravel()),
+        float(np.log(regions.core @ abs(as_one_channel(crop) - smooth).ravel() + MIN_DETAIL_GREYS)),
+        colour,
+        colour - background,
+        float(regions.core @ deviations / (weights @ deviations + MIN_CONTRAST)),
+    )
+
+
+def _marks_of(smooth: Floats, depths: Ints) -> Floats:
+    """Return the strength of the detail well inside a part. A dimple keeps it whichever side the lamp lights."""
+    deep = depths > MARK_DEPTH_PX
+    weights = deep.astype(np.float32).reshape(smooth.shape)
+    # The blur is normalised, so that the background does not leak in.
+    sums, counts = (cv2.GaussianBlur(each, (0, 0), DETAIL_SIGMAS_PX[1]).ravel() for each in (smooth * weights, weights))
+    levels, strength = depths[deep], np.zeros_like(smooth)
+    detail = np.asarray(smooth.ravel()[deep] - sums[deep] / counts[deep], np.float32)
+
+    def without_mean_at_each_depth(values: Floats) -> Floats:
+        return np.asarray(values - np.bincount(levels, values)[levels] / np.bincount(levels)[levels])
+
+    strength.ravel()[deep] = abs(without_mean_at_each_depth(detail))
+    marks = without_mean_at_each_depth(np.asarray(cv2.GaussianBlur(strength, (5, 5), 1), np.float32).ravel()[deep])
+    return _unit(marks, MIN_MARK_GREYS * math.sqrt(len(marks) + 1))
+
+
+def similarity_of(model: Description, frame: Description) -> Similarity:
+    """Compare the descriptions of two aligned crops."""
+    taught, seen, change = (
+        each - each.mean() for each in (model.contrast, frame.contrast, model.colour - frame.colour)
+    )
+    chroma = min(_length(taught - seen), _length(change))
+    shades = float(model.contrast.mean()), float(frame.contrast.mean())
+    marks = float(model.marks @ frame.marks)
+    return Similarity(
+        detail=float(model.detail @ frame.detail),
+        marks=marks,
+        missing_marks=(1 - marks) * model.distinctness,
+        edges=float(model.edges @ frame.edges),
+        directions=float(model.directions @ frame.directions),
+        texture=abs(model.texture - frame.texture),
+        hue=chroma / (_length(taught) + _length(seen) + MIN_CHROMA),
+        chroma=chroma,
+        fill=abs(model.fill - frame.fill),
+        shade=abs(shades[0] - shades[1]) / (abs(shades[0]) + abs(shades[1]) + MIN_CONTRAST),
+    )
+
+
+def _length(vector: Floats) -> float:
+    return float(np.sqrt(vector @ vector))
+
+
+def _unit(vector: Floats, noise: float = 1e-3) -> Floats:
+    """Return a vector at unit length, or shorter if it is hardly longer than its noise."""
+    return np.asarray(vector / np.sqrt(vector @ vector + noise**2), np.float32)

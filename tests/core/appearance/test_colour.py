@@ -1,0 +1,57 @@
+"""Colour tells parts of one shape apart, and a change of lamp does not."""
+
+import cv2
+import numpy as np
+import pytest
+
+from lineament import MatchOptions
+from lineament.learn.learn import learn
+from lineament.recogniser import Recogniser
+
+COLOURS = {"red": (40, 40, 190), "green": (50, 130, 40), "blue": (170, 70, 30), "grey": (85, 85, 85)}
+OUTLINE = np.array([-50 - 35j, 50 - 35j, 50, 5, 5 + 35j, -50 + 35j])
+TAB = np.array([-50 - 10j, -50 + 6j, -60 + 6j, -60 - 10j])
+
+
+def picture_of(colours, angle=0.0, lamp=(1, 1, 1), zoom=1, outlines=(OUTLINE,)):
+    side = 160 * zoom
+    picture = np.full((4 * side, 4 * side * len(colours), 3), 205, np.uint8)
+    for number, colour in enumerate(colours):
+        for outline in outlines:
+            corners = 4 * (outline * zoom * np.exp(-1j * np.radians(angle)) + side * (number + 0.5 + 0.5j))
+            cv2.fillPoly(picture, [np.c_[corners.real, corners.imag].round().astype(int)], COLOURS[colour])
+    picture = cv2.GaussianBlur(cv2.resize(picture, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA), (0, 0), 0.7)
+    return (picture * lamp + np.random.default_rng(0).normal(0, 1.5, picture.shape)).clip(0, 255).astype(np.uint8)
+
+
+def names(recogniser, picture):
+    parts = recogniser.find(picture).detections
+    return {int(part.x // picture.shape[0]): part.model + "?" * part.ambiguous for part in parts}
+
+
+@pytest.mark.parametrize("lamp", [(1, 1, 1), (0.72, 0.9, 1.1), (1.1, 0.9, 0.7)])
+def test_parts_of_one_shape_are_named_by_their_colour(lamp):
+    recogniser = Recogniser(learn(colour, picture_of([colour])) for colour in COLOURS)
+    assert names(recogniser, picture_of(list(COLOURS), 40, lamp)) == dict(enumerate(COLOURS))
+
+
+@pytest.mark.parametrize("colour", COLOURS)
+def test_a_part_of_an_untaught_colour_is_unknown(colour):
+    recogniser, picture = Recogniser([learn(colour, picture_of([colour]))]), picture_of(list(COLOURS), -70)
+    assert names(recogniser, picture) == {list(COLOURS).index(colour): colour}
+    assert len(recogniser.find(picture).unknown) == len(COLOURS) - 1
+
+
+def test_colour_counts_only_when_the_model_and_the_frame_have_it():
+    red, picture = picture_of(["red"]), picture_of(["red", "green"], 110)
+    both = {0: "red", 1: "red"}
+    assert names(Recogniser([learn("red", red, options=MatchOptions(colour=False))]), picture) == both
+    assert names(Recogniser([learn("red", cv2.cvtColor(red, cv2.COLOR_BGR2GRAY))]), picture) == both
+    assert names(Recogniser([learn("red", red)]), cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)) == both
+
+
+def test_a_crisp_coloured_part_keeps_the_exactness_of_its_edges():
+    recogniser = Recogniser([learn("red", picture_of(["red"], zoom=3))])
+    (part,) = recogniser.find(picture_of(["red"], 33, zoom=3)).detections
+    assert (part.x, part.y, part.angle) == pytest.approx((239.5, 239.5, 33), abs=0.25)
+    assert not recogniser.find(picture_of(["red"], 33, zoom=3, outlines=(OUTLINE, TAB))).detections
