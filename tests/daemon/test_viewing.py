@@ -41,6 +41,7 @@ def test_a_view_is_one_frame_with_its_own_result(bench, ask, scene):
         box = *points(outline).min(axis=0), *points(outline).max(axis=0)
         assert box == pytest.approx(truth[part["model"]].bounds, abs=4)
     assert "still" not in ask("view", camera="viewed", after=view["still"])
+    assert ask("view", camera="viewed", most_px=400)["age_s"] > view["age_s"] + 0.5  # That request has waited.
     later = bench.ask("viewed", BLANK)
     assert ask("view", camera="viewed", after=view["still"])["result"] == later
     assert ask("freeze", still=view["still"])["result"] == result

@@ -61,6 +61,11 @@ def pack_points(points: Floats | ComplexArray) -> bytes:
     return points.astype("<c8" if np.iscomplexobj(points) else "<f4").tobytes()
 
 
+def _age_field(still: Still) -> Map:
+    """Return the reply's field with the time since a frame arrived."""
+    return {"age_s": time.monotonic() - still.answer.frame.arrived} if still.answer else {}
+
+
 @dataclass
 class _ShownFrames:
     """The frames of one camera that were last sent to viewers. All viewers share them."""
@@ -113,7 +118,7 @@ class ViewingOperations:
             )
             replies.clear()
             replies[max_px] = encoding
-        return await asyncio.shield(replies[max_px])
+        return await asyncio.shield(replies[max_px]) | _age_field(still)  # The shared reply may be old by now.
 
     async def freeze(self, request: Request) -> Map:
         """Keep a frame as a still for later requests, and return it at full size."""
@@ -213,8 +218,7 @@ class ViewingOperations:
                 outlines.append(pack_points(self._setup.library.snapshot.station(still.camera).outline(part)))
             except LineamentError:  # The model has been removed since the search.
                 outlines.append(b"")
-        age_s = time.monotonic() - still.answer.frame.arrived
-        return reply | {"kind": "frame", "result": still.answer.message, "outlines": outlines, "age_s": age_s}
+        return reply | {"kind": "frame", "result": still.answer.message, "outlines": outlines} | _age_field(still)
 
     def _explain_still(self, still: Still, model: str | None, at: tuple[float, ...] | None) -> Map:
         """Return the reply to an `explain` request. The search has the camera's options, but no time budget."""

@@ -146,8 +146,14 @@ class LiveLibrary:
 
     def check(self, lesson: Lesson) -> None:
         """Refuse a lesson whose model one of the loaded stations could not use."""
-        for optics in {station.optics for station in self.snapshot.stations.values()}:
-            lesson.check(optics)
+        cameras = {station.optics: camera for camera, station in self.snapshot.stations.items()}
+        for optics, camera in cameras.items():
+            try:
+                lesson.check(optics)
+            except LineamentError as error:
+                if camera is None or len(cameras) == 1:
+                    raise
+                raise LineamentError(f"{error}, as the camera {camera} would see it") from error
 
     def check_recipe(self, recipe: Recipe, camera: str) -> None:
         """Refuse a recipe that a camera cannot use, and otherwise prepare it for that camera's frames."""

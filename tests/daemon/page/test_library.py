@@ -1,13 +1,16 @@
 """A model's life on the page: editing, renaming, exporting, importing, removing and undoing."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from lineament import Library
-from tests.daemon.page.station import BELT, BRACKET_AT, CAM_AT, LEVER_AT, box_around
+from tests.daemon.page.station import BELT, BRACKET_AT, CAM_AT, LENS, LEVER_AT, box_around
 
 REGION_SIZE = (160, 160)
 HOLE_IN_REGION = (45, 60)
+TOP_EDGE_IN_REGION = 35
 
 
 def test_a_model_is_edited_and_renamed_in_the_view_that_taught_it(station, user):
@@ -32,8 +35,12 @@ def test_a_model_is_edited_and_renamed_in_the_view_that_taught_it(station, user)
     user.click_at(HOLE_IN_REGION, REGION_SIZE)
     expect(user.message).to_have_text("Give the lower and the upper limit of “gauge”.")
     expect(user.message).to_be_in_viewport(ratio=1)
-    user.field("Lower limit").fill("23")
-    user.field("Upper limit").fill("25")
+    user.field("Lower limit").fill("24")
+    user.field("Upper limit").fill("25.5")
+    # The tilted camera would see this picture's hole as an ellipse.
+    expect(user.message).to_contain_text(re.compile(f"the hole at .* is not round, as the camera {LENS} would see it"))
+    user.field("What the gauge measures").select_option("distance hole edge")
+    user.click_at((HOLE_IN_REGION[0], TOP_EDGE_IN_REGION), REGION_SIZE)
     user.field("Tolerance").fill("3")
     user.get_by_text("How it may appear").click()
     user.field("It may lie face down").check()

@@ -41,7 +41,7 @@ def expects_bracket(station):
 def assert_dimmed(user, cause):
     aged = re.compile(rf"{cause} · \d+ s old")
     expect(user.locator("#live .badge")).to_contain_text(aged)
-    expect(user.locator("#results .heading")).to_contain_text(aged)
+    expect(user.locator("#results .camera > .heading")).to_contain_text(aged)
     expect(user.picture).to_have_css("opacity", "0.55")
     expect(user.locator("#results .result")).to_have_css("filter", "grayscale(1)")
 

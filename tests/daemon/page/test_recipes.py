@@ -136,6 +136,7 @@ def test_a_kit_is_taught_and_its_slots_and_zones_follow_the_anchor(recipes, stat
     expect(user.locator("#results")).to_contain_text(re.compile(r"Anchor15\d\.\d\d, 12\d\.\d\d px"))
     show_tray((CAM, LEVER_AT))
     expect(user.locator(".slots li")).to_have_text(["top leverwrong part: cam", "2 camempty"])
+    expect(user.locator(".verdict")).to_contain_text("Slot top: wrong part")
     eventually(lambda: {"top: wrong part", "2: empty", "anchor"} <= {*user.labels()})
 
 

@@ -1,6 +1,6 @@
-// Rewrites the daemon's messages, which name command-line options, with the labels that this page uses.
+// Puts the daemon's messages and codes into this page's words. Command-line options become the labels of its fields.
 
-import { capitalised } from "./format.js";
+import { capitalised, fixed, withSpaces } from "./format.js";
 
 // The page has a field with this label for each of these options.
 const FIELD_LABELS = {
@@ -36,6 +36,19 @@ const CAMERA_SETTINGS = {
   region: "the camera's search region",
 };
 const OPTION = /(?<![\w'-])(?:(a wider|a smaller|its) )?--([a-z][a-z-]*)(?: any\b)?(?:[ =](-?[\d.]+):(-?[\d.]*\d))?/g;
+const GAUGE_FEATURE = /\b(hole|edge)@(-?[\d.]+),(-?[\d.]*\d)/g;
+
+export const SLOT_FAULTS = {
+  missing: "empty",
+  wrong_model: "wrong part",
+  unknown: "unknown object",
+  face: "wrong face up",
+  position: "out of place",
+  angle: "wrong angle",
+  defective: "defective",
+  uncertain: "not certain",
+  no_anchor: "no anchor",
+};
 
 /** Return a message of the daemon as a sentence in the page's words. */
 export function inPageWords(text) {
@@ -46,5 +59,22 @@ export function inPageWords(text) {
     const start = determiner ? `${determiner} setting of ` : "";
     return `${start}“${FIELD_LABELS[option]}”${low ? ` ${low} to ${high}` : ""}`;
   });
-  return capitalised(reworded);
+  return capitalised(reworded.replace(GAUGE_FEATURE, "the $1 at $2, $3"));
+}
+
+/** Return one of a verdict's reasons. Only the codes at its end are reworded, because the rest may hold names. */
+export function describeReason(text) {
+  const [, slot, fault] = /^slot: (.*), (\w+)$/.exec(text) ?? [];
+  if (fault) return `Slot ${slot}: ${SLOT_FAULTS[fault] ?? withSpaces(fault)}`;
+  return capitalised(text.replace(/(, [a-z_]+)+$/, withSpaces));
+}
+
+export function describeDefect({ kind, size, size_mm }) {
+  const length = size_mm == null ? `${fixed(size)}\u00a0px` : `${fixed(size_mm, 2)}\u00a0mm`;
+  return `${capitalised(withSpaces(kind))}, ${length}`;
+}
+
+export function describeGauge({ name, value, unit, pass }) {
+  if (value == null) return `${name} could not be measured`;
+  return `${name} is ${fixed(value, 2)}\u00a0${unit}${pass ? "" : ", outside its limits"}`;
 }

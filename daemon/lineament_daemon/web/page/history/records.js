@@ -3,9 +3,9 @@
 import { request } from "../common/connection.js";
 import { showDialog } from "../common/dialogs.js";
 import { button, facts, make } from "../common/dom.js";
-import { capitalised, dateAndTime } from "../common/format.js";
+import { dateAndTime } from "../common/format.js";
 import { bitmapOf } from "../common/still.js";
-import { describeGauge } from "../live/results.js";
+import { describeGauge, describeReason } from "../common/wording.js";
 
 const VERDICT_SEVERITIES = { pass: "good", fail: "bad", error: "warn" };
 
@@ -34,7 +34,7 @@ function showDetails(record) {
   const content = [
     make("div.heading", make("h2", dateAndTime(time)), verdictTag(record)),
     pictureOf(record),
-    reasons.map((text) => make("p.note.bad", capitalised(text))),
+    reasons.map((text) => make("p.note.bad", describeReason(text))),
     facts({
       Camera: camera,
       Recipe: recipe,
@@ -53,7 +53,7 @@ export function recordCard(record) {
     pictureOf(record),
     make("span.heading", make("strong", dateAndTime(time)), verdictTag(record)),
     reasons.length > 0 &&
-      make("span", capitalised(reasons[0]) + (reasons.length > 1 ? ` (+${reasons.length - 1})` : "")),
+      make("span", describeReason(reasons[0]) + (reasons.length > 1 ? ` (+${reasons.length - 1})` : "")),
     make("small", [serial, recipe ?? model, camera].filter(Boolean).join(" · ")),
   ];
   return button("button.record", content, () => showDetails(record));

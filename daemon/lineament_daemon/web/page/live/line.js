@@ -4,7 +4,7 @@ import { request } from "../common/connection.js";
 import { confirm, reporting } from "../common/dialogs.js";
 import { button, facts, make, meter, table } from "../common/dom.js";
 import { fixed, naturalOrder, percent, whole } from "../common/format.js";
-import { SLOT_FAULTS } from "../picture/layout.js";
+import { SLOT_FAULTS } from "../common/wording.js";
 
 const MAX_COUNTER_ROWS = 30; // The counters of at most this many models are listed.
 const ANCHOR_FAULTS = {

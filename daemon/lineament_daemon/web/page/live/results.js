@@ -1,23 +1,14 @@
 // Presents one frame's result: its verdict and its table of parts.
 
 import { make, table } from "../common/dom.js";
-import { capitalised, counted, fixed, percent, withSpaces } from "../common/format.js";
-import { inPageWords } from "../common/wording.js";
+import { counted, fixed, percent } from "../common/format.js";
+import { describeDefect, describeGauge, describeReason, inPageWords } from "../common/wording.js";
 
 const MAX_ROWS = 100; // The table of parts has at most this many rows.
 const FULLY_VISIBLE_FRACTION = 0.9; // If less of a part's outline is seen, its row says how much.
 const MAX_REASONS = 6; // A verdict lists at most this many reasons.
 // These say why a part is not offered for picking.
 const WITHHELD_LABELS = { clearance: "no clearance", face: "wrong face up", anchor: "anchor", no_anchor: "no anchor" };
-
-export function describeDefect({ kind, size, size_mm }) {
-  return `${capitalised(withSpaces(kind))}, ${size_mm == null ? `${fixed(size)}\u00a0px` : `${fixed(size_mm, 2)}\u00a0mm`}`;
-}
-
-export function describeGauge({ name, value, unit, pass }) {
-  if (value == null) return `${name} could not be measured`;
-  return `${name} is ${fixed(value, 2)}\u00a0${unit}${pass ? "" : ", outside its limits"}`;
-}
 
 /** Return the cells of one detection's row. */
 function partRow(part) {
@@ -43,7 +34,7 @@ function partRow(part) {
 export function verdictOf({ verdict, error, complete }) {
   const texts = verdict?.reasons ?? [];
   const reasons = [
-    texts.slice(0, MAX_REASONS).map((text) => make("p", capitalised(text))),
+    texts.slice(0, MAX_REASONS).map((text) => make("p", describeReason(text))),
     texts.length > MAX_REASONS && make("p", `and ${texts.length - MAX_REASONS} more`),
   ];
   return [

@@ -152,7 +152,7 @@ function showPanel() {
 }
 
 /** Handle Esc. */
-export const cancel = goLive;
+export const cancel = showCameras;
 
 $("#freeze").onclick = reporting(async () => {
   const shown = shownStreams();

@@ -4,7 +4,7 @@ import { reporting } from "../common/dialogs.js";
 import { $, button, fill, make } from "../common/dom.js";
 import { percent, withArticle } from "../common/format.js";
 import { modelNames, reportChange } from "../common/models.js";
-import { inPageWords } from "../common/wording.js";
+import { describeDefect, describeGauge, inPageWords } from "../common/wording.js";
 import {
   boundsOf,
   boxBetween,
@@ -16,7 +16,6 @@ import {
 } from "../picture/geometry.js";
 import { BAD, PLAIN, WARN } from "../picture/painter.js";
 import { editModel, teachStill } from "../teach/screen.js";
-import { describeDefect, describeGauge } from "./results.js";
 
 const BOX_MARGIN_SHARE = 0.1; // An example's box is wider than its object by this share of the longer side, all round.
 const MIN_BOX_MARGIN_PX = 8;

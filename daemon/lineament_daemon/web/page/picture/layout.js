@@ -1,23 +1,12 @@
 // Draws a recipe's zones, slots and anchor.
 
+import { SLOT_FAULTS } from "../common/wording.js";
 import { along } from "./geometry.js";
 import { BAD, GOOD, INFO, PLAIN, WARN } from "./painter.js";
 
 const SLOT_RADIUS_PX = 13; // A slot's ring is this large on the screen.
 const SEARCH_ZONE_OPACITY = 0.06;
 const IGNORED_ZONE_OPACITY = 0.25;
-
-export const SLOT_FAULTS = {
-  missing: "empty",
-  wrong_model: "wrong part",
-  unknown: "unknown object",
-  face: "wrong face up",
-  position: "out of place",
-  angle: "wrong angle",
-  defective: "defective",
-  uncertain: "not certain",
-  no_anchor: "no anchor",
-};
 
 /** Draw a zone, and return the arguments for its label. */
 export function drawZone(painter, { name, polygon, ignore, count }, selected = false) {

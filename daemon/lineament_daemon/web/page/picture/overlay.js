@@ -33,7 +33,8 @@ export function drawResult(painter, { result, outlines }, trails) {
   result.detections.forEach((part, number) => {
     const points = pointsOf(outlines[number]);
     const position = [part.x, part.y];
-    const colour = part.inspection?.pass === false ? BAD : part.ambiguous ? WARN : GOOD;
+    const slot = result.slots?.find(({ name }) => name === part.slot);
+    const colour = part.inspection?.pass === false || slot?.pass === false ? BAD : part.ambiguous ? WARN : GOOD;
     const track = layers.tracks && part.track != null ? `  #${part.track}` : "";
     labels.push([part.model + track, points.length ? points : [position], colour]);
     if (layers.tracks && trails?.has(part.track)) painter.dots(trails.get(part.track), WARN);

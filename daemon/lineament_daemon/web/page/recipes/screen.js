@@ -23,7 +23,7 @@ export const hasUnsavedWork = () => Boolean(editor?.hasUnsavedWork);
 function paint(painter) {
   const { result, outlines } = stream.frame;
   if (!editor) return drawResult(painter, stream.frame);
-  drawResult(painter, { result: { detections: result.detections, unknown: result.unknown }, outlines });
+  drawResult(painter, { result: { detections: result.detections, unknown: [] }, outlines });
   editor.draw(painter);
 }
 
