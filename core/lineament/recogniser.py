@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import compress
 from typing import NamedTuple
@@ -22,15 +22,14 @@ from lineament.extract.line_pattern import MAX_THRESHOLD_FACTOR, LinePattern, ce
 from lineament.extract.pyramid import build_pyramid
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.geometry.plane_maps import frame_position
-from lineament.model.appearance import Appearance
-from lineament.model.bank import pack_models, select_models
+from lineament.indexed_models import IndexedModels
+from lineament.model.appearance_bank import Appearances
 from lineament.model.model import Model, outline_of
 from lineament.options import SearchOptions
-from lineament.propose.indexed.index import Index, IndexBuilder, renumbered
 from lineament.propose.indexed.lookup import WHOLE_FRAME_LEVEL
 from lineament.propose.methods import Proposers
 from lineament.records import Result, Unknown, box_centre, box_contains
-from lineament.runtime.arrays import Flags, Floats, Grey, Table
+from lineament.runtime.arrays import Floats, Grey, Table
 from lineament.runtime.stage_timer import StageTimer
 from lineament.unknown.detector import UnknownObjectDetector
 from lineament.unknown.hypotheses import unknown_objects_of
@@ -39,7 +38,6 @@ from lineament.verify.edge_refit import refit_edges, sampled_outline_of
 from lineament.verify.hypothesis_table import new_hypothesis_table
 from lineament.verify.search import Parts, Search
 
-MAX_STALE_SHARE = 0.25  # The bank is packed again when more than this share of it is replaced or removed models.
 SMALL_MODEL_RAISE = 3.5  # Noise may raise a small model's edge threshold by this factor, which limits the contours.
 MAX_EDGE_THRESHOLD = 6.0  # Noise never raises the edge threshold above this many grey levels per pixel.
 MAX_PIXELS = 1 << 30  # The SIMD kernels index a frame's pixels with 32-bit integers.
@@ -74,15 +72,10 @@ _NO_HISTORY = History()
 class Recogniser:
     """An indexed set of models. It never changes, so threads may share it."""
 
-    def __init__(self, models: Iterable[Model], plane: Plane | None = None) -> None:
+    def __init__(self, models: Iterable[Model] | IndexedModels, plane: Plane | None = None) -> None:
         """Index the models. With a `plane`, parts are matched in it, and poses are given in its pixels."""
         self.plane = plane or IDENTITY_PLANE
-        self.bank = pack_models([])
-        self.index: Index = {}
-        self.numbers: dict[str, int] = {}
-        self.labels: list[str] = []  # These are the names by number. A replaced or removed model keeps its number.
-        self._appearances: dict[int, tuple[Appearance, ...]] = {}  # These are by number, too.
-        self._add_models(models, None)
+        self._set_up(models if isinstance(models, IndexedModels) else IndexedModels.empty().updated(models), None)
 
     def find(self, image: Grey, options: SearchOptions = _NO_LIMITS) -> Result:
         """Return every instance of every model in a grey or BGR picture."""
@@ -161,56 +154,32 @@ class Recogniser:
 
     def updated(self, added: Iterable[Model], removed: Collection[str] = ()) -> Recogniser:
         """Return a copy without the removed models and with the added ones, which replace those of the same name."""
-        other = copy.copy(self)
-        other.numbers = {name: number for name, number in self.numbers.items() if name not in removed}
-        other.labels, other._appearances = list(self.labels), dict(self._appearances)
-        other._add_models(added, self.proposers)
+        other, models = copy.copy(self), self.models.updated(added, removed)
+        # Models are renumbered only when the dead ones are dropped, which leaves all live.
+        other._set_up(models, None if models.live.all() else self.proposers)
         return other
 
-    def _add_models(self, models: Iterable[Model], earlier: Proposers | None) -> None:
-        """Stream models into the bank and the index, and set up each stage for the new set of models."""
-        builder = IndexBuilder()
-
-        def numbered() -> Iterator[Model]:
-            for model in models:
-                self.numbers[model.name] = len(self.labels)
-                for each in (model, *(other for other in model.others if other.findable)):
-                    builder.add(len(self.labels), each)
-                    if each.appearances:
-                        self._appearances[len(self.labels)] = each.appearances
-                    self.labels.append(model.name)
-                    yield each
-
-        self.bank = pack_models(numbered(), self.bank)
-        live = self._model_mask(self.numbers)
-        self.index = builder.build(self.index, live)
-        self._appearances = {number: own for number, own in self._appearances.items() if live[number]}
-        if np.count_nonzero(~live) > MAX_STALE_SHARE * len(live):
-            self.bank, self.index, earlier = select_models(self.bank, live), renumbered(self.index, live), None
-            self.labels = list(compress(self.labels, live))
-            new_numbers = (np.cumsum(live) - 1).tolist()
-            self.numbers = {name: new_numbers[number] for name, number in self.numbers.items()}
-            self._appearances = {new_numbers[number]: own for number, own in self._appearances.items()}
-            live = live[live]
-        self.proposers: Proposers = Proposers(self.bank, live, self.index, earlier)
+    def _set_up(self, models: IndexedModels, earlier: Proposers | None) -> None:
+        """Set up each stage for a set of models."""
+        self.models, live = models, models.live
+        self.bank, self.numbers, self.labels = models.bank, models.numbers, models.labels
+        indexes = models.mapped_index, models.index
+        self.proposers: Proposers = Proposers(self.bank, live, indexes, models.histograms, earlier)
         self._sampled_outlines = lru_cache(SAMPLED_OUTLINES_KEPT)(partial(sampled_outline_of, self.bank))
         self._unknown_detector = UnknownObjectDetector(self.proposers.hierarchy, self.labels)
         findable = self.bank.models[live & (self.bank.models["threshold"] > 0)]
         self._edge_needs = _edge_needs_of(findable)
-        self._coarsest_level = max(max(self.index, default=0) // FEATURE_KINDS + 1, WHOLE_FRAME_LEVEL)
-        matched = {number: own for number, own in self._appearances.items() if not own[0].colour_only}
+        self._coarsest_level = max(
+            max(self.proposers.statistics.trees, default=0) // FEATURE_KINDS + 1, WHOLE_FRAME_LEVEL
+        )
+        examples = models.appearances.rows
+        matched = Appearances(models.appearances, live[examples["owner"]] & ~examples["colour_only"])
         self.matcher = AppearanceMatcher(self.bank.models, matched) if matched else None
-        self._colour_checks = colour_checks_of(self._appearances)
+        self._colour_checks = colour_checks_of(models.appearances, live)
         self._has_counter_examples = bool(findable["counter"].any())
         # When this is false, a colour frame gives the same result as a grey one.
         self.uses_colour = bool(self._colour_checks or (self.matcher and self.matcher.uses_colour))
         self.largest_radius = float((findable["radius"] * findable["max_scale"]).max(initial=0))
-
-    def _model_mask(self, names: Iterable[str]) -> Flags:
-        """Return a flag for each row of the bank, which is set for the named models."""
-        mask = np.zeros(len(self.labels), np.bool_)
-        mask[[self.number_of(name) for name in names]] = True
-        return np.asarray(mask[np.arange(len(mask)) - self.bank.models["rows_after_first"]])
 
 
 class _EdgeNeeds(NamedTuple):

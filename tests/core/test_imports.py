@@ -43,8 +43,8 @@ def test_a_layer_imports_nothing_from_above(layer, barred):
 
 # Each of the core's folders and top-level modules may import only those before it.
 CORE_ORDER = """errors records layout options runtime geometry extract model refine edge_network verify propose unknown
-    appearance learn recogniser track calibration inspection picking line warm_up station files library
-    explain""".split()  # noqa: SIM905
+    appearance learn indexed_models recogniser track calibration inspection picking line warm_up station files
+    library explain""".split()  # noqa: SIM905
 
 
 def core_imports(file):

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 
 from lineament.appearance.comparison import CropPose
 from lineament.appearance.crops import CropSource
 from lineament.appearance.similarity import log_colours
 from lineament.model.appearance import Appearance
+from lineament.model.appearance_bank import AppearanceBank, Appearances
 from lineament.refine.hypotheses import Status
-from lineament.runtime.arrays import Grey
+from lineament.runtime.arrays import Flags, Grey
 from lineament.verify.search import Search
 from lineament.verify.suppression import MIN_CANDIDATE_LOG_ODDS
 
@@ -20,16 +19,14 @@ MAX_REGION_CAST = 0.3  # Where no background was taught, a lamp is taken to chan
 MAX_OTHER_SHARE = 0.25  # This share of a part may have another colour, in addition to its occluded share.
 
 
-def colour_checks_of(appearances: Mapping[int, Sequence[Appearance]]) -> dict[int, Sequence[Appearance]]:
-    """Return the appearances of the models whose edges are exact and whose examples all have colour."""
-    return {
-        number: own
-        for number, own in appearances.items()
-        if all(each.crop.ndim == 3 and (each.crisp or each.colour_only) for each in own)
-    }
+def colour_checks_of(bank: AppearanceBank, live: Flags) -> Appearances:
+    """Return the appearances of the live models whose edges are exact and whose examples all have colour."""
+    rows, checked = bank.rows, live.copy()
+    checked[rows["owner"][~(rows["has_colour"] & (rows["crisp"] | rows["colour_only"]))]] = False
+    return Appearances(bank, checked[rows["owner"]])
 
 
-def check_colours(search: Search, appearances: Mapping[int, Sequence[Appearance]]) -> None:
+def check_colours(search: Search, appearances: Appearances) -> None:
     """Reject each hypothesis whose colour is that of none of its model's examples."""
     if search.colour is None or not appearances:
         return
@@ -40,7 +37,7 @@ def check_colours(search: Search, appearances: Mapping[int, Sequence[Appearance]
     rejected = []
     for row in np.flatnonzero(candidates).tolist():
         hypothesis = hypotheses[row]
-        if examples := appearances.get(int(hypothesis["model"])):
+        if examples := appearances.of(int(hypothesis["model"])):
             allowed = MAX_OTHER_SHARE + (1 - hypothesis["visible"]) / 2
             if all(other_colour_share(source, each, CropPose.of(hypothesis, each)) > allowed for each in examples):
                 hypothesis["log_odds"], hypothesis["status"] = MIN_CANDIDATE_LOG_ODDS, Status.LOW_CONFIDENCE.value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ from lineament.appearance.similarity import Description, Regions, Similarity, de
 from lineament.extract.colour import as_one_channel
 from lineament.geometry.neighbours import neighbour_lists
 from lineament.model.appearance import Appearance
+from lineament.model.appearance_bank import Appearances
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, Table
 
 SIZE_SLACK = 1.3  # The detector's radius may be off by this factor.
@@ -86,16 +87,14 @@ class Match(NamedTuple):
 class AppearanceMatcher:
     """Matches the models that have an appearance. It never changes, so threads may share it."""
 
-    def __init__(self, headers: Table, appearances: Mapping[int, Sequence[Appearance]]) -> None:
-        """`appearances` are by the models' rows in `headers`. Their examples are numbered through."""
-        self.appearances = examples = [each for own in appearances.values() for each in own]
-        self.owners = np.array([number for number, own in appearances.items() for _ in own], np.int64)
+    def __init__(self, headers: Table, examples: Appearances) -> None:
+        """The examples' owners are rows of `headers`."""
+        self.appearances, self.owners = examples, examples.owners
         self._headers = headers[self.owners]
-        radii = np.array([each.radius for each in examples])
+        radii = examples.rows["radius"]
         self._min_radii, self._max_radii = (radii * self._headers[end] for end in ("min_scale", "max_scale"))
-        self._elongations = np.array([each.elongation for each in examples])
-        self._embeddings = np.array([each.embeddings for each in examples])
-        self._has_colour = np.array([each.crop.ndim == 3 for each in examples])
+        self._elongations, self._has_colour = examples.rows["elongation"].copy(), examples.rows["has_colour"].copy()
+        self._embeddings = examples.embeddings()
         self.uses_colour = bool(self._has_colour.any())
         self._levels = detector_levels(self._min_radii, self._max_radii)
         self._encoded = lru_cache(ENCODINGS_KEPT)(partial(_encoded, examples))
@@ -308,14 +307,14 @@ class AppearanceMatcher:
         return bool(np.count_nonzero(covers(large, second, points)) > MAX_OVERLAP * len(points))
 
 
-def _encoded(appearances: Sequence[Appearance], number: int, in_colour: bool) -> Floats:
+def _encoded(appearances: Appearances, number: int, in_colour: bool) -> Floats:
     return encoded_model(appearances[number], in_colour)
 
 
-def _spectrum(appearances: Sequence[Appearance], number: int) -> ComplexArray:
+def _spectrum(appearances: Appearances, number: int) -> ComplexArray:
     return ring_spectrum(appearances[number].rings.astype(np.float32))
 
 
-def _described(appearances: Sequence[Appearance], number: int, in_colour: bool) -> tuple[Regions, Description]:
+def _described(appearances: Appearances, number: int, in_colour: bool) -> tuple[Regions, Description]:
     crop, regions = appearances[number].crop, regions_of(appearances[number].mask)
     return regions, describe(crop if in_colour else as_one_channel(crop), regions)

@@ -12,6 +12,7 @@ from lineament.appearance.matcher import AppearanceMatcher, Frame, Match
 from lineament.appearance.objects import FoundObject
 from lineament.extract.colour import as_one_channel
 from lineament.learn.appearance import learn_appearance
+from lineament.model.appearance_bank import AppearancePacker, Appearances
 from lineament.model.model import MODEL_HEADER
 from lineament.runtime.arrays import Flags, Floats, Grey
 
@@ -62,7 +63,9 @@ def align_examples(first: Shown, second: Shown) -> Alignment | None:
     taught, seen = (learn_appearance(each.picture, each.filled) for each in (first, second))
     header = np.zeros(1, MODEL_HEADER)
     header["min_scale"], header["max_scale"], header["reported_symmetry"] = *SCALE_RANGE, 1
-    matcher = AppearanceMatcher(header, {0: [taught]})
+    packer = AppearancePacker()
+    packer.add(0, [taught])
+    matcher = AppearanceMatcher(header, Appearances(packer.pack()))
     frame = Frame(
         CropSource([as_one_channel(second.picture)]), CropSource([second.picture]) if second.picture.ndim == 3 else None
     )

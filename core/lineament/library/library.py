@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 
@@ -62,6 +63,7 @@ class Library:
         missing_ok: bool = False,
         skip_unusable: bool = False,
         processes: bool = False,
+        exact_index: bool = False,
     ) -> None:
         """Open a library file, or create it if it is missing and `create` is set.
 
@@ -70,8 +72,11 @@ class Library:
         leaves it out, and names it in `unusable`.
         With `processes`, thousands of models that an upgrade or a new calibration has outdated are learnt again on
         every core. As with all multiprocessing, a script then needs a main guard.
+        With `exact_index`, a large library's index file is written anew after any change. That takes longer, but
+        borderline results are then the same as on a machine that has no such file.
         """
         self._processes = processes
+        self._loader = partial(LoadedLibrary, processes=processes, exact_index=exact_index)
         self._skip_unusable = skip_unusable
         self._store = Store(path, create=create, missing_ok=missing_ok)
         self.path = self._store.path
@@ -347,11 +352,16 @@ class Library:
         """
         optics = calibration if isinstance(calibration, Optics) else Optics.of(calibration, px_per_mm)
         with self._lock:
-            loaded = self._loaded.setdefault(optics.key, LoadedLibrary(self._store, optics, processes=self._processes))
-            station = loaded.station()
+            if optics.key not in self._loaded:
+                self._loaded[optics.key] = self._loader(self._store, optics)
+            station = self._loaded[optics.key].station()
         if station.unusable and not self._skip_unusable:
             raise LineamentError(next(iter(station.unusable.values())))
         return dataclasses.replace(station, optics=optics)
+
+    def store_index(self, optics: Optics = AS_TAUGHT) -> None:
+        """Write a large library's index file now, so that the next program to load it need not."""
+        self._loader(self._store, optics).store_index()
 
     def recogniser(self) -> Recogniser:
         """Return the recogniser for the models as they were taught, without inspection or picking."""

@@ -20,6 +20,7 @@ _NEW_IN_FORMAT_2 = (
         counter INTEGER NOT NULL, placing TEXT NOT NULL, data BLOB NOT NULL, mask BLOB, PRIMARY KEY (name, number))""",
     """CREATE TABLE documents (kind TEXT NOT NULL, name TEXT NOT NULL, revision INTEGER NOT NULL, models TEXT NOT NULL,
         data BLOB NOT NULL, PRIMARY KEY (kind, name))""",
+    "CREATE TABLE changes (stamp INTEGER NOT NULL, next_stamp INTEGER NOT NULL, names TEXT)",
     "CREATE TABLE optics (key TEXT NOT NULL UNIQUE)",
     """CREATE TABLE derived (name TEXT NOT NULL REFERENCES models ON DELETE CASCADE, optics TEXT NOT NULL,
         derivation INTEGER NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL, symmetry INTEGER NOT NULL,
@@ -59,6 +60,7 @@ _FORMAT_1_ADAPTER = (
     f"CREATE TEMP VIEW models AS SELECT rowid AS rowid, *, {_FORMAT_1_CHECKSUM} AS checksum FROM main.models",
     f"CREATE TEMP VIEW derived AS {_FORMAT_1_DERIVED.format(table='derived')}",
     "CREATE TEMP TABLE examples (name, number, counter, placing, data, mask)",
+    "CREATE TEMP TABLE changes (stamp, next_stamp, names)",
     "CREATE TEMP TABLE documents (kind, name, revision, models, data)",
 )
 

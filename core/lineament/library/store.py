@@ -6,6 +6,7 @@ is one derived row for each key of the optics that the model was learnt for.
 
 from __future__ import annotations
 
+import json
 import os
 import pickle
 import sqlite3
@@ -34,6 +35,8 @@ from lineament.library.schema import MODEL_CHECKSUM
 
 MODELS_AT_ONCE = 256  # This many models are read in one transaction, so that writers get their turn in between.
 KEPT_OPTICS = 12  # Beyond this many optics, the derived rows of the least recently written ones are dropped.
+KEPT_CHANGES = 1000  # The log holds this many changes, so that a reader need not compare every model after one.
+MAX_LOGGED_NAMES = 1000  # A change to more models than this is logged without their names.
 
 _ROWS_FOR_KEY = f"""models JOIN derived USING (name)
     WHERE derivation = ?3 AND optics IN (?1, '{AS_TAUGHT}') AND (optics = ?1 OR serves IN (?1, ?2))"""
@@ -81,6 +84,23 @@ class Store:
         """Check every model's row against its checksum, and return what the library holds."""
         with self._transaction() as connection:
             return _read_catalogue(connection)
+
+    def changes_since(self, stamp: int) -> tuple[set[str], Catalogue] | None:
+        """Return the names that have changed since a stamp, with their catalogue, or None if the log lacks them."""
+        query = "SELECT * FROM changes WHERE rowid >= (SELECT max(rowid) FROM changes WHERE stamp = ?) ORDER BY rowid"
+        names: set[str] = set()
+        with self._transaction() as connection:
+            for before, after, logged in connection.execute(query, [stamp]).fetchall():
+                if before != stamp or logged is None:
+                    return None
+                try:
+                    names.update(json.loads(logged))
+                except (ValueError, TypeError):  # The log is damaged.
+                    return None
+                stamp = after
+            if not connection.execute("SELECT 1 FROM library WHERE stamp = ?", [stamp]).fetchone():
+                return None
+            return names, _read_catalogue(connection, names)
 
     def summaries(self) -> tuple[list[ModelSummary], list[str]]:
         """Return a summary of each undamaged model, and the names of the others, both in alphabetical order."""
@@ -177,7 +197,7 @@ class Store:
                 if not names:
                     return
                 spool.seek(0)
-                with self._change() as connection:
+                with self._change(names) as connection:
                     if replace:
                         _delete_damaged(connection, names)
                     for source, derived in (pickle.load(spool) for _ in names):
@@ -190,7 +210,7 @@ class Store:
     def exchange(
         self,
         expected: Mapping[str, int | None],
-        rows: Iterable[tuple[SourceRow, DerivedRow]],
+        rows: Sequence[tuple[SourceRow, DerivedRow]],
         renamed: tuple[str, str] | None = None,
     ) -> None:
         """Remove the expected models and add the rows, unless one of those models has another revision by now.
@@ -198,7 +218,7 @@ class Store:
         A revision of None expects that there is no such model. Documents follow `renamed`, an old and a new name.
         """
         self._database.check_folder()
-        with self._change() as connection:
+        with self._change({*expected, *(source.name for source, _ in rows)}) as connection:
             for name, revision in expected.items():
                 if _holds(connection, name) if revision is None else not _has_revision(connection, name, revision):
                     raise ChangedModelError(f"the model {name!r} has been changed meanwhile")
@@ -214,18 +234,21 @@ class Store:
         """Remove all of the named models or, when one is unknown, none."""
         if names and self._database.awaits_creation:
             raise self.missing_error(next(iter(names)))
-        with self._change() as connection:
+        with self._change(names) as connection:
             damaged = _delete_damaged(connection, names)
             for name in dict.fromkeys(names):
                 if not _delete(connection, name) and name not in damaged:
                     raise self._missing_error(connection, name)
 
     @contextmanager
-    def _change(self) -> Iterator[sqlite3.Connection]:
-        """Open a write transaction that also changes the library's stamp."""
+    def _change(self, names: Collection[str]) -> Iterator[sqlite3.Connection]:
+        """Open a write transaction that also changes the library's stamp, and logs which models it changes."""
         with self._transaction(write=True) as connection:
             yield connection
-            connection.execute("UPDATE library SET stamp = random()")
+            logged = json.dumps(list(names)) if len(names) <= MAX_LOGGED_NAMES else None
+            row = connection.execute("INSERT INTO changes SELECT stamp, random(), ? FROM library", [logged]).lastrowid
+            connection.execute("UPDATE library SET stamp = (SELECT next_stamp FROM changes WHERE rowid = ?)", [row])
+            connection.execute("DELETE FROM changes WHERE rowid <= ? - ?", [row, KEPT_CHANGES])
 
     def missing_error(self, name: str) -> LineamentError:
         """Return the error for a model that does not exist."""
@@ -254,12 +277,16 @@ def _indexed_names(connection: sqlite3.Connection) -> list[str]:
     return [str(name) for (name,) in connection.execute("SELECT name FROM main.models ORDER BY name")]
 
 
-def _read_catalogue(connection: sqlite3.Connection) -> Catalogue:
-    """Read the table of models, and check it against its checksums and its index."""
+def _read_catalogue(connection: sqlite3.Connection, only: Collection[str] | None = None) -> Catalogue:
+    """Read the table of models, or `only` some, and check it against its checksums and its index."""
     catalogue = Catalogue({}, {}, set(), {})
     revisions = {}
     query = f"SELECT rowid, name, revision, traits, serves = '{UNSCALED}', checksum = {MODEL_CHECKSUM} FROM models"
-    for rowid, name, revision, traits, unscaled, undamaged in connection.execute(query):
+    if only is None:
+        rows = connection.execute(query)
+    else:
+        rows = connection.execute(f"{query} WHERE name IN (SELECT value FROM json_each(?))", [json.dumps(list(only))])
+    for rowid, name, revision, traits, unscaled, undamaged in rows:
         if not undamaged:
             catalogue.damaged[str(name)] = rowid
             continue
@@ -268,7 +295,7 @@ def _read_catalogue(connection: sqlite3.Connection) -> Catalogue:
             catalogue.traits[name] = sys.intern(traits)
         if unscaled:
             catalogue.unscaled.add(name)
-    for name in _indexed_names(connection):
+    for name in _indexed_names(connection) if only is None else ():
         if name not in revisions:
             catalogue.damaged.setdefault(name, None)
     return catalogue._replace(revisions=dict(sorted(revisions.items())))

@@ -20,6 +20,7 @@ from lineament.model.model import (
 )
 from lineament.runtime.arrays import Flags, Grey, Ints, Row, Table
 from lineament.runtime.jit import inline, macro
+from lineament.runtime.mapped_arrays import appended
 from lineament.runtime.simd import Vector
 from lineament.runtime.simd_memory import gather, load_pairs
 
@@ -48,11 +49,7 @@ def pack_models(models: Iterable[Model], onto: ModelBank | None = None) -> Model
     bank = ModelBank(*(np.frombuffer(buffer, dtype) for buffer, dtype in zip(buffers, _DTYPES, strict=True)))
     starts = [len(array) for array in onto[1:]] if onto else 0
     _shift_ranges(bank.models, *(np.array(offsets, np.int64).reshape(-1, 3) + starts).T)
-    if not onto or not len(onto.models):
-        return bank
-    # As bytes, NumPy copies them without holding up other threads.
-    joined = (np.concatenate([old.view(np.uint8), new.view(np.uint8)]) for old, new in zip(onto, bank, strict=True))
-    return ModelBank(*(data.view(dtype) for data, dtype in zip(joined, _DTYPES, strict=True))) if offsets else onto
+    return ModelBank(*map(appended, onto, bank)) if onto else bank
 
 
 def select_models(bank: ModelBank, kept: Flags) -> ModelBank:

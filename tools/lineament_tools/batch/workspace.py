@@ -37,7 +37,7 @@ class Workspace:
             return cast(Value, self._loaded[key])
 
     def library(self, path: Path) -> Library:
-        return self.cached(path, lambda: Library(self.path(path), processes=self._processes))
+        return self.cached(path, lambda: Library(self.path(path), processes=self._processes, exact_index=True))
 
     def station(self, library: Path, optics: Optics) -> Station:
         """Return a library's models as they were when this worker first needed them."""

@@ -77,6 +77,7 @@ def _teach_models(library: Path, files: list[Path], name: str | None, given: dic
     from lineament.files.drawings import is_drawing
     from lineament.library.derivation import MODELS_WORTH_PROCESSES
     from lineament.library.library import Library
+    from lineament.library.loading import MAX_CHANGED_MODELS
     from lineament.runtime.processes import map_in_processes
 
     if not given["skip_bad"]:
@@ -95,12 +96,15 @@ def _teach_models(library: Path, files: list[Path], name: str | None, given: dic
                 yield from outcome
 
     with console.compile_progress():
-        learnt = Library(library, missing_ok=True).teach_all(
+        models = Library(library, missing_ok=True)
+        learnt = models.teach_all(
             lessons(),
             replace=given["replace"],
             processes=len(files) >= MODELS_WORTH_PROCESSES,
             on_bad_lesson=lambda index, error: _raise_or_skip(file_of_lesson[index], error, given["skip_bad"]),
         )
+        if len(learnt) > MAX_CHANGED_MODELS:
+            models.store_index(teaching.optics)
     if not learnt:
         raise LineamentError("none of the files could be taught")
     print_learnt(learnt)

@@ -140,6 +140,8 @@ def _load_library(config: Config, camera: str, workspace: Workspace) -> LiveLibr
         for each in (config.defaults, config.camera(camera))
     )
     own = replace(config, library=workspace.path(config.library), defaults=defaults, cameras={camera: settings})
+    if own.library.exists():  # The daemon's code would otherwise use an index file that depends on earlier changes.
+        workspace.library(config.library).store_index(own.optics()[camera])
     loaded: list[LiveLibrary] = workspace.cached("live libraries", list)
     loaded.append(LiveLibrary(own, loaded[-1] if loaded else None))
     return loaded[-1]

@@ -16,6 +16,7 @@ from lineament.propose.huet.histograms import BINS, bhattacharyya_coefficients, 
 from lineament.propose.huet.matching import match_graphs
 from lineament.runtime.arrays import Flags, Floats, Grey, Ints
 from lineament.runtime.jit import kernel
+from lineament.runtime.mapped_arrays import appended
 from lineament.runtime.parallel import map_in_threads
 
 MIN_SEGMENTS = 2  # A pattern with fewer segments has no pair, and so no attributes.
@@ -56,37 +57,48 @@ def model_lines(bank: ModelBank, numbers: Ints) -> LineSegments:
     return polygonise(*model_contours(bank.models, bank.points, numbers, zooms), len(numbers))
 
 
+class ModelHistograms(NamedTuple):
+    """What level 1 knows of each model in a bank."""
+
+    roots: Grey
+    sizes: Floats
+    relative_lengths: Floats  # Each is a model's contour length over its size.
+    modes: Eigenmodes
+
+
+def model_histograms(bank: ModelBank, earlier: ModelHistograms | None = None) -> ModelHistograms:
+    """Compute the histograms that `earlier` lacks. The bank must begin with the models of `earlier`."""
+    count, known = len(bank.models), len(earlier.sizes) if earlier else 0
+    roots, sizes, lengths = np.empty((count - known, BINS), np.uint8), np.empty(count - known), np.empty(count - known)
+
+    def describe(rows: Ints) -> None:
+        lines = model_lines(bank, known + rows)
+        roots[rows] = histogram_roots(histograms(nearest_graphs(lines)))
+        sizes[rows] = lines.sizes * (np.diff(lines.starts) >= MIN_SEGMENTS)
+        lengths[rows] = lines.lengths / np.maximum(lines.sizes, 1)
+
+    batches = [
+        np.arange(first, min(first + MODELS_PER_BATCH, len(sizes))) for first in range(0, len(sizes), MODELS_PER_BATCH)
+    ]
+    list((map_in_threads if len(batches) > 1 else map)(describe, batches))
+    added = ModelHistograms(roots, sizes, lengths, untrained_eigenmodes())
+    joined = ModelHistograms._make([*map(appended, earlier[:3], added[:3]), earlier.modes]) if earlier else added
+    if count < MIN_MODELS_FOR_EIGENMODES:
+        return joined
+    return joined._replace(modes=_updated_eigenmodes(joined.roots, joined.modes))
+
+
 class Hierarchy:
     """Holds a histogram for each model. The graphs of a shortlist are made anew from the bank, to save memory."""
 
-    def __init__(self, bank: ModelBank, live: Flags, earlier: Hierarchy | None = None) -> None:
-        """Compute the histograms that `earlier` lacks. The bank must begin with the models of `earlier`."""
-        count, known = len(bank.models), len(earlier.sizes) if earlier else 0
+    def __init__(self, bank: ModelBank, live: Flags, known: ModelHistograms | None = None) -> None:
+        """The bank's histograms are computed unless they are `known`."""
         self.bank = bank
-        self.roots: Grey = np.empty((count, BINS), np.uint8)
-        self.sizes: Floats = np.empty(count)
-        self.relative_lengths: Floats = np.empty(count)  # Each is a model's contour length over its size.
-        if earlier:
-            self.roots[:known], self.sizes[:known] = earlier.roots, earlier.sizes
-            self.relative_lengths[:known] = earlier.relative_lengths
-        batches = [
-            np.arange(first, min(first + MODELS_PER_BATCH, count)) for first in range(known, count, MODELS_PER_BATCH)
-        ]
-        list((map_in_threads if len(batches) > 1 else map)(self._describe_models, batches))
+        self.roots, self.sizes, self.relative_lengths, self._modes = known or model_histograms(bank)
         self.live: Flags = live & (self.sizes > 0)
         self.flips: Flags = bank.models["flip"].copy()
         self.min_sizes, self.max_sizes = (self.sizes * bank.models[end] for end in ("min_scale", "max_scale"))
         self._any_flips = bool((self.flips & self.live).any())
-        self._modes: _Eigenmodes = earlier._modes if earlier else untrained_eigenmodes()
-        if count >= MIN_MODELS_FOR_EIGENMODES:
-            self._modes = _updated_eigenmodes(self.roots, self._modes)
-
-    def _describe_models(self, numbers: Ints) -> None:
-        """Compute and store the histograms, sizes and relative lengths of these models."""
-        lines = model_lines(self.bank, numbers)
-        self.roots[numbers] = histogram_roots(histograms(nearest_graphs(lines)))
-        self.sizes[numbers] = lines.sizes * (np.diff(lines.starts) >= MIN_SEGMENTS)
-        self.relative_lengths[numbers] = lines.lengths / np.maximum(lines.sizes, 1)
 
     def models_of_similar_size(
         self, lines: LineSegments, number: int, slack: float, models: int | slice = _ALL_MODELS
@@ -149,7 +161,7 @@ class Hierarchy:
         return sorted(found, key=lambda recognition: -recognition.score)
 
 
-class _Eigenmodes(NamedTuple):
+class Eigenmodes(NamedTuple):
     """The principal components of the histograms' roots, and each model's coordinates in them."""
 
     axes: Floats  # The shape is (EIGENMODES, BINS).
@@ -158,9 +170,9 @@ class _Eigenmodes(NamedTuple):
     trained_on: int  # The library had this many models when the axes were computed.
 
 
-def untrained_eigenmodes() -> _Eigenmodes:
+def untrained_eigenmodes() -> Eigenmodes:
     """Return eigenmodes that have not been trained and hold no models."""
-    return _Eigenmodes(
+    return Eigenmodes(
         np.zeros((EIGENMODES, BINS), np.float32),
         np.zeros(EIGENMODES, np.float32),
         np.zeros((EIGENMODES, 0), np.int8),
@@ -168,7 +180,7 @@ def untrained_eigenmodes() -> _Eigenmodes:
     )
 
 
-def _updated_eigenmodes(roots: Grey, earlier: _Eigenmodes) -> _Eigenmodes:
+def _updated_eigenmodes(roots: Grey, earlier: Eigenmodes) -> Eigenmodes:
     """Return the eigenmodes with the new models added. The axes are computed again when the library has doubled."""
     if len(roots) > 2 * earlier.trained_on:
         sample = roots[:: max(len(roots) // TRAINING_MODELS, 1)].astype(np.float32)

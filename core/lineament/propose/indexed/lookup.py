@@ -168,6 +168,8 @@ class FeatureLookup:
         if not votes:
             return _NO_PROPOSALS
         clusters = cluster_votes(concatenate_tables(*votes), self.search.bank.models)
+        if self.statistics.live is not None:
+            clusters = clusters[self.statistics.live[clusters["model"]]]
         self.timer.lap("votes", len(clusters))
         passed = self.search.check(clusters, search_pass.min_votes)
         self.timer.lap("check", len(passed))
@@ -203,7 +205,7 @@ class FeatureLookup:
             return [
                 cast_votes(tree, kind, features, search.bank.models, leaves, neighbours)
                 for kind in kinds
-                if (tree := index.get(tree_number(level, kind)))
+                for tree in index.get(tree_number(level, kind), ())
             ]
 
         by_task = parallel_map(look_up, split_range(len(chosen), count // FEATURES_PER_TASK))

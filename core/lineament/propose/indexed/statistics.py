@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lineament.propose.indexed.index import Index
-from lineament.runtime.arrays import Table
+from lineament.propose.indexed.kd_tree import KdTree
+from lineament.runtime.arrays import Flags, Table
 
 MIN_REGION_SHARE = 0.4  # A flat region is traced only if it spans this share of the smallest silhouette's diameter.
 OUTLINE_SLACK_FACTOR = 1.1  # A contour may be this many times as long as its model's outline.
@@ -19,7 +21,8 @@ HEIGHT_QUANTILES = (0.1, 0.5, 0.9)  # These quantiles stand for the heights of a
 class IndexStatistics(NamedTuple):
     """An index, with the facts about its models that decide which passes are worth running."""
 
-    trees: Index
+    trees: Mapping[int, Sequence[KdTree]]  # A mapped index has a second tree for the models that were added since.
+    live: Flags | None  # Only these models' votes count. With None, all do.
     polarities: tuple[bool, ...]  # This holds True if a silhouette may be dark, and False if one may be light.
     min_region_px: float  # A flat region with a smaller span is not traced.
     textured: bool  # Some model is textured.
@@ -28,9 +31,9 @@ class IndexStatistics(NamedTuple):
     heights_mm: list[float]  # These are up to three typical heights of the thick silhouettes.
 
     @classmethod
-    def of(cls, index: Index, headers: Table) -> IndexStatistics:
-        """Return the statistics of an index, from the headers of its models."""
-        headers = headers[headers["threshold"] > 0]
+    def of(cls, indexes: Sequence[Index], headers: Table, live: Flags) -> IndexStatistics:
+        """Return the statistics of some indexes, from the headers of their live models."""
+        headers = headers[live & (headers["threshold"] > 0)]
         silhouettes = headers[headers["material"] != 0]
         polarities = np.unique((silhouettes["material"] < 0) | silhouettes["any_polarity"]).tolist()
         min_radius = float((silhouettes["radius"] * silhouettes["min_scale"]).min(initial=np.inf))
@@ -42,7 +45,8 @@ class IndexStatistics(NamedTuple):
         if len(heights):
             heights = np.unique(np.quantile(heights, HEIGHT_QUANTILES, method="nearest"))
         return cls(
-            trees=index,
+            trees={key: [each[key] for each in indexes if key in each] for index in indexes for key in index},
+            live=None if live.all() else live,
             polarities=tuple(polarities),
             min_region_px=MIN_REGION_SHARE * 2 * min_radius,
             textured=len(silhouettes) < len(headers),
