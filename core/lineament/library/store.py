@@ -338,6 +338,8 @@ def _has_revision(connection: sqlite3.Connection, name: str, revision: int) -> b
 
 def _delete_damaged(connection: sqlite3.Connection, names: Collection[str]) -> set[str]:
     """Delete those named models that are damaged, and return their names. The index may not lead to their rows."""
+    if _read_catalogue(connection, names).revisions.keys() == set(names):
+        return set()
     damaged = _read_catalogue(connection).damaged
     if damaged:
         connection.execute("REINDEX")
