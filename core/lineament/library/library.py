@@ -100,9 +100,9 @@ class Library:
         """Return the names of the models in alphabetical order."""
         return self._store.names()
 
-    def revisions(self) -> dict[str, int]:
-        """Return for each undamaged model a number that changes whenever that model does."""
-        return self._store.catalogue().revisions
+    def revisions(self, only: Collection[str] | None = None) -> dict[str, int]:
+        """Return for each undamaged model, or for `only` these, a number that changes whenever that model does."""
+        return self._store.catalogue(only).revisions
 
     def fingerprint(self) -> str:
         """Return a short text that is equal for libraries whose models were taught alike, on any machine."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # milliseconds to build.
 GEOMETRIES_KEPT = 1024
 PREPARED_MODELS = 100  # In a library of more models than this, a geometry is built when its part is first found.
+MAX_COPIED_MODELS = 20_000  # Copying the sources of more models than this would delay a start by over a second.
 
 
 class _Sources:
@@ -32,9 +33,7 @@ class _Sources:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._copy: int | None = None
-        self._locations: dict[
-            str, tuple[int, int, int]
-        ] = {}  # These are each copied row's revision, offset and length.
+        self._locations: dict[str, tuple[int, int, int]] = {}  # Each is a copied row's revision, offset and length.
 
     def copy(self, revisions: Mapping[str, int]) -> None:
         """Append to the temporary copy the sources that it does not yet hold at these revisions."""
@@ -81,8 +80,11 @@ class PartGeometries:
     def prepare(self) -> None:
         """Make frames independent of the library's file. Only one thread may call this at a time.
 
-        A small library's geometries are all built now, so that no frame waits. A large library's sources are copied.
+        A small library's geometries are all built now, so that no frame waits. A large library's sources are copied,
+        and a very large one stays in its file.
         """
+        if len(self.revisions) > MAX_COPIED_MODELS:
+            return
         if len(self.revisions) > PREPARED_MODELS:
             with suppress(LineamentError, OSError):  # Without a copy, the library itself is read.
                 self._sources.copy(self.revisions)

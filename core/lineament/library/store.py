@@ -80,10 +80,10 @@ class Store:
         with self._transaction() as connection:
             return _indexed_names(connection)
 
-    def catalogue(self) -> Catalogue:
-        """Check every model's row against its checksum, and return what the library holds."""
+    def catalogue(self, only: Collection[str] | None = None) -> Catalogue:
+        """Check the rows of all models, or of `only` some, against their checksums, and return what they hold."""
         with self._transaction() as connection:
-            return _read_catalogue(connection)
+            return _read_catalogue(connection, only)
 
     def changes_since(self, stamp: int) -> tuple[set[str], Catalogue] | None:
         """Return the names that have changed since a stamp, with their catalogue, or None if the log lacks them."""

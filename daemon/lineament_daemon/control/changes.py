@@ -57,10 +57,10 @@ class LibraryChanges:
 
         def recorded_change() -> tuple[Value, _Change]:
             file = self._setup.library.file
-            before = file.revisions()
+            before = file.revisions(names)
             earlier, nbytes = _lessons_within_limit(file, [name for name in dict.fromkeys(names) if name in before])
             value = change()
-            after = file.revisions()
+            after = file.revisions(names)
             revisions = {name: after.get(name) for name in names if after.get(name) != before.get(name)}
             return value, _Change(action, [each for each in earlier if each.name in revisions], revisions, nbytes)
 

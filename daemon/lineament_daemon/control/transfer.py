@@ -70,7 +70,7 @@ class TransferOperations:
                 file.write_bytes(data)
                 source = Library(file)
                 names = source.names() if chosen is None else chosen
-                theirs, ours = source.revisions(), library.file.revisions()
+                theirs, ours = source.revisions(), library.file.revisions(names)
                 differing = [name for name in names if name not in ours or ours[name] != theirs.get(name)]
                 for name in differing:
                     library.check(source.lesson(name))

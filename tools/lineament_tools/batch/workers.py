@@ -42,11 +42,16 @@ class Pool(Protocol):
 class Workers:
     """A context manager that shares out a command's work. The values do not depend on who computes them."""
 
-    def __init__(self, files: Sequence[Path], count: int | None = None, cluster: str | None = None) -> None:
-        """The work reads `files` through its `Workspace`. `count` limits the processes on this machine."""
+    def __init__(
+        self, files: Sequence[Path], count: int | None = None, cluster: str | None = None, *, single_item: bool = False
+    ) -> None:
+        """The work reads `files` through its `Workspace`. `count` limits the processes on this machine.
+
+        A `single_item` never leaves this process, so it need not wait for the index that other machines would build.
+        """
         if count and cluster:
             raise LineamentError("--workers is for this machine, and a cluster has its own")
-        self.workspace = Workspace(processes=True)
+        self.workspace = Workspace(processes=True, exact_index=not single_item)
         self._files, self._count, self._address = files, count or AVAILABLE_CORES, cluster
         self._pool: Pool | None = None
         self._stack = ExitStack()

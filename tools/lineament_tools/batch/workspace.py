@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -18,10 +19,12 @@ Value = TypeVar("Value")
 class Workspace:
     """A worker's copies of the batch's files, and what it has loaded from them. Its threads share it."""
 
-    def __init__(self, copies: Mapping[Path, Path] | None = None, *, processes: bool = False) -> None:
-        """`copies` maps the command's paths to those on another machine. `processes` is as for `Library`."""
+    def __init__(
+        self, copies: Mapping[Path, Path] | None = None, *, processes: bool = False, exact_index: bool = True
+    ) -> None:
+        """`copies` maps the command's paths to those on another machine. The flags are as for `Library`."""
         self._copies = copies or {}
-        self._processes = processes
+        self._open_library = partial(Library, processes=processes, exact_index=exact_index)
         self._loaded: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -37,7 +40,7 @@ class Workspace:
             return cast(Value, self._loaded[key])
 
     def library(self, path: Path) -> Library:
-        return self.cached(path, lambda: Library(self.path(path), processes=self._processes, exact_index=True))
+        return self.cached(path, lambda: self._open_library(self.path(path)))
 
     def station(self, library: Path, optics: Optics) -> Station:
         """Return a library's models as they were when this worker first needed them."""

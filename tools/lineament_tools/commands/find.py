@@ -90,7 +90,7 @@ def command(
     errors = []
     failed_verdicts = []
     totals = Totals()
-    with Workers([library], workers, cluster) as pool, console.compile_progress():
+    with Workers([library], workers, cluster, single_item=len(files) == 1) as pool, console.compile_progress():
         pool.workspace.library(library)  # This refuses a missing library before a folder is made for the overlays.
         overlays = _overlay_paths(files, draw) if draw else {}
         search_file = partial(_search_file, setup, overlays[files[0]].suffix if draw else None)
