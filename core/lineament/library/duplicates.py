@@ -6,7 +6,7 @@ rotation and mirroring picks the candidates, and a search of a candidate's pictu
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,35 +50,49 @@ def signature(outline: Floats) -> bytes:
     return np.concatenate([[np.log(size)], harmonics.ravel(), rings @ radial_alignment.real]).astype("<f4").tobytes()
 
 
-def duplicate_candidates(signatures: Mapping[str, bytes], new: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+def duplicate_candidates(
+    signatures: Iterable[tuple[str, bytes]], new: Sequence[str]
+) -> Iterator[tuple[str, list[str]]]:
     """Yield the new models that are worth a search, likeliest first, each with the nearest models taught before it."""
-    new_names = set(new)
-    names = [name for name in signatures if name not in new_names] + list(new)
-    names = [name for name in names if len(signatures.get(name, b"")) == 4 * _SIGNATURE_LENGTH]
-    table = np.frombuffer(b"".join(signatures[name] for name in names), "<f4").reshape(-1, _SIGNATURE_LENGTH)
-    squares = np.einsum("ij,ij->i", table, table)[:, None]
-    ones = np.ones((len(table), 1), np.float32)
-    # The dot product of a row of `queries` and a row of `others` is the squared distance of two signatures.
-    queries = np.hstack([-2 * table, squares, ones])
-    others = np.hstack([table, ones, squares])
-    first_new = len(names) - len(new_names.intersection(names))
+    names, table, first_new = _signature_table(signatures, new)
+    squares = np.einsum("ij,ij->i", table, table)
+
+    def squared_distances(rows: slice, columns: slice) -> Floats:
+        return np.asarray(table[rows] @ (-2 * table[columns].T) + squares[rows, None] + squares[columns])
+
     min_squared = np.full(len(names), np.inf, np.float32)
     for start in range(first_new, len(names), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        within = queries[rows] @ others[rows].T
-        min_squared[rows] = within.min(axis=1, where=np.tri(len(within), k=-1, dtype=bool), initial=np.inf)
+        block = slice(start, start + _BLOCK_ROWS)
+        within = squared_distances(block, block)
+        min_squared[block] = within.min(axis=1, where=np.tri(len(within), k=-1, dtype=bool), initial=np.inf)
         for earlier in range(0, start, _BLOCK_ROWS):
-            before = others[earlier : min(earlier + _BLOCK_ROWS, start)]
-            np.minimum(min_squared[rows], (before @ queries[rows].T).min(axis=0), out=min_squared[rows])
+            before = slice(earlier, min(earlier + _BLOCK_ROWS, start))
+            np.minimum(min_squared[block], squared_distances(before, block).min(axis=0), out=min_squared[block])
     for rank, index in enumerate(np.argsort(min_squared, kind="stable")[: np.isfinite(min_squared).sum()].tolist()):
         if rank >= SEARCHES + FURTHER_SEARCHES_SHARE * len(new):
             return
         if rank >= SEARCHES and min_squared[index] > LIKELY_DISTANCE**2:
             return
-        distances = others[:index] @ queries[index]
+        distances = squared_distances(slice(index), slice(index, index + 1))[:, 0]
         count = min(max(NEIGHBOURS_PER_BATCH // len(new), MIN_NEIGHBOURS), index)
         nearest = np.argpartition(distances, count - 1)[:count]
         yield names[index], [names[other] for other in nearest[distances[nearest].argsort()]]
+
+
+def _signature_table(signatures: Iterable[tuple[str, bytes]], new: Sequence[str]) -> tuple[list[str], Floats, int]:
+    """Return the names and signatures of the comparable models with the new ones last, and the count of the others."""
+    names, data, of_new = [], bytearray(), dict.fromkeys(new, b"")
+    for name, signature in signatures:
+        if len(signature) != 4 * _SIGNATURE_LENGTH:
+            continue
+        if name in of_new:
+            of_new[name] = signature
+        else:
+            names.append(name)
+            data += signature
+    data += b"".join(of_new.values())
+    table = np.frombuffer(data, "<f4").reshape(-1, _SIGNATURE_LENGTH)
+    return [*names, *filter(of_new.get, new)], table, len(names)
 
 
 def find_duplicate(model: Model, others: Iterable[Model], picture_of: Callable[[str], Grey]) -> str | None:

@@ -115,11 +115,11 @@ class Store:
         rows = [row for row in rows if row.name in catalogue.revisions]
         return rows, sorted({*catalogue.revisions, *catalogue.damaged} - {row.name for row in rows})
 
-    def signatures(self) -> dict[str, bytes]:
-        """Return each model's shape signature, which is used to find duplicates."""
+    def signatures(self) -> Iterator[tuple[str, bytes]]:
+        """Yield each model's name and shape signature, which is used to find duplicates."""
         query = "SELECT name, signature FROM derived WHERE optics = ? AND typeof(signature) = 'blob'"
         with self._transaction() as connection:
-            return dict(connection.execute(query, [AS_TAUGHT]))
+            yield from connection.execute(query, [AS_TAUGHT])
 
     def source_row(self, name: str) -> SourceRow | None:
         """Return a model's source row, or None if there is no such model. A damaged model raises an error."""

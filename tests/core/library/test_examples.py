@@ -85,13 +85,14 @@ def test_examples_are_kept_in_order_and_learnt_again_alike(library, given, pictu
     assert sql(library.path, "SELECT count(*) FROM examples") == [(0,)]
 
 
-def test_examples_that_are_added_at_once_are_all_kept_up_to_the_limit(library):
+def test_examples_that_are_added_at_once_are_all_kept_up_to_the_limit(library, monkeypatch):
+    monkeypatch.setattr("lineament.library.lessons.MAX_EXAMPLES", 9)
     blank = np.zeros((9, 9), np.uint8)
     library.teach("a", blank)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda level: Library(library.path).add_example("a", blank + level), range(31)))
-    assert sorted(each.source.picture[0, 0] for each in library.lesson("a").examples) == list(range(31))
-    with pytest.raises(LineamentError, match="32 examples at most"):
+        list(pool.map(lambda level: Library(library.path).add_example("a", blank + level), range(8)))
+    assert sorted(each.source.picture[0, 0] for each in library.lesson("a").examples) == list(range(8))
+    with pytest.raises(LineamentError, match="9 examples at most"):
         library.add_example("a", blank)
 
 
