@@ -269,6 +269,7 @@ def test_a_rate_that_is_exactly_the_required_one_passes():
         "\ufeffShift 2\r\n\r\nY ;X;Model;File;Note\r\n20;10,5; nut ;C:\\shots\\A.PNG;ok\r\n;;;;\r\n",
         "file\tmodel\tx\ty\tangle\n\t\tpx\tpx\tdeg\na\tnut\t10.5 px\t20\t\n",
         '{"file": "x/a.png", "detections": [{"model": "nut", "x": 10.5, "y": 20}]}\n\n',
+        '[\n  {\n    "file": "a.png",\n    "detections": [{"model": "nut", "x": 10.5, "y": 20}]\n  }\n]',
     ],
 )
 def test_labels_are_read_as_people_save_them(tmp_path, text):
@@ -287,7 +288,8 @@ def test_labels_are_read_as_people_save_them(tmp_path, text):
         (b"file,model,x,y\na.png,nut,1e999,2", "line 2: a label's numbers"),
         (b"file,model,x,y,size\na.png,nut,1,2,0", "line 2: a label's size"),
         (b"file,model,x,y\na.png,H\xfclse,1,2", "not in UTF-8"),
-        (b'{"file": "a.png"}', "line 1 is not a result"),
+        (b'{"file": "a.png", "detections": []}\n\n{"file": "a.png"}', "line 3 is not a result.*lacks 'detections'"),
+        (b'{"file": "a.png",\n"detections": [,]}', "line 2 is not valid JSON"),
     ],
 )
 def test_bad_labels_are_refused_with_their_line(tmp_path, data, cause):

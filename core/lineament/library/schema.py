@@ -26,8 +26,8 @@ _NEW_IN_FORMAT_2 = (
         derivation INTEGER NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL, symmetry INTEGER NOT NULL,
         findable INTEGER NOT NULL, views INTEGER NOT NULL, mirror_symmetric INTEGER NOT NULL, signature BLOB NOT NULL,
         checksum INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (name, optics))""",
-    # Teaching compares all signatures. Without this index it would read a page of the file for each.
-    "CREATE INDEX signatures ON derived (optics, name, signature)",
+    # Listing and teaching read these columns of every model. Without this index, each would take a page of the file.
+    "CREATE INDEX summaries ON derived (optics, name, width, height, symmetry, findable, views, signature)",
 )
 _SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -62,8 +63,11 @@ class _LabelledLibrary:
         self.score = Score(taught, tolerances, setup.options.min_confidence)
         self._chosen = setup.options.models
         self._names = {}
+        by_folded_name = defaultdict(list)
+        for name in taught:
+            by_folded_name[folded(name)].append(name)
         for name in sorted({label.model for own in labels.values() for label in own} - taught):
-            alike = [each for each in taught if folded(each) == folded(name)]
+            alike = by_folded_name[folded(name)]
             present = alike[0] if len(alike) == 1 else library.documents.get(FORMER_NAME, name)
             if present in taught:
                 self._names[name] = str(present)

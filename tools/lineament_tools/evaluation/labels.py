@@ -22,6 +22,8 @@ MAX_COORDINATE_PX = 1e7  # A label's numbers may not be larger than this.
 _NUMBER_UNITS = {"x": "px", "y": "px", "angle": "°", "size": "px"}
 _FLAGS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False, "": None}
 _SPREADSHEET_ESCAPE = re.compile(r"^'(?=\s*[-=+@])")  # `find --csv` writes this before text that looks like a formula.
+_RESULT_START = re.compile(r"[^\s\[\],]")  # Between results there may be white space and the punctuation of a list.
+_MALFORMED_RESULT_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,12 +86,13 @@ def _likeness(named: Path, picture: Path) -> tuple[int, bool, bool, int]:
 
 
 def read_labels(path: Path, pictures: Sequence[Path]) -> Labels:
-    """Read a CSV table of labels, or confirmed results as lines of JSON."""
+    """Read a CSV table of labels, or confirmed results as JSON."""
     labels: Labels = {}
     finder = PictureFinder(pictures)
     named: dict[str, Path] = {}
     with reading_text(path, MAX_FILE_MB << 10) as text:
-        for line, file, own in _confirmed_results(text) if text.lstrip().startswith("{") else _csv_rows(text):
+        is_json = path.suffix.lower() in (".json", ".jsonl") or re.match(r"[\s\[]*\{", text)
+        for line, file, own in (_confirmed_results if is_json else _csv_rows)(text):
             try:
                 if file not in named:
                     named[file] = finder.find(file)
@@ -136,24 +139,19 @@ def _csv_rows(text: str) -> Iterator[tuple[int, str, list[Label]]]:
 
 
 def _confirmed_results(text: str) -> Iterator[tuple[int, str, list[Label]]]:
-    """Yield the line, file and labels of each result, as `find --json` prints them."""
-    for line, result_text in enumerate(text.split("\n"), 1):
-        if not result_text.strip():
-            continue
+    """Yield the line, file and labels of each result of `find --json`. An editor may have indented or listed them."""
+    decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
+    while next_result := _RESULT_START.search(text, end):
+        line, start = line + text.count("\n", start, next_result.start()), next_result.start()
         try:
-            result = json.loads(result_text)
+            result, end = decoder.raw_decode(text, start)
             if result.get("status") != "error":  # A picture that could not be searched confirms nothing.
                 yield line, str(result["file"]), [_confirmed_part(part) for part in result["detections"]]
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            OverflowError,
-            RecursionError,
-            LineamentError,
-        ) as error:
-            raise LineamentError(f"line {line} is not a result as `find --json` prints it ({error!r:.100})") from error
+        except json.JSONDecodeError as error:
+            raise LineamentError(f"line {error.lineno} is not valid JSON: {error.msg}") from error
+        except (*_MALFORMED_RESULT_ERRORS, LineamentError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else f"{error!s:.100}"
+            raise LineamentError(f"line {line} is not a result as `find --json` prints it: {cause}") from error
 
 
 def _confirmed_part(part: dict[str, Any]) -> Label:

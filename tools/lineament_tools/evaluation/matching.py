@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -93,15 +93,28 @@ def _disagreement(label: Label, part: Part, tolerances: Tolerances) -> tuple[Cau
     return None
 
 
+def _near_pairs(labels: Sequence[Label], parts: Sequence[Part], tolerances: Tolerances) -> Iterator[tuple[int, int]]:
+    """Yield the indices of each label and each report that may lie within its reach. This spares testing all pairs."""
+    if not parts:
+        return
+    centres = np.array([part.centre for part in parts])
+    # `distance_px` measures to one of these points, or to one that is equally far from the part's centre.
+    spread_px = max(
+        abs(point - part.centre) for part in parts for point in (part.origin, part.upright.centre, part.rotated.centre)
+    )
+    largest = max(parts, key=lambda part: part.rotated.size)
+    for row, label in enumerate(labels):
+        near = np.abs(centres - label.position) <= spread_px + tolerances.reach_px(label, largest)
+        yield from ((row, column) for column in np.flatnonzero(near).tolist())
+
+
 def pair_up(labels: Sequence[Label], parts: Sequence[Part], tolerances: Tolerances) -> dict[int, int]:
     """Map the indices of as many labels as possible to those of reports that fit them. A sure report goes first."""
     costs = np.full((len(labels), len(parts)), _FORBIDDEN_COST)
-    for row, label in enumerate(labels):
-        for column, part in enumerate(parts):
-            if label.model == part.detection.model and not _disagreement(label, part, tolerances):
-                costs[row, column] = (
-                    distance_px(label, part) / tolerances.reach_px(label, part) + part.detection.ambiguous
-                )
+    for row, column in _near_pairs(labels, parts, tolerances):
+        label, part = labels[row], parts[column]
+        if label.model == part.detection.model and not _disagreement(label, part, tolerances):
+            costs[row, column] = distance_px(label, part) / tolerances.reach_px(label, part) + part.detection.ambiguous
     pairs = zip(*linear_sum_assignment(costs), strict=True)
     return {int(row): int(column) for row, column in pairs if costs[row, column] < _FORBIDDEN_COST}
 

@@ -57,10 +57,8 @@ def _read_class_names(path: Path) -> dict[str, str]:
     with reading_text(path, MAX_FILE_KB) as text:
         names: object = [line.strip() for line in text.strip().splitlines()]
         if path.suffix.lower() in (".yaml", ".yml"):
-            try:
-                names = yaml.load(text, yaml.BaseLoader)[
-                    "names"
-                ]  # This loader keeps names such as `no` or `007` as text.
+            try:  # This loader keeps names such as `no` or `007` as text.
+                names = yaml.load(text, yaml.BaseLoader)["names"]
             except (yaml.YAMLError, LookupError, TypeError, RecursionError) as error:
                 raise LineamentError("this is not YAML with a list or map of `names`") from error
         by_number = {str(number): name for number, name in enumerate(names)} if isinstance(names, list) else names
