@@ -1,6 +1,7 @@
 """A station goes into a bundle and comes out again, without its secrets."""
 
 import json
+import shutil
 import tomllib
 import zipfile
 
@@ -83,6 +84,14 @@ def test_only_the_library_is_restored_and_a_running_program_follows(run, shared_
     assert run("restore", tmp_path / "parts.zip", "--library", own_library, "--replace").out == f"{own_library}\n"
     assert len(library.recogniser().names) == 6
     assert "own files" in run("bundle", "--library", own_library, "--out", own_library, "--replace").refusal
+
+
+def test_a_bundle_that_was_packed_again_inside_a_folder_is_restored(run, shared_library, tmp_path):
+    run("bundle", "--library", shared_library, "--out", tmp_path / "b.zip")
+    shutil.unpack_archive(tmp_path / "b.zip", tmp_path / "b")
+    assert "is a folder" in run("restore", tmp_path / "b", tmp_path / "cell").refusal
+    assert run("restore", shutil.make_archive(tmp_path / "again", "zip", tmp_path, "b"), tmp_path / "cell").code == 0
+    assert (tmp_path / "cell" / shared_library.name).read_bytes() == shared_library.read_bytes()
 
 
 def test_a_damaged_bundle_replaces_nothing(run, station, own_library, tmp_path):

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from lineament.errors import LineamentError
@@ -71,14 +71,20 @@ class Bundle:
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
-        with archive.open(MANIFEST_NAME) as file:
+        # A bundle that was unpacked and packed again by a file manager has its files in a folder.
+        manifests = [name for name in archive.namelist() if PurePosixPath(name).name == MANIFEST_NAME]
+        if len(manifests) != 1:
+            raise ValueError(f"it must hold one {MANIFEST_NAME}")
+        self._folder = manifests[0].removesuffix(MANIFEST_NAME)
+        with archive.open(manifests[0]) as file:
             self.manifest = _read_manifest(file)
 
     def extract(self, name: str, path: Path) -> None:
         """Write one of the bundle's files to a path, and check it against its checksum."""
-        if (size := self._archive.getinfo(name).file_size) > shutil.disk_usage(path.parent).free:
+        member = self._archive.getinfo(self._folder + name)
+        if (size := member.file_size) > shutil.disk_usage(path.parent).free:
             raise LineamentError(f"{name} needs {size >> 20:,} MB, and the disk has less room")
-        with self._archive.open(name) as source, path.open("wb") as target:
+        with self._archive.open(member) as source, path.open("wb") as target:
             shutil.copyfileobj(source, target)
 
 
@@ -95,6 +101,8 @@ def _read_manifest(file: IO[bytes]) -> Manifest:
 @contextmanager
 def open_bundle(path: Path) -> Iterator[Bundle]:
     """Open a bundle, and name the cause if it turns out to be damaged."""
+    if not path.is_file():
+        raise LineamentError(f"{path} is a folder, not a ZIP file" if path.is_dir() else f"there is no bundle {path}")
     try:
         with zipfile.ZipFile(path) as archive:
             yield Bundle(archive)
