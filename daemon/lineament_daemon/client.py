@@ -10,7 +10,7 @@ from __future__ import annotations
 import secrets
 import time
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -268,7 +268,7 @@ class Camera(_Connection):
         self.seq += 1
         return self.seq
 
-    def publish_parts(self, parts: list[bytes]) -> None:
+    def publish_parts(self, parts: Sequence[bytes | memoryview]) -> None:
         """Send a multipart message unchanged, such as a recorded one."""
         self._read_subscriptions()
         self._socket.send_multipart(parts, copy=False)

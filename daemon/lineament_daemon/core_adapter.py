@@ -20,7 +20,7 @@ from lineament.library.sources import DrawingSource
 from lineament.options import MAX_HEIGHT_MM
 from lineament.picking.order import in_pick_order
 from lineament.runtime.arrays import ComplexArray, Floats, Grey
-from lineament.runtime.parallel import CORES
+from lineament.runtime.parallel import AVAILABLE_CORES, use_one_core
 
 # Each name that needs Numba is imported from this module on first use.
 _LAZY_MODULES = {
@@ -56,7 +56,7 @@ else:
 
 __all__ = [
     "AS_TAUGHT",
-    "CORES",
+    "AVAILABLE_CORES",
     "CSV_ENCODING",
     "FORMER_NAME",
     "MAX_EXAMPLES",
@@ -88,6 +88,7 @@ __all__ = [
     "teach_slots",
     "to_8_bit",
     "to_grey",
+    "use_one_core",
     "verdict_of",
     "view_count",
 ]

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,33 @@ def test_a_busy_camera_cannot_starve_another():
         order.append(task.camera.name)
         cameras.put("fast", Frame(0))
     assert order == ["fast", "other", "third", "fast"]
+
+
+def test_cameras_share_the_workers_evenly_and_then_keep_to_their_own():
+    cameras, rng, served = Cameras(Config(Path()), workers=2), random.Random(0), []
+    for name in "abcdefgh":
+        cameras.put(name, Frame(0))
+    running = {rng.random(): cameras.take() for _ in range(2)}  # The key is the time at which a task ends.
+    for _ in range(800):
+        finished = running.pop(now := min(running))
+        served.append((finished.camera.name, finished.camera.worker))
+        running[now + rng.lognormvariate(0, 0.3)] = cameras.take(finished)
+        cameras.put(finished.camera.name, Frame(0))
+    for name in "abcdefgh":
+        workers = [worker for camera, worker in served if camera == name]
+        assert 90 <= len(workers) <= 110
+        assert sum(first != second for first, second in pairwise(workers)) <= 5
+
+
+def test_a_camera_leaves_a_worker_that_another_camera_blocks():
+    cameras = Cameras(Config(Path()), workers=2)
+    for name in ("hung", "busy", "blocked"):
+        cameras.put(name, Frame(0))
+    _, task, order = cameras.take(), cameras.take(), []
+    for _ in range(4):
+        cameras.put("busy", Frame(0))
+        order.append((task := cameras.take(task)).camera.name)
+    assert order == ["busy", "busy", "blocked", "busy"]
 
 
 def test_only_a_silent_unlisted_camera_makes_room(monkeypatch):

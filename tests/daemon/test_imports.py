@@ -11,8 +11,8 @@ from lineament_daemon import core_adapter
 DAEMON = Path(__file__).parents[2] / "daemon" / "lineament_daemon"
 
 # Each of the daemon's folders and top-level modules may import only those before it.
-ORDER = """protocol reports core_adapter config keys transport client pipeline monitoring control recording history
-    gateways web service""".split()  # noqa: SIM905
+ORDER = """protocol reports core_adapter allocator config keys transport client workers pipeline monitoring control
+    recording history gateways web service""".split()  # noqa: SIM905
 
 
 def imports():

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from lineament_tools.bench.workload import ModelPose
 
 def test_built_in_scenes_give_every_table_and_plot(run, tmp_path):
     arguments = "--models", 12, "--size", "640x480", "--parts", 2, "--frames", 2, "--seconds", 0
-    done = run("bench", *arguments, "--no-peers", "--json", "--out", tmp_path)
+    done = run("bench", *arguments, "--no-peers", "--cameras", 2, "--json", "--out", tmp_path)
     assert done.code == 0, done.err
     tables = {}
     for row in map(json.loads, done.out.splitlines()):
@@ -30,6 +31,10 @@ def test_built_in_scenes_give_every_table_and_plot(run, tmp_path):
     assert whole["times the limit"] == pytest.approx(whole["ms"] * copy["GB/s"] / (pyramid["MB"] + contours["MB"]))
     assert [row["models"] for row in tables["library-size"]][-1] == 12 > tables["library-size"][0]["models"]
     assert tables["frame-size"][-1]["parts"] > 100
+    runs = [(row["cores"], row["daemons"], row["cameras"]) for row in tables["cameras"]]
+    cores = len(os.sched_getaffinity(0))
+    assert (runs[:2], runs[-2:]) == ([(1, 1, 1), (1, 1, 2)], [(cores, 1, 2), (cores, 2, 2)])
+    assert all(row["frames/s"] > 0 and row["MB"] > 50 for row in tables["cameras"])
     for name, rows in tables.items():
         assert len(list(csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines()))) == len(rows)
     assert np.ptp(read_picture(tmp_path / "library-size.png")) and np.ptp(read_picture(tmp_path / "frame-size.png"))
@@ -38,7 +43,7 @@ def test_built_in_scenes_give_every_table_and_plot(run, tmp_path):
 def test_own_library_and_pictures(run, shared_library, scene, tmp_path):
     write_picture(tmp_path / "scene.png", scene.image)
     write_picture(tmp_path / "speck.png", scene.image[:1, :1])
-    done = run("bench", "--library", shared_library, tmp_path, "--seconds", 0)
+    done = run("bench", "--library", shared_library, tmp_path, "--seconds", 0, "--cameras", 0)
     assert done.code == 0, done.err
     assert "2 frames of several sizes" in done.out and "against Lineament's answers" in done.out
     (row,) = (line.split() for line in done.out.splitlines() if "matchShapes" in line)

@@ -27,9 +27,12 @@ CORES = min(AVAILABLE_CORES, MAX_CORES)
 _one_core = threading.Event()
 
 
-def use_one_core() -> None:
+def use_one_core(enabled: bool = True) -> None:
     """Keep all further work on the thread that starts it, because other processes use the other cores."""
-    _one_core.set()
+    if enabled:
+        _one_core.set()
+    else:
+        _one_core.clear()
 
 
 class Task(Generic[Value]):

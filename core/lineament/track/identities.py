@@ -5,9 +5,9 @@ The shift that the parts share is a second prediction, which holds from the firs
 
 from __future__ import annotations
 
+import marshal
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -42,13 +42,26 @@ class TrackAssigner:
 
     def __init__(self) -> None:
         self._tracks: list[Track] = []
-        self._numbers = count(1)
+        self._last_number = 0
         self._time = 0.0
         self._started = False
         self._timed = False  # The last frame carried a time.
         self._interval_measured = False  # `interval` was measured with the present clock.
         self._last_elapsed: float | None = None  # This is the difference of the last two times, plausible or not.
         self.interval = 1.0  # This is the time since the last frame, in the unit of the tracks' times.
+
+    def to_bytes(self) -> bytes:
+        """Return the state, for another process of the same program. `pickle` would take several times as long."""
+        tracks = [(each.number, tuple(each.last), each.time, each.lost_frames, each.velocity) for each in self._tracks]
+        return marshal.dumps(vars(self) | {"_tracks": tracks})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> TrackAssigner:
+        """Return an assigner that continues from the state which `to_bytes` gave."""
+        assigner, state = cls(), marshal.loads(data)
+        tracks = [Track(number, Observation(*last), *rest) for number, last, *rest in state["_tracks"]]
+        vars(assigner).update(state, _tracks=tracks)
+        return assigner
 
     def advance(self, time_ns: int | None) -> bool:
         """Begin a frame, and return whether velocities are in pixels per real second."""
@@ -93,7 +106,8 @@ class TrackAssigner:
         self._tracks = [track for track in self._tracks if track.lost_frames <= MAX_LOST_FRAMES]
         for index, observation in enumerate(observations):
             if index not in assigned:
-                assigned[index] = Track(next(self._numbers), observation, self._time)
+                self._last_number += 1
+                assigned[index] = Track(self._last_number, observation, self._time)
                 self._tracks.append(assigned[index])
         return [assigned[index] for index in range(len(observations))]
 

@@ -63,8 +63,9 @@ class _LastFrame(NamedTuple):
 class Tracker:
     """Follows one camera. It answers as a search without history would, and adds track ids and velocities."""
 
-    def __init__(self) -> None:
-        self.assigner = TrackAssigner()
+    def __init__(self, tracks: bytes | None = None) -> None:
+        """Start afresh, or continue the tracks that another tracker's `assigner.to_bytes()` gave."""
+        self.assigner = TrackAssigner.from_bytes(tracks) if tracks else TrackAssigner()
         self.last_frame: _LastFrame | None = None
         self.changed_frames = 0
 

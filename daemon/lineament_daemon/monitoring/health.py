@@ -102,6 +102,7 @@ class Health:
             "version": self.version,
             "pid": os.getpid(),
             "workers": self._cameras.workers,
+            "worker_processes": self._pipeline.processes.report(),
             "library": {
                 "path": str(library.path),
                 "models": len(snapshot.names),

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import threading
 import time
+from bisect import insort
 from collections import deque
 from dataclasses import dataclass
+from itertools import islice
 
 from lineament import SearchOptions
 from lineament.errors import LineamentError
@@ -43,6 +45,8 @@ class CameraState:
         self.latest: Answer | None = None  # This is the last answer that has a picture.
         self.waiting: deque[Frame] = deque()
         self.busy_since: float | None = None
+        self.worker = 0  # The worker with this number has searched the last frame.
+        self.overtaken = 0  # This many later frames of other cameras have started before the waiting one.
         self._valid_count = 0  # This many of the waiting frames have no fault.
         self._dropped = 0
 
@@ -92,11 +96,11 @@ class CameraState:
             self._valid_count += frame.fault is None
             self.waiting.append(frame)
 
-    def take(self) -> FrameTask:
+    def take(self, searches: int) -> FrameTask:
         """Remove the oldest waiting frame from the queue, and return it as a task."""
-        task = FrameTask(self, self.waiting.popleft(), self._dropped)
+        task = FrameTask(self, self.waiting.popleft(), self._dropped, searches)
         self._valid_count -= task.frame.fault is None
-        self._dropped = 0
+        self._dropped = self.overtaken = 0
         return task
 
 
@@ -107,12 +111,15 @@ class FrameTask:
     camera: CameraState
     frame: Frame
     dropped: int  # This many of the camera's frames were skipped since its previous task.
+    searches: int  # This many tasks were in progress when this one started, including itself.
 
 
 class Cameras:
     """All cameras, and the round-robin queue of those with a frame to search.
 
     Each camera has at most one frame in progress, so its results stay in order and no camera starves another.
+    A camera keeps to one worker where it can, because only the worker that has searched its last frame can skip what
+    has not changed since.
     """
 
     def __init__(self, config: Config, workers: int, recipes: RecipeBook = EMPTY_BOOK) -> None:
@@ -121,7 +128,7 @@ class Cameras:
         self._cameras: dict[str, CameraState] = {}
         self._ready: deque[CameraState] = deque()
         self.workers = workers  # This many frames may be searched at once.
-        self._free_workers = workers
+        self._free_workers = list(range(workers))
         self.configure(config, recipes)
 
     def configure(self, config: Config, recipes: RecipeBook = EMPTY_BOOK) -> None:
@@ -173,16 +180,33 @@ class Cameras:
         """Mark the task `finished` as done, if one is given, and return the next task that may start, or None."""
         with self._lock:
             if finished:
-                self._free_workers += 1
+                insort(self._free_workers, finished.camera.worker)
                 finished.camera.busy_since = None
                 if finished.camera.waiting:
                     self._ready.append(finished.camera)
             if not (self._ready and self._free_workers):
                 return None
-            self._free_workers -= 1
-            camera = self._ready.popleft()
+            camera = self._next_camera()
+            self._ready.remove(camera)
+            if camera.worker not in self._free_workers:
+                camera.worker = self._free_workers[0]
+                for other in self._ready:  # Moving several cameras at once would only overload the other worker.
+                    other.overtaken = 0
+            self._free_workers.remove(camera.worker)
             camera.busy_since = time.monotonic()
-            return camera.take()
+            return camera.take(searches=self.workers - len(self._free_workers))
+
+    def _next_camera(self) -> CameraState:
+        """Return the first ready camera whose own worker is free, or else the first of all.
+
+        A camera that has been overtaken once for each worker no longer waits for its own, which evens out the load.
+        """
+        for position, camera in enumerate(self._ready):
+            if camera.worker in self._free_workers or camera.overtaken >= self.workers:
+                for earlier in islice(self._ready, position):
+                    earlier.overtaken += 1
+                return camera
+        return self._ready[0]
 
     def _add(self, name: str) -> CameraState:
         """Add a camera. At the limit, the longest silent unlisted camera makes room, or LineamentError is raised."""

@@ -22,6 +22,7 @@ from lineament_daemon.protocol import result_topic
 from lineament_daemon.transport.frame_receiver import POLL_TIMEOUT_MS, FrameReceiver
 from lineament_daemon.transport.frames import Frame
 from lineament_daemon.transport.result_publisher import ResultPublisher
+from lineament_daemon.workers.pool import WorkerPool
 
 log = structlog.get_logger()
 
@@ -33,6 +34,7 @@ class Pipeline:
 
     The thread that receives a frame also searches it and publishes the result, so a frame never waits for a thread
     switch. There is one more thread than there may be searches at once, so one is always free to take over receiving.
+    While searches overlap, each thread passes its search to a worker process, and waits for the result.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Pipeline:
         self._publisher = publisher
         self.started = self._last_receive_time = time.monotonic()
         self.refused = 0  # This counts the messages that belong to no camera.
+        self.processes = WorkerPool(cameras.workers)
         self._receive_lock = threading.Lock()
         self._stopping = False
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(cameras.workers + 1)]
@@ -142,17 +145,21 @@ class Pipeline:
         """Decode and search one frame. Return its answer, and the station that searched it unless it failed."""
         camera, frame = task.camera, task.frame
         image = station = None
+        library = self._setup.library
 
         def decode_and_find(snapshot: LibrarySnapshot) -> Result:
             nonlocal image, station
             image = frame.image(camera.depth_memory, colour=snapshot.uses_colour)
             station = snapshot.station(camera.name)
-            return camera.finder.find(snapshot, image, setup, frame.time_ns)
+            models, worker = library.for_workers, None
+            if models.revision == snapshot.revision:
+                worker = self.processes.choose(camera.worker, task.searches, models)
+            return camera.finder.find(snapshot, image, setup, frame.time_ns, worker)
 
         try:
             if frame.fault:
                 raise LineamentError(frame.fault)
-            result = self._setup.library.search(decode_and_find)
+            result = library.search(decode_and_find)
             return answer_of(frame, image, result, task.dropped, setup), station
         except Exception as error:  # No failure of one frame may stop the next from being served.
             expected = isinstance(error, LineamentError)

@@ -19,6 +19,8 @@ from lineament_daemon.config.settings import CameraConfig, Config
 from lineament_daemon.core_adapter import AS_TAUGHT, FORMER_NAME, Grey, OutdatedError, Tracker
 from lineament_daemon.pipeline.recipes import EMPTY_BOOK, Recipe, RecipeBook
 from lineament_daemon.pipeline.selection import SearchSetup
+from lineament_daemon.workers.messages import LoadRequest
+from lineament_daemon.workers.pool import WorkerProcess
 
 log = structlog.get_logger()
 
@@ -32,6 +34,7 @@ class LibrarySnapshot:
 
     stations: Mapping[str | None, Station]  # Each camera has a station. The key None stands for all unlisted cameras.
     names: frozenset[str]  # These include the models that a station cannot use.
+    stamp: int  # The library's file had this stamp when the models were loaded.
     # This asks for the unlisted cameras' station, and returns why it is not loaded yet.
     request_default_station: Callable[[], str]
     revision: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -72,16 +75,31 @@ class CameraFinder:
 
     def __init__(self, camera: str) -> None:
         self._camera = camera
-        self._tracker = Tracker()
+        self._tracker: Tracker | bytes = Tracker()  # After a worker process has searched, only its tracks are here.
 
-    def find(self, snapshot: LibrarySnapshot, image: Grey, setup: SearchSetup, time_ns: int | None) -> Result:
-        """Search one frame with the snapshot's models."""
+    def find(
+        self,
+        snapshot: LibrarySnapshot,
+        image: Grey,
+        setup: SearchSetup,
+        time_ns: int | None,
+        worker: WorkerProcess | None = None,
+    ) -> Result:
+        """Search one frame with the snapshot's models, in the worker process if one is given and does not fail."""
         if setup.recipe.fault:
             raise LineamentError(setup.recipe.fault)
         station = snapshot.station(self._camera)
         options = with_available_models(setup.options, station)
         if setup.job.conveyor:  # A conveyor that cannot be followed must fail the frame, and not only the queue.
             station.field_of_view((image.shape[1], image.shape[0]), options.region, setup.job)
+        if worker:
+            tracks = self._tracker if isinstance(self._tracker, bytes) else self._tracker.assigner.to_bytes()
+            context = {"options": options, "job": setup.job, "empty_scene": setup.empty_scene, "tracks": tracks}
+            if reply := worker.search(self._camera, image, time_ns, context):
+                self._tracker = reply.tracks
+                return reply.result
+        if isinstance(self._tracker, bytes):
+            self._tracker = Tracker(self._tracker)
         return station.find(image, options, setup.job, self._tracker, time_ns, setup.empty_scene)
 
 
@@ -198,15 +216,24 @@ class LiveLibrary:
         # Any job with geometry needs the same of a station. An empty scene needs that too.
         needs_geometry = any(each.job.needs_geometry for each in settings) or any(r.scene_revision for r in recipes)
         job = Job(order="pick" if needs_geometry else "score")
-        for method in {each.search.method for each in settings}:
+        methods = frozenset(each.search.method for each in settings)
+        for method in methods:
             if (needs_geometry, method) not in self._warm:
                 # All stations have the same models, and so need the same kernels.
                 next(iter(self.snapshot.stations.values())).warm_up(job, method)
                 self._warm.add((needs_geometry, method))
         for station in self.snapshot.stations.values():
             station.prepare(job)
+        self.for_workers = self._load_request(job, methods)
         missing = self.snapshot.missing_models(frozenset(self._named_models))
         self.lacking = {model: self._describe_lacking(model) for model in missing[:MAX_NAMED_MODELS]}
+
+    def _load_request(self, job: Job, methods: frozenset[Method]) -> LoadRequest:
+        """Return the request with which a worker process loads the same models as the snapshot has."""
+        snapshot = self.snapshot
+        optics = {camera: station.optics for camera, station in snapshot.stations.items()}
+        unusable = frozenset(name for station in snapshot.stations.values() for name in station.unusable)
+        return LoadRequest(snapshot.revision, self.file.path, snapshot.stamp, optics, unusable, job, methods)
 
     def _describe_lacking(self, model: str) -> str:
         """Say that the library lacks a model which the configuration names, and what that is called now."""
@@ -218,19 +245,20 @@ class LiveLibrary:
 
     def _load_snapshot(self, earlier: LibrarySnapshot | None = None) -> LibrarySnapshot:
         """Load a station for each camera, and return them as a snapshot. Return `earlier` if nothing has changed."""
+        stamp = self.file.stamp()
         wanted = {optics for name, optics in self._optics.items() if name or self._wants_default}
         loaded = {optics: self.file.station(optics) for optics in wanted}
         stations = {name: loaded[optics] for name, optics in self._optics.items() if optics in loaded}
         if earlier:
             before = {name: station.recogniser for name, station in earlier.stations.items()}
-            if before == {name: station.recogniser for name, station in stations.items()}:
+            if stamp == earlier.stamp and before == {name: station.recogniser for name, station in stations.items()}:
                 return earlier
             if first := next((station for station in stations.values() if station.traits), None):
                 first.warm_up()  # The first model with a tolerance or a pick point needs further kernels.
         names = frozenset.intersection(
             *(frozenset([*station.recogniser.names, *station.unusable]) for station in loaded.values())
         )
-        return LibrarySnapshot(stations, names, self._request_default_station)
+        return LibrarySnapshot(stations, names, stamp, self._request_default_station)
 
     def _request_default_station(self) -> str:
         """Have the next refresh load the station for unlisted cameras, and return why it is not loaded yet."""

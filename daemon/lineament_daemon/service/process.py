@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from lineament.errors import LineamentError
+from lineament_daemon import allocator
 from lineament_daemon.config.settings import Config
-from lineament_daemon.service import allocator
 
 # The daemon spreads cameras over the cores itself, so these libraries' thread pools would only waste time.
 _THREAD_COUNT_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")

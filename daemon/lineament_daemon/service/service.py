@@ -13,10 +13,11 @@ import zmq
 import zmq.asyncio
 
 from lineament.errors import LineamentError
+from lineament_daemon import allocator
 from lineament_daemon.config.settings import Config
 from lineament_daemon.control.operations import Operations
 from lineament_daemon.control.socket import ControlSocket, KeyAuthenticator
-from lineament_daemon.core_adapter import CORES
+from lineament_daemon.core_adapter import AVAILABLE_CORES
 from lineament_daemon.gateways.api import GatewayApi
 from lineament_daemon.gateways.startup import open_gateways
 from lineament_daemon.history.startup import keeping_history
@@ -30,7 +31,6 @@ from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.pipeline.pipeline import Pipeline
 from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_daemon.protocol import HEARTBEAT_S, HEARTBEAT_TOPIC
-from lineament_daemon.service import allocator
 from lineament_daemon.transport.frame_receiver import FrameReceiver
 from lineament_daemon.transport.frames import warm_decoders
 from lineament_daemon.transport.result_publisher import ResultPublisher
@@ -86,7 +86,7 @@ class Service:
         self._receiver = FrameReceiver(context, config)
 
         self._setup = ActiveSetup(config, await _load_library(config))
-        self._cameras = Cameras(config, config.limits.workers or CORES, self._setup.library.recipes)
+        self._cameras = Cameras(config, config.limits.workers or AVAILABLE_CORES, self._setup.library.recipes)
         self._observers = AnswerObservers()
         self._pipeline = Pipeline(self._setup, self._cameras, self._observers, self._receiver, self._publisher)
         self._health = Health(self._setup, self._cameras, self._receiver, self._pipeline)

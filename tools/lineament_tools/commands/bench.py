@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,13 @@ SIDES_PX = (64, 8000)  # Each side of a built-in frame lies in this range.
 @click.option("--frames", type=click.IntRange(1, 1000), default=20, show_default=True, help="Use at most so many.")
 @click.option("--seconds", type=NumberRange(0, 60), default=1.0, show_default=True, help="Minimum time per figure.")
 @click.option("--peers/--no-peers", default=True, help="Also run OpenCV's matchers.  [default: peers]")
+@click.option(
+    "--cameras",
+    type=click.IntRange(0, 64),
+    default=8,
+    show_default=True,
+    help="Time the daemon with up to so many cameras. 0 leaves that out.",
+)
 @click.option("--out", type=PATH, metavar="FOLDER", help="Also vary library and frame size; write tables and plots.")
 @json_option
 @calibration_option
@@ -50,6 +58,7 @@ def command(
     frames: int,
     seconds: float,
     peers: bool,
+    cameras: int,
     out: Path | None,
     as_json: bool,
     calibration: Path | None,
@@ -76,6 +85,7 @@ def command(
     from lineament.files.pictures import SUFFIXES
     from lineament.runtime.processes import run_in_fresh_process
     from lineament.warm_up import load_kernels
+    from lineament_tools.bench.cameras import cameras_table
     from lineament_tools.bench.timing import measure
     from lineament_tools.bench.workload import Workload, built_in_workload
     from lineament_tools.output.study_report import print_tables, write_report_files
@@ -100,6 +110,12 @@ def command(
         report = run_in_fresh_process(
             partial(measure, workload, with_peers=peers, vary_sizes=bool(out), min_seconds=seconds)
         )
+        if cameras:
+            given_optics = {"calibration": calibration and str(calibration.absolute()), "px_per_mm": px_per_mm}
+            defaults: dict[str, Any] = {key: value for key, value in given_optics.items() if value}
+            defaults["search"] = {key: sorted(value) if key == "models" else value for key, value in search.items()}
+            table = cameras_table(workload, defaults, Path(folder), cameras, seconds)
+            report = replace(report, tables=[*report.tables, table])
     if as_json:
         for table in report.tables:
             for row in table.rows:

@@ -1,4 +1,4 @@
-"""Tunes glibc's memory allocator for the daemon. With any other C library it does nothing."""
+"""Tunes glibc's memory allocator for the daemon and its workers. With any other C library it does nothing."""
 
 from __future__ import annotations
 
