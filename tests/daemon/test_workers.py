@@ -80,7 +80,8 @@ def test_each_setup_and_kind_of_picture_gives_the_same_result(worker, own_librar
     before = worker.frames
     for camera, image, setup in cases:
         result = CameraFinder(camera).find(live.snapshot, image, setup, None, worker)
-        assert result.detections and result == CameraFinder(camera).find(live.snapshot, image, setup, None)
+        expected = CameraFinder(camera).find(live.snapshot, image, setup, None)
+        assert result.detections and result.as_map() == expected.as_map()
     with pytest.raises(LineamentError, match="the calibration is for 640×480"):
         CameraFinder("calibrated").find(live.snapshot, scene.image[:100], SearchSetup(), None, worker)
     assert worker.frames == before + len(cases)

@@ -185,7 +185,8 @@ class ViewingOperations:
         earliest = shown.next_arrival if shown else 0.0
 
         def observe(answer: Answer) -> None:
-            if answer is camera.latest and answer.frame.arrived >= earliest:
+            is_shown = last is not None and answer is last.answer  # Observers hear of an answer after it is published.
+            if answer is camera.latest and answer.frame.arrived >= earliest and not is_shown:
                 loop.call_soon_threadsafe(answered.set)
 
         with self._observers.registered(observe):

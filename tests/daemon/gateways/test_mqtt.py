@@ -72,7 +72,8 @@ def test_a_frozen_camera_gives_errors_and_shows_in_the_status(cell, client):
 
 def test_other_requests_are_refused(client):
     for op in ("teach", "remove", "reload", ["trigger"]):
-        assert client.ask(op, models=["70"])["error"] == "op must be one of status, models, select, trigger"
+        allowed = client.ask(op, models=["70"])["error"].removeprefix("op must be one of ")
+        assert allowed == "status, models, select, trigger, recipe, take, counters, recipes"
     for payload, cause in (
         (b"\xff", "one json map"),
         (b"[" * 100_000, "one json map"),

@@ -110,7 +110,8 @@ def outcome(result, all_parts=False):
     ],
 )
 def test_an_unpickable_part_is_withheld_or_says_why(fields, flags):
-    assert outcome(Result((part(**fields),))) == Outcome(Status.NONE_TO_PICK, withheld=1)
+    result = Result((part(**fields),))
+    assert outcome(result) == Outcome(Status.NONE_TO_PICK, withheld=1, result=result)
     assert [offer.flags for offer in outcome(Result((part(**fields), part())), all_parts=True).offers] == [1, flags]
 
 
