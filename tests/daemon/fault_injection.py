@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from lineament_daemon.pipeline.recognition import CameraFinder
+from lineament_daemon.pipeline.finder import CameraFinder
 from lineament_tools.cli import main
 
 folder = Path(os.environ["FAULT_FOLDER"])

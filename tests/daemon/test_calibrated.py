@@ -10,7 +10,7 @@ from lineament import Library, LineamentError
 from lineament.calibration.file import write_calibration
 from lineament.calibration.points import fit_points
 from lineament_daemon.config.file import load_config
-from lineament_daemon.pipeline.recognition import LiveLibrary
+from lineament_daemon.pipeline.live_library import LiveLibrary
 from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.simulation.robot_cell import RobotCell, place_in_world, write_dxf
 from tests.daemon.bench import WAIT_LIMIT_S, Bench, eventually

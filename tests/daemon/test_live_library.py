@@ -7,7 +7,8 @@ import pytest
 from lineament import Library
 from lineament.options import SearchOptions
 from lineament_daemon.config.settings import CameraConfig, Config
-from lineament_daemon.pipeline.recognition import CameraFinder, LiveLibrary
+from lineament_daemon.pipeline.finder import CameraFinder
+from lineament_daemon.pipeline.live_library import LiveLibrary
 from lineament_daemon.pipeline.selection import SearchSetup
 
 

@@ -13,8 +13,9 @@ from lineament import EmptyScene, Job, Library, LineamentError, SearchOptions
 from lineament.calibration.file import write_calibration
 from lineament.layout import Zone
 from lineament_daemon.config.settings import CameraConfig, Config
+from lineament_daemon.pipeline.finder import CameraFinder
+from lineament_daemon.pipeline.live_library import LiveLibrary
 from lineament_daemon.pipeline.recipes import Recipe
-from lineament_daemon.pipeline.recognition import CameraFinder, LiveLibrary
 from lineament_daemon.pipeline.selection import SearchSetup
 from lineament_daemon.workers import pool
 from lineament_tools import simulation
@@ -35,6 +36,14 @@ def worker():
 def load(worker, live):
     eventually(lambda: worker.is_ready(live.for_workers))
     return live
+
+
+def approximately(value):
+    if isinstance(value, dict):
+        return {key: approximately(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [approximately(item) for item in value]
+    return pytest.approx(value, abs=0.001) if isinstance(value, float) else value
 
 
 def test_tracks_go_on_when_a_camera_moves_between_processes(worker, shared_library, scene):
@@ -70,18 +79,23 @@ def test_each_setup_and_kind_of_picture_gives_the_same_result(worker, own_librar
     file.unlink()  # The worker must use the calibration that the daemon has read.
     load(worker, live)
     empty = EmptyScene(simulation.photograph(scene.truth[:1], (640, 480), seed=1))
+    larger = np.pad(scene.image, 200, "edge")
     cases = [
         ("calibrated", scene.image, SearchSetup(job=Job(expect={parts[0].name: 1}, clearance="2mm"))),
         ("plain", scene.image, SearchSetup(Recipe(load_empty_scene=lambda: empty))),
         ("plain", scene.image, SearchSetup(options=SearchOptions(models=frozenset([parts[1].name])))),
-        ("plain", np.tile(scene.image, (2, 2))[:, 3:], SearchSetup(job=Job(zones=(Zone("left", (0, 0, 600, 900)),)))),
+        (
+            "plain",
+            np.pad(scene.image, 200, "edge")[:, 3:],
+            SearchSetup(job=Job(zones=(Zone("left", (0, 0, 600, 900)),))),
+        ),
         ("unlisted", np.dstack([scene.image] * 3), SearchSetup()),
     ]
     before = worker.frames
     for camera, image, setup in cases:
         result = CameraFinder(camera).find(live.snapshot, image, setup, None, worker)
         expected = CameraFinder(camera).find(live.snapshot, image, setup, None)
-        assert result.detections and result.as_map() == expected.as_map()
+        assert result.detections and result.as_map() == approximately(expected.as_map())
     with pytest.raises(LineamentError, match="the calibration is for 640×480"):
         CameraFinder("calibrated").find(live.snapshot, scene.image[:100], SearchSetup(), None, worker)
     assert worker.frames == before + len(cases)

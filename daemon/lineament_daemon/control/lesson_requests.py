@@ -12,7 +12,7 @@ from lineament_daemon.control.requests import Request
 from lineament_daemon.control.stills import Still
 from lineament_daemon.control.transfer import temporary_file
 from lineament_daemon.core_adapter import AS_TAUGHT, MAX_EXAMPLES, MAX_HEIGHT_MM, FurtherExample, decode_pixels
-from lineament_daemon.pipeline.recognition import LiveLibrary
+from lineament_daemon.pipeline.live_library import LiveLibrary
 
 MAX_PX_PER_MM = 10_000  # A request may not give a drawing a greater scale.
 _DEFAULTS = MatchOptions()

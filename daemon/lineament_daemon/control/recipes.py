@@ -19,8 +19,8 @@ from lineament_daemon.control.stills import Still
 from lineament_daemon.core_adapter import Grey, encode_picture, teach_marks, teach_slots
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.cameras import Cameras
+from lineament_daemon.pipeline.finder import with_available_models
 from lineament_daemon.pipeline.recipes import EMPTY_SCENE, RECIPE, Recipe, store_recipe
-from lineament_daemon.pipeline.recognition import with_available_models
 from lineament_daemon.protocol import Map
 
 log = structlog.get_logger()

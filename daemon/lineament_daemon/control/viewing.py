@@ -30,8 +30,8 @@ from lineament_daemon.core_adapter import (
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
+from lineament_daemon.pipeline.finder import with_available_models
 from lineament_daemon.pipeline.observers import AnswerObservers
-from lineament_daemon.pipeline.recognition import with_available_models
 from lineament_daemon.protocol import Map
 
 MIN_IMAGE_PX = 16  # A request may not limit a picture's longer side to less.

@@ -49,7 +49,7 @@ class HistoryObserver:
         """Record a physical part. A failed one gets a picture of its surroundings."""
         answer, part = counted.answer, counted.part
         record = _new_record(answer, "part")
-        station = self._station(record.camera)
+        station = self._setup.library.snapshot.loaded_station(record.camera)
         record.model, record.readings = part.model, tuple(_readings([part], station))
         record.verdict = None if counted.verdict == "unseen" else counted.verdict
         if record.verdict != "pass":
@@ -62,7 +62,7 @@ class HistoryObserver:
     def _add_trigger(self, answer: Answer, serial: str | None = None, *, replaces_unrequested: bool = False) -> None:
         record = _new_record(answer, "trigger")
         record.serial, record.replaces_unrequested = serial, replaces_unrequested
-        station, result = self._station(record.camera), answer.result or Result()
+        station, result = self._setup.library.snapshot.loaded_station(record.camera), answer.result or Result()
         if answer.result is None:
             record.verdict, record.reasons = "error", (answer.message["error"],)
         else:
@@ -82,10 +82,6 @@ class HistoryObserver:
 
     def _is_frozen(self, name: str) -> bool:
         return any(camera.name == name and camera.state == "frozen" for camera in self._cameras.all())
-
-    def _station(self, camera: str) -> Station | None:
-        stations = self._setup.library.snapshot.stations
-        return stations.get(camera) or stations.get(None)
 
 
 def _new_record(answer: Answer, kind: RecordKind) -> Record:

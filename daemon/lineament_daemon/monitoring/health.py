@@ -12,8 +12,8 @@ from lineament_daemon.config.recipes import named_models
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.camera_statistics import State
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
+from lineament_daemon.pipeline.live_library import MAX_NAMED_MODELS
 from lineament_daemon.pipeline.pipeline import Pipeline
-from lineament_daemon.pipeline.recognition import MAX_NAMED_MODELS
 from lineament_daemon.protocol import VERSION, Map
 from lineament_daemon.transport.frame_receiver import FrameReceiver
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from lineament_daemon.config.settings import Config
-from lineament_daemon.pipeline.recognition import LiveLibrary
+from lineament_daemon.pipeline.live_library import LiveLibrary
 
 
 @dataclass(slots=True)

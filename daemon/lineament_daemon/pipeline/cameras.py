@@ -17,9 +17,9 @@ from lineament_daemon.core_adapter import DepthMemory
 from lineament_daemon.pipeline.answers import Answer
 from lineament_daemon.pipeline.camera_line import CameraLine
 from lineament_daemon.pipeline.camera_statistics import CameraStatistics, State
+from lineament_daemon.pipeline.finder import CameraFinder
 from lineament_daemon.pipeline.lines import Lines
 from lineament_daemon.pipeline.recipes import EMPTY_BOOK, RecipeBook
-from lineament_daemon.pipeline.recognition import CameraFinder
 from lineament_daemon.pipeline.time_stamps import stamp_lead_s
 from lineament_daemon.transport.camera_link import CameraLink
 from lineament_daemon.transport.frames import Frame

@@ -1,4 +1,4 @@
-"""The worker threads that receive frames, search them and publish their results."""
+"""The threads that receive frames, search them and publish their results."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from lineament_daemon.pipeline.answers import Answer, CountedPart, answer_of, er
 from lineament_daemon.pipeline.camera_line import CameraLine
 from lineament_daemon.pipeline.cameras import Cameras, CameraState, FrameTask
 from lineament_daemon.pipeline.observers import AnswerObservers
-from lineament_daemon.pipeline.recognition import LibrarySnapshot
 from lineament_daemon.pipeline.selection import SearchSetup
+from lineament_daemon.pipeline.snapshot import LibrarySnapshot
 from lineament_daemon.protocol import result_topic
 from lineament_daemon.transport.frame_receiver import POLL_TIMEOUT_MS, FrameReceiver
 from lineament_daemon.transport.frames import Frame

@@ -15,8 +15,9 @@ from lineament.records import Detection
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.answers import Answer, answer_of
 from lineament_daemon.pipeline.cameras import Cameras, CameraState
+from lineament_daemon.pipeline.finder import CameraFinder
+from lineament_daemon.pipeline.live_library import LiveLibrary
 from lineament_daemon.pipeline.observers import AnswerObservers
-from lineament_daemon.pipeline.recognition import CameraFinder, LiveLibrary
 from lineament_daemon.pipeline.selection import SearchSetup, Selection
 from lineament_daemon.pipeline.time_stamps import exposure_ns, stamp_lead_s
 from lineament_daemon.transport.frames import Frame

@@ -27,9 +27,10 @@ from lineament_daemon.monitoring.health import Health
 from lineament_daemon.monitoring.logs import set_log_level
 from lineament_daemon.pipeline.active_setup import ActiveSetup
 from lineament_daemon.pipeline.cameras import Cameras
+from lineament_daemon.pipeline.finder import self_test
+from lineament_daemon.pipeline.live_library import LiveLibrary
 from lineament_daemon.pipeline.observers import AnswerObservers
 from lineament_daemon.pipeline.pipeline import Pipeline
-from lineament_daemon.pipeline.recognition import LiveLibrary
 from lineament_daemon.protocol import HEARTBEAT_S, HEARTBEAT_TOPIC
 from lineament_daemon.transport.frame_receiver import FrameReceiver
 from lineament_daemon.transport.frames import warm_decoders
@@ -171,7 +172,7 @@ class Service:
         """
         while limit_s := systemd.watchdog_s():
             try:
-                await asyncio.to_thread(self._setup.library.snapshot.self_test)
+                await asyncio.to_thread(self_test, self._setup.library.snapshot)
             except Exception as error:
                 self._health.faults["probe"] = f"a trial search failed: {error!r}"
             else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
 from lineament import Library
@@ -15,6 +16,7 @@ BELT, TRAY = "belt", "tray"  # These are the cameras' names.
 REACHES_MM = {"1": 500, "2": 900}  # Each robot reaches this far downstream of the picture's centre.
 RECIPE_NUMBERS = {"gearbox": 11, "hinge": 12}
 MODEL_NUMBERS = {each.name: number for number, each in enumerate([*conveyor.belt_parts(), *kits.MODELS], 1)}
+_TEACH_TIMEOUT_S = 120  # The first recipe may have to compile kernels.
 
 
 def write_files(folder: Path) -> None:
@@ -47,10 +49,11 @@ def line_daemon(folder: Path, settings: str = "", cameras: Collection[str] = (BE
 
 def teach_kits(daemon: LaunchedDaemon, show: Callable[[Grey], object]) -> None:
     """Teach a recipe for each kit, as a user would. `show` sends a frame of the tray and waits for its result."""
+    request = partial(daemon.request, timeout_s=_TEACH_TIMEOUT_S)
     for name, number in RECIPE_NUMBERS.items():
-        daemon.request("save_recipe", name=name, recipe={"number": number})
+        request("save_recipe", name=name, recipe={"number": number})
         show(kits.kit(None, as_taught=True).image)
-        daemon.request("teach_anchor", name=name, camera=TRAY, models=[kits.FIDUCIAL.name] * 2, timeout_s=60)
-        daemon.request("teach_empty_scene", name=name, camera=TRAY, timeout_s=60)
+        request("teach_anchor", name=name, camera=TRAY, models=[kits.FIDUCIAL.name] * 2)
+        request("teach_empty_scene", name=name, camera=TRAY)
         show(kits.kit(name, as_taught=True).image)
-        daemon.request("teach_slots", name=name, camera=TRAY, tolerance="4mm", tolerance_deg=10, timeout_s=60)
+        request("teach_slots", name=name, camera=TRAY, tolerance="4mm", tolerance_deg=10)

@@ -21,7 +21,7 @@ from lineament_daemon.config.settings import Config
 from lineament_daemon.pipeline.answers import error_message, result_message
 from lineament_daemon.pipeline.camera_line import CameraLine
 from lineament_daemon.pipeline.cameras import CameraState
-from lineament_daemon.pipeline.recognition import LiveLibrary
+from lineament_daemon.pipeline.live_library import LiveLibrary
 from lineament_daemon.protocol import Map
 from lineament_daemon.recording.file import Entry
 from lineament_daemon.transport.frames import Frame

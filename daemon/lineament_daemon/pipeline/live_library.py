@@ -1,122 +1,28 @@
-"""Keeps the models of a library file loaded and up to date, and searches frames for them."""
+"""Keeps the models and recipes of a library file loaded and up to date."""
 
 from __future__ import annotations
 
-import secrets
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 
-import numpy as np
 import structlog
 
-from lineament import Job, Lesson, Library, Optics, SearchOptions, Station
+from lineament import Job, Lesson, Library, Optics
 from lineament.errors import LineamentError
 from lineament.records import Method, Result
 from lineament_daemon.config.recipes import RecipeConfig
 from lineament_daemon.config.settings import CameraConfig, Config
-from lineament_daemon.core_adapter import AS_TAUGHT, FORMER_NAME, Grey, OutdatedError, Tracker
+from lineament_daemon.core_adapter import FORMER_NAME, OutdatedError
+from lineament_daemon.pipeline.finder import self_test
 from lineament_daemon.pipeline.recipes import EMPTY_BOOK, Recipe, RecipeBook
-from lineament_daemon.pipeline.selection import SearchSetup
+from lineament_daemon.pipeline.snapshot import LibrarySnapshot
 from lineament_daemon.workers.messages import LoadRequest
-from lineament_daemon.workers.pool import WorkerProcess
 
 log = structlog.get_logger()
 
 _MAX_RETRIES = 3  # One frame is searched again at most this often while its models keep changing.
 MAX_NAMED_MODELS = 5  # The problems name at most this many missing or unusable models.
-
-
-@dataclass(frozen=True)
-class LibrarySnapshot:
-    """The loaded models of a library at one moment. All cameras share it, and a change makes a new snapshot."""
-
-    stations: Mapping[str | None, Station]  # Each camera has a station. The key None stands for all unlisted cameras.
-    names: frozenset[str]  # These include the models that a station cannot use.
-    stamp: int  # The library's file had this stamp when the models were loaded.
-    # This asks for the unlisted cameras' station, and returns why it is not loaded yet.
-    request_default_station: Callable[[], str]
-    revision: str = field(default_factory=lambda: secrets.token_hex(8))
-
-    @property
-    def uses_colour(self) -> bool:
-        """Return whether the models need frames to be decoded in colour."""
-        return any(station.recogniser.uses_colour for station in self.stations.values())
-
-    @property
-    def unusable(self) -> list[str]:
-        """The cause for each model that some station leaves out."""
-        return list(dict.fromkeys(cause for station in self.stations.values() for cause in station.unusable.values()))
-
-    def missing_models(self, models: frozenset[str] | None) -> list[str]:
-        """Return those of the given model names that are not in the library, sorted."""
-        return sorted((models or frozenset()) - self.names)
-
-    def station(self, camera: str) -> Station:
-        """Return the camera's station. Raise LineamentError while the one for unlisted cameras is not loaded."""
-        if station := self.stations.get(camera) or self.stations.get(None):
-            return station
-        raise LineamentError(self.request_default_station())
-
-    def self_test(self) -> None:
-        """Search and track a small synthetic square as a camera's frames are searched. Raise if that fails."""
-        uncalibrated = replace(next(iter(self.stations.values())), optics=AS_TAUGHT, traits={})
-        finder = CameraFinder("probe")
-        snapshot = replace(self, stations={None: uncalibrated})
-        for left in (24, 24, 27):  # The square appears, stays still, and then moves.
-            image = np.full((96, 96), 200, np.uint8)
-            image[24:64, left : left + 40] = 40
-            finder.find(snapshot, image, SearchSetup(), None)
-
-
-class CameraFinder:
-    """Finds and tracks parts in the frames of one camera."""
-
-    def __init__(self, camera: str) -> None:
-        self._camera = camera
-        self._tracker: Tracker | bytes = Tracker()  # After a worker process has searched, only its tracks are here.
-
-    def find(
-        self,
-        snapshot: LibrarySnapshot,
-        image: Grey,
-        setup: SearchSetup,
-        time_ns: int | None,
-        worker: WorkerProcess | None = None,
-    ) -> Result:
-        """Search one frame with the snapshot's models, in the worker process if one is given and does not fail."""
-        if setup.recipe.fault:
-            raise LineamentError(setup.recipe.fault)
-        station = snapshot.station(self._camera)
-        options = with_available_models(setup.options, station)
-        if setup.job.conveyor:  # A conveyor that cannot be followed must fail the frame, and not only the queue.
-            station.field_of_view((image.shape[1], image.shape[0]), options.region, setup.job)
-        if worker:
-            tracks = self._tracker if isinstance(self._tracker, bytes) else self._tracker.assigner.to_bytes()
-            context = {"options": options, "job": setup.job, "empty_scene": setup.empty_scene, "tracks": tracks}
-            if reply := worker.search(self._camera, image, time_ns, context):
-                self._tracker = reply.tracks
-                return reply.result
-        if isinstance(self._tracker, bytes):
-            self._tracker = Tracker(self._tracker)
-        return station.find(image, options, setup.job, self._tracker, time_ns, setup.empty_scene)
-
-
-def with_available_models(options: SearchOptions, station: Station) -> SearchOptions:
-    """Return the options without the selected models that the station lacks. Raise an error if no model is left.
-
-    Losing one model must not stop the search for the others. The daemon's status names it.
-    """
-    available = station.recogniser.numbers.keys()
-    if not available and station.unusable:
-        raise LineamentError(next(iter(station.unusable.values())))
-    if not options.models or options.models <= available:
-        return options
-    if not (present := frozenset(available & options.models)):
-        causes = (station.unusable[name] for name in sorted(options.models) if name in station.unusable)
-        raise LineamentError(next(causes, "none of this camera's models is in the library"))
-    return replace(options, models=present)
 
 
 class LiveLibrary:
@@ -144,7 +50,7 @@ class LiveLibrary:
         self._warm: set[tuple[bool, Method]] = set()
         self._named_models = config.named_models()
         self._prepare()
-        self.snapshot.self_test()
+        self_test(self.snapshot)
 
     def search(self, find: Callable[[LibrarySnapshot], Result]) -> Result:
         """Call `find` with the current snapshot. If a model changes meanwhile, refresh and call it again."""
@@ -178,8 +84,7 @@ class LiveLibrary:
         if recipe.fault:
             raise LineamentError(recipe.fault)
         options, job = recipe.applied_to(self._config.camera(camera))
-        stations = self.snapshot.stations
-        station = stations.get(camera) or stations.get(None) or self.file.station(self.optics(camera))
+        station = self.snapshot.loaded_station(camera) or self.file.station(self.optics(camera))
         if recipe.name and (missing := self.snapshot.missing_models(options.models)):
             raise LineamentError(f"the recipe {recipe.name!r} names {missing[0]!r}, which the library lacks")
         if recipe.name:
