@@ -9,6 +9,7 @@ from typing import Any
 
 from lineament.calibration.camera import Calibration
 from lineament.errors import LineamentError
+from lineament.runtime.atomic_file import replacing
 
 FORMAT = "lineament-calibration"
 FORMAT_VERSION = 1
@@ -41,10 +42,8 @@ def write_calibration(path: str | os.PathLike[str], calibration: Calibration, **
     """Write a calibration file atomically. `notes` say how it was fitted, and are not read again."""
     fields = {"format": FORMAT, "version": FORMAT_VERSION, **calibration.as_map(), **notes}
     text = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
-    draft = Path(f"{path}.{os.getpid()}.part")
     try:
-        draft.write_text(f"{{\n{text}\n}}\n")
-        draft.replace(path)
+        with replacing(Path(path)) as new:
+            new.write_text(f"{{\n{text}\n}}\n")
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise LineamentError(f"cannot write the calibration {path}: {error.strerror}") from error

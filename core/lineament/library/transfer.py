@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lineament.errors import LineamentError
 from lineament.library.derivation import Rows, derive
 from lineament.library.store import Store
+from lineament.runtime.atomic_file import replacing
 
 
 def stored_rows(store: Store, names: Iterable[str]) -> Iterator[Rows]:
@@ -29,10 +29,8 @@ def export_models(store: Store, names: Sequence[str], out: Path, *, replace: boo
     if out.exists() and not replace:
         raise LineamentError(f"{out} already exists: give --replace to overwrite it")
     try:
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".lineament-") as folder:
-            exported = Store(Path(folder, out.name), create=True)
-            exported.add(stored_rows(store, names), replace=False)
-            exported.path.replace(out)
+        with replacing(out) as new:
+            Store(new, create=True).add(stored_rows(store, names), replace=False)
     except OSError as error:
         raise LineamentError(f"cannot write {out}: {error.strerror}") from error
 

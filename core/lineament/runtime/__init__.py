@@ -1,1 +1,1 @@
-"""What the other folders run on: array types, kernel compilation, SIMD vectors, threads and stage timing."""
+"""What the other folders run on: array types, kernel compilation, SIMD vectors, threads, files and stage timing."""

@@ -117,6 +117,14 @@ def test_an_exact_index_is_the_one_that_another_machine_builds(large, parts):
     assert (models.labels, models.index) == (large.names(), {})
 
 
+def test_after_a_change_only_a_find_of_several_pictures_writes_the_file_anew(run, large, parts, pictures):
+    large.remove(parts[0].name)
+    stored = index_file(large).read_bytes()
+    for files, is_kept in ((pictures[1:2], True), (pictures[1:3], False)):
+        assert parts[1].name in run("find", "--library", large.path, *files).out
+        assert (index_file(large).read_bytes() == stored) == is_kept
+
+
 def test_another_library_in_the_same_place_is_noticed(large, shared_library, parts):
     shutil.copy(shared_library, large.path)
     assert sorted(Library(large.path).recogniser().names) == sorted(part.name for part in parts)

@@ -62,6 +62,7 @@ def built_in_workload(
     with Library(folder / "parts.db", create=True) as library:
         lessons = console.progress(map(lesson, range(models)), models, "Teaching", "models")
         library.teach_all(lessons, processes=models >= MODELS_WORTH_PROCESSES)
+        library.store_index()
     return Workload(
         library.path,
         files,

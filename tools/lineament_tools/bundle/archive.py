@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from lineament.errors import LineamentError
+from lineament.runtime.atomic_file import replacing
 
 FORMAT_VERSION = 1  # This changes whenever the archive's layout does.
 MANIFEST_NAME = "lineament-bundle.json"
@@ -37,21 +36,6 @@ class Manifest:
     def files(self) -> list[str]:
         """All files, in the order in which they are restored. The configuration names the others, so it is last."""
         return [self.library, *self.calibrations, *self.other_files, *filter(None, [self.config])]
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Provide a temporary path whose file takes the place of `path` when the block ends without an error."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".lineament-") as folder:
-        yield (new := Path(folder, path.name))
-        if path.exists():  # A service must still be able to use the file, and nobody else.
-            shutil.copymode(path, new)
-            with suppress(PermissionError):
-                os.chown(new, path.stat().st_uid, path.stat().st_gid)
-        with new.open("rb") as file:
-            os.fsync(file.fileno())
-        new.replace(path)
 
 
 def write_bundle(path: Path, manifest: Manifest, contents: Mapping[str, bytes]) -> None:

@@ -10,8 +10,9 @@ import tomli_w
 
 from lineament import Library
 from lineament.errors import LineamentError
+from lineament.runtime.atomic_file import replacing
 from lineament_daemon.config.file import read_toml
-from lineament_tools.bundle.archive import Manifest, open_bundle, replacing
+from lineament_tools.bundle.archive import Manifest, open_bundle
 from lineament_tools.bundle.config_keys import OUTPUT_KEYS, key_text, set_value, value_at
 
 
