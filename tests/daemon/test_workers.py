@@ -86,7 +86,7 @@ def test_each_setup_and_kind_of_picture_gives_the_same_result(worker, own_librar
         ("plain", scene.image, SearchSetup(options=SearchOptions(models=frozenset([parts[1].name])))),
         (
             "plain",
-            np.pad(scene.image, 200, "edge")[:, 3:],
+            larger[:, 3:],
             SearchSetup(job=Job(zones=(Zone("left", (0, 0, 600, 900)),))),
         ),
         ("unlisted", np.dstack([scene.image] * 3), SearchSetup()),
