@@ -21,7 +21,7 @@ from lineament_tools.evaluation.labels import Label, PictureFinder, read_labels
 from lineament_tools.evaluation.matching import Tolerances, match
 from lineament_tools.evaluation.repeatability import Repeatability
 from lineament_tools.evaluation.score import Counts, Score
-from lineament_tools.evaluation.searching import Part, Searched
+from lineament_tools.evaluation.searching import THRESHOLDS, Part, Searched, parts_by_threshold
 from lineament_tools.evaluation.yolo import read_yolo
 
 TOLERANCES = Tolerances(0.25, None, 10)
@@ -68,7 +68,7 @@ def counts(results):
 def part(model, x, y=0.0, centre=None, **fields):
     detection = replace(Detection(model, x, y, 0, 1, False, 1, 1, 1), **fields)
     centre = complex(x, y) if centre is None else centre
-    return Part(detection, centre, Box(centre, 100), Box(centre, 100), False)
+    return Part(detection, centre, Box(centre, 100), Box(centre, 100))
 
 
 def test_true_labels_are_all_found(evaluate, rows):
@@ -233,27 +233,31 @@ def test_an_oriented_box_must_lie_in_the_part_s_direction():
         assert [error.cause for error in match([label], [turned], TOLERANCES, frozenset("a")).errors] == causes
 
 
-def test_the_curve_counts_what_each_threshold_would_report():
-    sure, unsure, false = (
-        part("a", 0, confidence=0.92),
-        part("a", 200, confidence=0.55),
-        part("a", 400, confidence=0.25),
-    )
-    ambiguous = part("a", 600, confidence=0.5, ambiguous=True)
+def test_the_curve_counts_what_each_threshold_reports():
+    accepted_up_to = {
+        0.92: part("a", 0, confidence=0.92),
+        0.65: part("a", 200, confidence=0.65),
+        0.25: part("a", 400, confidence=0.25),
+        0.96: part("a", 600, confidence=0.48, ambiguous=True),
+    }
+
+    def search(threshold):
+        return [each for limit, each in accepted_up_to.items() if threshold <= limit]
+
     score = Score(frozenset("a"), TOLERANCES, 0.8)
-    score.add(
-        "f",
-        [Label("a", 0), Label("a", 200)],
-        Searched((9, 9), [sure, ambiguous], 0, True, [sure, unsure, false, ambiguous]),
-    )
-    assert score.total == Counts(1, 1, 0, 1)
-    assert [(score.thresholds[each].found, score.thresholds[each].wrong) for each in (0.2, 0.5, 0.9, 0.95)] == [
-        (2, 1),
-        (2, 0),
-        (1, 0),
-        (0, 0),
-    ]
-    assert [each.confidence for each in score.errors if each.error.missed] == [0.55]
+    by_threshold = parts_by_threshold(search, 0.8, search(0.8))
+    score.add("f", [Label("a", x) for x in (0, 200, 600)], Searched((9, 9), search(0.8), 0, True, by_threshold))
+    assert by_threshold == {each: search(each) for each in THRESHOLDS}
+    assert score.total == score.thresholds[0.8] == Counts(2, 1, 0, 1)
+    counts = [score.thresholds[each] for each in (0.2, 0.6, 0.9, 0.95, 0.99)]
+    assert [(each.found, each.wrong) for each in counts] == [(3, 1), (3, 0), (2, 0), (1, 0), (0, 0)]
+    assert [each.found_at for each in score.errors] == [0.6]
+
+
+def test_a_picture_of_sure_parts_is_searched_only_once_more_for_the_curve():
+    searched, sure = [], [part("a", 0, confidence=0.999)]
+    parts_by_threshold(lambda threshold: searched.append(threshold) or sure, 0.8, sure)
+    assert searched == [THRESHOLDS[0]]
 
 
 def test_a_rate_that_is_exactly_the_required_one_passes():

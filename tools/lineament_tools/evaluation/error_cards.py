@@ -61,10 +61,10 @@ def error_cards(
     if isinstance(shown, LineamentError):
         raise shown
     cards = []
-    for name, error, confidence in errors:
+    for name, error, found_at in errors:
         cause, advice = error.text, _ADVICE.get(error.cause, "")
-        if confidence is not None:
-            cause = f"Its confidence is {confidence:.2f}, and {setup.options.min_confidence:g} is needed."
+        if found_at is not None:
+            cause = f"It is found at a minimum confidence of {found_at:g}, but not at {setup.options.min_confidence:g}."
             advice = "Add this part as a further example, or lower the minimum confidence."
         elif error.missed and error.cause == "not_reported":
             cause, advice = _diagnosis(setup, workspace, file, error.missed) or (cause, advice)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -12,19 +12,16 @@ from scipy.special import betaincinv
 
 from lineament_tools.evaluation.labels import Label
 from lineament_tools.evaluation.matching import (
-    SAME_OBJECT_SHARE,
     Error,
     Matching,
     Tolerances,
     angle_error_deg,
     distance_px,
     match,
-    nearness,
     pair_up,
 )
-from lineament_tools.evaluation.searching import LOWEST_CONFIDENCE, Part, Searched
+from lineament_tools.evaluation.searching import Part, Searched
 
-THRESHOLDS = (LOWEST_CONFIDENCE, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 CONFIDENCE_LEVEL = 0.95  # The true rates lie within their one-sided bounds with this probability.
 
 
@@ -60,11 +57,11 @@ class Counts:
 
 
 class PictureError(NamedTuple):
-    """An error in one picture. `confidence` is that of a missed part which a lower threshold would report."""
+    """An error in one picture. `found_at` is a lower minimum confidence at which a missed part is found."""
 
     file: str
     error: Error
-    confidence: float | None = None
+    found_at: float | None = None
 
     def as_map(self) -> dict[str, Any]:
         cause, text, label, part, _ = self.error
@@ -108,39 +105,34 @@ class Score:
             self._distances_px.append(distance_px(labels[index], part))
             if (turned := angle_error_deg(labels[index], part)) is not None:
                 self._angle_errors_deg.append(turned)
+        found_at = self._add_thresholds(labels, searched.by_threshold)
         for error in errors:
-            self._add_error(file, error, searched.at_lowest_confidence or ())
-        if searched.at_lowest_confidence is not None:
-            self._add_thresholds(labels, searched.parts, searched.at_lowest_confidence)
+            self._add_error(file, error, found_at)
         return Matching(found, errors)
 
-    def _add_error(self, file: str, error: Error, at_lowest_confidence: Sequence[Part]) -> None:
-        confidence = None
+    def _add_error(self, file: str, error: Error, found_at: Mapping[Label, float]) -> None:
         if error.part and error.wrong:
             self.total.wrong += 1
             self.models[error.part.detection.model].wrong += 1
             if error.cause == "confused" and error.labelled_model:
                 self.confusions[error.labelled_model, error.part.detection.model] += 1
-        elif (label := error.missed) and error.cause == "not_reported":
-            near = (part.detection for part in at_lowest_confidence if nearness(label, part) <= SAME_OBJECT_SHARE)
-            unsure = (each for each in near if each.model == label.model and each.confidence < self.min_confidence)
-            confidence = max((each.confidence for each in unsure), default=None)
-        self.errors.append(PictureError(file, error, confidence))
+        unreported = error.missed if error.cause == "not_reported" else None
+        self.errors.append(PictureError(file, error, found_at.get(unreported) if unreported else None))
 
-    def _add_thresholds(self, labels: Sequence[Label], parts: Sequence[Part], at_lowest: Sequence[Part]) -> None:
-        """Count what other minimum confidences would give. An ambiguous part's confidence is shared with its rival."""
-        for threshold in sorted({*THRESHOLDS, self.min_confidence}):
-            kept = [
-                part
-                for part in (at_lowest if threshold < self.min_confidence else parts)
-                if part.detection.confidence >= threshold or part.has_own_threshold or part.detection.ambiguous
-            ]
-            paired = set(pair_up(labels, kept, self._tolerances).values())
+    def _add_thresholds(self, labels: Sequence[Label], by_threshold: Mapping[float, list[Part]]) -> dict[Label, float]:
+        """Count what other minimum confidences give. Return the highest below the tested one that finds each label."""
+        found_at: dict[Label, float] = {}
+        for threshold, parts in by_threshold.items():
+            pairs = pair_up(labels, parts, self._tolerances)
+            unpaired = set(range(len(parts))).difference(pairs.values())
             counts = self.thresholds[threshold]
-            counts.found += len(paired)
-            counts.missed += len(labels) - len(paired)
-            counts.wrong += sum(index not in paired and not part.detection.ambiguous for index, part in enumerate(kept))
-            counts.ambiguous += sum(part.detection.ambiguous for part in kept)
+            counts.found += len(pairs)
+            counts.missed += len(labels) - len(pairs)
+            counts.wrong += sum(not parts[index].detection.ambiguous for index in unpaired)
+            counts.ambiguous += sum(part.detection.ambiguous for part in parts)
+            if threshold < self.min_confidence:
+                found_at |= {labels[index]: threshold for index in pairs}
+        return found_at
 
     def as_map(self) -> dict[str, Any]:
         """Return the score as plain data for JSON and for the report."""

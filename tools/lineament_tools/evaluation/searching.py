@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 
 from lineament.errors import LineamentError
 from lineament.records import Detection
+from lineament.runtime.arrays import Grey
 from lineament_tools.batch.pictures import PictureFile, SearchSetup
 from lineament_tools.batch.workspace import Workspace
 from lineament_tools.evaluation.boxes import Box, rotated_box, upright_box
@@ -20,7 +21,7 @@ from lineament_tools.evaluation.boxes import Box, rotated_box, upright_box
 if TYPE_CHECKING:
     from lineament import Station
 
-LOWEST_CONFIDENCE = 0.05  # A second search with this threshold shows what a lower one would report.
+THRESHOLDS = (0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # The report shows these minimum confidences.
 SAME_PLACE_SHARE = 0.25  # Two searches report the same part if its centre moves no more than this share of its size.
 
 
@@ -31,7 +32,6 @@ class Part(NamedTuple):
     centre: complex  # A symmetric part turns about this point.
     upright: Box
     rotated: Box
-    has_own_threshold: bool  # Its model ignores the search's minimum confidence.
 
     @property
     def origin(self) -> complex:
@@ -50,13 +50,13 @@ class Searched(NamedTuple):
     parts: list[Part]
     seconds: float
     complete: bool
-    at_lowest_confidence: list[Part] | None
+    by_threshold: dict[float, list[Part]]  # This has the parts at each minimum confidence, if those were asked for.
 
 
 def search_picture(
-    setups: Sequence[SearchSetup], with_lowest_confidence: bool, workspace: Workspace, file: PictureFile
+    setups: Sequence[SearchSetup], with_thresholds: bool, workspace: Workspace, file: PictureFile
 ) -> list[Searched] | LineamentError:
-    """Search a picture with each library. Only the first is also searched at the lowest confidence."""
+    """Search a picture with each library. Only the first is also searched at other minimum confidences."""
     outcomes: list[Searched] = []
     for setup in setups:
         station = setup.station(workspace)
@@ -65,21 +65,55 @@ def search_picture(
         image = setup.decode(file, colour=station.recogniser.uses_colour)
         if isinstance(image, LineamentError):
             return image
-        find = partial(station.find, image, job=setup.job, empty_scene=setup.empty_scene(workspace))
-        start = time.perf_counter()
-        result = find(setup.options)
-        seconds = time.perf_counter() - start
-        lowest = None
-        if with_lowest_confidence and not outcomes:
-            options = replace(setup.options, min_confidence=min(LOWEST_CONFIDENCE, setup.options.min_confidence))
-            lowest = [_part(station, each) for each in find(options).detections]
-        parts = [_part(station, each) for each in result.detections]
-        outcomes.append(Searched((image.shape[1], image.shape[0]), parts, seconds, result.complete, lowest))
+        outcomes.append(_search(setup, workspace, image, with_thresholds and not outcomes))
     return outcomes
 
 
+def _search(setup: SearchSetup, workspace: Workspace, image: Grey, with_thresholds: bool) -> Searched:
+    station = setup.station(workspace)
+    find = partial(station.find, image, job=setup.job, empty_scene=setup.empty_scene(workspace))
+
+    def parts_at(threshold: float) -> list[Part]:
+        return [_part(station, each) for each in find(replace(setup.options, min_confidence=threshold)).detections]
+
+    start = time.perf_counter()
+    result = find(setup.options)
+    seconds = time.perf_counter() - start
+    parts = [_part(station, each) for each in result.detections]
+    by_threshold = parts_by_threshold(parts_at, setup.options.min_confidence, parts) if with_thresholds else {}
+    return Searched((image.shape[1], image.shape[0]), parts, seconds, result.complete, by_threshold)
+
+
+def parts_by_threshold(
+    search: Callable[[float], list[Part]], tested: float, tested_parts: list[Part]
+) -> dict[float, list[Part]]:
+    """Return the parts at each threshold, in rising order. The picture is searched again wherever they may change.
+
+    Filtering one search would not do, because an ambiguous part is accepted on more than its own confidence.
+    """
+    found, parts = {tested: tested_parts}, tested_parts
+    for threshold in (each for each in THRESHOLDS if each > tested):
+        if any(part.detection.confidence < threshold for part in parts):
+            parts = search(threshold)
+        found[threshold] = parts
+    if lower := [each for each in THRESHOLDS if each < tested]:
+        found[lower[0]], parts = search(lower[0]), tested_parts
+        for threshold in reversed(lower[1:]):
+            if not _same_reports(parts, found[lower[0]]):
+                parts = search(threshold)
+            found[threshold] = parts
+    return dict(sorted(found.items()))
+
+
+def _same_reports(parts: list[Part], others: list[Part]) -> bool:
+    """Return whether two searches report the same parts, in the same order and equally ambiguous."""
+    return len(parts) == len(others) and all(
+        one.is_same_as(other) and one.detection.ambiguous == other.detection.ambiguous
+        for one, other in zip(parts, others, strict=True)
+    )
+
+
 def _part(station: Station, detection: Detection) -> Part:
-    outline, recogniser = station.outline(detection), station.recogniser
+    outline = station.outline(detection)
     centre, _ = cv2.minEnclosingCircle(outline.astype(np.float32))
-    own_threshold = recogniser.bank.models["min_confidence"][recogniser.number_of(detection.model)]
-    return Part(detection, complex(*centre), upright_box(outline), rotated_box(outline), bool(own_threshold))
+    return Part(detection, complex(*centre), upright_box(outline), rotated_box(outline))
