@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from lineament.runtime.mapped_arrays import MappedArrays
     from lineament.station import Station
 
-MIN_MAPPED_MODELS = 2000  # A smaller library is indexed in a moment and takes about 20 MB, so it gets no index file.
+MIN_MAPPED_MODELS = 1000  # A smaller library is indexed in a moment and takes about 10 MB, so it gets no index file.
 MAX_CHANGED_MODELS = 1000  # The index file is written anew when more models than this have changed since.
 _SCRATCH_BYTES = 30 << 20  # glibc adapts its trim threshold only to freed blocks of up to 32 MiB.
 
