@@ -105,6 +105,7 @@ def preview_lesson(lesson: Lesson, optics: Optics, example: int | None = None, c
         "findable": model.findable,
         "origin": ((origin - corner).real, (origin - corner).imag),
         "view": _view_of(shown),
+        "uses_colour": any(appearance.crop.ndim == 3 for appearance in model.appearances),
         "has_scale": sample.px_per_mm is not None,
         "outline": in_picture(shown.outline()[:, :2] @ (1, 1j)),
         "part_outline": [in_picture(polygon) for polygon in polygons],

@@ -1,4 +1,6 @@
+import json
 from contextlib import ExitStack, closing
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -68,12 +70,13 @@ def visit(chromium, station):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: address in request.url or faults.append(request.url))
         page.add_init_script(LABEL_SPY)
-        page.goto(address)
+        if logs_in:
+            page.add_init_script(f"sessionStorage.token = {json.dumps(TOKEN)}")
+        page.goto(f"{address}#{urlencode({'camera': BELT})}")
         pages.callback(lambda: page.title() == "Lineament" or faults.append("a name ran as a script"))
         user = User(page)
         if logs_in:
-            user.log_in()
-            user.watch(BELT)
+            user.wait_until_live(BELT)
         return user
 
     with ExitStack() as pages:

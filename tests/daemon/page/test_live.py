@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pytest
 import shapely
 from playwright.sync_api import expect
@@ -17,7 +16,6 @@ from tests.daemon.page.station import (
     CAM,
     CAM_AT,
     LEVER_AT,
-    SCENE,
     TRAY,
     photograph,
 )
@@ -112,12 +110,6 @@ def test_long_names_leave_the_poses_in_view(station, user):
     expect(user.row("MMM")).to_be_visible()
     assert user.locator("#live aside").evaluate("panel => panel.scrollWidth <= panel.clientWidth")
     expect(user.row("MMM").locator("td").last).to_be_in_viewport(ratio=1)
-
-
-def test_a_colour_camera_is_shown_in_colour(station, user):
-    station.show(BELT, np.dstack([SCENE // 2, SCENE // 2, SCENE]))
-    centre = "canvas => [...canvas.getContext('2d').getImageData(canvas.width / 2, canvas.height / 2, 1, 1).data]"
-    eventually(lambda: (pixel := user.picture.evaluate(centre))[0] > 1.5 * pixel[2])
 
 
 def test_a_half_open_connection_is_given_up_and_made_again(visit, network):

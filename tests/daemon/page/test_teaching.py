@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from lineament.files.pictures import encode_picture
 from lineament_tools import simulation
 from lineament_tools.simulation.robot_cell import place_in_world
+from tests.daemon.bench import eventually
 from tests.daemon.page.station import (
     BARE_AT,
     BELT,
@@ -26,6 +27,7 @@ from tests.daemon.page.station import (
 )
 
 MARKUP = '<img src=x onerror="document.title=1">'
+NEIGHBOUR_IN_BOX = (212, 182)
 SHEET_SVG = (
     b'<svg xmlns="http://www.w3.org/2000/svg" width="120mm" height="60mm" viewBox="0 0 120 60">'
     b'<path d="M10 10H50V22H24V45H10Z"/><path d="M70 10H110V45H100V20H80V30H70Z"/></svg>'
@@ -39,16 +41,48 @@ def test_the_loop_from_no_library_to_a_corrected_model(station, user):
     expect(user.button("Save")).to_be_disabled()
     user.keyboard.type("bracket\n")
     assert user.pose("bracket") == pytest.approx([*BRACKET_AT, 0], abs=1.5)
+    expect(user.row("bracket").locator("td").last).to_have_text(re.compile(r"^(9\d|100)%$"))
 
-    # The lever stands for another side of the bracket, which looks nothing like the first.
+    # One bracket is too large for the model, and the lever stands for its other side.
+    station.show(BELT, photograph((BRACKET, *BRACKET_AT), (BRACKET, *CAM_AT, 30, 1.15), (LEVER, *LEVER_AT)))
+    eventually(lambda: user.labels() == ["bracket", "unknown", "unknown"])
+    user.click_at((CAM_AT[0] - 30, CAM_AT[1]))
+    user.press("This is a bracket")
+    expect(user.toasts).to_contain_text("bracket now has a further example.")
+    eventually(lambda: user.labels() == ["bracket", "bracket", "unknown"])
     user.click_at(LEVER_AT)
     user.press("This is a bracket")
-    expect(user.toasts).to_contain_text("Added an example of view")
+    expect(user.toasts).to_contain_text("another side (view 1)")
+    expect(user.row("bracket")).to_have_count(3)
+    expect(user.row("bracket").filter(has_text="view 1")).to_have_count(1)
 
-    user.click_at(CAM_AT)
+
+def test_a_wrong_report_goes_when_the_user_says_that_it_is_not_the_part(station, user):
+    station.teach("bracket", BRACKET_AT, tolerance="2")  # An inspected model is also named on a part that differs.
+    notched = simulation.Part("notched", BRACKET.shape - shapely.Point(20, -45).buffer(12))
+    station.show(BELT, photograph((BRACKET, *BRACKET_AT), (notched, *CAM_AT, 40)))
+    expect(user.row("bracket")).to_have_count(2)
+    user.click_at((CAM_AT[0] - 20, CAM_AT[1]))
     user.press("This is not a bracket")
-    expect(user.toasts).to_contain_text("Added a counter-example to bracket.")
-    assert [example.counter for example in station.library.lesson("bracket").examples] == [False, True]
+    expect(user.toasts).to_contain_text("bracket now has a counter-example.")
+    assert user.pose("bracket") == pytest.approx([*BRACKET_AT, 0], abs=1.5)
+
+
+def test_the_preview_shows_the_part_without_its_neighbour_and_colour_tells_parts_apart(station, user):
+    grey = photograph((BRACKET, *BRACKET_AT), (BRACKET, *CAM_AT), (LEVER, 250, 190))
+    frame = np.dstack([grey] * 3)
+    red, blue = frame[:280, :, 2], frame[280:, :, 0]
+    red[:], blue[:] = grey.max(), grey.max()
+    station.show(BELT, frame)
+    eventually(lambda: (pixel := user.pixel((110, 120)))[0] > 1.5 * pixel[2])
+    user.drag_box(BRACKET_AT)
+    expect(user.message).to_contain_text("The outlined part will be learnt, with its colour.")
+    expect(user.get_by_role("img", name="Close-up")).to_be_visible()
+    assert grey[NEIGHBOUR_IN_BOX[::-1]] == grey[120, 110]
+    eventually(lambda: user.pixel(NEIGHBOUR_IN_BOX)[0] < 0.6 * user.pixel((110, 120))[0])
+    user.field("Name").fill("red bracket")
+    user.save("Taught red bracket.")
+    assert user.pose("red bracket") == pytest.approx([*BRACKET_AT, 0], abs=1.5)
 
 
 def test_a_part_is_taught_with_a_mask_an_origin_and_a_pick_point(station, user):

@@ -16,6 +16,10 @@ Object.assign(CanvasRenderingContext2D.prototype, {
   fillText(text, x, y) { this.canvas.labels?.push(text); fillText.call(this, text, x, y); },
 });
 """
+DRAWN_COLOUR = """(canvas, [x, y]) => {
+  const { left, top } = canvas.getBoundingClientRect();
+  return [...canvas.getContext("2d").getImageData(x - left, y - top, 1, 1).data].slice(0, 3);
+}"""
 DROPPED_FILE = """([name, data]) => {
   const dataTransfer = new DataTransfer();
   dataTransfer.items.add(new File([Uint8Array.from(data)], name));
@@ -61,8 +65,10 @@ class User:
         self.press(screen, self.page.locator("#screens"))
 
     def watch(self, camera):
-        """Choose a camera, and wait until it is shown live."""
         self.press(camera, self.page.locator("#cameras"))
+        self.wait_until_live(camera)
+
+    def wait_until_live(self, camera):
         expect(self.page.locator("#live .badge")).to_have_text(f"{camera} · live")
         expect(self.page.locator("#results .result")).to_be_attached()
 
@@ -84,6 +90,10 @@ class User:
         centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
         return [middle + (value - (side - 1) / 2) * scale for middle, value, side in zip(centre, at, size, strict=True)]
 
+    def pixel(self, at):
+        """Return the red, green and blue that are drawn at a pixel of the picture."""
+        return self.picture.evaluate(DRAWN_COLOUR, self.on_screen(at))
+
     def click_at(self, at, size=SIZE):
         self.page.mouse.click(*self.on_screen(at, size))
 
@@ -97,8 +107,8 @@ class User:
         """Drag a box round a place, and wait for the preview."""
         x, y, width, height = box_around(at)
         self.drag((x - 0.5, y - 0.5), (x + width - 0.5, y + height - 0.5))
-        expect(self.message).to_contain_text("will be")
         expect(self.message).to_be_visible()
+        expect(self.message).to_contain_text("will be")
 
     def save(self, outcome):
         self.press("Save")
@@ -110,4 +120,5 @@ class User:
     def edit(self, name):
         self.open("Library")
         self.page.get_by_title(name, exact=True).get_by_role("button").click()
-        expect(self.message).to_contain_text("will be learnt. ")
+        expect(self.message).to_be_visible()
+        expect(self.message).to_contain_text("will be learnt")

@@ -69,6 +69,13 @@ export function describeReason(text) {
   return capitalised(text.replace(/(, [a-z_]+)+$/, withSpaces));
 }
 
+/** Say what an example is to its model, given the reply to `teach` or `preview`. */
+export function describeExample({ view }) {
+  if (view == null) return "a counter-example";
+  if (view === 0) return "a further example";
+  return `an example of another side (view ${view}), which has its own origin, no pick points and no inspection`;
+}
+
 export function describeDefect({ kind, size, size_mm }) {
   const length = size_mm == null ? `${fixed(size)}\u00a0px` : `${fixed(size_mm, 2)}\u00a0mm`;
   return `${capitalised(withSpaces(kind))}, ${length}`;

@@ -4,11 +4,12 @@ import { reporting } from "../common/dialogs.js";
 import { $, button, fill, make } from "../common/dom.js";
 import { percent, withArticle } from "../common/format.js";
 import { modelNames, reportChange } from "../common/models.js";
-import { describeDefect, describeGauge, inPageWords } from "../common/wording.js";
+import { describeDefect, describeExample, describeGauge, inPageWords } from "../common/wording.js";
 import {
   boundsOf,
   boxBetween,
   boxContains,
+  cornersOf,
   distance,
   hullContains,
   pointsOf,
@@ -19,7 +20,9 @@ import { editModel, teachStill } from "../teach/screen.js";
 
 const BOX_MARGIN_SHARE = 0.1; // An example's box is wider than its object by this share of the longer side, all round.
 const MIN_BOX_MARGIN_PX = 8;
-const MAX_CANDIDATES = 3; // At most this many models get a button of their own.
+const MAX_UNKNOWN_AREA_RATIO = 2; // An unknown object that is larger than an outline on it by more is several parts.
+const MAX_LISTED_MODELS = 8; // In a library of at most this many models, each gets a button.
+const MAX_LIKELY_MODELS = 3; // In a larger one, this many of the likeliest do.
 // A model's settings can remove these causes of a miss.
 const SETTING_CAUSES = new Set(["scale", "angle", "flipped", "polarity", "min_confidence"]);
 
@@ -32,6 +35,14 @@ function detectionAt({ result, outlines }, at) {
     .map((part, number) => ({ part, points: pointsOf(outlines[number]) }))
     .filter(({ points }) => hullContains(points, at))
     .sort((a, b) => edgeDistance(a) - edgeDistance(b))[0];
+}
+
+/** Return an object's bounds from a model's outline on it, from its box as an unknown object, or from both. */
+function objectBounds(outline, unknownBox) {
+  if (!outline) return unknownBox;
+  const bounds = boundsOf(outline);
+  const isOnePart = unknownBox && unknownBox[2] * unknownBox[3] < MAX_UNKNOWN_AREA_RATIO * bounds[2] * bounds[3];
+  return isOnePart ? boundsOf([...outline, ...cornersOf(unknownBox)]) : bounds;
 }
 
 /** Return a note if the recipe's zones keep a point out of the search. */
@@ -105,9 +116,8 @@ export class Selection {
   get #box() {
     const finding = this.#findings.find(({ model, outline }) => model && outline.byteLength);
     const points = this.detection?.points ?? (finding && pointsOf(finding.outline));
-    const bounds = points ? boundsOf(points) : this.unknown?.box;
-    if (!bounds) return null;
-    const [x, y, width, height] = bounds;
+    if (!points && !this.unknown) return null;
+    const [x, y, width, height] = objectBounds(points, this.unknown?.box);
     const margin = Math.max(BOX_MARGIN_SHARE * Math.max(width, height), MIN_BOX_MARGIN_PX);
     return boxBetween([x - margin, y - margin], [x + width + margin, y + height + margin], this.still.size);
   }
@@ -130,6 +140,7 @@ export class Selection {
   async #explain(model) {
     const question = ++this.#question;
     this.#show(make("p.note.info", "Searching this place again…"));
+    $("#correction").hidden = true; // The answer may change the buttons, which must not happen under the pointer.
     const answer = await this.still.request("explain", { at: this.at, model }).catch((error) => error);
     if (question !== this.#question) return;
     if (answer instanceof Error) return this.#show(make("p.note.bad", answer.message));
@@ -146,22 +157,32 @@ export class Selection {
   #show(...notes) {
     fill($("#findings"), notes);
     fill($("#answers"), this.#box && this.#answerButtons());
+    $("#correction").hidden = false;
+    $("#box-hint").hidden = !this.#box;
     this.onChange();
   }
 
   /** Return a button for each likely answer to the question of what the object is. */
   #answerButtons() {
     const reported = this.detection?.part;
-    const likely = [reported?.runner_up, ...this.#findings.map(({ model }) => model), ...(this.unknown?.similar ?? [])];
-    const others = new Set([...likely, ...(modelNames.size <= MAX_CANDIDATES ? modelNames : [])]);
-    const candidates = [...others].filter((name) => modelNames.has(name) && name !== reported?.model);
+    const missed = this.#findings.find(({ model }) => model)?.model;
+    const likely = [missed, reported?.runner_up, ...(this.unknown?.similar ?? [])];
+    const listsAll = modelNames.size <= MAX_LISTED_MODELS;
+    const candidates = [...new Set([...likely, ...(listsAll ? modelNames : [])])]
+      .filter((name) => modelNames.has(name) && name !== reported?.model)
+      .slice(0, listsAll ? MAX_LISTED_MODELS : MAX_LIKELY_MODELS);
     const answer = (kind, text, action) => button(kind, text, reporting(action));
-    const is = (kind, name) => answer(kind, `This is ${withArticle(name)}`, () => this.#addExample(name, "add"));
+    const is = (name) =>
+      answer(name === missed ? "button.primary" : "button", `This is ${withArticle(name)}`, () =>
+        this.#addExample(name, "add"),
+      );
     const isNot = (name) =>
       answer("button", `This is not ${withArticle(name)}`, () => this.#addExample(name, "counter_example"));
+    // The user can settle a doubtful name. A doubtful pose cannot be settled so: the example might be aligned wrongly.
+    const confirmed = reported?.ambiguous && reported.runner_up !== reported.model && is(reported.model);
     return [
-      reported ? isNot(reported.model) : candidates[0] && [is("button.primary", candidates[0]), isNot(candidates[0])],
-      candidates.slice(reported ? 0 : 1, MAX_CANDIDATES).map((name) => is("button", name)),
+      reported ? [confirmed, isNot(reported.model)] : candidates[0] && [is(candidates[0]), isNot(candidates[0])],
+      candidates.slice(reported ? 0 : 1).map(is),
       answer("button", "This is a new part…", () => this.#teach("")),
       reported && answer("button", "Edit the model", () => editModel(reported.model)),
     ];
@@ -172,8 +193,7 @@ export class Selection {
     $("#selection").inert = true; // A second click would add the example twice.
     try {
       const reply = await this.still.request("teach", { name, [role]: true, roi: this.#box });
-      const added = reply.view == null ? "a counter-example" : `an example of view ${reply.view}`;
-      reportChange(`Added ${added} to ${name}.`, reply);
+      reportChange(`${name} now has ${describeExample(reply)}.`, reply);
       this.onDone();
     } finally {
       $("#selection").inert = false;

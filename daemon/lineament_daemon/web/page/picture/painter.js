@@ -7,9 +7,11 @@ export const GOOD = "#3ddc97";
 export const WARN = "#ffbe45";
 export const BAD = "#ff6b6b";
 export const INFO = "#5cb8ff";
-export const PART = "#ff7bff"; // This colour surrounds what was taken as the part.
+const PART = "#ff7bff"; // This colour surrounds what was taken as the part.
 export const PLAIN = "#ffffff";
 const HALO = "#000000a0"; // Every line has a dark border of this colour.
+const SHADE = "#00000080"; // This darkens what lies outside a box or a part.
+const PART_LINE_PX = 5; // The line round the part is wide enough to show beside the edges that are drawn over it.
 const LABEL_TEXT = "#06100c";
 // Consecutive edge points that lie more than this many median spacings apart belong to different contours.
 const MAX_JOIN_SPACINGS = 2.2;
@@ -27,15 +29,16 @@ export class Painter {
     Object.assign(context, { lineCap: "square", lineJoin: "bevel", font: "600 12px system-ui, sans-serif" });
   }
 
-  /** Return a painter that fits a whole picture into a canvas. */
-  static fitted(canvas, size, ratio) {
+  /** Return a painter that fits a box of a picture into a canvas. */
+  static fitted(canvas, box, ratio) {
+    const size = box.slice(2);
     const context = canvas.getContext("2d");
     const canvasSize = [canvas.width / ratio, canvas.height / ratio];
     const scale = Math.min(canvasSize[0] / size[0], canvasSize[1] / size[1]);
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
     return new Painter(
       context,
-      size.map((side, axis) => (side - 1 - canvasSize[axis] / scale) / 2),
+      size.map((side, axis) => box[axis] + (side - 1 - canvasSize[axis] / scale) / 2),
       scale,
     );
   }
@@ -113,9 +116,16 @@ export class Painter {
     });
   }
 
-  /** Draw what a model has learnt: the outline of what was taken as the part, and the edges. */
+  /** Draw what a model has learnt: what was taken as the part, with all else darkened, and the edges. */
   model({ part_outline, outline }) {
-    for (const points of part_outline.map(pointsOf)) this.polygon(points, PART);
+    const part = new Path2D();
+    for (const [first, ...rest] of part_outline.map(pointsOf)) {
+      part.moveTo(...this.at(first));
+      for (const point of rest) part.lineTo(...this.at(point));
+      part.closePath();
+    }
+    if (part_outline.length) this.#shadeOutside(part);
+    Object.assign(this.context, { strokeStyle: PART, lineWidth: PART_LINE_PX }).stroke(part);
     this.outline(pointsOf(outline), GOOD);
   }
 
@@ -134,11 +144,16 @@ export class Painter {
 
   /** Darken everything outside a box. */
   spotlight([x, y, width, height]) {
+    const box = new Path2D();
+    box.rect(...this.at([x - 0.5, y - 0.5]), width * this.scale, height * this.scale);
+    this.#shadeOutside(box);
+  }
+
+  #shadeOutside(path) {
     const { context } = this;
-    context.beginPath();
-    context.rect(0, 0, context.canvas.width, context.canvas.height);
-    context.rect(...this.at([x - 0.5, y - 0.5]), width * this.scale, height * this.scale);
-    Object.assign(context, { fillStyle: "#00000080" }).fill("evenodd");
+    const outside = new Path2D(path);
+    outside.rect(0, 0, context.canvas.width, context.canvas.height);
+    Object.assign(context, { fillStyle: SHADE }).fill(outside, "evenodd");
   }
 
   ring(position, screenRadius, colour) {
@@ -177,7 +192,10 @@ export class Painter {
     const left = Math.max(Math.min(x + (objectWidth - width) / 2, minX + areaWidth - width), minX);
     const isClearOf = (other, top) =>
       Math.abs(other.top - top) > LABEL_HEIGHT_PX || other.right < left || other.left > left + width;
-    const best = Math.max(y - LABEL_HEIGHT_PX - LABEL_GAP_PX, minY);
+    // The top of a slanted part's bounding box may lie on another object, so the points below the label count.
+    const below = inView.filter(([pointX]) => pointX >= left && pointX <= left + width);
+    const objectTop = below.length ? boundsOf(below)[1] : y;
+    const best = Math.max(objectTop - LABEL_HEIGHT_PX - LABEL_GAP_PX, minY);
     const top = [0, 1, -1, 2]
       .map((rows) => best + rows * (LABEL_HEIGHT_PX + 2))
       .find((each) => each >= minY && this.labels.every((other) => isClearOf(other, each)));

@@ -1,7 +1,7 @@
 // What teaching a new model and editing a stored one share: the tools, the drawing, and the preview of what is learnt.
 
 import { $, $$ } from "../common/dom.js";
-import { counted, fixed } from "../common/format.js";
+import { fixed } from "../common/format.js";
 import { bitmapOf } from "../common/still.js";
 import { inPageWords } from "../common/wording.js";
 import { pointsOf, transformed } from "../picture/geometry.js";
@@ -11,7 +11,7 @@ import { Mask } from "./mask.js";
 import { addPickPoint, pickPoints } from "./pick-points.js";
 import { fields, resetSettings } from "./settings.js";
 
-const PREVIEW_DELAY_MS = 120; // A preview is requested this long after the last change.
+const PREVIEW_DELAY_MS = 120; // While the user types or clicks, a preview waits this long for the next change.
 const CLICK_RESOLUTION_PX = 0.01; // A clicked position is rounded to about this in the picture, whatever its unit.
 const HINTS = {
   box: "Drag a box round the part, with a little background on every side.",
@@ -143,11 +143,11 @@ export class Editor {
   }
 
   /** Redraw after a change that affects what is learnt, and schedule a new preview. */
-  changed() {
+  changed(delayMs = PREVIEW_DELAY_MS) {
     this.#revision++;
     this.#failure = null;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#updatePreview(), PREVIEW_DELAY_MS);
+    this.#timer = setTimeout(() => this.#updatePreview(), delayMs);
     this.showState();
   }
 
@@ -167,9 +167,10 @@ export class Editor {
   }
 
   /** Return the sentences that say what will be learnt. */
-  describe({ outline, symmetry, size_mm }) {
+  describe({ part_outline, uses_colour, symmetry, size_mm }) {
+    const subject = part_outline.length || size_mm ? "The outlined part" : "No separate part is seen, so the whole box";
     return [
-      `${counted(pointsOf(outline).length, "edge point")} will be learnt.`,
+      `${subject} will be learnt${uses_colour ? ", with its colour" : ""}.`,
       symmetryOf(symmetry),
       size_mm && `It measures ${size_mm.map((side) => fixed(side, 2)).join(" × ")} mm.`,
     ];

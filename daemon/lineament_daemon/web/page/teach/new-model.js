@@ -2,17 +2,17 @@
 
 import { chosenCamera } from "../common/cameras.js";
 import { confirm, nameList } from "../common/dialogs.js";
-import { make } from "../common/dom.js";
+import { $, make } from "../common/dom.js";
 import { counted, duration } from "../common/format.js";
 import { describeModels, modelNames, reportChange } from "../common/models.js";
+import { describeExample } from "../common/wording.js";
 import { boxBetween } from "../picture/geometry.js";
 import { PLAIN } from "../picture/painter.js";
+import { drawCloseUp } from "../picture/thumbnail.js";
 import { Editor } from "./editor.js";
 import { gauges } from "./gauges.js";
 import { pickPoints } from "./pick-points.js";
 import { fields, readSettings } from "./settings.js";
-
-const describeRole = ({ view }) => (view == null ? "a counter-example" : `an example of view ${view}`);
 
 export class NewModelEditor extends Editor {
   #draggedBox = null;
@@ -24,8 +24,8 @@ export class NewModelEditor extends Editor {
     fields.set({ model: name, swap: this.isDrawing });
     this.#untouched = this.#snapshot();
     fields.set({ box });
-    still.keepCopy();
-    this.changed();
+    if (!box) still.keepCopy();
+    this.changed(0);
   }
 
   get badge() {
@@ -57,6 +57,7 @@ export class NewModelEditor extends Editor {
   get sections() {
     return [
       ...(this.isDrawing ? ["drawing", "drawing-file"] : ["picture", "box"]),
+      ...(this.preview && fields.numbers("box") ? ["close-up"] : []),
       ...(this.#exampleRole ? [] : ["settings"]),
       ...(!this.isDrawing && this.#existingModels.length ? ["existing"] : []),
     ];
@@ -82,7 +83,7 @@ export class NewModelEditor extends Editor {
     pickPoints.reset();
     gauges.reset();
     [this.#draggedBox, this.preview] = [null, null];
-    this.changed();
+    this.changed(0);
   }
 
   /** Handle input to the named field. */
@@ -95,11 +96,16 @@ export class NewModelEditor extends Editor {
 
   draw(painter) {
     const box = this.#draggedBox ?? fields.numbers("box");
-    if (box) {
-      painter.spotlight(box);
-      painter.box(box, PLAIN, [5, 6]);
-    }
+    const showsPart = !this.#draggedBox && this.preview?.part_outline.length > 0;
+    if (box && !showsPart) painter.spotlight(box);
     if (!this.#draggedBox) super.draw(painter);
+    if (box) painter.box(box, PLAIN, [5, 6]);
+  }
+
+  showState() {
+    super.showState();
+    if (this.sections.includes("close-up"))
+      drawCloseUp($("#close-up"), this.viewer.bitmap, this.still.size, fields.numbers("box"), this.preview);
   }
 
   get previewProblem() {
@@ -112,7 +118,7 @@ export class NewModelEditor extends Editor {
   }
 
   describe(preview) {
-    if (this.#exampleRole) return [`It will be added as ${describeRole(preview)}.`];
+    if (this.#exampleRole) return [`It will be added as ${describeExample(preview)}.`];
     const sheet = preview.parts > 1 && `It is the first of ${preview.parts} parts, which will all be taught.`;
     return [...super.describe(preview), sheet];
   }
@@ -130,7 +136,8 @@ export class NewModelEditor extends Editor {
   }
 
   async requestPreview() {
-    return this.still.request("preview", await this.#requestFields());
+    // The copy is fetched afterwards, because encoding it would delay the first preview.
+    return this.still.request("preview", await this.#requestFields()).finally(() => this.still.keepCopy());
   }
 
   /** Teach, and return whether that was done. The user is asked about each model that would be replaced. */
@@ -143,7 +150,7 @@ export class NewModelEditor extends Editor {
     const naming = addsExample ? {} : { name: fields.text("model"), replace_models: replaced };
     const reply = await this.still.request("teach", { ...naming, ...(await this.#requestFields()) });
     const names = describeModels(reply.names);
-    reportChange(addsExample ? `Added ${describeRole(reply)} to ${names}.` : `Taught ${names}.`, reply);
+    reportChange(addsExample ? `${names} now has ${describeExample(reply)}.` : `Taught ${names}.`, reply);
     return true;
   }
 }

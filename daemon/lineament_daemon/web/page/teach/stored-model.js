@@ -24,7 +24,7 @@ export class StoredModelEditor extends Editor {
       model.example_views.map((view, number) => this.#exampleCard(view, number)),
     );
     if (model.mask) this.mask.load(model.mask).then(() => viewer.redraw());
-    this.changed();
+    this.changed(0);
     this.#drawExamples();
   }
 
@@ -48,7 +48,7 @@ export class StoredModelEditor extends Editor {
   #showExample(number) {
     this.#shownExample = number;
     $$("#examples button").forEach((card, index) => (card.ariaPressed = index === number));
-    this.changed();
+    this.changed(0);
   }
 
   get badge() {
