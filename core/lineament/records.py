@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from operator import attrgetter
 from typing import Any, Literal
 
 Point = tuple[float, float]
@@ -262,11 +264,19 @@ _SCALARS = {str, float, int, bool}
 def _serialisable(value: Any) -> Any:
     """Convert records to dictionaries and tuples to lists, leaving out the stages and the fields that are None."""
     if isinstance(value, tuple):
-        return [_serialisable(item) for item in value]
+        return [item if type(item) in _SCALARS else _serialisable(item) for item in value]
     if not hasattr(value, "__slots__"):
         return value
+    keys, values_of = _wire_fields(value.__slots__)
     return {
-        _WIRE_KEYS.get(name, name): item if type(item) in _SCALARS else _serialisable(item)
-        for name in value.__slots__
-        if (item := getattr(value, name)) is not None and name != "stages"
+        key: item if type(item) in _SCALARS else _serialisable(item)
+        for key, item in zip(keys, values_of(value), strict=True)
+        if item is not None
     }
+
+
+@cache
+def _wire_fields(slots: tuple[str, ...]) -> tuple[list[str], attrgetter[Any]]:
+    """Return the keys of a record's fields in a message, and a function that reads all those fields at once."""
+    names = [name for name in slots if name != "stages"]
+    return [_WIRE_KEYS.get(name, name) for name in names], attrgetter(*names)

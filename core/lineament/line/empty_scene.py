@@ -86,8 +86,10 @@ class SceneComparison:
 
 
 @inline
-def _lies_within(limits: Grey, row: int, column: int, value: float, tolerance: float) -> bool:
-    return bool(limits[row, column, 0] - tolerance <= value <= limits[row, column, 1] + tolerance)
+def _lies_within(limits: Grey, row: int, column: int, low: float, high: float) -> bool:
+    """Return whether the intensities that a pixel of the empty scene may have overlap the range from low to high."""
+    y, x = np.uint32(row), np.uint32(column)  # Unsigned indices need no test for wrapping around.
+    return bool((limits[y, x, 0] <= high) & (limits[y, x, 1] >= low))
 
 
 @kernel
@@ -105,23 +107,28 @@ def _changed_samples(
 ) -> Flags:
     """Return which samples of a box match the empty scene neither in place nor at `rotation * point + shift`."""
     height, width = image.shape
-    samples = image[max(top, 0) : max(bottom, 0) : step, max(left, 0) : max(right, 0) : step]
-    changed = np.zeros(samples.shape, np.bool_)
-    darkest, brightest = 255, 0
-    for row in range(samples.shape[0]):
-        for column in range(samples.shape[1]):
-            darkest, brightest = min(darkest, samples[row, column]), max(brightest, samples[row, column])
-    tolerance = min(max(CONTRAST_SHARE * (brightest - darkest), MIN_CHANGE_GREYS), MAX_CHANGE_GREYS)
-    for row in range(samples.shape[0]):
-        y = max(top, 0) + row * step
-        for column in range(samples.shape[1]):
-            x, value = max(left, 0) + column * step, samples[row, column] / gain
-            if not _lies_within(limits, y, x, value, tolerance):
-                moved = rotation * complex(x, y) + shift + (0.5 + 0.5j)
-                taught = 0 <= moved.real < width and 0 <= moved.imag < height
-                changed[row, column] = not (
-                    taught and _lies_within(limits, int(moved.imag), int(moved.real), value, tolerance)
-                )
+    left, top = max(left, 0), max(top, 0)
+    rows, columns = max(-((top - min(bottom, height)) // step), 0), max(-((left - min(right, width)) // step), 0)
+    samples = np.empty((rows, columns), np.uint8)
+    for row in range(rows):
+        pixels = image[top + row * step, left:]
+        for column in range(columns):
+            samples[row, column] = pixels[np.uint32(column * step)]
+    darkest, brightest = np.uint8(255), np.uint8(0)
+    for sample in samples.ravel():
+        darkest, brightest = min(darkest, sample), max(brightest, sample)
+    tolerance = min(max(CONTRAST_SHARE * (float(brightest) - float(darkest)), MIN_CHANGE_GREYS), MAX_CHANGE_GREYS)
+    changed, inverse_gain = np.zeros(samples.shape, np.bool_), 1 / gain
+    for row in range(rows):
+        y = top + row * step
+        row_start = rotation * complex(0, y) + shift + (0.5 + 0.5j)
+        for column in range(columns):
+            x, value = left + column * step, samples[row, column] * inverse_gain
+            low, high = value - tolerance, value + tolerance
+            if not _lies_within(limits, y, x, low, high):
+                moved_x, moved_y = row_start.real + rotation.real * x, row_start.imag + rotation.imag * x
+                taught = (moved_x >= 0) & (moved_x < width) & (moved_y >= 0) & (moved_y < height)
+                changed[row, column] = not (taught and _lies_within(limits, int(moved_y), int(moved_x), low, high))
     return changed
 
 

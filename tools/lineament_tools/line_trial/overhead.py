@@ -15,6 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+import cv2
+
 from lineament import EmptyScene, Job, Library, Result, Station
 from lineament.layout import Anchor, Zone
 from lineament.line.part_follower import Sample
@@ -22,6 +24,7 @@ from lineament.line.part_queue import PartQueue
 from lineament.line.teaching import teach_marks, teach_slots
 from lineament.runtime.arrays import Grey
 from lineament.track.tracker import Tracker
+from lineament_tools import simulation
 from lineament_tools.line_trial import station as files
 from lineament_tools.simulation import conveyor, kits
 
@@ -73,7 +76,15 @@ def _queue_ms(station: Station, *, with_encoder: bool) -> tuple[float, float]:
     return _fastest_ms(run, 1) / len(samples), sum(len(each.result.detections) for each in samples) / len(samples)
 
 
+def _canny_ms() -> float:
+    """Return the time of one Gaussian blur and one Canny pass over a frame of 1280×1024, on one thread."""
+    cv2.setNumThreads(1)
+    image = simulation.separate(simulation.parts(6), (1280, 1024)).image
+    return _fastest_ms(lambda: cv2.Canny(cv2.GaussianBlur(image, (5, 5), 1.0), 40, 80, L2gradient=True), 5)
+
+
 def main() -> None:
+    print(f"one canny: {_canny_ms():.3f} ms")
     with tempfile.TemporaryDirectory(prefix="lineament-") as name:
         files.write_files(folder := Path(name))
         library = Library(folder / "parts.db")
