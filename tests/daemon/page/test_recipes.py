@@ -138,6 +138,8 @@ def test_a_kit_is_taught_and_its_slots_and_zones_follow_the_anchor(recipes, stat
     expect(user.locator(".slots li")).to_have_text(["top leverwrong part: cam", "2 camempty"])
     expect(user.locator(".verdict")).to_contain_text("Slot top: wrong part")
     eventually(lambda: {"top: wrong part", "2: empty", "anchor"} <= {*user.labels()})
+    user.click_at(LEVER_AT)
+    expect(user.locator("#findings .bad")).to_contain_text(re.compile("cam has failed in the slot top.*for a lever"))
 
 
 def test_what_the_configuration_sets_is_locked_and_what_the_form_lacks_is_kept(recipes, station, user):

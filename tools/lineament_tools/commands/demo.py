@@ -101,8 +101,9 @@ def _run_line(folder: Path, frames: int, address: str | None, scene: str) -> Non
         load_kernels(inspection=True)
     click.echo("Starting the daemon and a simulated camera.", err=True)
     cameras = [station.TRAY if scene == "kit" else station.BELT]
+    settings = f'http.listen = "{address}"\nhistory.file = "history.db"' if address else ""
     with (
-        station.line_daemon(folder, f'http.listen = "{address}"' if address else "", cameras) as daemon,
+        station.line_daemon(folder, settings, cameras) as daemon,
         Camera("", daemon.frames) as camera,
         subscribe(daemon.results, timeout_s=DAEMON_TIMEOUT_S) as results,
     ):

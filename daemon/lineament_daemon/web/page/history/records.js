@@ -54,7 +54,7 @@ export function recordCard(record) {
     make("span.heading", make("strong", dateAndTime(time)), verdictTag(record)),
     reasons.length > 0 &&
       make("span", describeReason(reasons[0]) + (reasons.length > 1 ? ` (+${reasons.length - 1})` : "")),
-    make("small", [serial, recipe ?? model, camera].filter(Boolean).join(" · ")),
+    make("small", [serial, model, recipe, camera].filter(Boolean).join(" · ")),
   ];
   return button("button.record", content, () => showDetails(record));
 }

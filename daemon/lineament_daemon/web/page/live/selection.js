@@ -2,9 +2,9 @@
 
 import { reporting } from "../common/dialogs.js";
 import { $, button, fill, make } from "../common/dom.js";
-import { percent, withArticle } from "../common/format.js";
+import { capitalised, percent, withArticle } from "../common/format.js";
 import { modelNames, reportChange } from "../common/models.js";
-import { describeDefect, describeExample, describeGauge, inPageWords } from "../common/wording.js";
+import { SLOT_FAULTS, describeDefect, describeExample, describeGauge, inPageWords } from "../common/wording.js";
 import {
   boundsOf,
   boxBetween,
@@ -55,9 +55,10 @@ function zoneNote({ zones = [] }, at) {
   return note("info", "This place is not searched", make("p", cause));
 }
 
-/** Return the note about a part that was reported. */
-function detectionNote(part) {
+/** Return the note about a part that a result reports. */
+function detectionNote(part, { slots = [] }) {
   const { model, inspection } = part;
+  const slot = slots.find(({ name }) => name === part.slot);
   const figures = `The confidence is ${percent(part.confidence)}, and ${percent(part.visible)} of its outline is seen.`;
   if (inspection?.pass === false) {
     const causes = [
@@ -67,6 +68,10 @@ function detectionNote(part) {
     ];
     const paragraphs = causes.map((text) => make("p", `${text}.`));
     return note("bad", `${model} has failed its inspection`, paragraphs);
+  }
+  if (slot?.pass === false) {
+    const cause = `${capitalised(SLOT_FAULTS[slot.fault])}. The slot is meant for ${withArticle(slot.model)}.`;
+    return note("bad", `${model} has failed in the slot ${slot.name}`, make("p", cause));
   }
   if (!part.ambiguous) return note("good", `${model} is found`, make("p", figures));
   const rival = part.runner_up === model ? "Another pose" : part.runner_up;
@@ -102,7 +107,7 @@ export class Selection {
       if (event.submitter.value === "explain") return this.#explain(name);
       return modelNames.has(name) && this.#box ? this.#addExample(name, "add") : this.#teach(name);
     });
-    const known = this.detection ? detectionNote(this.detection.part) : zoneNote(still.result, at);
+    const known = this.detection ? detectionNote(this.detection.part, still.result) : zoneNote(still.result, at);
     if (known) this.#show(known);
     else if (modelNames.size) this.#explain(null);
     else this.#show(note("info", "No part has been taught yet", make("p", "Drag a box round a part to teach it.")));
@@ -148,7 +153,7 @@ export class Selection {
     this.#findings = answer.findings.filter((finding) => !(finding.found && finding.model === reported?.model));
     if (reported || this.unknown || this.#findings.some((finding) => finding.model)) {
       const notes = this.#findings.map((finding) => findingNote(finding, this.still.result));
-      return this.#show(reported && detectionNote(reported), notes);
+      return this.#show(reported && detectionNote(reported, this.still.result), notes);
     }
     const text = "No object was seen at this point. If there is a part, drag a box round it.";
     this.#show(note("info", "Nothing here", make("p", text)));

@@ -10,7 +10,7 @@ import { trailsAfter } from "./overlay.js";
 import { Viewer } from "./viewer.js";
 
 const RETRY_MS = 500; // A failed request is repeated after this pause.
-const STALE_AFTER_S = 2; // A frame that is older than this is dimmed, whatever the camera's state.
+const STALE_AFTER_S = 3; // A frame that is older than this is dimmed, whatever the camera's state.
 const MIN_SIDE_PX = 320; // The requested limit on a frame's longer side is never smaller.
 const MAX_SIDE_PX = 2560; // The requested limit on a frame's longer side is never larger.
 // The limit is this many times the displayed size. The daemon halves a frame until it fits, so half of it may come.
