@@ -7,6 +7,7 @@ fits is not enough, because a look-alike that has taken the part's place may fit
 from __future__ import annotations
 
 import copy
+import math
 import weakref
 from contextlib import suppress
 from dataclasses import replace
@@ -136,11 +137,29 @@ class _FrameHistory(History):
                 search.adopt(Accepted(confirmed.hypotheses[same], confirmed.support[same]))
                 lost = np.delete(lost, earlier_rows[same])
                 lost["position"] += shift
-                unknown = tuple(filter(None, (_moved_with_belt(each, shift, changes, search) for each in unknown)))
+                still = [each for each in unknown if not cell_window(changes, each.box).any()]
+                carried = [each for each in unknown if each not in still]
+                # At a regular pitch, what seems to stand still may have moved on while its like took its place. The
+                # shift then explains the pixels where it arrives, although nothing is carried there.
+                if still or not moved.all():
+                    arrivals = self._cells_under(search, hypotheses[~moved], still, shift)
+                    new_cells |= arrivals & (changes | self._cells_under(search, hypotheses[moved], carried, 0j))
+                unknown = (*still, *filter(None, (_moved_with_belt(each, shift, search) for each in carried)))
         for picture, reference in channels:
             update_reference(picture, changes, reference)
         search.timer.lap("changes", int(np.count_nonzero(new_cells)))
         return self._restrict(search, new_cells, lost, unknown)
+
+    def _cells_under(self, search: Search, parts: Table, unknown: list[Unknown], shift: complex) -> Grey:
+        """Return a mask of the cells that parts and unknown objects cover after a shift."""
+        rows, columns = self._shape[:2]
+        cells = np.zeros((math.ceil(rows / CELL_PX), math.ceil(columns / CELL_PX)), np.uint8)
+        parts = parts.copy()
+        parts["position"] += shift
+        boxes = outline_boxes(search.bank, self._recogniser.plane, parts, rows, columns).tolist()
+        for box in boxes + [moved.box for each in unknown if (moved := _moved_with_belt(each, shift, search))]:
+            cell_window(cells, box)[:] = DIFFERS
+        return cells
 
     def _channels(self, search: Search) -> list[Grey]:
         """Return the frame's coarse pictures. Colour is compared only if it can tell the models apart."""
@@ -258,10 +277,8 @@ def _median_shift(shifts: ComplexArray) -> complex:
     return complex(moving[len(moving) // 2]) if moving else 0j
 
 
-def _moved_with_belt(unknown: Unknown, shift: complex, changes: Grey, search: Search) -> Unknown | None:
+def _moved_with_belt(unknown: Unknown, shift: complex, search: Search) -> Unknown | None:
     """Return an unknown object where the belt has taken it, or None when it has left the frame."""
-    if not cell_window(changes, unknown.box).any():
-        return unknown
     (x, y, width, height), (rows, columns) = unknown.box, search.pattern.pyramid.frame.shape
     shift = frame_shift(search.pattern.pyramid.plane, box_centre(unknown.box), shift)
     x, y = x + round(shift.real), y + round(shift.imag)
