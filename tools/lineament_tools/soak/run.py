@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from lineament.library.library import Library
 from lineament_tools import simulation
+from lineament_tools.bench.daemon_rig import eventually
 from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.soak.faults import CONFIG, QUEUED_CAMERA, UNQUEUED_CAMERA, Faults
 from lineament_tools.soak.rig import PART_PX, Feed, Rig
@@ -24,6 +25,7 @@ _TAUGHT_PARTS = 8  # This many parts are in the library.
 _UNKNOWN_PARTS = 2  # This many more parts appear in the frames.
 _SCENES = 200  # Each camera repeats this many scenes.
 _FRAMES_PER_ROUND = 50_000  # Every fault happens once in this many frames.
+_WARM_UP_FRAMES = 100  # This many frames are sent at a time until the worker processes have started.
 _MIN_ROUNDS = 2  # Growth in memory can only be measured between rounds.
 _FRAMES_IN_FLIGHT = {
     UNQUEUED_CAMERA: 1,
@@ -66,12 +68,26 @@ def _single_part_scenes(parts: list[simulation.Part], seed: int) -> Iterator[sim
             yield simulation.scene_of(shown, FRAME_SIZE, seed=visit, exposure=exposure)
 
 
+def _start_workers(rig: Rig) -> list[int]:
+    """Stream frames until both cameras are searched in worker processes, and return their ids.
+
+    A worker that started later would look like a leak.
+    """
+
+    def busy_workers() -> list[int]:
+        rig.stream(_WARM_UP_FRAMES, _FRAMES_IN_FLIGHT)
+        workers = [each["pid"] for each in rig.daemon.request("status")["worker_processes"] if each["frames"]]
+        return workers if len(workers) == len(_FRAMES_IN_FLIGHT) else []
+
+    return eventually(busy_workers) if rig.daemon.request("status")["workers"] > 1 else []
+
+
 def _run_rounds(rig: Rig, faults: Faults, frames: int, rounds: int, paced_share: float) -> None:
-    """Alternate faults with paced frames, and record the daemon's memory and file handles after each round."""
+    """Alternate faults with paced frames, and record the processes' memory and file handles after each round."""
     between_faults = int(paced_share * frames / rounds / len(faults.all)) + 1
     summary = rig.summary
-    process = Path(f"/proc/{rig.daemon.process.pid}")
     start = time.monotonic()
+    processes = [Path(f"/proc/{pid}") for pid in (rig.daemon.process.pid, *_start_workers(rig))]
     with tqdm(total=frames, unit="frame", disable=None) as progress:
         for _ in range(rounds):
             for fault in faults.all:
@@ -80,7 +96,7 @@ def _run_rounds(rig: Rig, faults: Faults, frames: int, rounds: int, paced_share:
                 summary.faults += 1
                 rig.stream(max(between_faults, sum(_FRAMES_IN_FLIGHT.values())), _FRAMES_IN_FLIGHT)
                 progress.update(summary.sent - progress.n)
-            resident_pages = int((process / "statm").read_text().split()[1])
+            resident_pages = sum(int((process / "statm").read_text().split()[1]) for process in processes)
             summary.memory_mb.append(round(resident_pages * os.sysconf("SC_PAGE_SIZE") / 2**20, 1))
-            summary.handles.append(len(list((process / "fd").iterdir())))
+            summary.handles.append(sum(len(list((process / "fd").iterdir())) for process in processes))
     summary.seconds = round(time.monotonic() - start, 1)
