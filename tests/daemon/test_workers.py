@@ -118,6 +118,15 @@ def test_a_worker_is_not_used_with_other_models_than_the_daemons(worker, own_lib
     load(worker, live)
 
 
+def test_a_worker_of_another_release_is_not_used(shared_library, monkeypatch, capfd):
+    worker, live, failures = pool.WorkerProcess(), LiveLibrary(Config(shared_library)), []
+    monkeypatch.setattr(pool, "_RELEASE", "0.0.1")
+    monkeypatch.setattr(pool.log, "warning", lambda event, **_: failures.append(event))
+    eventually(lambda: worker.is_ready(live.for_workers) or failures)
+    assert not worker.is_ready(live.for_workers)
+    assert "restart the daemon" in capfd.readouterr().err
+
+
 def test_only_overlapping_searches_go_to_a_worker(monkeypatch):
     monkeypatch.setattr(pool.WorkerProcess, "is_ready", lambda *_: True)
     workers = pool.WorkerPool(2)

@@ -1,4 +1,4 @@
-"""The program of a worker process. Its arguments are the descriptors of its socket and of its shared memory."""
+"""The program of a worker process. It is given the daemon's release, and descriptors of a socket and shared memory."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib.metadata import version
 
 from lineament import EmptyScene, Job, Library, SearchOptions, Station
 from lineament_daemon import allocator
@@ -92,7 +93,9 @@ def _exit_with_daemon(socket_descriptor: int) -> None:
 
 
 def main() -> None:
-    socket_descriptor, memory_descriptor = map(int, sys.argv[1:])
+    if sys.argv[1] != version("lineament"):  # Another release could misread the daemon's records.
+        sys.exit("lineament: the installed release has changed, so restart the daemon")
+    socket_descriptor, memory_descriptor = map(int, sys.argv[2:])
     allocator.use_single_arena()
     threading.Thread(target=_exit_with_daemon, args=[socket_descriptor], daemon=True).start()
     with suppress(EOFError, OSError):  # The daemon has ended.

@@ -15,6 +15,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping
+from importlib.metadata import version
 from typing import Any
 
 import structlog
@@ -30,6 +31,8 @@ MIN_OVERLAPS = 10
 RECENT_SEARCHES = 100
 RETRY_S = 10.0  # A worker that has died, or could not load the models, is tried again after this time.
 _MAX_CAMERAS = 256  # A worker that has served more cameras than this forgets them all.
+_RELEASE = version("lineament")  # This is read at the daemon's start, because the files may be upgraded later.
+_PYTHON_OPTIONS = ("-P", "-X", "faulthandler")  # Nothing is imported from the current folder, and a crash is traced.
 
 
 class WorkerProcess:
@@ -92,7 +95,14 @@ class WorkerProcess:
         with ours, theirs:
             descriptors = theirs.fileno(), os.memfd_create("lineament-frame")
             self._channel = Channel(ours.detach(), descriptors[1])
-            command = [sys.executable, "-P", "-m", "lineament_daemon.workers", *map(str, descriptors)]
+            command = [
+                sys.executable,
+                *_PYTHON_OPTIONS,
+                "-m",
+                "lineament_daemon.workers",
+                _RELEASE,
+                *map(str, descriptors),
+            ]
             try:
                 self.process = subprocess.Popen(command, pass_fds=descriptors, start_new_session=True)
             except OSError:
