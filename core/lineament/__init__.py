@@ -30,7 +30,6 @@ _LAZY = {
     "Station": "lineament.station",
     "Teaching": "lineament.library.lessons",
     "Traits": "lineament.model.traits",
-    "edited": "lineament.library.edits",
     "pickable": "lineament.picking.order",
     "read_calibration": "lineament.calibration.file",
     "read_picture": "lineament.files.pictures",
@@ -42,7 +41,7 @@ if TYPE_CHECKING:
     from lineament.calibration.optics import Optics
     from lineament.files.pictures import read_picture
     from lineament.library.documents import ModelName
-    from lineament.library.edits import Edits, edited
+    from lineament.library.edits import Edits
     from lineament.library.learnt import Learnt
     from lineament.library.lessons import Lesson, Teaching
     from lineament.library.library import Library
@@ -85,7 +84,6 @@ __all__ = [
     "Teaching",
     "Traits",
     "Unknown",
-    "edited",
     "pickable",
     "read_calibration",
     "read_picture",

@@ -76,7 +76,8 @@ class Pick:
     angle: float
     free: bool  # The gripper's footprint has room here.
     world: WorldPose | None = None
-    number: int | None = None  # When a job has chosen this pick point, this is its place among the model's, from 1.
+    # This is its place among the pick points of all views, from 1. It is left out where its place in `picks` gives it.
+    number: int | None = None
 
 
 DefectKind = Literal["missing_material", "extra_material", "missing_hole", "extra_hole", "shifted_hole", "hole_size"]

@@ -46,19 +46,19 @@ class OutdatedError(LineamentError):
 
 
 class GeometrySource(Protocol):
-    """Supplies the geometry that inspection and picking need, one model at a time."""
+    """Supplies the geometry that inspection and picking need, one view of a model at a time."""
 
-    def __call__(self, name: str) -> PartGeometry:
-        """Return the geometry of the named model."""
+    def __call__(self, name: str, view: int) -> PartGeometry:
+        """Return the geometry of one view of the named model."""
 
     def prepare(self) -> None:
         """Make sure that no later call needs the library's file."""
 
 
-def _geometry_of(geometries: GeometrySource, name: str) -> PartGeometry:
-    """Return a model's geometry, or raise `OutdatedError`."""
+def _geometry_of(geometries: GeometrySource, name: str, view: int) -> PartGeometry:
+    """Return a view's geometry, or raise `OutdatedError`."""
     try:
-        return geometries(name)
+        return geometries(name, view)
     except LineamentError as error:
         raise OutdatedError(str(error)) from error
 
@@ -125,11 +125,7 @@ class Station:
                 part if part.symmetry == 1 else reporting.canonical_pose(plane, part, self._centre(part))
                 for part in parts
             )
-        obstacles = (*unknown, *(self._as_obstacle(part) for part in parts if part.view))
-        first_views = iter(
-            self._inspect_and_pick(image, tuple(part for part in parts if not part.view), obstacles, job)
-        )
-        parts = tuple(self._without_picks(part, job) if part.view else next(first_views) for part in parts)
+        parts = self._inspect_and_pick(image, parts, unknown, job)
         if rectifier is None:
             return parts
         if not any(part.model in self.traits for part in parts):
@@ -138,35 +134,24 @@ class Station:
         return [reporting.detection_in_frame(rectifier, part, zoom) for part, zoom in zip(parts, zooms, strict=True)]
 
     def _inspect_and_pick(
-        self, image: Grey, parts: tuple[Detection, ...], obstacles: Sequence[Unknown], job: Job
+        self, image: Grey, parts: tuple[Detection, ...], unknown: Sequence[Unknown], job: Job
     ) -> tuple[Detection, ...]:
-        """Add inspections and pick points to parts that show their first view, for which alone they were given."""
+        """Add inspections and pick points to parts whose poses are in the plane."""
         plane = self.recogniser.plane
         traits = [self._traits(part.model) for part in parts if part.model in self.traits]
         if any(each.inspected for each in traits):
             from lineament.inspection.inspector import inspect_all
 
             parts = inspect_all(
-                as_one_channel(image), parts, lambda name: self._geometry(name).reference, plane, self._side_walls
+                as_one_channel(image), parts, lambda part: self._geometry(part).reference, plane, self._side_walls
             )
-        if parts and (job.order == "pick" or job.pick or any(each.picks for each in traits)):
+        uninspected = any(part.view and self._traits(part.model).inspected for part in parts)
+        if parts and (job.order == "pick" or job.pick or uninspected or any(each.all_picks for each in traits)):
             from lineament.picking.picker import Picker
 
-            picker = Picker(as_one_channel(image), plane, self.optics, obstacles, job)
+            picker = Picker(as_one_channel(image), plane, self.optics, unknown, job)
             parts = picker.with_picks(parts, self._geometry, self._centre)
         return parts
-
-    def _without_picks(self, part: Detection, job: Job) -> Detection:
-        """Give a further view an empty list of picks if its model has picks or is inspected, so no robot takes it."""
-        traits = self._traits(part.model)
-        return replace(part, picks=()) if traits.picks or traits.inspected or job.pick else part
-
-    def _as_obstacle(self, part: Detection) -> Unknown:
-        """Return the bounding box of a part whose pose is in the plane, which no gripper may enter."""
-        rectifier = self.optics.rectifier
-        points = self.outline(reporting.detection_in_frame(rectifier, part, 1.0) if rectifier else part)
-        low, high = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
-        return Unknown((int(low[0]), int(low[1]), int(high[0] - low[0]), int(high[1] - low[1])))
 
     def _verdict(self, result: Result, job: Job) -> Verdict:
         """Return a frame's verdict. A part that must be inspected fails it by showing another side."""
@@ -227,14 +212,14 @@ class Station:
         """Return a model's traits, or the defaults if it has none."""
         return Traits.from_json(self.traits.get(name, "{}"))
 
-    def _geometry(self, name: str) -> PartGeometry:
-        return _geometry_of(self.geometries, name)
+    def _geometry(self, part: Detection) -> PartGeometry:
+        return _geometry_of(self.geometries, part.model, part.view or 0)
 
     def _side_walls(self, part: Detection) -> SideWalls | None:
         """Return a part's side walls, or None if they are too narrow to show."""
         if not (rectifier := self.optics.rectifier) or not self._traits(part.model).height_mm:
             return None
-        reference, _, magnification = self._geometry(part.model)
+        reference, _, magnification, *_ = self._geometry(part)
         walls = SideWalls(rectifier.foot, magnification)
         widest = walls.max_width(reference.centre_at(part.pose), reference.radius * part.scale)
         return walls if widest > MIN_WALL_PX else None
@@ -255,7 +240,7 @@ class Station:
         """Refuse a job that names a model or a pick point which is not here, or that needs a missing scale."""
         for name in job.expect or ():
             self.recogniser.number_of(name)
-        if job.pick and not any(pick.name == job.pick for name in self.traits for pick in self._traits(name).picks):
+        if job.pick and job.pick not in (pick.name for name in self.traits for pick in self._traits(name).all_picks):
             raise LineamentError(f"no model has a pick point named {job.pick!r}")
         if empty_scene:
             self.optics.check_size(*empty_scene.picture.shape[1::-1])

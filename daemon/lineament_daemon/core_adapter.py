@@ -13,7 +13,7 @@ from lineament.files.drawings import is_drawing
 from lineament.files.pictures import MAX_PIXELS, Pixels, decode_pixels, encode_picture, to_8_bit, to_grey
 from lineament.files.spreadsheets import CSV_ENCODING, format_cell
 from lineament.inspection.verdict import parse_expected, verdict_of
-from lineament.library.derivation import view_count
+from lineament.library.derivation import view_examples
 from lineament.library.documents import FORMER_NAME
 from lineament.library.lessons import MAX_EXAMPLES, FurtherExample
 from lineament.library.sources import DrawingSource
@@ -90,5 +90,5 @@ __all__ = [
     "to_grey",
     "use_one_core",
     "verdict_of",
-    "view_count",
+    "view_examples",
 ]

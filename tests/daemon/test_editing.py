@@ -68,6 +68,9 @@ def test_bad_requests_name_their_cause_and_change_nothing(ask, bench, parts):
     for op, fields, cause in [
         ("edit", {"name": "own", "roi": [0, 0, 9, 9]}, "unknown key 'roi'"),
         ("edit", {"name": "own", "drop_examples": [1]}, "no example 1"),
+        ("edit", {"name": "own", "further_views": [{"view": 1, "picks": ["a=origin"]}]}, "no view 1"),
+        ("edit", {"name": "own", "further_views": [{"view": 1, "flip": True}]}, "unknown key 'flip'"),
+        ("edit", {"name": "own", "further_views": [{"origin": [1, 2]}]}, "needs a different view"),
         ("edit", {"name": "nobody", "flip": True}, "no model 'nobody'"),
         ("rename", {"name": "own", "to": parts[1].name}, "already exists"),
         ("rename", {"name": "own", "to": " "}, "name needs"),

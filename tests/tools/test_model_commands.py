@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import pytest
 
 from lineament import Library, LineamentError, ModelName, Teaching, Traits
@@ -37,6 +38,24 @@ def test_edit_changes_only_what_is_named(run, own_library, parts, pictures):
     assert edit("--no-flip", "--drop-example", 1, *resets) == taught
     assert "no gauge 'g'" in run("edit", "--library", own_library, parts[0].name, "--drop-gauge", "g").refusal
     assert "no model 'z'" in run("edit", "--library", own_library, "z", "--flip").refusal
+
+
+def test_a_further_view_is_edited_listed_and_drawn(run, own_library, parts, pictures, tmp_path):
+    model, out = ("--library", own_library, parts[0].name), tmp_path / "model.png"
+    run("teach", "--library", own_library, "--name", parts[0].name, "--add", pictures[1])
+    run("edit", *model, "--view", 1, "--origin", "40,41")
+    run("show", *model, "--out", out)
+    without_picks = cv2.imread(out)
+    assert "view 1 picks" in run("edit", *model, "--view", 1, "--pick", "a=50,50 cup 9", "--pick", "b=origin").out
+    settings = json.loads(run("edit", *model, "--json", "--view", 1, "--drop-pick", "b").out)
+    assert settings["further_views"] == {"1": {"origin": [40, 41], "picks": ["a=50,50 cup 9px"]}}
+    assert "picks" not in settings
+    assert "picks in 1 further view" in run("list", "--library", own_library).out
+    run("show", *model, "--out", out)
+    changed_columns = (cv2.imread(out) != without_picks).any(axis=(0, 2)).nonzero()[0]
+    assert changed_columns.min() > without_picks.shape[1] / 2
+    assert "no view 2" in run("edit", *model, "--view", 2).refusal
+    assert "only view 0 takes --tolerance" in run("edit", *model, "--view", 1, "--tolerance", 2).refusal
 
 
 def test_exported_models_are_imported_into_a_new_library(run, shared_library, parts, tmp_path):

@@ -64,6 +64,11 @@ class BoundGauge(NamedTuple):
         value = float(value / self.px_per_unit)
         return GaugeReading(gauge.name, value, gauge.unit, gauge.low <= value <= gauge.high)
 
+    def read_nominal(self, outline: Outline) -> GaugeReading:
+        """Return the gauge's value on the nominal outline itself."""
+        count = len(outline.positions)
+        return self.read(outline, np.zeros(count, [("offset", float), ("spread", float)]), np.ones(count, bool))
+
 
 def bind_gauge(
     gauge: Gauge, outline: Outline, locate: Callable[[Point], complex], px_per_mm: float | None

@@ -35,12 +35,12 @@ MIN_GAUGE_GRADIENT_SHARE = 0.4  # An edge with less than this share of the media
 def inspect_all(
     frame: Grey,
     detections: Sequence[Detection],
-    reference_of: Callable[[str], Reference],
+    reference_of: Callable[[Detection], Reference],
     plane: Plane | None = None,
     walls_of: Callable[[Detection], SideWalls | None] = lambda _: None,
 ) -> tuple[Detection, ...]:
     """Return the detections, with `inspection` filled in for each whose reference has a tolerance or gauges."""
-    parts = [(reference_of(detection.model), detection.pose) for detection in detections]
+    parts = [(reference_of(detection), detection.pose) for detection in detections]
     centres = np.array([reference.centre_at(pose) for reference, pose in parts])
     radii = np.array([reference.radius * pose.scale for reference, pose in parts])
 

@@ -30,6 +30,7 @@ class Example(NamedTuple):
     origin: Point | None = None  # This is in the picture's pixels. Only the first example of each view needs one.
     mask: Grey | None = None
     counter: bool = False  # The picture shows something that must not be taken for the part.
+    own_view: bool = False  # It starts a view even if it matches an earlier one.
 
 
 class _View(NamedTuple):
@@ -75,7 +76,7 @@ def learn_examples(name: str, examples: Sequence[Example], options: MatchOptions
 
 def _add_to_views(new: _View, views: list[_View]) -> int:
     """Add an example to the first view that it matches, or as a new one. Return that view's number."""
-    for number, view in enumerate(views):
+    for number, view in enumerate([] if new.example.own_view else views):
         if alignment := align_examples(view.shown, new.shown):
             view.later.append((new.shown, alignment))
             return number
@@ -88,7 +89,7 @@ def _learn_view(name: str, view: _View, options: MatchOptions) -> Model:
 
     Highlights, shadows and holders lie elsewhere in each picture, so the median leaves only the stable edges.
     """
-    (picture, origin, mask, _), region = view.example, view.region
+    (picture, origin, mask, *_), region = view.example, view.region
     if not view.later:
         return learn_region(name, picture, region, origin, options)
     if not region.crisp:

@@ -29,9 +29,10 @@ MODELS_WORTH_PROCESSES = 1000  # Fewer models than this are learnt sooner than w
 Rows: TypeAlias = tuple[SourceRow, DerivedRow]
 
 
-def view_count(model: Model) -> int:
-    """Return how many sides of its part a model knows."""
-    return 1 + max((other.view for other in model.others if not other.counter), default=0)
+def view_examples(model: Model) -> list[int]:
+    """Return the number of each view's first example, which holds that view's origin and pick points."""
+    views = [None if each.counter else each.view for each in (model, *model.others)]
+    return [views.index(view) for view in sorted({view for view in views if view is not None})]
 
 
 def derive(source_row: SourceRow, optics: Optics = AS_TAUGHT) -> DerivedRow:
@@ -56,7 +57,7 @@ def derive(source_row: SourceRow, optics: Optics = AS_TAUGHT) -> DerivedRow:
         height,
         model.symmetry,
         model.findable,
-        view_count(model),
+        len(view_examples(model)),
         mirror_symmetric=lesson.options.flip and model.findable and not model.header["flip"][0],
         signature=duplicates.signature(model.outline()) if comparable else b"",
         data=model.to_bytes(),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar
 
 from lineament.calibration.optics import Optics
 from lineament.errors import LineamentError
@@ -18,8 +18,17 @@ from lineament.records import Box, Point
 if TYPE_CHECKING:
     from lineament.model.model import Model
 
+AnySource = TypeVar("AnySource", PictureSource, Source)
 
-class Edits(TypedDict, total=False):
+
+class ViewEdits(TypedDict, total=False):
+    """The changes to one view, in the coordinates of its first example's whole picture or drawing."""
+
+    origin: Point | None  # None stands for the centre.
+    picks: Iterable[str]  # These replace all pick points of the view.
+
+
+class Edits(ViewEdits, total=False):
     """The changes to a model. A key that is left out keeps its value, and the values are those of `Library.teach`."""
 
     angle: tuple[float, float]
@@ -28,14 +37,13 @@ class Edits(TypedDict, total=False):
     flip: bool
     colour: bool
     min_confidence: float | None  # None stands for the search's own threshold.
-    origin: Point | None  # This is in the whole picture's or the drawing's coordinates. None stands for the centre.
     mask: Picture | None
     px_per_mm: float  # Only a drawing has a scale that can be changed.
     height_mm: float
-    picks: Iterable[str]  # These replace all pick points.
     tolerance: str | float | None
     gauges: Iterable[str]  # These replace all gauges.
     drop_examples: Collection[int]  # These are the numbers that `Library.examples` gives.
+    further_views: Mapping[int, ViewEdits]  # The keys count from 1. The model's own `origin` and `picks` are view 0's.
 
 
 class ExampleSummary(NamedTuple):
@@ -62,35 +70,62 @@ def match_option_values(given: dict[str, Any]) -> dict[str, Any]:
     return {key: convert(given[key]) for key, convert in _OPTION_TYPES.items() if key in given}
 
 
-def edited(lesson: Lesson, **edits: Unpack[Edits]) -> Lesson:
-    """Return a lesson with some changes. Pick points and gauges stay where they are on the part."""
-    if unknown := edits.keys() - Edits.__annotations__.keys():
-        raise LineamentError(f"a model has no {min(unknown)!r} to edit")
-    earlier = lesson.traits
-    traits = Traits.parse(
-        edits.get("height_mm", earlier.height_mm),
-        edits.get("picks", map(str, earlier.picks)),
-        edits.get("tolerance", earlier.tolerance and str(earlier.tolerance)),
-        edits.get("gauges", map(str, earlier.gauges)),
-    )
+def edited(lesson: Lesson, view_examples: Sequence[int], edits: Edits) -> Lesson:
+    """Return a lesson with some changes, given the number of each view's first example.
+
+    Pick points and gauges stay where they are on the part.
+    """
+    _refuse_other_keys(edits, Edits, "a model")
     dropped = set(edits.get("drop_examples", ()))
     if 0 in dropped:
         raise LineamentError("example 0 sets the origin and angle 0, so it cannot be dropped: teach the model anew")
     if unknown_numbers := dropped.difference(range(1 + len(lesson.examples))):
         raise LineamentError(f"there is no example {min(unknown_numbers)}: the last is {len(lesson.examples)}")
-    return Lesson(
-        lesson.name,
-        _edited_source(lesson.source, edits),
-        replace(lesson.options, **match_option_values(dict(edits))),
-        traits,
-        tuple(each for number, each in enumerate(lesson.examples, 1) if number not in dropped),
+    by_example = {}
+    for view, changes in edits.get("further_views", {}).items():
+        _refuse_other_keys(changes, ViewEdits, "a further view")
+        if view == 0:
+            raise LineamentError("further_views counts from 1: give view 0's origin and picks beside it")
+        if (first := first_example_of(view, view_examples)) in dropped:
+            raise LineamentError(f"view {view} cannot be changed while its first example, {first}, is dropped")
+        by_example[first] = changes
+    earlier = lesson.traits
+    examples, example_picks = [], {}
+    for number, example in enumerate(lesson.examples, 1):
+        if number not in dropped:
+            changes = by_example.get(number, {})
+            examples.append(example._replace(source=_with_origin(example.source, changes)))
+            example_picks[len(examples)] = changes.get("picks", map(str, earlier.picks_of(number)))
+    traits = Traits.parse(
+        edits.get("height_mm", earlier.height_mm),
+        edits.get("picks", map(str, earlier.picks)),
+        edits.get("tolerance", earlier.tolerance and str(earlier.tolerance)),
+        edits.get("gauges", map(str, earlier.gauges)),
+        example_picks,
     )
+    options = replace(lesson.options, **match_option_values(dict(edits)))
+    return Lesson(lesson.name, _edited_source(lesson.source, edits), options, traits, tuple(examples))
+
+
+def first_example_of(view: int, view_examples: Sequence[int]) -> int:
+    """Return the number of a view's first example, and refuse a view that the model lacks."""
+    if view not in range(len(view_examples)):
+        raise LineamentError(f"there is no view {view!r}: the last is {len(view_examples) - 1}")
+    return view_examples[view]
+
+
+def _refuse_other_keys(edits: ViewEdits, known: type, owner: str) -> None:
+    if unknown := edits.keys() - known.__annotations__.keys():
+        raise LineamentError(f"{owner} has no {min(unknown)!r} to edit")
+
+
+def _with_origin(source: AnySource, edits: ViewEdits) -> AnySource:
+    return source.with_origin(Framing(origin=edits["origin"]).origin) if "origin" in edits else source
 
 
 def _edited_source(source: Source, edits: Edits) -> Source:
     """Return a picture or drawing with the origin, mask and scale that the edits give."""
-    if "origin" in edits:
-        source = source.with_origin(Framing(origin=edits["origin"]).origin)
+    source = _with_origin(source, edits)
     if "mask" in edits:
         if isinstance(source, PictureSource):
             source = replace(source, mask=region_mask(edits["mask"], source.roi, source.frame))
@@ -106,12 +141,11 @@ def _edited_source(source: Source, edits: Edits) -> Source:
 
 def example_summaries(lesson: Lesson, model: Model) -> list[ExampleSummary]:
     """Describe each example of a lesson, given the model that was learnt from it."""
-    sources = [lesson.source, *(each.source for each in lesson.examples)]
     return [
         ExampleSummary(number, None if learnt.counter else learnt.view, source.roi, source.mask is not None)
         if isinstance(source, PictureSource)
         else ExampleSummary(number, 0, None, False)
-        for number, (source, learnt) in enumerate(zip(sources, (model, *model.others), strict=True))
+        for number, (source, learnt) in enumerate(zip(lesson.sources, (model, *model.others), strict=True))
     ]
 
 
@@ -129,3 +163,13 @@ def view_changes(
         elif then.view != view:
             changes.append(f"view {then.view} is now view {view}")
     return tuple(changes)
+
+
+def dropped_picks(traits: Traits, dropped: Collection[int]) -> tuple[str, ...]:
+    """Say which pick points go with the examples that an edit drops."""
+    return tuple(
+        f"the pick point {pick.name!r} was dropped with example {number}, in whose picture it lay"
+        for number, picks in traits.example_picks
+        if number in dropped
+        for pick in picks
+    )

@@ -19,11 +19,11 @@ from lineament.library.rows import UNSCALED, ExampleRow, SourceRow, check_name
 from lineament.library.sources import SOURCES, DrawingSource, PartPicture, PictureSource, Source, check_offset
 from lineament.model.traits import Traits
 from lineament.options import Framing, MatchOptions, Polarity
-from lineament.records import Box
+from lineament.records import Box, box_centre
 
 if TYPE_CHECKING:
     from lineament.model.model import Model
-    from lineament.picking.grips import PartGeometry
+    from lineament.picking.grips import Grip, PartGeometry
 
 MAX_EXAMPLES = 32  # A model may have this many examples, counting its first one and its counter-examples.
 
@@ -64,16 +64,21 @@ class Lesson:
             self, "options", replace(self.options, inspected=self.traits.inspected, height_mm=self.traits.height_mm)
         )
 
-    def sample(self, optics: Optics = AS_TAUGHT) -> PartPicture:
-        """Return the part's picture as a camera with these optics would see it."""
-        return self.source.sample(optics, self.traits.height_mm)
+    @property
+    def sources(self) -> list[Source]:
+        """The picture or drawing of each example. The first has the number 0."""
+        return [self.source, *(each.source for each in self.examples)]
+
+    def sample(self, optics: Optics = AS_TAUGHT, example: int = 0) -> PartPicture:
+        """Return an example's picture as a camera would see it. With no optics, it gets the first one's scale."""
+        first = self.source
+        if example and not optics.px_per_mm:
+            optics = first.optics if isinstance(first, PictureSource) else Optics(None, first.px_per_mm)
+        return self.sources[example].sample(optics, self.traits.height_mm)
 
     def samples(self, optics: Optics = AS_TAUGHT) -> list[PartPicture]:
-        """Return the picture of each example under these optics. With no optics, all get the first one's scale."""
-        source = self.source
-        first_optics = source.optics if isinstance(source, PictureSource) else Optics(None, source.px_per_mm)
-        shared = optics if optics.px_per_mm else first_optics
-        return [self.sample(optics), *(each.source.sample(shared, self.traits.height_mm) for each in self.examples)]
+        """Return the picture of each example under these optics."""
+        return [self.sample(optics, example) for example in range(1 + len(self.examples))]
 
     def example_source(
         self, picture: Picture, roi: Box | None = None, mask: Picture | None = None, optics: Optics = AS_TAUGHT
@@ -95,10 +100,14 @@ class Lesson:
         """Learn the model from the pictures that `samples` returned."""
         from lineament.learn.examples import Example, learn_examples
 
-        counters = [False, *(each.counter for each in self.examples)]
+        roles = [(False, True)]
+        # What the user has set in an example must not be lost when another calibration makes two sides look alike.
+        for number, (source, counter) in enumerate(self.examples, 1):
+            has_own_origin = complex(*source.origin) != box_centre(source.roi)
+            roles.append((counter, has_own_origin or bool(self.traits.picks_of(number))))
         examples = [
-            Example(each.colour_or_grey if self.options.colour else each.picture, each.origin, each.mask, counter)
-            for each, counter in zip(samples, counters, strict=True)
+            Example(each.colour_or_grey if self.options.colour else each.picture, each.origin, each.mask, *role)
+            for each, role in zip(samples, roles, strict=True)
         ]
         unseen_hole_px = max(each.unseen_hole_px for each in samples)
         return learn_examples(self.name, examples, replace(self.options, unseen_hole_px=unseen_hole_px))
@@ -111,24 +120,37 @@ class Lesson:
                 return
             if self.traits.inspected or self.traits.picks:
                 self.geometry(optics)
+            for example, _ in self.traits.example_picks:
+                self.geometry(optics, example)
 
-    def geometry(self, optics: Optics = AS_TAUGHT) -> PartGeometry:
-        """Build the inspection reference and the pick points of the part under these optics."""
+    def geometry(self, optics: Optics = AS_TAUGHT, example: int = 0) -> PartGeometry:
+        """Build the reference and the pick points of the view whose first example has this number."""
         from lineament.inspection.reference import Reference
         from lineament.picking.grips import Grip, PartGeometry
 
-        picture, origin, mask, scale, locate, *_ = self.sample(optics)
-        criteria = self.traits.tolerance, self.traits.gauges
-        if isinstance(self.source, DrawingSource) and scale:
-            reference = Reference.from_shape(self.source.shape, scale, *criteria)
+        traits, source = self.traits, self.sources[example]
+        picture, origin, mask, scale, locate, *_ = self.sample(optics, example)
+        criteria = (None, ()) if example else (traits.tolerance, traits.gauges)
+        if isinstance(source, DrawingSource) and scale:
+            reference = Reference.from_shape(source.shape, scale, *criteria)
         else:
             reference = Reference.from_picture(
                 picture, *criteria, origin=origin, mask=mask, locate=locate, px_per_mm=scale
             )
-        grips = tuple(Grip.of(pick, locate, scale) for pick in self.traits.picks)
+        grips = tuple(Grip.of(pick, locate, scale) for pick in traits.picks_of(example))
         for grip in grips:
             check_offset(f"the pick point {grip.name!r}", abs(grip.position) + np.abs(grip.footprint).max(initial=0))
-        return PartGeometry(reference, grips, optics.magnification(self.traits.height_mm))
+        return PartGeometry(
+            reference,
+            grips,
+            optics.magnification(traits.height_mm),
+            first_pick_number=1 + sum(len(traits.picks_of(earlier)) for earlier in range(example)),
+            needs_pick=bool(traits.all_picks) or (traits.inspected and not reference.inspected),
+        )
+
+    def grips(self, optics: Optics = AS_TAUGHT, example: int = 0) -> tuple[Grip, ...]:
+        """Return the pick points that lie in the numbered example, in pixels from its origin."""
+        return self.geometry(optics, example).grips if self.traits.picks_of(example) else ()
 
     def packed(self) -> SourceRow:
         """Return the lesson as the row that the library stores."""

@@ -15,8 +15,16 @@ from lineament.calibration.optics import AS_TAUGHT, CalibrationOrPath, Optics
 from lineament.errors import LineamentError
 from lineament.files.pictures import Picture, as_picture
 from lineament.library import duplicates, transfer
-from lineament.library.derivation import Rows, derive_new, stream_models
-from lineament.library.edits import Edits, ExampleSummary, edited, example_summaries, match_option_values, view_changes
+from lineament.library.derivation import Rows, derive_new, stream_models, view_examples
+from lineament.library.edits import (
+    Edits,
+    ExampleSummary,
+    dropped_picks,
+    edited,
+    example_summaries,
+    match_option_values,
+    view_changes,
+)
 from lineament.library.learnt import Learnt
 from lineament.library.lessons import FurtherExample, Lesson, Teaching, naming_model
 from lineament.library.loading import LoadedLibrary
@@ -221,22 +229,29 @@ class Library:
         """Describe each of a model's examples, in the order in which they were added."""
         return example_summaries(self.lesson(name), self.model(name))
 
+    def view_examples(self, name: str) -> list[int]:
+        """Return the number of each view's first example, which holds that view's origin and pick points."""
+        return view_examples(self.model(name))
+
     def edit(self, name: str, *, revision: int | None = None, **edits: Unpack[Edits]) -> Learnt:
         """Change some of a model's settings, or drop examples, and learn it again. All else stays as it is.
 
         With `revision`, raise `ChangedModelError` if the model no longer has that one.
         """
         dropped = edits.get("drop_examples", ())
-        if dropped and revision is None:
+        if (dropped or edits.get("further_views")) and revision is None:
             revision = self.revision(name)  # After another program's change, the numbers may mean other examples.
         before = self.examples(name) if dropped else []
+        lost_picks = dropped_picks(self.lesson(name).traits, dropped) if dropped else ()
+        learnt, after = self._change(name, lambda lesson: self.edited(lesson, **edits), revision)
+        changes = view_changes(before, dropped, after) if dropped else ()
+        return dataclasses.replace(learnt, view_changes=changes + lost_picks)
 
-        def edit_lesson(lesson: Lesson) -> Lesson:
-            with naming_model(name):
-                return edited(lesson, **edits)
-
-        learnt, after = self._change(name, edit_lesson, revision)
-        return dataclasses.replace(learnt, view_changes=view_changes(before, dropped, after) if dropped else ())
+    def edited(self, lesson: Lesson, **edits: Unpack[Edits]) -> Lesson:
+        """Return one of this library's lessons as `edit` would change it, without storing it."""
+        examples = self.view_examples(lesson.name) if edits.get("further_views") else [0]
+        with naming_model(lesson.name):
+            return edited(lesson, examples, edits)
 
     def rename(self, old: str, new: str, *, revision: int | None = None) -> None:
         """Give a model another name, also in the library's documents. `revision` is as for `edit`."""

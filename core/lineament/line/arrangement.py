@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from lineament.calibration.reporting import angle_to_direction
 from lineament.errors import LineamentError
 from lineament.layout import length_px
@@ -42,7 +40,7 @@ class Arrangement:
         self,
         job: Job,
         plane: WorkPlane,
-        geometry_of: Callable[[str], PartGeometry],
+        geometry_of: Callable[[str, int], PartGeometry],
         empty_scene: EmptyScene | None,
         parts_in_empty_scene: Sequence[Detection],
     ) -> None:
@@ -60,11 +58,8 @@ class Arrangement:
         self._empty_scene_anchor = self.find_anchor([*map(plane.locate_matched, parts_in_empty_scene)]).result
         margin_px = max(self._clearance_px or 0.0, PART_MARGIN_PX) + MIN_GAP_PX
 
-        def silhouette_of(model: str, view: bool, scale: float) -> Silhouette:
-            reference = geometry_of(model).reference
-            if view:  # Only the first view has a mask, so any other counts as the circle around that.
-                radius = reference.radius
-                return Silhouette.of(lambda points: np.abs(points) <= radius, 0j, radius, margin_px / scale)
+        def silhouette_of(model: str, view: int, scale: float) -> Silhouette:
+            reference = geometry_of(model, view).reference
             return Silhouette.of(reference.is_material, reference.centre, reference.radius, margin_px / scale)
 
         self._silhouettes = lru_cache(SILHOUETTES_KEPT)(silhouette_of)
@@ -164,7 +159,7 @@ class Arrangement:
         """Return a part's silhouette, and the part's scale on the work plane."""
         scale = part.scale / self._plane.magnification(part.model)
         # A part that is smaller than taught needs a wider map.
-        return self._silhouettes(part.model, bool(part.view), USUAL_SCALE if scale >= USUAL_SCALE else MIN_SCALE), scale
+        return self._silhouettes(part.model, part.view or 0, USUAL_SCALE if scale >= USUAL_SCALE else MIN_SCALE), scale
 
     def _area(self, part: LocatedPart) -> float:
         silhouette, scale = self._silhouette(part.detection)

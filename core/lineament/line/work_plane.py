@@ -78,8 +78,8 @@ class WorkPlane:
         self._rectifier = optics.rectifier
         self._foot = optics.rectifier.foot if optics.rectifier else 0j
 
-        def size_of(model: str) -> _ModelSize:
-            header = recogniser.bank.models[recogniser.number_of(model)]
+        def size_of(model: str, view: int | None = None) -> _ModelSize:
+            header = recogniser.bank.models[recogniser.number_of(model, view)]
             magnification = optics.magnification(height_mm(model))
             return _ModelSize(
                 -complex(header["origin"]), float(header["radius"]), magnification, int(header["symmetry"])
@@ -92,7 +92,7 @@ class WorkPlane:
 
     def locate_matched(self, part: Detection) -> LocatedPart:
         """Locate a detection as the recogniser gives it, with its top face in the rectified plane."""
-        size = self._size_of(part.model)
+        size = self._size_of(part.model, part.view)
         origin = self._foot + (complex(part.x, part.y) - self._foot) / size.magnification
         return _located(part, origin, reporting.angle_to_direction(part.angle), size)
 
@@ -102,11 +102,11 @@ class WorkPlane:
             return self.locate_matched(part)
         origin = self._rectifier.from_world(complex(part.world.x, part.world.y))
         step = self._rectifier.plane_step(cmath.rect(1, math.radians(part.world.angle)))
-        return _located(part, origin, step / abs(step), self._size_of(part.model))
+        return _located(part, origin, step / abs(step), self._size_of(part.model, part.view))
 
     def locate_taught(self, taught: Placement) -> LocatedPart:
         """Locate a taught pose, which is in the raw frame."""
-        symmetry = self._size_of(taught.model).symmetry
+        symmetry = self._size_of(taught.model, taught.view).symmetry
         part = Detection(taught.model, taught.x, taught.y, taught.angle, 1.0, taught.flipped, 1.0, symmetry, 1.0)
         pose = reporting.plane_pose(self._rectifier, part) if self._rectifier else part.pose
         in_plane = Detection(
@@ -139,6 +139,5 @@ class WorkPlane:
 
 def _located(part: Detection, origin: complex, heading: complex, size: _ModelSize) -> LocatedPart:
     scale = part.scale / size.magnification
-    # A further view has its origin at its own centre.
-    offset = 0j if part.view else -size.to_centre.conjugate() if part.flipped else size.to_centre
+    offset = -size.to_centre.conjugate() if part.flipped else size.to_centre
     return LocatedPart(part, origin, origin + offset * heading * scale, heading, size.radius * scale)

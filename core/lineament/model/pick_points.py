@@ -11,7 +11,7 @@ from lineament.errors import LineamentError
 from lineament.model.criteria import distinctly_named
 from lineament.records import Point
 
-MAX_PICKS = 16  # A model may have this many pick points.
+MAX_PICKS = 16  # Each view of a model may have this many pick points.
 MAX_PICK_CHARACTERS = 300  # A longer pick point is refused before the regular expression reads it.
 
 _SIZE = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
@@ -78,5 +78,5 @@ class PickPoint:
 
 
 def parse_picks(texts: Iterable[str]) -> tuple[PickPoint, ...]:
-    """Parse all pick points of one model."""
+    """Parse all pick points of one view."""
     return distinctly_named(map(PickPoint.parse, texts), "pick points", MAX_PICKS)

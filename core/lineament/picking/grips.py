@@ -53,11 +53,13 @@ class Grip(NamedTuple):
 
 
 class PartGeometry(NamedTuple):
-    """What inspection and picking need of a model, under one camera's optics."""
+    """What inspection and picking need of one view of a model, under one camera's optics."""
 
     reference: Reference
     grips: tuple[Grip, ...]
     magnification: float  # The top face looks this many times larger than it would on the work plane.
+    first_pick_number: int  # Pick points are numbered through all views, so the number also tells a robot the side.
+    needs_pick: bool  # A robot may take the part only at a pick point, even if this view has none.
 
 
 def _footprint(pick: PickPoint, sizes: list[float]) -> ComplexArray:

@@ -37,12 +37,12 @@ class Picker:
     def with_picks(
         self,
         detections: Sequence[Detection],
-        geometry_of: Callable[[str], PartGeometry],
+        geometry_of: Callable[[Detection], PartGeometry],
         centre_of: Callable[[Detection], complex],
     ) -> tuple[Detection, ...]:
         """Return the detections with `on_top` and `picks`. Their poses are in the plane, and picks in the raw frame."""
         foot = self._rectifier.foot if self._rectifier else 0j
-        geometries = [geometry_of(detection.model) for detection in detections]
+        geometries = [geometry_of(detection) for detection in detections]
         placed_parts = [
             PlacedPart(self._image, detection, geometry.reference, SideWalls(foot, geometry.magnification))
             for detection, geometry in zip(detections, geometries, strict=True)
@@ -50,18 +50,18 @@ class Picker:
         all_parts = PlacedParts(placed_parts)
 
         def add_picks(placed: PlacedPart, geometry: PartGeometry) -> Detection:
-            if not (geometry.grips or self._pick_order or self._wanted_pick):
+            needs_pick = geometry.needs_pick or self._wanted_pick is not None
+            if not (needs_pick or self._pick_order):
                 return placed.detection
             clearance, centre = Clearance(placed, all_parts), centre_of(placed.detection)
-            if self._wanted_pick is None:
-                picks = tuple(self._best_pick(grip, clearance, centre) for grip in geometry.grips) or None
-            else:  # A model without this pick point gets an empty list, so no robot takes it.
-                picks = tuple(
-                    replace(self._best_pick(grip, clearance, centre), number=number)
-                    for number, grip in enumerate(geometry.grips, 1)
-                    if grip.name == self._wanted_pick
-                )
-            return replace(placed.detection, on_top=clearance.on_top, picks=picks)
+            # A pick carries its number only where its place in the list does not give it.
+            is_numbered = self._wanted_pick is not None or geometry.first_pick_number > 1
+            picks = tuple(
+                replace(self._best_pick(grip, clearance, centre), number=number if is_numbered else None)
+                for number, grip in enumerate(geometry.grips, geometry.first_pick_number)
+                if self._wanted_pick in (None, grip.name)
+            )
+            return replace(placed.detection, on_top=clearance.on_top, picks=picks if needs_pick else None)
 
         return tuple(map(add_picks, placed_parts, geometries))
 

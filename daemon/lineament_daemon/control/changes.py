@@ -116,7 +116,7 @@ def _lessons_within_limit(file: Library, names: list[str]) -> tuple[list[Lesson]
     for name in names:
         with suppress(LineamentError):  # A damaged model must still be removable.
             lessons.append(lesson := file.lesson(name))
-            for source in (lesson.source, *(each.source for each in lesson.examples)):
+            for source in lesson.sources:
                 arrays = [source.picture] if isinstance(source, PictureSource) else source.shape.rings
                 nbytes += sum(array.nbytes for array in arrays)
         if nbytes > MAX_UNDO_BYTES:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from lineament import Learnt, Lesson, edited
+from lineament import Edits, Learnt, Lesson
 from lineament.errors import LineamentError
 from lineament_daemon.control.changes import LibraryChanges, refuse_to_overwrite
 from lineament_daemon.control.lesson_requests import optics_of, read_edits, read_example, read_lessons
@@ -95,9 +95,7 @@ class EditingOperations:
             edits = await asyncio.to_thread(read_edits, request)
             _read_revision(request)
             request.refuse_other_keys()
-            return await asyncio.to_thread(
-                lambda: preview_stored_example(self._checked(edited(library.file.lesson(name), **edits)), example)
-            )
+            return await asyncio.to_thread(lambda: preview_stored_example(self._checked_edit(name, edits), example))
         adds_example = _adds_example(request)
         name = _read_name(request, "adding an example") if adds_example else request.text("name") or "part"
         if not adds_example:  # These keys are accepted so that a teach request can be previewed unchanged.
@@ -123,7 +121,7 @@ class EditingOperations:
         file = self._setup.library.file
 
         def edit() -> Learnt:
-            self._checked(edited(file.lesson(name), **edits))
+            self._checked_edit(name, edits)
             return file.edit(name, revision=revision, **edits)
 
         learnt, undo = await self._changes.apply("edit", [name], edit)
@@ -175,8 +173,10 @@ class EditingOperations:
         file = self._setup.library.file
         return await asyncio.to_thread(describe_model, file, name, example, max_px, request.flag("with_mask"))
 
-    def _checked(self, lesson: Lesson) -> Lesson:
-        """Return the lesson, or refuse it if one of the cameras could not use its model."""
+    def _checked_edit(self, name: str, edits: Edits) -> Lesson:
+        """Return a model's lesson with the edits, or refuse them if one of the cameras could not use the model."""
+        file = self._setup.library.file
+        lesson = file.edited(file.lesson(name), **edits)
         self._setup.library.check(lesson)
         return lesson
 

@@ -66,19 +66,36 @@ def read_edits(request: Request) -> Edits:
         "polarity": request.text("polarity") or _DEFAULTS.polarity,
         "flip": request.flag("flip"),
         "min_confidence": request.number("min_confidence", 0, 1),
-        "origin": request.numbers("origin", 2),
         "mask": None if mask is None else decode_pixels(mask),
         "px_per_mm": request.number("px_per_mm", 0, MAX_PX_PER_MM),
         "height_mm": request.number("height_mm", 0, MAX_HEIGHT_MM) or 0.0,
-        "picks": request.texts("picks") or (),
         "tolerance": request.text("tolerance"),
         "gauges": request.texts("gauges") or (),
         "drop_examples": request.whole_numbers("drop_examples", 0, MAX_EXAMPLES - 1) or (),
+        "further_views": _read_further_views(request),
     }
-    edits = {key: value for key, value in values.items() if request.has(key)}
+    edits = {key: value for key, value in values.items() if request.has(key)} | _read_view_edits(request)
     if request.has("ignore_colour"):
         edits["colour"] = not request.flag("ignore_colour")
     return cast(Edits, edits)
+
+
+def _read_view_edits(request: Request) -> dict[str, Any]:
+    """Return those of the origin and the pick points that a request gives."""
+    values = {"origin": request.numbers("origin", 2), "picks": request.texts("picks") or ()}
+    return {key: value for key, value in values.items() if request.has(key)}
+
+
+def _read_further_views(request: Request) -> dict[int, dict[str, Any]]:
+    """Return the changes to each further view, by its number."""
+    views: dict[int, dict[str, Any]] = {}
+    for entry in map(Request, request.tables("further_views") or ()):
+        view = entry.whole_number("view", 1, MAX_EXAMPLES - 1)
+        if view is None or view in views:
+            raise LineamentError("each of further_views needs a different view")
+        views[view] = _read_view_edits(entry)
+        entry.refuse_other_keys()
+    return views
 
 
 def _read_roi(request: Request) -> Box | None:

@@ -10,7 +10,7 @@ import numpy as np
 from lineament import Lesson, Library, Optics, PictureSource
 from lineament.errors import LineamentError
 from lineament_daemon.control.viewing import STILL_PX, STILL_QUALITY, encode_jpeg, pack_points
-from lineament_daemon.core_adapter import AS_TAUGHT, ComplexArray, DrawingSource, encode_picture, view_count
+from lineament_daemon.core_adapter import AS_TAUGHT, ComplexArray, DrawingSource, encode_picture, view_examples
 from lineament_daemon.protocol import Map
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ def describe_model(library: Library, name: str, example: int, max_px: float, wit
     model = library.model(name)
     if example > min(len(lesson.examples), len(model.others)):
         raise LineamentError(f"the model {name!r} has no example {example}")
-    sample = lesson.samples()[example] if example else lesson.sample()
-    shown = (model, *model.others)[example]
+    sample = lesson.sample(example=example)
+    shown, first_examples = (model, *model.others)[example], view_examples(model)
     return {
         "name": name,
         "revision": revision,
@@ -41,7 +41,15 @@ def describe_model(library: Library, name: str, example: int, max_px: float, wit
         "picks": [*map(str, lesson.traits.picks)],
         "tolerance": lesson.traits.tolerance and str(lesson.traits.tolerance),
         "gauges": [*map(str, lesson.traits.gauges)],
-        "views": view_count(model),
+        "views": len(first_examples),
+        "further_views": [
+            {
+                "view": view,
+                "origin": lesson.examples[number - 1].source.origin,
+                "picks": [*map(str, lesson.traits.picks_of(number))],
+            }
+            for view, number in enumerate(first_examples[1:], 1)
+        ],
         "example_views": [_view_of(each) for each in (model, *model.others)],
         "origin": sample.origin,
         "outline": pack_points(shown.outline()[:, :2] @ (1, 1j) + complex(*sample.origin)),
@@ -63,11 +71,20 @@ def _view_of(example: Model) -> int | None:
     return None if example.counter else example.view
 
 
+def _gauge_values(lesson: Lesson, optics: Optics) -> list[Map]:
+    """Return what each gauge measures on the taught part."""
+    if not lesson.traits.gauges:
+        return []
+    reference = lesson.geometry(optics).reference
+    readings = (gauge.read_nominal(reference.outline) for gauge in reference.gauges)
+    return [{"name": each.name, "value": each.value, "unit": each.unit} for each in readings]
+
+
 def preview_stored_example(lesson: Lesson, example: int) -> Map:
     """Return the reply to the `preview` of an edit. It shows the region that was stored for the numbered example."""
     if example > len(lesson.examples):
         raise LineamentError(f"the model {lesson.name!r} has no example {example}")
-    source = lesson.examples[example - 1].source if example else lesson.source
+    source = lesson.sources[example]
     if not isinstance(source, PictureSource):
         return {"parts": 1} | preview_lesson(lesson, AS_TAUGHT, example)
     x, y = source.corner
@@ -85,7 +102,7 @@ def preview_lesson(lesson: Lesson, optics: Optics, example: int | None = None, c
     Coordinates are in the still's pixels, counted from `corner`. For a drawing, they are those of the reply's `jpeg`.
     """
     example = len(lesson.examples) if example is None else example
-    source = lesson.examples[example - 1].source if example else lesson.source
+    source = lesson.sources[example]
     samples = lesson.samples(optics)
     model = lesson.learn(samples)
     sample, shown = samples[example], (model, *model.others)[example]
@@ -98,7 +115,7 @@ def preview_lesson(lesson: Lesson, optics: Optics, example: int | None = None, c
             return pack_points(rectifier.to_frame(rectifier.from_frame(np.array([origin])) + offsets) - corner)
         return pack_points(origin + offsets - corner)
 
-    grips = lesson.geometry(optics).grips if lesson.traits.picks and not example else ()
+    grips = lesson.grips(optics, example)
     polygons = [polygon @ (1, 1j) - complex(*sample.origin) for polygon in shown.part_outline]
     reply = {
         "symmetry": model.symmetry,
@@ -110,6 +127,7 @@ def preview_lesson(lesson: Lesson, optics: Optics, example: int | None = None, c
         "outline": in_picture(shown.outline()[:, :2] @ (1, 1j)),
         "part_outline": [in_picture(polygon) for polygon in polygons],
         "footprints": [in_picture(grip.position + grip.heading * grip.footprint) for grip in grips],
+        "gauge_values": [] if example else _gauge_values(lesson, optics),
     }
     if not isinstance(source, DrawingSource):
         return reply

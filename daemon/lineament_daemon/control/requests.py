@@ -103,6 +103,12 @@ class Request:
         value: dict[str, Any] | None = self._get(key, "a map", lambda value: isinstance(value, dict))
         return value
 
+    def tables(self, key: str) -> list[dict[str, Any]] | None:
+        value: list[dict[str, Any]] | None = self._get(
+            key, "a list of maps", lambda value: isinstance(value, list) and all(isinstance(v, dict) for v in value)
+        )
+        return value
+
     def refuse_other_keys(self) -> None:
         """Raise LineamentError if the request has a key that no getter has read.
 

@@ -1,14 +1,13 @@
 """A model keeps its examples and their colour."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapely
 from PIL import ExifTags, Image
 
-from lineament import Job, Library, LineamentError, Optics, pickable
+from lineament import Library, LineamentError, Optics
 from lineament.calibration.points import fit_points
 from lineament.learn import examples
 from lineament.library.sources import _with_grey_levels
@@ -139,23 +138,3 @@ def test_a_removed_wall_takes_the_backgrounds_colour():
     expected = colour.copy()
     expected[3:6, 6] = (220, 200, 180)
     assert np.array_equal(_with_grey_levels(colour, grey), expected)
-
-
-def test_another_view_is_neither_inspected_nor_picked_and_cannot_pass(library, parts, pictures, scene, monkeypatch):
-    for part, picture in zip(parts[:2], pictures, strict=False):
-        library.teach(part.name, picture, picks=["grip=origin"], tolerance=2)
-    station, real = library.station(), Recogniser.find
-    turned, upright = (part.name for part in parts[:2])
-
-    def find(*arguments):
-        result = real(*arguments)
-        views = tuple(replace(part, view=int(part.model == turned)) for part in result.detections)
-        return replace(result, detections=views, unknown=())
-
-    monkeypatch.setattr(Recogniser, "find", find)
-    result = station.find(scene.image, job=Job({turned: 1, upright: 1}))
-    found = {part.model: part for part in result.detections}
-    assert (found[turned].picks, found[turned].inspection, pickable(found[turned])) == ((), None, False)
-    assert (len(found[upright].picks), found[upright].inspection.passed, pickable(found[upright])) == (1, True, True)
-    (reason,) = result.verdict.reasons
-    assert reason.startswith(f"unseen: the inspected side of {turned}")

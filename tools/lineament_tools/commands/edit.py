@@ -49,6 +49,7 @@ _PLAIN_KEYS = (
 @click.option("--flip/--no-flip", default=None, help="Whether it may also lie face down.")
 @click.option("--use-colour/--ignore-colour", "colour", default=None, help="Whether colour tells it from other parts.")
 @single_option("--px-per-mm", type=float, metavar="F", help="A drawing's scale, when no calibration gives it.")
+@single_option("--view", type=int, metavar="N", help="The view whose origin and pick points are meant.  [default: 0]")
 @click.option("--drop-pick", metavar="NAME", multiple=True, help="Remove this pick point. Repeatable.")
 @click.option("--drop-gauge", metavar="NAME", multiple=True, help="Remove this gauge. Repeatable.")
 @click.option("--drop-example", type=int, metavar="N", multiple=True, help="Remove this example. Repeatable.")
@@ -64,28 +65,34 @@ def command(library: Path, name: str, as_json: bool, **given: Any) -> None:
     """Change a model's settings, or list them with its examples.
 
     What is not named stays as it is. A pick point or gauge is added, or replaces the one of the same name.
+    A view's origin and pick points are in the pixels of the picture that its first example was taken from.
     """
+    from lineament.library.edits import first_example_of
     from lineament.library.library import Library
 
     models = Library(library)
     revision = models.revision(name)
     with console.compile_progress():
-        if edits := _edits(models.lesson(name), given):
+        view = given["view"] or 0
+        example = first_example_of(view, models.view_examples(name)) if view else 0
+        if edits := _edits(models.lesson(name), view, example, given):
             if warning := models.edit(name, revision=revision, **edits).warning:
                 console.warn(warning)
             click.echo(f"Changed {name!r} in {library}.", err=True)
-        settings, examples = _settings(models.lesson(name)), models.examples(name)
+        settings, examples = _settings(models.lesson(name), models.view_examples(name)), models.examples(name)
     if as_json:
         click.echo(json.dumps({"name": name, **settings, "examples": [each._asdict() for each in examples]}))
         return
-    rows = [(key.replace("_", " "), text) for key, value in settings.items() for text in _setting_texts(key, value)]
+    rows = _setting_rows({key: value for key, value in settings.items() if key != "further_views"})
+    for number, view_settings in settings.get("further_views", {}).items():
+        rows += [(f"view {number} {key}", text) for key, text in _setting_rows(view_settings)]
     console.print_table(("setting", "value"), rows, "<<")
     click.echo()
     console.print_table(("example", "shows", "taken from"), map(_example_row, examples), "><<")
 
 
-def _edits(lesson: Lesson, given: dict[str, Any]) -> Edits:
-    """Return the changes that the command's options ask for."""
+def _edits(lesson: Lesson, view: int, example: int, given: dict[str, Any]) -> Edits:
+    """Return the changes that the command's options ask for, given the chosen view and its first example."""
     from lineament.model.criteria import parse_gauges
     from lineament.model.pick_points import parse_picks
 
@@ -94,11 +101,15 @@ def _edits(lesson: Lesson, given: dict[str, Any]) -> Edits:
     values |= {"height_mm": given["height"], "drop_examples": given["drop_example"] or None}
     edits |= {key: value for key, value in values.items() if value is not None}
     if given["picks"] or given["drop_pick"]:
-        earlier_picks = edits.get("picks", lesson.traits.picks)
+        earlier_picks = edits.get("picks", lesson.traits.picks_of(example))
         edits["picks"] = _merged(earlier_picks, parse_picks(given["picks"]), given["drop_pick"], "pick point")
     if (gauges := given_gauges(given)) or given["drop_gauge"]:
         earlier_gauges = edits.get("gauges", lesson.traits.gauges)
         edits["gauges"] = _merged(earlier_gauges, parse_gauges(gauges), given["drop_gauge"], "gauge")
+    if view and (first_view_only := edits.keys() & {"mask", "tolerance", "gauges"}):
+        raise LineamentError(f"only view 0 takes --{min(first_view_only)}: leave out --view")
+    if view and (of_view := {key: edits.pop(key) for key in ("origin", "picks") if key in edits}):
+        edits["further_views"] = {view: of_view}
     return cast("Edits", edits)
 
 
@@ -111,7 +122,7 @@ def _merged(earlier: Iterable[Named], added: Iterable[Named], dropped: Iterable[
     return [str(item) for item in (by_name | {item.name: item for item in added}).values()]
 
 
-def _settings(lesson: Lesson) -> dict[str, Any]:
+def _settings(lesson: Lesson, view_examples: list[int]) -> dict[str, Any]:
     """Return all that can be edited of a model, as plain data."""
     from lineament.library.sources import DrawingSource
 
@@ -121,7 +132,20 @@ def _settings(lesson: Lesson) -> dict[str, Any]:
         settings |= {"origin": source.shape.anchor, "px_per_mm": source.px_per_mm}
     else:
         settings["origin"] = source.origin
-    return {**settings, **json.loads(lesson.traits.to_json())}
+    settings |= json.loads(lesson.traits.to_json())
+    settings.pop("example_picks", None)
+    views = {
+        view: {
+            "origin": lesson.examples[example - 1].source.origin,
+            "picks": [*map(str, lesson.traits.picks_of(example))],
+        }
+        for view, example in enumerate(view_examples[1:], 1)
+    }
+    return settings | ({"further_views": views} if views else {})
+
+
+def _setting_rows(settings: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(key.replace("_", " "), text) for key, value in settings.items() for text in _setting_texts(key, value)]
 
 
 def _setting_texts(key: str, value: Any) -> list[str]:

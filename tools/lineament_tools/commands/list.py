@@ -68,7 +68,9 @@ def _notes(kind: str, options: str, traits: str, findable: bool, counter_example
         elif key not in ("inspected", "height_mm") and value != getattr(defaults, key, None):
             notes.append(key if value is True else f"{key.replace('_', ' ')} {value}")
     for key, value in json.loads(traits).items():
-        if isinstance(value, list):
+        if key == "example_picks":
+            notes.append(f"picks in {console.format_count(len(value), 'further view')}")
+        elif isinstance(value, list):
             notes.append(f"{key} {' '.join(text.rpartition('=')[0] for text in value)}")
         else:
             notes.append(f"height {value:g}mm" if key == "height_mm" else f"{key} {value}")

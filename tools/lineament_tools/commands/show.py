@@ -28,7 +28,7 @@ def command(library: Path, name: str, out: Path | None, calibration: Path | None
     optics = Optics.of(calibration, px_per_mm)
     lesson = models.lesson(name)
     model = models.model(name, optics)
-    grips = lesson.geometry(optics).grips if lesson.traits.picks else ()
+    grips = [lesson.grips(optics, example) for example in range(len(lesson.sources))]
     # NAME.png could be the picture that was taught. Replacing characters keeps a name from acting as a path.
     out = out or Path(re.sub(r"[^\w -]", "_", name)[:60] + ".model.png")
     write_picture(out, draw_examples(lesson.samples(optics), model, grips))

@@ -178,14 +178,12 @@ def draw_model(sample: PartPicture, model: Model, grips: Sequence[Grip] = ()) ->
     return canvas
 
 
-def draw_examples(samples: Sequence[PartPicture], model: Model, grips: Sequence[Grip] = ()) -> Canvas:
-    """Return the drawings of all of a model's examples. If there are several, each has a caption with its view."""
+def draw_examples(samples: Sequence[PartPicture], model: Model, grips: Sequence[Sequence[Grip]]) -> Canvas:
+    """Draw each of a model's examples with its `grips`. If there are several, each has a caption with its view."""
     if not model.others:
-        return draw_model(samples[0], model, grips)
+        return draw_model(samples[0], model, grips[0])
     examples = [model, *model.others]
-    tiles = [
-        draw_model(sample, each, grips if each is model else ()) for sample, each in zip(samples, examples, strict=True)
-    ]
+    tiles = [draw_model(*each) for each in zip(samples, examples, grips, strict=True)]
     height, width = CAPTION_PX + max(tile.shape[0] for tile in tiles), max(tile.shape[1] for tile in tiles)
     rows, columns = math.ceil(len(tiles) / EXAMPLES_IN_A_ROW), min(len(tiles), EXAMPLES_IN_A_ROW)
     sheet = np.full((rows * height, columns * width, 3), 128, np.uint8)

@@ -73,7 +73,7 @@ export function describeReason(text) {
 export function describeExample({ view }) {
   if (view == null) return "a counter-example";
   if (view === 0) return "a further example";
-  return `an example of another side (view ${view}), which has its own origin, no pick points and no inspection`;
+  return `an example of another side (view ${view}), which has its own origin and pick points, and no inspection`;
 }
 
 export function describeDefect({ kind, size, size_mm }) {

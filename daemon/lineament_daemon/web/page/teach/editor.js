@@ -6,7 +6,7 @@ import { bitmapOf } from "../common/still.js";
 import { inPageWords } from "../common/wording.js";
 import { pointsOf, transformed } from "../picture/geometry.js";
 import { INFO, WARN } from "../picture/painter.js";
-import { addGauge, gaugeProblem, gauges, pointFieldsOf } from "./gauges.js";
+import { addGauge, gaugeProblem, gauges, limitsProblem, pointFieldsOf, showTaughtValues } from "./gauges.js";
 import { Mask } from "./mask.js";
 import { addPickPoint, pickPoints } from "./pick-points.js";
 import { fields, resetSettings } from "./settings.js";
@@ -132,6 +132,7 @@ export class Editor {
       painter.pick(at, row.number("angle") ?? 0, WARN);
       painter.label(row.text("name") ?? "", [at], WARN);
     }
+    if (!this.usableTools.includes("gauge")) return;
     for (const row of gauges.rows) {
       const points = pointFieldsOf(row).flatMap((name) =>
         row.numbers(name) ? [this.#fromForm(row.numbers(name))] : [],
@@ -163,7 +164,8 @@ export class Editor {
 
   /** Return what else the user must give before saving, or nothing. */
   get saveProblem() {
-    return !fields.text("model") && "Give the part a name.";
+    if (!fields.text("model")) return "Give the part a name.";
+    return this.sections.includes("settings") && limitsProblem();
   }
 
   /** Return the sentences that say what will be learnt. */
@@ -215,6 +217,7 @@ export class Editor {
     this.#previewing = false;
     if (revision !== this.#revision) return Number.isNaN(this.#revision) || this.#updatePreview();
     [this.preview, this.#failure] = [preview, failure];
+    showTaughtValues(preview?.gauge_values);
     if (bitmap) {
       this.viewer.show(bitmap, preview.size);
       this.#toViewer = new DOMMatrix(preview.matrix);

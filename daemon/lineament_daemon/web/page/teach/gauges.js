@@ -1,9 +1,12 @@
 // The rows of a model's gauges. The daemon takes and gives each as one line of text.
 
 import { $ } from "../common/dom.js";
+import { fixed } from "../common/format.js";
 import { RowList } from "../common/forms.js";
 
 const GAUGE = /^(?<name>.*)=(?<kind>\w+) (?<features>.*) (?<low>\S+):(?<high>\S+?)(?<unit>px|mm|deg)$/;
+const TAUGHT_VALUE_DIGITS = { px: 1, mm: 2, deg: 1 };
+const NO_LIMITS = [0, 0]; // These let a gauge be previewed before the user has given its limits.
 const POINT_FIELDS = ["first", "second"];
 
 export const gauges = new RowList($("#gauges"), $("#gauge-row"));
@@ -25,22 +28,36 @@ export function writeGauges(texts) {
   gauges.reset(rows);
 }
 
-/** Return what the user has yet to give for the first incomplete gauge, or undefined. */
+/** Return what the user has yet to give before each gauge can be measured, or undefined. */
 export function gaugeProblem() {
   for (const row of gauges.rows) {
     const name = row.text("name");
     if (!name) return "Give each gauge a name.";
     if (!pointFieldsOf(row).every((field) => row.numbers(field)))
       return `Click what “${name}” measures in the picture.`;
-    if (!row.numbers("limits")) return `Give the lower and the upper limit of “${name}”.`;
   }
+}
+
+/** Return a request for the first gauge's limits that are missing, or undefined. */
+export function limitsProblem() {
+  const row = gauges.rows.find((each) => !each.numbers("limits"));
+  return row && `Give the lower and the upper limit of “${row.text("name")}”.`;
+}
+
+/** Show in each gauge's row what the taught part measures, given a preview's `gauge_values`. */
+export function showTaughtValues(values = []) {
+  gauges.rows.forEach(({ element }, index) => {
+    const { value, unit } = values[index] ?? {};
+    $("output", element).textContent =
+      value == null ? "" : `The taught part measures ${fixed(value, TAUGHT_VALUE_DIGITS[unit])} ${unit}.`;
+  });
 }
 
 export function readGauges() {
   return gauges.rows.map((row) => {
     const [kind, ...features] = row.text("kind").split(" ");
     const places = features.map((feature, index) => `${feature}@${row.numbers(POINT_FIELDS[index])}`);
-    const limits = row.numbers("limits")?.join(":") + (kind === "angle" ? "deg" : row.text("unit"));
+    const limits = (row.numbers("limits") ?? NO_LIMITS).join(":") + (kind === "angle" ? "deg" : row.text("unit"));
     return `${row.text("name")}=${kind} ${places.join(" ")} ${limits}`;
   });
 }

@@ -58,7 +58,7 @@ export class NewModelEditor extends Editor {
     return [
       ...(this.isDrawing ? ["drawing", "drawing-file"] : ["picture", "box"]),
       ...(this.preview && fields.numbers("box") ? ["close-up"] : []),
-      ...(this.#exampleRole ? [] : ["settings"]),
+      ...(this.#exampleRole ? [] : ["settings", "view", "inspection"]),
       ...(!this.isDrawing && this.#existingModels.length ? ["existing"] : []),
     ];
   }

@@ -8,9 +8,17 @@ import { readPickPoints, writePickPoints } from "./pick-points.js";
 export const form = $("#model-form");
 export const fields = new Fields(form);
 
+/** Return the settings that each view of a model has for itself. */
+export const readViewSettings = () => ({ origin: fields.numbers("origin"), picks: readPickPoints() });
+
+export function writeViewSettings({ origin, picks }) {
+  fields.set({ origin });
+  writePickPoints(picks);
+}
+
 export function readSettings() {
   return {
-    origin: fields.numbers("origin"),
+    ...readViewSettings(),
     angle: fields.numbers("angles"),
     scale: fields.numbers("sizes"),
     polarity: fields.input("swap").checked ? "any" : "taught",
@@ -19,7 +27,6 @@ export function readSettings() {
     min_confidence: fields.number("min_confidence"),
     height_mm: fields.number("height_mm"),
     tolerance: fields.text("tolerance"),
-    picks: readPickPoints(),
     gauges: readGauges(),
     px_per_mm: fields.number("px_per_mm") ?? undefined,
   };
@@ -37,7 +44,6 @@ export function writeSettings(model) {
   const { options } = model;
   fields.set({
     model: model.name,
-    origin: model.source_origin,
     angles: options.angle,
     sizes: options.scale,
     swap: options.polarity === "any",
@@ -48,6 +54,6 @@ export function writeSettings(model) {
     tolerance: model.tolerance,
     px_per_mm: model.px_per_mm,
   });
-  writePickPoints(model.picks);
+  writeViewSettings({ origin: model.source_origin, picks: model.picks });
   writeGauges(model.gauges);
 }

@@ -6,18 +6,34 @@ import { $, $$, button, fill, make } from "../common/dom.js";
 import { modelNames, reportChange } from "../common/models.js";
 import { drawThumbnail } from "../picture/thumbnail.js";
 import { Editor } from "./editor.js";
-import { fields, readSettings, writeSettings } from "./settings.js";
+import { fields, readSettings, readViewSettings, writeSettings, writeViewSettings } from "./settings.js";
+
+/** Return those settings that differ from the stored ones. */
+function changesTo(stored, settings) {
+  const isChanged = ([key, value]) => value !== undefined && JSON.stringify(value) !== JSON.stringify(stored[key]);
+  return Object.fromEntries(Object.entries(settings).filter(isChanged));
+}
 
 export class StoredModelEditor extends Editor {
   #shownExample = 0;
+  #previewedExample = 0; // The picture is of this example until the shown one's preview arrives.
   #stored;
+  #storedFurtherViews;
+  #formView = 0; // The form holds the origin and the pick points of this view.
+  #views; // These are the settings of each view, as they were when the form last held them.
 
   /** Open the form for the daemon's reply to `model`. */
   constructor(viewer, model) {
     super(viewer);
     this.model = model;
+    // The stored settings pass through the form, so that they are worded as the user's are.
+    this.#storedFurtherViews = model.further_views.map((view) => {
+      writeViewSettings(view);
+      return readViewSettings();
+    });
     writeSettings(model);
     this.#stored = readSettings();
+    this.#views = [readViewSettings(), ...this.#storedFurtherViews];
     $("#inspection").open = Boolean(model.tolerance || model.gauges.length);
     fill(
       $("#examples"),
@@ -47,6 +63,9 @@ export class StoredModelEditor extends Editor {
 
   #showExample(number) {
     this.#shownExample = number;
+    this.#views = this.#currentViews;
+    this.#formView = this.model.example_views[number] ?? 0;
+    writeViewSettings(this.#views[this.#formView]);
     $$("#examples button").forEach((card, index) => (card.ariaPressed = index === number));
     this.changed(0);
   }
@@ -55,20 +74,35 @@ export class StoredModelEditor extends Editor {
     return `${this.model.name} · example ${this.#shownExample}`;
   }
 
+  /** Return whether the shown example is its view's first, in whose picture the origin and the pick points lie. */
+  get #showsFirstOfView() {
+    return this.model.example_views.indexOf(this.#formView) === this.#shownExample;
+  }
+
   get sections() {
-    return ["stored", "settings", this.model.kind];
+    const ofExample = [...(this.#showsFirstOfView ? ["view"] : []), ...(this.#shownExample ? [] : ["inspection"])];
+    return ["stored", "settings", this.model.kind, ...ofExample];
   }
 
   get usableTools() {
-    if (this.#shownExample) return ["move"];
+    if (!this.#showsFirstOfView || this.#previewedExample !== this.#shownExample) return ["move"];
+    if (this.#shownExample) return ["move", "origin", "pick"];
     return ["move", "origin", "pick", "gauge", ...(this.model.kind === "picture" ? ["paint", "erase"] : [])];
+  }
+
+  get #currentViews() {
+    return this.#views.map((settings, view) => (view === this.#formView ? readViewSettings() : settings));
   }
 
   /** Return only the settings that the user has changed, so that saving leaves all others as they are. */
   get #changedSettings() {
-    const isChanged = ([key, value]) =>
-      value !== undefined && JSON.stringify(value) !== JSON.stringify(this.#stored[key]);
-    return Object.fromEntries(Object.entries(readSettings()).filter(isChanged));
+    const [first, ...further] = this.#currentViews;
+    const further_views = further.flatMap((settings, index) => {
+      const changes = changesTo(this.#storedFurtherViews[index], settings);
+      return Object.keys(changes).length ? [{ view: index + 1, ...changes }] : [];
+    });
+    const changes = changesTo(this.#stored, { ...readSettings(), ...first });
+    return further_views.length ? { ...changes, further_views } : changes;
   }
 
   get #droppedExamples() {
@@ -102,7 +136,10 @@ export class StoredModelEditor extends Editor {
   }
 
   async requestPreview() {
-    return request("preview", { edit: true, example: this.#shownExample, ...(await this.#requestFields()) });
+    const example = this.#shownExample;
+    const preview = await request("preview", { edit: true, example, ...(await this.#requestFields()) });
+    this.#previewedExample = example;
+    return preview;
   }
 
   /** Return the model's revision to save on, or null if someone else has changed it and the user backs out. */
@@ -110,8 +147,9 @@ export class StoredModelEditor extends Editor {
     const { name, example_views } = this.model;
     const now = await request("model", { name });
     if (now.revision === this.model.revision) return now.revision;
-    if (this.#droppedExamples.length && String(now.example_views) !== String(example_views))
-      throw new Error(`The examples of ${name} have changed meanwhile. Open the model again to drop some.`);
+    const usesNumbers = this.#droppedExamples.length || this.#changedSettings.further_views;
+    if (usesNumbers && String(now.example_views) !== String(example_views))
+      throw new Error(`The examples of ${name} have changed meanwhile. Open the model again to change them.`);
     const text = make("p", "Saving sets what you have changed here, and keeps the other change everywhere else.");
     return (await confirm(`${name} has been changed meanwhile`, text, "Save my changes")) ? now.revision : null;
   }
