@@ -125,25 +125,28 @@ class _FrameHistory(History):
             confirmed, rows = self._confirm(search, lost[candidates], steps[candidates])
             earlier_rows = candidates[rows]
             # The shift is measured, because uneven frame times make the predicted one too rough to compare pixels.
-            shift = _median_shift(confirmed.hypotheses["position"] - lost["position"][earlier_rows])
+            shifts = confirmed.hypotheses["position"] - lost["position"][earlier_rows]
+            shift = _median_shift(shifts)
             if abs(shift) >= MIN_BELT_SHIFT_PX:
-                by_channel = (find_changes_after_shift(*each, changes, plane, shift, margin) for each in channels)
+                still = [each for each in unknown if not cell_window(changes, each.box).any()]
+                carried = [each for each in unknown if each not in still]
+                # The shift must also explain each place that is left, even if it looks unchanged.
+                affected = changes | self._cells_under(search, lost, carried, 0j)
+                by_channel = (find_changes_after_shift(*each, affected, plane, shift, margin) for each in channels)
                 unexplained = reduce(np.bitwise_or, by_channel)
                 same = _is_same_part(search, unexplained, confirmed.hypotheses, lost[earlier_rows])
+                # At a regular pitch, a part that did not move with the belt may have been confirmed on its like.
+                same &= abs(shifts - shift) < SAME_PART_RADII * _radii(models, confirmed.hypotheses)
                 if full_search:
                     same &= confirmed.hypotheses["outside"] > lost["outside"][earlier_rows]
-                else:
-                    new_cells = unexplained
+                new_cells = affected if full_search else unexplained
                 search.adopt(Accepted(confirmed.hypotheses[same], confirmed.support[same]))
                 lost = np.delete(lost, earlier_rows[same])
                 lost["position"] += shift
-                still = [each for each in unknown if not cell_window(changes, each.box).any()]
-                carried = [each for each in unknown if each not in still]
                 # At a regular pitch, what seems to stand still may have moved on while its like took its place. The
                 # shift then explains the pixels where it arrives, although nothing is carried there.
                 if still or not moved.all():
-                    arrivals = self._cells_under(search, hypotheses[~moved], still, shift)
-                    new_cells |= arrivals & (changes | self._cells_under(search, hypotheses[moved], carried, 0j))
+                    new_cells |= affected & self._cells_under(search, hypotheses[~moved], still, shift)
                 unknown = (*still, *filter(None, (_moved_with_belt(each, shift, search) for each in carried)))
         for picture, reference in channels:
             update_reference(picture, changes, reference)

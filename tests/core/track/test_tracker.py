@@ -399,12 +399,12 @@ def test_an_unknown_object_that_is_swapped_in_place_gets_its_own_similar_models(
         assert result.unknown == camera.recogniser.find(camera.image).unknown
 
 
+@pytest.mark.parametrize("pitch_px", [126, 170])
 @pytest.mark.parametrize("batch", ["taught", "untaught"])
-def test_the_first_part_of_a_batch_is_not_lost_when_the_belt_moves_by_exactly_the_pitch(parts, recogniser, batch):
-    pitch_px, frames = 170, 9
+def test_no_part_of_a_batch_is_lost_when_the_belt_moves_by_exactly_the_pitch(parts, recogniser, batch, pitch_px):
     camera, like = Camera(recogniser, (6 * pitch_px, 180)), parts[2] if batch == "taught" else parts[0]
-    row = [parts[3], parts[4], parts[5], parts[3], parts[4], parts[5], *[like] * frames]  # The first is downstream.
-    for frame in range(frames):
+    row = [*parts[3:], *parts[3:], *[like] * 7, parts[3], *[like] * 5, parts[4], parts[4], *[like] * 9]
+    for frame in range(len(row) - 4):
         places = ((part, (3.5 + frame - index) * pitch_px) for index, part in enumerate(row))
         result = camera.show([at(part, x, 90, 20) for part, x in places if 0 < x < camera.size[0]], frame * FRAME_NS)
         afresh = recogniser.find(camera.image)
