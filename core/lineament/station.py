@@ -24,7 +24,7 @@ from lineament.model.traits import Traits
 from lineament.options import Job, SearchOptions
 from lineament.picking.order import in_pick_order
 from lineament.recogniser import Recogniser
-from lineament.records import Box, Detection, Method, Result, Unknown, Verdict
+from lineament.records import Box, Detection, Inspection, Method, Result, Unknown, Verdict
 from lineament.runtime.arrays import Floats, Grey
 from lineament.warm_up import load_kernels
 
@@ -39,6 +39,7 @@ Prepared = TypeVar("Prepared")
 
 _NO_LIMITS = SearchOptions()
 _NO_JOB = Job()
+_ALL_UNSEEN = Inspection(passed=False, deviation=0.0, unseen=1.0)
 
 
 class OutdatedError(LineamentError):
@@ -145,8 +146,12 @@ class Station:
             parts = inspect_all(
                 as_one_channel(image), parts, lambda part: self._geometry(part).reference, plane, self._side_walls
             )
-        uninspected = any(part.view and self._traits(part.model).inspected for part in parts)
-        if parts and (job.order == "pick" or job.pick or uninspected or any(each.all_picks for each in traits)):
+            # Only the first view can be inspected.
+            parts = tuple(
+                replace(part, inspection=_ALL_UNSEEN) if part.view and self._traits(part.model).inspected else part
+                for part in parts
+            )
+        if parts and (job.order == "pick" or job.pick or any(each.all_picks for each in traits)):
             from lineament.picking.picker import Picker
 
             picker = Picker(as_one_channel(image), plane, self.optics, unknown, job)
@@ -154,7 +159,7 @@ class Station:
         return parts
 
     def _verdict(self, result: Result, job: Job) -> Verdict:
-        """Return a frame's verdict. A part that must be inspected fails it by showing another side."""
+        """Return a frame's verdict."""
         expected = Counter(slot.model for slot in job.slots) if job.expect is None else job.expect
         if job.anchor:  # The anchor needs no count, and parts may cover it.
             marks = [part for part in result.detections if part.withheld == "anchor"]
@@ -170,11 +175,6 @@ class Station:
                 if slot.fault not in (None, "no_anchor")
             ),
             *verdict_of(result, expected).reasons,
-            *(
-                f"unseen: the inspected side of {part.model} at {part.x:.0f},{part.y:.0f}"
-                for part in result.detections
-                if part.view and self._traits(part.model).inspected
-            ),
         )
         return Verdict(not reasons, reasons)
 

@@ -49,7 +49,7 @@ def _failure_reasons(detection: Detection) -> Iterator[str]:
         yield f"ambiguous: {part}"
     unseen = inspection.unseen > 0 if inspection else detection.visible < MIN_VISIBLE_SHARE
     if unseen:
-        yield f"unseen: some of {part}"
+        yield f"unseen: {'the inspected side' if inspection and detection.view else 'some'} of {part}"
     if inspection:
         failed = [reading.name for reading in inspection.gauges if not reading.passed]
         if inspection.defects or not (inspection.passed or unseen or failed):

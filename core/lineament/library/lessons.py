@@ -145,7 +145,7 @@ class Lesson:
             grips,
             optics.magnification(traits.height_mm),
             first_pick_number=1 + sum(len(traits.picks_of(earlier)) for earlier in range(example)),
-            needs_pick=bool(traits.all_picks) or (traits.inspected and not reference.inspected),
+            needs_pick=bool(traits.all_picks),
         )
 
     def grips(self, optics: Optics = AS_TAUGHT, example: int = 0) -> tuple[Grip, ...]:

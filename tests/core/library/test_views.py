@@ -108,16 +108,22 @@ def test_an_example_with_pick_points_is_never_merged_into_another_view(library, 
     assert_edge_is_picked(library, 1)
 
 
-def test_only_view_0_is_inspected_and_an_uninspected_part_is_offered_only_at_a_pick_point(library):
+def test_only_view_0_is_inspected_and_a_part_in_another_view_neither_passes_nor_is_offered(library):
     library.edit("a", tolerance=2, picks=[], further_views={2: {"picks": []}})
     result = library.find(picture((FRONT, 100, 150), (EDGE, 280, 150)), expect={"a": 2})
     front, edge = sorted(result.detections, key=lambda part: part.view)
     assert (front.picks, front.inspection.passed, pickable(front)) == (None, True, True)
-    assert (edge.picks, edge.inspection, pickable(edge)) == ((), None, False)
+    assert (edge.inspection.passed, edge.inspection.unseen, pickable(edge)) == (False, 1, False)
     (reason,) = result.verdict.reasons
     assert reason.startswith("unseen: the inspected side of a")
     library.edit("a", further_views={2: EDGE_SETTINGS})
-    assert assert_edge_is_picked(library, 2).inspection is None
+    station, queue = library.station(), PartQueue()
+    results = [station.find(picture((EDGE, 200, 150)))] * 2 + [station.find(picture())] * 4
+    assert results[0].detections[0].picks[0].free
+    for result in results:
+        queue.update(Sample(result), station.field_of_view(SIZE, None, Job()))
+        assert queue.take() is None
+    assert queue.verdicts == {("a", "unseen"): 1}
 
 
 @pytest.mark.parametrize(
