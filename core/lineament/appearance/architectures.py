@@ -93,27 +93,30 @@ def encode(backend: Backend, crops: Maps) -> Maps:
 def encode_model(backend: Backend, features: Maps, masks: Maps) -> Maps:
     """Return what the comparator needs of a model, from its crop's features and its mask. It is computed once."""
     maps = backend.concatenate(features, backend.convolve("model.mask", masks, 16, 4, 4))
-    maps = backend.convolve("model.encode", maps, 32, 3, 1)
+    maps = backend.convolve("model.encode", maps, 64, 3, 1)
+    for number in range(2):
+        maps = maps + backend.convolve(f"model.context{number}", maps, 64, 3, 1)
     return backend.concatenate(backend.convolve("model.output", maps, 32, 1, 1, linear=True), features)
 
 
 def compare(backend: Backend, model: Maps, features: Maps) -> Maps:
-    """Return eight values for each pair of an encoded model and the features of a crop of the frame.
+    """Return ten values for each pair of an encoded model and the features of a crop of the frame.
 
-    They are the logit that the crop shows this part at about this pose, the corrections of x, y, angle and the
-    logarithm of the scale, the share of the part that is visible, and the logits that its shape and its colour differ.
+    The first is the logit that the crop shows this part at about this pose. Six correct the pose, as an affine map:
+    x, y, and the logarithm of the scale and the angle of each of the crop's two axes. The last are the share of the
+    part that is visible, and the logits that its shape and its colour differ, which only guide the training.
     """
     context, taught = model[..., :32], model[..., 32:]
     maps = backend.concatenate(features, context, abs(features - taught), features * context)
-    maps = backend.convolve("comparator.join", maps, 48, 1, 1)
+    maps = backend.convolve("comparator.join", maps, 64, 1, 1)
     maps = backend.convolve("comparator.down3", maps, 64, 3, 2)
-    for number in range(2):
+    for number in range(3):
         maps = maps + backend.convolve(f"comparator.encode3{number}", maps, 64, 3, 1)
-    maps = backend.convolve("comparator.down4", maps, 96, 3, 2)
-    maps = maps + backend.convolve("comparator.encode4", maps, 96, 3, 1)
+    maps = backend.convolve("comparator.down4", maps, 128, 3, 2)
+    maps = maps + backend.convolve("comparator.encode4", maps, 128, 3, 1)
     maps = backend.convolve("comparator.gather", maps, 128, 4, 4)
     maps = maps + backend.convolve("comparator.mix", maps, 128, 1, 1)
-    return backend.convolve("comparator.output", maps, 16, 1, 1, linear=True)[:, 0, 0, :8]
+    return backend.convolve("comparator.output", maps, 16, 1, 1, linear=True)[:, 0, 0, :10]
 
 
 def embed(backend: Backend, features: Maps) -> Maps:

@@ -38,7 +38,7 @@ def check_colours(search: Search, appearances: Appearances) -> None:
     for row in np.flatnonzero(candidates).tolist():
         hypothesis = hypotheses[row]
         if examples := appearances.of(int(hypothesis["model"])):
-            allowed = MAX_OTHER_SHARE + (1 - hypothesis["visible"]) / 2
+            allowed = MAX_OTHER_SHARE + 1 - hypothesis["visible"]
             if all(other_colour_share(source, each, CropPose.of(hypothesis, each)) > allowed for each in examples):
                 hypothesis["log_odds"], hypothesis["status"] = MIN_CANDIDATE_LOG_ODDS, Status.LOW_CONFIDENCE.value
                 rejected.append(row + 1)

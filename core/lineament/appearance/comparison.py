@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ from lineament.model.appearance import Appearance
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey
 from lineament.runtime.parallel import CORES, parallel_map, split_range
 
+MIN_SKEW = 0.025  # Every model allows this skew, which is half the logarithm of a change of the aspect ratio.
+SKEW_PER_SCALE_RANGE = 0.2  # It allows this much more for each unit of the logarithm of its range of scales,
+MAX_SKEW = 0.17  # up to this.
 CROPS_PER_TASK = 4  # Fewer crops than twice this are compared on one core.
 MAX_CROPS_AT_ONCE = 16  # A larger batch would not stay in the processor's cache.
 
@@ -29,6 +33,7 @@ class CropPose(NamedTuple):
     rotation: complex
     flipped: bool = False
     inverted: bool = False  # Light and dark are swapped against the taught picture.
+    skew: complex = 0j  # Perspective stretches the part along its axis by the real part, and shears it by the other.
 
     @classmethod
     def of(cls, hypothesis: np.void, appearance: Appearance) -> CropPose:
@@ -37,13 +42,20 @@ class CropPose(NamedTuple):
         pose = cls(position, rotation, flipped, bool(hypothesis["sign"] < 0))
         return pose._replace(centroid=position + pose.turned(appearance.centroid))
 
+    def limited(self, max_skew: float) -> CropPose:
+        """Return the pose with no more than some skew."""
+        return self._replace(skew=cmath.rect(min(abs(self.skew), max_skew), cmath.phase(self.skew)))
+
     def turned(self, vector: complex) -> complex:
         """Return a vector of the taught picture as it lies in the plane."""
         return self.rotation * (-vector.conjugate() if self.flipped else vector)
 
     def steps(self, appearance: Appearance) -> tuple[complex, complex]:
         """Return the vectors from the centroid to the middles of the crop's right and lower sides."""
-        return self.turned(appearance.axis) * appearance.along, self.turned(1j * appearance.axis) * appearance.across
+        # The skew is shared between the axes so that the rotation stays the least-squares fit to the part's area.
+        right = appearance.axis * appearance.along * cmath.exp(self.skew * (1 - appearance.elongation))
+        down = 1j * appearance.axis * appearance.across * cmath.exp(-self.skew * (1 + appearance.elongation))
+        return self.turned(right), self.turned(down)
 
 
 class Comparison(NamedTuple):
@@ -52,8 +64,6 @@ class Comparison(NamedTuple):
     logit: float  # These are the log-odds that the frame shows this part at about this pose.
     corrected: CropPose
     visible: float  # This share of the part is not occluded.
-    shape_logit: float  # These are the log-odds that the shape differs.
-    colour_logit: float  # These are the log-odds that the colour or print differs.
 
 
 def encoded_model(appearance: Appearance, in_colour: bool) -> Floats:
@@ -72,9 +82,13 @@ def cut_at(source: CropSource, appearance: Appearance, pose: CropPose) -> Grey:
 
 def covers(appearance: Appearance, pose: CropPose, points: ComplexArray) -> Flags:
     """Return which points lie within the outer outline of a model at a pose."""
+    right, down = pose.steps(appearance)
+    offsets = points - pose.centroid
     column, row = (
-        np.floor((((points - pose.centroid) / step).real + 1) * CROP_SIDE_PX / 2).astype(int).clip(0, CROP_SIDE_PX - 1)
-        for step in pose.steps(appearance)
+        np.floor(((offsets / other).imag / (step / other).imag + 1) * CROP_SIDE_PX / 2)
+        .astype(int)
+        .clip(0, CROP_SIDE_PX - 1)
+        for step, other in ((right, down), (down, right))
     )
     return np.asarray(appearance.mask[row, column] > 127)
 
@@ -110,12 +124,17 @@ def compare_at(cases: Sequence[tuple[CropSource, Appearance, Floats, CropPose]])
 
 def _comparison(appearance: Appearance, pose: CropPose, answer: list[float]) -> Comparison:
     """Turn one row of the network's answers into a record."""
-    logit, x, y, angle, log_scale, visible, shape_logit, colour_logit = answer
+    logit, x, y, *axes, visible, _, _ = answer
+    lengthwise, crosswise = complex(*axes[:2]) * CORRECTION_UNIT, complex(*axes[2:]) * CORRECTION_UNIT
+    skew = (lengthwise - crosswise) / 2
+    change = cmath.exp(lengthwise - skew * (1 - appearance.elongation))
     right, down = pose.steps(appearance)
-    change = cmath.exp(complex(log_scale, -angle if pose.flipped else angle) * CORRECTION_UNIT)
-    centroid = pose.centroid + (x * right + y * down) * CORRECTION_UNIT
-    corrected = pose._replace(centroid=centroid, rotation=pose.rotation * change)
-    return Comparison(logit, corrected, min(max(visible, 0.0), 1.0), shape_logit, colour_logit)
+    corrected = pose._replace(
+        centroid=pose.centroid + (x * right + y * down) * CORRECTION_UNIT,
+        rotation=pose.rotation * (change.conjugate() if pose.flipped else change),
+        skew=pose.skew + skew,
+    )
+    return Comparison(logit, corrected, min(max(visible, 0.0), 1.0))
 
 
 def cut_object(source: CropSource, found: FoundObject) -> Grey:
@@ -131,3 +150,8 @@ def embeddings_of(crops: list[Grey]) -> Floats:
     return np.concatenate(
         [architectures.embed(network, architectures.encode(network, network_input(each))) for each in batches]
     )
+
+
+def max_skew(min_scale: float, max_scale: float) -> float:
+    """Return the skew that a model allows. Where a part's distance varies, so does the angle at which it is seen."""
+    return min(MIN_SKEW + SKEW_PER_SCALE_RANGE * math.log(max_scale / min_scale), MAX_SKEW)

@@ -11,7 +11,7 @@ from lineament.appearance.architectures import CROP_SIDE_PX
 from lineament.extract.colour import as_three_channels
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.geometry.plane_maps import frame_position
-from lineament.runtime.arrays import Floats, Grey
+from lineament.runtime.arrays import ComplexArray, Floats, Grey
 
 MAX_STEP_PX = 1.7  # A crop is cut from the finest pyramid level on which its pixels lie no farther apart than this.
 _LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -29,6 +29,14 @@ class CropSource:
         while len(self._levels) <= number:
             self._levels.append(np.asarray(cv2.pyrDown(self._levels[-1]), np.uint8))
         return self._levels[number]
+
+    def share_inside(self, points: ComplexArray) -> float:
+        """Return the share of some points that the picture shows."""
+        height, width = self._levels[0].shape[:2]
+        if len(self.plane.to_frame):
+            points = np.array([frame_position(self.plane, each) for each in points.tolist()], complex)
+        inside = (points.real > -1) & (points.real < width) & (points.imag > -1) & (points.imag < height)
+        return np.count_nonzero(inside) / max(len(points), 1)
 
     def cut(self, centre: complex, right: complex, down: complex, side_px: int = CROP_SIDE_PX) -> Grey:
         """Return a square crop. `right` and `down` lead from its centre to the middles of two of its sides."""

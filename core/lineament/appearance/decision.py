@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.appearance.matcher import AppearanceMatcher, Match
+from lineament.appearance.matcher import AppearanceMatcher
 from lineament.appearance.measuring import Measured, measured_matches
 from lineament.appearance.scorer import scores_of
 from lineament.geometry.neighbours import neighbour_lists, pairs_within
@@ -20,10 +20,9 @@ from lineament.verify.search import Parts, Search
 
 MIN_LOG_ODDS = -4.0  # A match with less is not even similar.
 MIN_OBJECT_FIT = 0.3  # A doubtful match that fits a detected object this well is reported as an unknown object.
-SAME_ANGLE_RAD = math.radians(20)  # Two poses of one part that differ by less than this are no rivals.
 AMBIGUOUS_LOG_ODDS = 1.5  # A rival within these log-odds of the winner makes it ambiguous.
-EXACT_VISIBLE_SHARE = 0.8  # A crisp model's edges have the last word when this share of them matches,
-EXACT_SPREAD_PX = 0.25  # and their RMS residual on the work level is below this.
+EXACT_SPREAD_PX = 0.25  # A crisp model's edges fit exactly when their RMS residual on the work level is below this.
+EXACT_VISIBLE_SHARE = 0.8  # They may then reject a part of which this share matches, and accept one of which less does.
 SAME_OBJECT_RADII = 0.5  # A match within this many radii of a crisp part's centre claims the same object.
 MIN_COVERED_SHARE = 0.5  # An unknown object is a part itself when this share of its box lies in that part's.
 
@@ -48,26 +47,27 @@ def decide_by_appearance(search: Search, matcher: AppearanceMatcher | None) -> P
     measured = measured_matches(search, matcher, accepted[judged])
     rankings, acceptances = scores_of(np.array([each.measurements for each in measured]))
     scored = map(Scored, rankings.tolist(), acceptances.tolist(), measured)
-    checked = (_checked_by_edges(matcher, each) for each in scored if each.acceptance > MIN_LOG_ODDS)
-    places = claims_by_place(matcher, list(checked))
+    checked = (_checked_by_edges(matcher, each) for each in scored)
+    places = claims_by_place(matcher, [each for each in checked if each.acceptance > MIN_LOG_ODDS])
     winners, sure = np.zeros(len(places), HYPOTHESIS), np.zeros(len(places), np.bool_)
     for number, claims in enumerate(places):
         winners[number], sure[number] = _decided(search, matcher, claims)
-    # A poor match that covers no whole object is no evidence of one.
-    real = np.array(
-        [best.acceptance > 0 or best.measured.object_fit > MIN_OBJECT_FIT for (best, *_), *_ in places], bool
-    )
+    # A doubtful match that covers no whole object is no evidence of one.
+    real = np.array([claims[0][0].measured.object_fit > MIN_OBJECT_FIT for claims in places], bool)
     kept, beaten = _contest(search, accepted[~judged], winners)
     search.timer.lap("appearance", len(places))
     return Parts(concatenate_tables(accepted[~judged][kept], winners[sure & ~beaten]), winners[real & ~sure & ~beaten])
 
 
 def _checked_by_edges(matcher: AppearanceMatcher, scored: Scored) -> Scored:
-    """Let the edge verifier reject a crisp outline that fits exactly, because it sees smaller features."""
+    """Let the edge verifier judge a crisp outline that fits exactly, because it sees smaller features and occlusion."""
     match, _, edges, _ = scored.measured
-    if edges is None or not matcher.appearances[match.example].crisp or (log_odds := float(edges["log_odds"])) > 0:
+    if edges is None or not matcher.appearances[match.example].crisp or edges["spread"] > EXACT_SPREAD_PX:
         return scored
-    if edges["visible"] < EXACT_VISIBLE_SHARE or edges["spread"] > EXACT_SPREAD_PX:
+    log_odds = float(edges["log_odds"])
+    if edges["visible"] < EXACT_VISIBLE_SHARE:
+        return scored._replace(acceptance=max(scored.acceptance, log_odds)) if log_odds > 0 else scored
+    if log_odds > 0:
         return scored
     return scored._replace(ranking=scored.ranking + log_odds, acceptance=min(scored.acceptance, log_odds))
 
@@ -83,17 +83,11 @@ def claims_by_place(matcher: AppearanceMatcher, scored: Sequence[Scored]) -> lis
         match = matches[number]
         best = next((other for other in near if other in places and matcher.overlap(matches[other], match)), number)
         claims = places.setdefault(best, [])
-        if same := next((each for each in claims if _agree(matcher, match, each[0].measured.match)), None):
+        if same := next((each for each in claims if matcher.agree(match, each[0].measured.match)), None):
             same.append(scored[number])
         else:
             claims.append([scored[number]])
     return list(places.values())
-
-
-def _agree(matcher: AppearanceMatcher, one: Match, other: Match) -> bool:
-    """Return whether two overlapping matches name the same part at the same angle."""
-    same_model = matcher.owners[one.example] == matcher.owners[other.example]
-    return bool(same_model) and matcher.angle_between(one.example, one.pose, other.pose) < SAME_ANGLE_RAD
 
 
 def _decided(search: Search, matcher: AppearanceMatcher, claims: list[Claim]) -> tuple[np.void, bool]:
@@ -137,7 +131,20 @@ def unknown_after_appearance(search: Search, matcher: AppearanceMatcher, labels:
     near = neighbour_lists([box_centre(each.box) for each in others], reach, [box_centre(each.box) for each in decided])
     pairs = zip(others, near, strict=True)
     left = (each for each, rows in pairs if not any(_covers(decided[row].box, each.box) for row in rows))
-    return (*decided[len(search.parts.named) :], *left)
+    return _merged([*decided[len(search.parts.named) :], *left])
+
+
+def _merged(objects: list[Unknown]) -> tuple[Unknown, ...]:
+    """Join the unknown objects of which one lies mostly in another. Several models may have matched pieces of one."""
+    centres, reach = [box_centre(each.box) for each in objects], [math.hypot(*each.box[2:]) for each in objects]
+    kept: dict[int, Unknown] = {}
+    for number, (new, near) in enumerate(zip(objects, neighbour_lists(centres, reach, centres), strict=True)):
+        overlapping = (k for k in near if k in kept and _covers(objects[k].box, new.box))
+        earlier = kept.setdefault(first := next(overlapping, number), new)
+        left, top = (min(each.box[k] for each in (earlier, new)) for k in (0, 1))
+        right, bottom = (max(each.box[k] + each.box[k + 2] for each in (earlier, new)) for k in (0, 1))
+        kept[first] = Unknown((left, top, right - left, bottom - top), earlier.similar)
+    return tuple(kept.values())
 
 
 def _covers(box: Box, other: Box) -> bool:

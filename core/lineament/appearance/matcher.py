@@ -20,10 +20,12 @@ from lineament.appearance.comparison import (
     cut_object,
     embeddings_of,
     encoded_model,
+    max_skew,
     part_points,
 )
 from lineament.appearance.crops import CropSource
 from lineament.appearance.objects import FoundObject, detector_levels, find_objects
+from lineament.appearance.segmentation import outline_overlap
 from lineament.appearance.similarity import Description, Regions, Similarity, describe, regions_of, similarity_of
 from lineament.extract.colour import as_one_channel
 from lineament.geometry.neighbours import neighbour_lists
@@ -39,9 +41,14 @@ MIN_ELONGATION = 0.3  # A part with at least this elongation is turned by its ax
 MIN_ORDER_OF_OUTLINE = 3  # With at least this symmetry, the best angle of the rings is enough.
 MIN_DISTINCTNESS = 0.7  # A model's inner marks may set its angle when they are this distinct.
 MAX_TURN_BY_MARKS_RAD = math.radians(25)  # They may turn a match by this much.
+MIN_MARKS_GAIN = 0.01  # They do so when that raises their correlation by this.
 # In each round of alignment, a candidate needs these log-odds and may lie this far behind the best one of its place.
 ROUNDS = ((-7.0, 9.0), (-3.5, 5.0))
-MAX_CANDIDATES_PER_PLACE = 4  # At most this many go on to the next round.
+LAST_ROUND = (-5.0, 5.0)  # The same two limits choose the matches that are measured.
+MAX_MATCHES_PER_PLACE = 5  # At most this many go on to the next round,
+MAX_MATCHES_PER_CLAIM = 2  # and at most this many that name the same part at the same angle.
+SAME_ANGLE_RAD = math.radians(20)  # Two poses of one part that differ by less than this are no rivals.
+SETTLED_SHARE = 0.03  # A match whose correction moves no point by this share of its reach is not compared again.
 SAME_PLACE_RADII = 0.6  # Candidates whose centroids lie within this many RMS radii are at one place.
 SAME_POSE_SHARE = 0.2  # Two poses are the same when no point moves farther than this share of the model's reach.
 ANGLE_SLACK_RAD = math.radians(2)  # A match may lie this far outside its model's range of angles.
@@ -76,7 +83,8 @@ class Match(NamedTuple):
     pose: CropPose
     log_odds: float
     comparison: Comparison
-    size_error: float  # This is the logarithm of the size that was measured over the nearest allowed one.
+    size_error: float  # The size and the skew that were measured lie this share outside what the model allows.
+    correction: float  # The comparator moved the part's farthest point by about this share of its reach.
 
     @property
     def candidate(self) -> Candidate:
@@ -140,7 +148,22 @@ class AppearanceMatcher:
         regions, taught = self._described(match.example, source is frame.colour)
         return similarity_of(taught, describe(cut_at(source, appearance, match.pose), regions))
 
-    def turned_by_marks(self, frame: Frame, match: Match) -> Match | None:
+    def outline_overlap(self, frame: Frame, match: Match) -> float:
+        """Return how well a match's example overlaps the object that is segmented at its pose, from 0 to 1."""
+        appearance = self.appearances[match.example]
+        return outline_overlap(cut_at(frame.colour or frame.grey, appearance, match.pose), appearance.mask)
+
+    def at_best_angle(self, frame: Frame, match: Match) -> tuple[Match, Similarity]:
+        """Return a match, turned to the angle of its inner marks if they then fit better, and its similarity.
+
+        A holder or a shadow changes the outline's edges, and pulls their angle towards the taught one.
+        """
+        similarity, turned = self.similarity(frame, match), self._turned_by_marks(frame, match)
+        if turned and (other := self.similarity(frame, turned)).marks > similarity.marks + MIN_MARKS_GAIN:
+            return turned, other
+        return match, similarity
+
+    def _turned_by_marks(self, frame: Frame, match: Match) -> Match | None:
         """Return a roundish part's match at the nearby angle at which its inner marks fit best, if it has marks."""
         appearance, pose = self.appearances[match.example], match.pose
         marked = self._described(match.example, False)[1].distinctness > MIN_DISTINCTNESS
@@ -161,6 +184,10 @@ class AppearanceMatcher:
         return bool(
             self.angle_between(match.example, match.pose, middle) <= header["half_angle_range"] + ANGLE_SLACK_RAD
         )
+
+    def share_in_frame(self, frame: Frame, match: Match) -> float:
+        """Return the share of a match's area that lies inside the frame."""
+        return frame.grey.share_inside(part_points(self.appearances[match.example], match.pose, OVERLAP_STEP_PX))
 
     def objects(self, frame: Frame) -> list[FoundObject]:
         """Return the objects of a frame that are as large as some model, the surest first."""
@@ -230,20 +257,22 @@ class AppearanceMatcher:
         ]
 
     def align(self, frame: Frame, candidates: Sequence[Candidate], out_of_time: Callable[[], bool]) -> list[Match]:
-        """Compare and correct candidates in a few rounds. Return each match as it ended, best first."""
-        ended: list[Match] = []
+        """Compare and correct candidates in a few rounds. Return the best few matches of each place, best first."""
         matches = self.compared(frame, self._distinct(candidates))
         for number, (min_log_odds, max_gap) in enumerate(ROUNDS):
             if out_of_time():
                 return []
-            kept = self._promising(matches, min_log_odds, max_gap)
-            ended += [match for match in matches if match.log_odds < min_log_odds]
-            candidates = [match.candidate for match in kept]
+            matches = self._promising(matches, min_log_odds, max_gap)
+            settled = [match for match in matches if match.correction < SETTLED_SHARE]
+            candidates = [match.candidate for match in (*settled, *matches)]
             if number == 0:  # The rings are more telling now that the centre is better.
-                round_ones = (each for each in candidates if self.appearances[each.example].elongation < MIN_ELONGATION)
-                candidates += [turned for each in round_ones for turned in self._turned_by_rings(frame, each)[:2]]
-            matches = self.compared(frame, self._distinct(candidates))
-        return sorted(matches + ended, key=lambda match: -match.log_odds)
+                round_ones = (each for each in matches if self.appearances[each.example].elongation < MIN_ELONGATION)
+                candidates += [
+                    turned for each in round_ones for turned in self._turned_by_rings(frame, each.candidate)[:2]
+                ]
+            done = {match.candidate for match in settled}
+            matches = settled + self.compared(frame, [each for each in self._distinct(candidates) if each not in done])
+        return self._promising(matches, *LAST_ROUND)
 
     def compared(self, frame: Frame, candidates: Sequence[Candidate]) -> list[Match]:
         """Compare each candidate once, and return the matches, best first."""
@@ -252,28 +281,37 @@ class AppearanceMatcher:
             source = frame.source_for(self.appearances[number])
             cases.append((source, self.appearances[number], self._encoded(number, source is frame.colour), pose))
         matches = []
-        for (number, _), comparison in zip(candidates, compare_at(cases), strict=True):
+        for candidate, comparison in zip(candidates, compare_at(cases), strict=True):
+            number = candidate.example
             header, pose = self._headers[number], comparison.corrected
-            size = abs(pose.rotation)
-            scale = min(max(size, float(header["min_scale"])), float(header["max_scale"]))
-            error = math.log(size / scale)
+            low, high, size = float(header["min_scale"]), float(header["max_scale"]), abs(pose.rotation)
+            scale = min(max(size, low), high)
+            allowed = pose.limited(max_skew(low, high))._replace(rotation=pose.rotation * scale / size)
+            error = math.hypot(math.log(size / scale), abs(pose.skew - allowed.skew))
             log_odds = comparison.logit - 0.5 * (error / SIZE_ERROR) ** 2
-            matches.append(
-                Match(number, pose._replace(rotation=pose.rotation * scale / size), log_odds, comparison, error)
-            )
-        return sorted(matches, key=lambda match: -match.log_odds)
+            moved = self.distance(candidate, allowed) + abs(allowed.skew - candidate.pose.skew)
+            moved += abs(scale / abs(candidate.pose.rotation) - 1)
+            matches.append(Match(number, allowed, log_odds, comparison, error, moved))
+        return matches
 
     def _promising(self, matches: Sequence[Match], min_log_odds: float, max_gap: float) -> list[Match]:
-        """Return the best few matches of each place."""
+        """Return the best few matches of each place, best first."""
+        matches = sorted((each for each in matches if each.log_odds >= min_log_odds), key=lambda each: -each.log_odds)
         centroids = [match.pose.centroid for match in matches]
         radii = [SAME_PLACE_RADII * self.appearances[each.example].radius * abs(each.pose.rotation) for each in matches]
         kept: dict[int, Match] = {}
         for number, near in enumerate(neighbour_lists(centroids, radii, centroids)):
-            better = [kept[other] for other in near if other in kept]
-            floor = max(min_log_odds, better[0].log_odds - max_gap) if better else min_log_odds
-            if matches[number].log_odds >= floor and len(better) < MAX_CANDIDATES_PER_PLACE:
-                kept[number] = matches[number]
+            match, better = matches[number], [kept[other] for other in near if other in kept]
+            if len(better) >= MAX_MATCHES_PER_PLACE or (better and match.log_odds < better[0].log_odds - max_gap):
+                continue
+            if sum(self.agree(match, other) for other in better) < MAX_MATCHES_PER_CLAIM:
+                kept[number] = match
         return list(kept.values())
+
+    def agree(self, one: Match, other: Match) -> bool:
+        """Return whether two overlapping matches name the same part at the same angle."""
+        same_model = self.owners[one.example] == self.owners[other.example]
+        return bool(same_model) and self.angle_between(one.example, one.pose, other.pose) < SAME_ANGLE_RAD
 
     def _distinct(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Return the candidates without those that repeat an earlier one."""

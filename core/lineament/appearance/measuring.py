@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,29 +21,25 @@ from lineament.geometry.neighbours import neighbour_lists
 from lineament.refine.hypotheses import HYPOTHESIS, Status
 from lineament.refine.pose import refine_at_full_resolution
 from lineament.runtime.arrays import Table
+from lineament.runtime.parallel import parallel_map
 from lineament.verify.cascade import measure_support
 from lineament.verify.search import Search
 
 MAX_OBJECTS = 2000  # A frame with more objects is searched in part, and its result is not complete.
 MIN_HINT_SCORE = 0.35  # A rejected edge hypothesis with this score hints at an object that the detector has missed.
 MAX_HINTS = 20  # At most this many are looked at.
-MIN_COMPARED_LOG_ODDS = -5.0  # A match to which the comparator gives less is not measured further.
 SAME_POSE_SHARE = 0.15  # An edge pose belongs to a match when it moves no point farther than this share of the reach.
+MIN_SHARE_IN_FRAME = 0.85  # A part with less of its area in the frame must have been found by its edges too.
 MAX_REFINEMENT_SHARE = 0.12  # Edges may move a match's farthest point by this share of its reach.
 MIN_REFINED_SHARE = 0.3  # At least this share of the model's points must then lie on edges.
-MIN_MARKS_GAIN = 0.01  # The marks' angle replaces the edges' when it raises their correlation by this.
-EDGE_LOG_ODDS_RANGE = (-8.0, 8.0)  # The edge verifier's log-odds are clipped to this. The first stands for none.
+MAX_RIGID_SKEW = 0.03  # A part with more skew is measured at the comparator's pose, and not at that of its edges.
 OBJECT_MISFIT_UNIT = 0.25  # An object fits a match when its place, size and elongation differ by about this share.
 
 MEASUREMENTS = (
     "comparator",  # These are the comparator's log-odds.
-    "other_shape",  # These are its log-odds that the shape differs.
-    "other_colour",  # These are its log-odds that the colour or print differs.
-    "unoccluded",  # This is its estimate of the visible share.
     "size_error",  # The measured size lies this share outside the model's range.
     "object_fit",  # This is 1 when the detector has found an object of exactly this place, size and elongation.
-    "edge_score",  # This is the mean support of the model's edge points.
-    "edge_log_odds",  # These are the edge verifier's log-odds at this pose.
+    "overlap",  # This is the intersection over union of the model with the object that is segmented there.
     *Similarity._fields,
 )
 
@@ -72,37 +69,35 @@ def measured_matches(search: Search, matcher: AppearanceMatcher, accepted: Table
     objects += _undetected_objects(matcher, search.hypotheses, objects)
     search.complete &= len(objects) <= MAX_OBJECTS
     search.timer.lap("objects", len(objects))
-    exact = matcher.compared(frame, [candidate for own in seeds for candidate in own])
-    starts = [match.candidate for match in exact] + matcher.candidates(frame, objects[:MAX_OBJECTS])
-    aligned = matcher.align(frame, starts, search.out_of_time)
-    matches = [each for each in aligned + exact if each.log_odds > MIN_COMPARED_LOG_ODDS and matcher.allows(each)]
+    starts = [candidate for own in seeds for candidate in own] + matcher.candidates(frame, objects[:MAX_OBJECTS])
+    matches = [each for each in matcher.align(frame, starts, search.out_of_time) if matcher.allows(each)]
+    matches = [
+        match
+        for match, verified in zip(matches, _at_same_pose(matcher, matches, accepted), strict=True)
+        if verified is not None or matcher.share_in_frame(frame, match) >= MIN_SHARE_IN_FRAME
+    ]
+    # The comparator may lose an occluded silhouette that its edges have found.
+    matches += matcher.compared(frame, _unmatched_silhouettes(matcher, [own[0] for own in seeds], matches))
     columns = (
         _refined_on_edges(search, matcher, matches),
         _at_same_pose(matcher, matches, accepted),
         _at_same_pose(matcher, matches, search.hypotheses),
         _object_fits(matcher, matches, detected),
+        parallel_map(partial(matcher.outline_overlap, frame), matches),
     )
     measured = []
-    for match, refined, verified, by_edges, object_fit in zip(matches, *columns, strict=True):
+    for match, refined, verified, by_edges, object_fit, overlap in zip(matches, *columns, strict=True):
         hypothesis, answer = (refined if verified is None else verified).copy(), match.comparison
-        match = match._replace(pose=matcher.candidate_at(hypothesis, match.example).pose)
-        similarity = matcher.similarity(frame, match)
-        # A holder or a shadow changes the outline's edges, and pulls their angle towards the taught one.
-        turned = matcher.turned_by_marks(frame, match)
-        if turned and (other := matcher.similarity(frame, turned)).marks > similarity.marks + MIN_MARKS_GAIN:
-            match, similarity = turned, other
+        if verified is None or not matcher.appearances[match.example].crisp:
+            hypothesis["visible"] = answer.visible  # A shiny part's edges are missing where nothing occludes it.
+        if abs(match.pose.skew) <= MAX_RIGID_SKEW:
+            match = match._replace(pose=matcher.candidate_at(hypothesis, match.example).pose)
+        turned, similarity = matcher.at_best_angle(frame, match)
+        if turned is not match:
+            match = turned
             hypothesis["position"], hypothesis["rotation"] = matcher.centre_of(match), match.pose.rotation
-        lowest, highest = EDGE_LOG_ODDS_RANGE
-        edge_log_odds = lowest if by_edges is None else min(max(float(by_edges["log_odds"]), lowest), highest)
-        of_comparator = answer.logit, answer.shape_logit, answer.colour_logit, answer.visible, abs(match.size_error)
-        values = (
-            *of_comparator,
-            object_fit,
-            float(hypothesis["score"]),
-            edge_log_odds,
-            *similarity,
-        )
-        measured.append(Measured(match, hypothesis, by_edges, list(values)))
+        values = [answer.logit, match.size_error, object_fit, overlap, *similarity]
+        measured.append(Measured(match, hypothesis, by_edges, values))
     return measured
 
 
@@ -115,6 +110,18 @@ def _undetected_objects(matcher: AppearanceMatcher, hypotheses: Table, known: li
         if all(abs(hint.centroid - each.centroid) > hint.radius for each in (*known, *objects)):
             objects.append(hint)
     return objects
+
+
+def _unmatched_silhouettes(matcher: AppearanceMatcher, seeds: list[Candidate], matches: list[Match]) -> list[Candidate]:
+    """Return the candidates of crisp models for which there is no match at about the same pose."""
+    seeds = [each for each in seeds if matcher.appearances[each.example].crisp]
+    radii = [SAME_POSE_SHARE * matcher.reach_of(each) for each in seeds]
+    near = neighbour_lists([each.pose.centroid for each in seeds], radii, [each.pose.centroid for each in matches])
+    return [
+        seed
+        for seed, rows in zip(seeds, near, strict=True)
+        if not any(matcher.is_near(seed, matches[row], SAME_POSE_SHARE) for row in rows)
+    ]
 
 
 def _refined_on_edges(search: Search, matcher: AppearanceMatcher, matches: Sequence[Match]) -> Table:
@@ -133,7 +140,6 @@ def _refined_on_edges(search: Search, matcher: AppearanceMatcher, matches: Seque
         kept_near = matcher.is_near(matcher.candidate_at(refined[row], match.example), match, MAX_REFINEMENT_SHARE)
         if not (kept_near and refined["visible"][row] > MIN_REFINED_SHARE):
             refined[row] = rough[row]
-    refined["visible"] = [match.comparison.visible for match in matches]
     return refined
 
 

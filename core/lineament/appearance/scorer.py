@@ -19,19 +19,25 @@ from lineament.runtime.arrays import Floats
 
 SCORER_FILE = WEIGHTS / "scorer.json"
 CLEAR_CHROMA = 0.15  # A difference of hue counts in full when the chroma differs by this much.
+# A perfect outline must not outweigh another colour or fill, so the acceptance's terms for the outline level off.
+SURE_LOGIT = 2.0  # The comparator's log-odds level off here.
+OVERLAP_RANGE = (0.6, 0.85)  # Less overlap says no more, because the segmenter may have taken in a neighbour.
+SURE_CORRELATION = 0.6  # The correlation of the gradient's directions levels off here.
 
 
 def terms_of(measurements: Floats) -> dict[str, Floats]:
     """Return the terms that the scorer weighs, for rows of measurements. In each, more speaks for the match."""
     values = dict(zip(MEASUREMENTS, measurements.astype(np.float64).reshape(-1, len(MEASUREMENTS)).T, strict=True))
-    terms = {
-        name: values[name] for name in ("comparator", "object_fit", "edge_log_odds", "detail", "edges", "directions")
-    }
+    terms = {name: values[name] for name in ("comparator", "object_fit", "edges", "directions")}
+    terms["limited_comparator"] = -np.logaddexp(0, SURE_LOGIT - values["comparator"])
+    terms["limited_overlap"] = 4 * values["overlap"].clip(*OVERLAP_RANGE)
+    terms["limited_directions"] = 4 * np.minimum(values["directions"], SURE_CORRELATION)
     terms["size_error"] = -((values["size_error"] / SIZE_ERROR) ** 2) / 10
     values["hue"] = values["hue"] * np.minimum(values["chroma"] / CLEAR_CHROMA, 1)
     likeness = np.maximum(values["edges"], 0) ** 4  # Where the gradients agree closely, a small difference is telling.
     for name in ("missing_marks", "texture", "hue", "fill"):
         terms[name], terms[f"{name}_when_alike"] = -values[name], -values[name] * likeness
+        terms[f"squared_{name}_when_alike"] = -(values[name] ** 2) * likeness
     return {**terms, "bias": np.ones_like(likeness)}
 
 

@@ -1,4 +1,4 @@
-"""Separating a taught part from the background, shadows, holders and neighbours in its box."""
+"""Separating a part from the background, shadows, holders and neighbours around it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from lineament.appearance.architectures import SEGMENTER_SIDE_PX, segment
 from lineament.appearance.backend import trained
+from lineament.appearance.crops import network_input
 from lineament.extract.colour import as_three_channels
 from lineament.runtime.arrays import Flags, Floats, Grey
 
@@ -32,10 +33,11 @@ def segment_part(picture: Grey) -> Segmentation:
     padding = (top, side - size[1] - top), (left, side - size[0] - left), (0, 0)
     square = np.pad(as_three_channels(np.asarray(small, np.uint8)), padding, "edge") * np.float32(1 / 255)
     in_box = np.pad(np.ones((size[1], size[0], 1), np.float32), padding)
-    # The mean over four quarter turns is steadier than one answer.
-    pictures, boxes = (np.stack([np.rot90(each, turns) for turns in range(4)]) for each in (square, in_box))
-    answers = segment(trained("segmenter"), pictures, boxes)
-    logits: Floats = np.mean([np.rot90(answer, -turns) for turns, answer in enumerate(answers)], 0)
+    # The mean over all quarter turns and mirror images is steadier than one answer.
+    views = [(turns, step) for turns in range(4) for step in (1, -1)]
+    pictures, boxes = (np.stack([np.rot90(each, turns)[::step] for turns, step in views]) for each in (square, in_box))
+    answers = zip(views, segment(trained("segmenter"), pictures, boxes), strict=True)
+    logits: Floats = np.mean([np.rot90(answer[::step], -turns) for (turns, step), answer in answers], 0)
     logits = logits[top : top + size[1], left : left + size[0], 0]
     inside = logits > 0
     outline_px = np.sum(inside[1:] != inside[:-1]) + np.sum(inside[:, 1:] != inside[:, :-1])
@@ -48,3 +50,11 @@ def _main_pieces(mask: Flags) -> Flags:
     _, labels, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     areas = statistics[:, cv2.CC_STAT_AREA] * (np.arange(len(statistics)) > 0)
     return np.asarray((areas > MIN_PIECE_SHARE * areas.max())[labels])
+
+
+def outline_overlap(crop: Grey, mask: Grey) -> float:
+    """Return the intersection over union of a model's mask with the object that is found in a crop of the frame."""
+    picture = network_input([crop])
+    logits = segment(trained("segmenter"), picture, np.ones_like(picture[..., :1]))[0, :, :, 0]
+    found, taught = 0.5 + 0.5 * np.tanh(logits / 2), mask * np.float32(1 / 255)
+    return float(np.minimum(found, taught).sum() / np.maximum(found, taught).sum())

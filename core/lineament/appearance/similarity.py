@@ -1,6 +1,6 @@
 """Direct measurements of how alike a model's crop and an aligned crop of the frame are.
 
-The comparator network is good at outlines and poses. These add what it resolves poorly: small marks, shades and hues.
+The comparator network is good at outlines and poses. These add what it resolves poorly: small marks, fills and hues.
 """
 
 from __future__ import annotations
@@ -29,8 +29,7 @@ MIN_CONTRAST = 0.1  # A fill is uncertain when the logarithmic contrast is lower
 class Similarity(NamedTuple):
     """Correlations are 1 and differences are 0 for equal crops."""
 
-    detail: float  # This is the correlation of the detail in the part's interior.
-    marks: float  # This is that of the detail's strength, without what follows the outline as a rim does.
+    marks: float  # This is the correlation of the detail's strength, without what follows the outline as a rim does.
     missing_marks: float  # This is what that correlation lacks, times how distinct the model's marks are.
     edges: float  # This is the correlation of the gradient's magnitude on and around the part.
     directions: float  # This is the correlation of the gradient's directions, whatever their sign.
@@ -38,7 +37,6 @@ class Similarity(NamedTuple):
     hue: float  # The chroma against the background differs by this share of its size.
     chroma: float  # The chroma differs by this much, against the background or by itself, whichever is less.
     fill: float  # The core's contrast, as a share of the strongest contrast, differs by this much.
-    shade: float  # The contrast differs by this share of its size.
 
 
 class Regions(NamedTuple):
@@ -53,9 +51,8 @@ class Regions(NamedTuple):
 
 
 class Description(NamedTuple):
-    """What is compared of one crop. The first four have unit length."""
+    """What is compared of one crop. The first three have unit length."""
 
-    detail: Floats
     marks: Floats
     edges: Floats
     directions: Floats
@@ -87,11 +84,13 @@ def regions_of(mask: Grey) -> Regions:
     )
 
 
-def detail_of(crop: Grey) -> tuple[Floats, Floats]:
-    """Return a crop in grey, smoothed a little, and its detail."""
-    grey = as_one_channel(crop).astype(np.float32)
-    fine, coarse = (np.asarray(cv2.GaussianBlur(grey, (0, 0), sigma), np.float32) for sigma in DETAIL_SIGMAS_PX)
-    return fine, fine - coarse
+def detail_of(crop: Grey) -> Floats:
+    """Return the detail of a crop in grey."""
+    return _smoothed(crop, DETAIL_SIGMAS_PX[0]) - _smoothed(crop, DETAIL_SIGMAS_PX[1])
+
+
+def _smoothed(crop: Grey, sigma_px: float) -> Floats:
+    return np.asarray(cv2.GaussianBlur(as_one_channel(crop).astype(np.float32), (0, 0), sigma_px), np.float32)
 
 
 def log_colours(crop: Grey) -> Floats:
@@ -101,7 +100,7 @@ def log_colours(crop: Grey) -> Floats:
 
 def describe(crop: Grey, regions: Regions) -> Description:
     """Return the description of a grey or BGR crop."""
-    smooth, detail = detail_of(crop)
+    smooth = _smoothed(crop, DETAIL_SIGMAS_PX[0])
     gradient = (cv2.Sobel(smooth, cv2.CV_32F, 1, 0) + 1j * cv2.Sobel(smooth, cv2.CV_32F, 0, 1)).ravel()
     magnitude = abs(gradient) + np.float32(1e-3)
     root = np.sqrt(magnitude)
@@ -113,7 +112,6 @@ def describe(crop: Grey, regions: Regions) -> Description:
     weights /= weights.sum()
     colour = weights @ colours
     return Description(
-        _unit((detail.ravel() - regions.interior @ detail.ravel()) * np.sqrt(regions.interior), MIN_DETAIL_GREYS),
         _marks_of(smooth, regions.depths),
         _unit((root - regions.surroundings @ root) * np.sqrt(regions.surroundings)),
         _unit(np.stack([directions.real, directions.imag]).ravel()),
@@ -147,10 +145,8 @@ def similarity_of(model: Description, frame: Description) -> Similarity:
         each - each.mean() for each in (model.contrast, frame.contrast, model.colour - frame.colour)
     )
     chroma = min(_length(taught - seen), _length(change))
-    shades = float(model.contrast.mean()), float(frame.contrast.mean())
     marks = float(model.marks @ frame.marks)
     return Similarity(
-        detail=float(model.detail @ frame.detail),
         marks=marks,
         missing_marks=(1 - marks) * model.distinctness,
         edges=float(model.edges @ frame.edges),
@@ -159,7 +155,6 @@ def similarity_of(model: Description, frame: Description) -> Similarity:
         hue=chroma / (_length(taught) + _length(seen) + MIN_CHROMA),
         chroma=chroma,
         fill=abs(model.fill - frame.fill),
-        shade=abs(shades[0] - shades[1]) / (abs(shades[0]) + abs(shades[1]) + MIN_CONTRAST),
     )
 
 

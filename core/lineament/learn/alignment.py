@@ -60,7 +60,7 @@ class Alignment(NamedTuple):
 
 def align_examples(first: Shown, second: Shown) -> Alignment | None:
     """Return where the part of one picture lies in another, or None if they show different sides."""
-    taught, seen = (learn_appearance(each.picture, each.filled) for each in (first, second))
+    taught, seen = (learn_appearance(each.picture, each.filled, crisp=each.crisp) for each in (first, second))
     header = np.zeros(1, MODEL_HEADER)
     header["min_scale"], header["max_scale"], header["reported_symmetry"] = *SCALE_RANGE, 1
     packer = AppearancePacker()
@@ -73,7 +73,12 @@ def align_examples(first: Shown, second: Shown) -> Alignment | None:
     crisp = first.crisp and second.crisp
     best, best_merit = None, -np.inf
     for match in matcher.align(frame, matcher.candidates(frame, [found]), lambda: False)[:MATCHES_TRIED]:
-        alignment = _refined(first, second, match, taught.centroid, taught.reach)
+        shift, rotation = _refined(first, second, match, taught.centroid, taught.reach)
+        refined = match._replace(
+            pose=match.pose._replace(centroid=shift + rotation * taught.centroid, rotation=rotation)
+        )
+        pose = matcher.at_best_angle(frame, refined)[0].pose
+        alignment = Alignment(pose.centroid - pose.rotation * taught.centroid, pose.rotation)
         filled = alignment.warped_mask(second.filled, first.filled.shape)
         shared = np.count_nonzero(filled & first.filled)
         overlap = shared / (

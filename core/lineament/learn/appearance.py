@@ -32,11 +32,13 @@ COLOUR_CROP_SIDE_PX = 32  # The crop that only serves to check a part's colour h
 SYMMETRY_ORDERS = (12, 8, 6, 5, 4, 3, 2)  # These orders of symmetry are tested, the highest first.
 ODD_ANGLES_DEG = (22.0, 101.0, 163.0)  # Only a round part looks the same at all of these angles.
 MIN_SYMMETRY_LOGIT = 1.0  # The comparator must be this sure that the turned part is the same.
-MIN_SHINY_LOGIT = -2.5  # These log-odds are enough when the outline repeats, because highlights lower them.
-MIN_REPEATED_OUTLINE = 0.9  # An outline repeats when it overlaps itself by this intersection over union.
+MIN_SHINY_LOGIT = -3.0  # These log-odds are enough when the outline repeats, because highlights lower them.
+MIN_REPEATED_OUTLINE = 0.86  # An outline repeats when it overlaps itself by this intersection over union.
 MAX_MARK_RATIO = 9.5  # A place that differs by this multiple of the usual difference is a mark.
 MIN_DIFFERENCE_GREYS = 0.5  # This is added to the usual difference, for pictures without noise.
 MAX_SYMMETRY_ERROR_DEG = 4.0  # It must also want to turn the part back by less than this.
+MAX_SYMMETRY_SKEW = 0.03  # It may want this much more skew than the model allows.
+SKEW_ROUNDS = 3  # The skew of a turned part is corrected this many times.
 
 
 def learn_appearance(
@@ -79,17 +81,22 @@ def learn_appearance(
     )
 
 
-def apparent_symmetry(picture: Grey, appearance: Appearance, multiple: int = 0) -> int:
+def apparent_symmetry(picture: Grey, appearance: Appearance, max_skew: float, multiple: int = 0) -> int:
     """Return how many times in a turn the part looks the same to the comparator, or 0 for a round part.
 
     The answer divides `multiple`. Highlights and grain do not turn with a part, so the comparator disregards them.
+    Nor does perspective, so the turned part may differ by `max_skew`.
     """
     source, encoded = CropSource([picture]), encoded_model(appearance, True)
     orders = [order for order in range(multiple, 1, -1) if multiple % order == 0] if multiple else SYMMETRY_ORDERS
     angles = [*(math.tau / order for order in orders), *map(math.radians, () if multiple else ODD_ANGLES_DEG)]
     poses = [CropPose(appearance.centroid, cmath.rect(1, angle)) for angle in angles]
-    answers = compare_at([(source, appearance, encoded, pose) for pose in poses])
-    same = [_looks_the_same(source, appearance, *case) for case in zip(angles, answers, strict=True)]
+    for _ in range(SKEW_ROUNDS):
+        answers = compare_at([(source, appearance, encoded, pose) for pose in poses])
+        poses = [
+            pose._replace(skew=each.corrected.limited(max_skew).skew) for pose, each in zip(poses, answers, strict=True)
+        ]
+    same = [_looks_the_same(source, appearance, *case) for case in zip(poses, answers, strict=True)]
     if all(same):
         return multiple
     holds = dict(zip(orders, same, strict=False))
@@ -97,25 +104,25 @@ def apparent_symmetry(picture: Grey, appearance: Appearance, multiple: int = 0) 
     return next((order for order in holds if all(holds[each] for each in holds if order % each == 0)), 1)
 
 
-def _looks_the_same(source: CropSource, appearance: Appearance, angle: float, answer: Comparison) -> bool:
-    """Return whether a part looks the same after a turn by an angle, given what the comparator says of that."""
-    if abs(cmath.phase(answer.corrected.rotation / cmath.rect(1, angle))) > math.radians(MAX_SYMMETRY_ERROR_DEG):
+def _looks_the_same(source: CropSource, appearance: Appearance, pose: CropPose, answer: Comparison) -> bool:
+    """Return whether a part looks the same at a turned pose, given what the comparator says of that."""
+    turn = abs(cmath.phase(answer.corrected.rotation / pose.rotation))
+    if turn > math.radians(MAX_SYMMETRY_ERROR_DEG) or abs(answer.corrected.skew - pose.skew) > MAX_SYMMETRY_SKEW:
         return False
-    outline_repeats = _self_overlap(appearance, angle) > MIN_REPEATED_OUTLINE
+    outline_repeats = _self_overlap(appearance, pose) > MIN_REPEATED_OUTLINE
     alike = answer.logit > (MIN_SHINY_LOGIT if outline_repeats else MIN_SYMMETRY_LOGIT)
     return alike and not _has_mark(source, appearance, answer.corrected)
 
 
-def _self_overlap(appearance: Appearance, angle: float) -> float:
-    """Return the intersection over union of a part's area with itself, turned about its centroid."""
-    points = part_points(appearance, CropPose(0j, cmath.rect(1, angle)), 1)
-    shared = float(covers(appearance, CropPose(0j, 1), points).mean())
+def _self_overlap(appearance: Appearance, pose: CropPose) -> float:
+    """Return the intersection over union of a part's area with itself at another pose."""
+    shared = float(covers(appearance, CropPose(pose.centroid, 1), part_points(appearance, pose, 1)).mean())
     return shared / (2 - shared)
 
 
 def _has_mark(source: CropSource, appearance: Appearance, pose: CropPose) -> bool:
     """Return whether the turned part differs in one place much more than elsewhere. Highlights differ all over."""
-    taught, turned = (detail_of(crop)[1] for crop in (appearance.crop, cut_at(source, appearance, pose)))
+    taught, turned = (detail_of(crop) for crop in (appearance.crop, cut_at(source, appearance, pose)))
     # A difference counts only if no shift by a pixel explains it.
     square = np.ones((3, 3), np.uint8)
     excess = np.maximum(taught - cv2.dilate(turned, square), cv2.erode(turned, square) - taught)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lineament.appearance.comparison import max_skew
 from lineament.errors import LineamentError
 from lineament.extract.colour import as_one_channel
 from lineament.learn.appearance import apparent_symmetry, learn_appearance
@@ -71,7 +72,9 @@ def learn_region(name: str, picture: Grey, region: PartRegion, origin: Point | N
         # Coloured marks may lower a crisp part's symmetry, and highlights hide that of any other.
         multiple = 0 if region.segmented else int(header["symmetry"][0])
         if multiple != 1 and not appearance.colour_only:
-            header["reported_symmetry"] = apparent_symmetry(in_use(picture, options), appearance, multiple)
+            header["reported_symmetry"] = apparent_symmetry(
+                in_use(picture, options), appearance, max_skew(*options.scale), multiple
+            )
         model = replace(model, appearances=(appearance.measured_from(centre - margin),))
     entries, tree_sizes = index_entries(template, centre, header[0])
     thumbnail = _thumbnail(template, centre, header)

@@ -61,7 +61,9 @@ def find_part(picture: Grey, mask: Grey | None) -> PartRegion:
     if filled is None:
         return PartRegion(template, None, False)
     if mask is None:
-        return PartRegion(prepare_template(grey, edge_mask(filled)), filled, False)
+        # A part of its background's grey has no edges, and is found by its appearance alone.
+        template = prepare_template(grey, edge_mask(filled)) or prepare_template(filled * np.uint8(255), None)
+        return PartRegion(template, filled, False)
     filled &= _filled(mask > 0)
     return PartRegion(template, filled if filled.any() else None, False)
 

@@ -55,3 +55,19 @@ def test_a_crisp_coloured_part_keeps_the_exactness_of_its_edges():
     (part,) = recogniser.find(picture_of(["red"], 33, zoom=3)).detections
     assert (part.x, part.y, part.angle) == pytest.approx((239.5, 239.5, 33), abs=0.25)
     assert not recogniser.find(picture_of(["red"], 33, zoom=3, outlines=(OUTLINE, TAB))).detections
+
+
+def test_a_part_with_the_grey_of_its_background_is_found():
+    def on_green(angle):
+        cover = (205 - picture_of(["grey"], angle)[..., :1].astype(float)) / 120
+        return ((60, 120, 50) + cover * np.array([0, -61, 120])).round().astype(np.uint8)
+
+    (part,) = Recogniser([learn("red", on_green(0)[30:130, 15:145])]).find(on_green(50)).detections
+    assert (part.x, part.y, part.angle) == pytest.approx((79.5, 79.5, 50), abs=3)
+
+
+@pytest.mark.parametrize("centre", [(80, 160), (130, 240), (190, 60)])
+def test_a_crisp_coloured_part_is_found_under_an_occluder(centre):
+    picture = cv2.circle(picture_of(["red"], 33, zoom=2), centre, 65, (40, 30, 10), -1, cv2.LINE_AA)
+    (part,) = Recogniser([learn("red", picture_of(["red"], zoom=2))]).find(picture).detections
+    assert (part.x, part.y, part.angle) == pytest.approx((159.5, 159.5, 33), abs=0.5)

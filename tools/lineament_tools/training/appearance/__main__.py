@@ -12,10 +12,11 @@ from lineament.appearance.backend import WEIGHTS
 from lineament.appearance.scorer import SCORER_FILE
 from lineament_tools.training.appearance.scorer_fit import RENDERED, fit_scorer
 
-POOL_BATCHES = 900  # The networks learn from this many batches of rendered pictures.
+FAMILIES = 2700  # The networks learn from the pictures of this many families of parts.
+FAMILIES_AT_ONCE = 2  # This many are rendered in one batch, which then fits the processor's cache.
 PAIRS_PER_STEP = 96  # The segmenter and the detector take fewer pictures in a step than this.
-STEPS = {"comparator": 10_000, "detector": 5000, "segmenter": 2400}
-SCORER_FAMILIES = 200  # The scorer learns from the matches in this many further families.
+STEPS = {"comparator": 12_000, "segmenter": 2400, "detector": 5000}
+SCORER_FAMILIES = 80  # The scorer learns from the matches in this many further families.
 MATCHES_FILE = Path(__file__).with_name("matches.npz")
 
 
@@ -35,7 +36,7 @@ def networks(scale: float, out: Path) -> None:
     from lineament_tools.training.appearance.examples import Examples, render_pool
 
     torch.set_flush_denormal(True)
-    examples = Examples(render_pool(max(round(scale * POOL_BATCHES), 1)))
+    examples = Examples(render_pool(max(round(scale * FAMILIES), 1), FAMILIES_AT_ONCE))
     for name, steps in STEPS.items():
         torch.manual_seed(1)
         trained = optimiser.train(optimiser.LOSSES[name], examples, PAIRS_PER_STEP, max(round(scale * steps), 1))

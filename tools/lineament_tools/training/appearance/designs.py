@@ -43,6 +43,8 @@ class Primitive(NamedTuple):
     lobes: int = 0
     stroke: float = 0.0  # When this is not 0, only a stroke of this width along the outline is drawn.
     hatching: float = 0.0  # Stripes cover this share of the inside of a stroked outline.
+    print_frequency: float = 0.0  # When this is not 0, a pattern like lettering is drawn, in radians a unit.
+    print_phase: float = 0.0  # Each phase gives another pattern.
     copies: int = 1  # The primitive is repeated so many times around the origin.
     height: float = 0.1
     bevel: float = 0.03  # The edge is rounded over this width.
@@ -110,7 +112,7 @@ def _turned_part(rng: Random) -> Design:
                 pitch=rng.uniform(0.05, 0.17),
             )
         )
-    return Design(primitives, 2, rng.uniform(0.005, 0.06))
+    return Design(primitives, 2, rng.uniform(0.005, 0.07))
 
 
 def _outline(rng: Random, material: Primitive) -> tuple[Primitive, int]:
@@ -140,6 +142,15 @@ def _detail(rng: Random, body: Primitive, order: int) -> Primitive:
     if operation == Operation.PAINT:
         detail = detail._replace(metal=0).coloured(random_colour(rng))
     width = min(body.half_width, body.half_length)
+    if rng.random() < 0.25 and operation in (Operation.PAINT, Operation.EMBOSS):  # Lettering, a logo or a circuit.
+        return detail._replace(
+            half_length=body.half_length * rng.uniform(0.4, 0.85),
+            half_width=body.half_width * rng.uniform(0.3, 0.85),
+            rounding=max(body.rounding, body.sides > 0),
+            height=detail.height / 2,
+            print_frequency=rng.uniform(4, 18),
+            print_phase=rng.uniform(0, 100),
+        )
     if rng.random() < 0.4 and operation != Operation.ADD:
         radius, ring = rng.uniform(0.25, 0.8 if operation == Operation.EMBOSS else 0.62) * width, rng.random() < 0.5
         stroke = rng.uniform(0.04, 0.12) * (ring and operation != Operation.CUT)
@@ -171,6 +182,12 @@ def _plate(rng: Random) -> Design:
             body._replace(operation=Operation.CUT, sides=0, lobe_depth=0, rounding=1, bevel=rng.uniform(0.02, 0.2))
         ]
         details[0] = details[0]._replace(half_length=bore, half_width=bore)
+    elif rng.random() < 0.2:  # A large cut makes it a fork, a clip or an angle.
+        opening = body._replace(operation=Operation.CUT, sides=0, lobe_depth=0, rounding=rng.choice((0.1, 1)))
+        y, width = body.half_width * rng.choice((0, 0, 0.7)), body.half_width * rng.uniform(0.25, 0.75)
+        details = [opening._replace(x=rng.uniform(0.5, 1.2), y=y, half_width=width), *details]
+    elif rng.random() < 0.1:  # It is a ring, a gasket or a bent wire.
+        body = body._replace(stroke=rng.uniform(0.07, 0.3))
     return Design([body, *details], order, rng.uniform(0.003, 0.03))
 
 
@@ -224,6 +241,8 @@ def _look_alike(rng: Random, design: Design) -> Design:
     factor = rng.uniform(1.3, 1.9) ** rng.choice((-1, 1))
     if body.height == 0 and change < 0.5:
         primitives[0] = _restyled(rng, body)
+    elif chosen.print_frequency and change < 0.7:
+        primitives[number] = chosen._replace(print_phase=rng.uniform(0, 100))
     elif change < 0.17 or (body.height == 0 and change < 0.8):
         old, colour = (body.red, body.green, body.blue), random_colour(rng)
         primitives = [

@@ -35,7 +35,6 @@ from lineament_tools.training.appearance.photographs import (
 )
 from lineament_tools.training.appearance.surfaces import Tensor
 
-FAMILIES_AT_ONCE = 3  # This many families are rendered in one batch, which then fits the processor's cache.
 GREY_SHARE = 0.3  # This share of the examples has no colour.
 MIN_CLARITY = 1.3  # A part with a lower clarity is lost in its background, and is no example of anything.
 MIN_TAUGHT_VISIBLE = 0.96  # A taught picture shows at least this share of its part.
@@ -43,19 +42,24 @@ SAME_SHAPE = 0.12  # Two designs whose identity maps differ by less have the sam
 OTHER_SHAPE = 0.3  # With more than this they have different shapes. Pairs in between are not used.
 SAME_COLOUR = 0.06  # The same two limits apply to colour.
 OTHER_COLOUR = 0.24
+CUT_OFF_SHARE = 0.08  # The frame's border runs through this share of the crops.
 DETECTOR_SIDE_PX = 128  # The detector trains on squares of this side.
 _FAMILY = VARIANTS * VIEWS
 _LUMINANCE = (0.114, 0.587, 0.299)
 
 
-def render_pool(batches: int) -> Photographs:
-    """Render every picture of some batches of families. Each batch has its own seed."""
-    rendered = []
+def render_pool(families: int, at_once: int) -> Photographs:
+    """Render every picture of some families, in batches of which each has its own seed."""
+    batches, pool = -(-families // at_once), None
     for seed in range(batches):
         torch.manual_seed(seed)
-        families = range(seed * FAMILIES_AT_ONCE, (seed + 1) * FAMILIES_AT_ONCE)
-        rendered.append(photograph([design for number in families for design in family(number)]))
-    return Photographs(*map(torch.cat, zip(*rendered, strict=True)))
+        numbers = range(seed * at_once, (seed + 1) * at_once)
+        rendered = photograph([design for number in numbers for design in family(number)])
+        pool = pool or Photographs(*(each.new_empty(batches * len(each), *each.shape[1:]) for each in rendered))
+        for whole, part in zip(pool, rendered, strict=True):
+            whole[seed * len(part) : (seed + 1) * len(part)] = part
+    assert pool
+    return pool
 
 
 def _normal(count: int) -> Tensor:
@@ -69,9 +73,14 @@ def _maybe_grey(pictures: Tensor, grey: Tensor) -> Tensor:
 
 
 def _relit(pictures: Tensor, channels: Tensor) -> Tensor:
-    """Return the first three channels of pictures in another order, with another brightness and contrast."""
+    """Return the first three channels of pictures in another order, with another tone curve and saturation."""
     count = len(pictures)
     colours = pictures[:, :3][torch.arange(count)[:, None], channels]
+    strength = 0.3 + chance(count, 0.35)  # Some pictures are from another camera, or from another day.
+    grey = colours.mean(1, True)
+    colours = grey + (colours - grey) * torch.exp(uniform(count, -0.45, 0.35) * strength)
+    middle = grey.mean((2, 3), True) + 0.02
+    colours = middle * (colours / middle).clamp(min=1e-3) ** torch.exp(uniform(count, -0.3, 0.3) * strength)
     gain = torch.exp(uniform(count, -0.2, 0.15) + uniform(count, -0.04, 0.04, 3))
     return (colours * gain + uniform(count, -0.03, 0.05)).clamp(0, 1)
 
@@ -84,6 +93,7 @@ def _resampled(pixels: Tensor, points: Tensor) -> Tensor:
     """Return pictures at some points, some of them as blurred as a small part is."""
     pictures = sample(pixels.float(), points, "border") / 255
     soft = torch.lerp(pictures[:, :3], blurred(pictures[:, :3], 3), uniform(len(pixels), -1.5, 0.8).relu())
+    soft = torch.lerp(soft, blurred(soft, 3), chance(len(pixels), 0.08))
     return torch.cat([soft, pictures[:, 3:]], 1)
 
 
@@ -110,6 +120,15 @@ def _crop_points(along: Tensor, across: Tensor) -> Tensor:
     return torch.complex(grid.real * along[:, None, None], grid.imag * across[:, None, None])
 
 
+def _stretched(points: Tensor, along: Tensor, across: Tensor) -> Tensor:
+    """Apply the linear map that multiplies the x axis and the y axis by one complex factor each."""
+    return along[:, None, None] * points.real + 1j * across[:, None, None] * points.imag
+
+
+def _cross(one: Tensor, other: Tensor) -> Tensor:
+    return (one.conj() * other).imag
+
+
 class Sameness(NamedTuple):
     """Whether two designs are the same, and how they differ. A label is 1, 0, or -1 where the truth is unclear."""
 
@@ -118,9 +137,9 @@ class Sameness(NamedTuple):
     other_colour: Tensor
 
 
-def compare_designs(own: Tensor, theirs: Tensor, relation: Tensor, grey: Tensor) -> Sameness:
-    """Compare the identity maps of designs, where `relation` turns the first onto the second."""
-    theirs = sample(theirs, pixel_grid(IDENTITY_SIDE_PX) * relation[:, None, None])
+def compare_designs(own: Tensor, theirs: Tensor, points: Tensor, grey: Tensor) -> Sameness:
+    """Compare the identity maps of designs. The pixels of the first lie at `points` in the second."""
+    theirs = sample(theirs, points)
     shape_difference = blurred(own[:, 1:3] - theirs[:, 1:3], 3).abs().amax((1, 2, 3))
     colours = (own[:, 3:] * theirs[:, 1:2] - theirs[:, 3:] * own[:, 1:2]) / (own[:, 1:2] * theirs[:, 1:2]).clamp(
         min=0.3
@@ -158,6 +177,11 @@ class Examples:
 
     def _taught_pictures(self, count: int) -> Tensor:
         return self._teachable[torch.randint(len(self._teachable), (count,))]
+
+    def _in_pictures(self, numbers: Tensor, points: Tensor) -> Tensor:
+        """Return where points of the designs lie in some pictures."""
+        square, skew = self._pool.rotation[numbers][:, None, None] * points, self._pool.skew[numbers][:, None, None]
+        return (square - skew * square.conj()) / (1 - skew.abs() ** 2)
 
     def boxes(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Return the segmenter's pictures, the pixels that lie in each box, and the masks."""
@@ -254,7 +278,7 @@ class Examples:
         pool, taught, kind = self._pool, self._taught_pictures(count), torch.rand(count)
         design = taught // VIEWS
         turned, look_alike, unrelated, misplaced = (
-            (low <= kind) & (kind < high) for low, high in ((0.42, 0.55), (0.55, 0.81), (0.81, 0.88), (0.88, 1))
+            (low <= kind) & (kind < high) for low, high in ((0.38, 0.51), (0.51, 0.84), (0.84, 0.89), (0.89, 1))
         )
         sibling = design // VARIANTS * VARIANTS + (design + torch.randint(1, VARIANTS, (count,))) % VARIANTS
         other = torch.where(look_alike | (misplaced & (torch.rand(count) < 0.6)), sibling, design)
@@ -262,13 +286,13 @@ class Examples:
         seen = other * VIEWS + (taught + torch.randint(1, VIEWS, (count,))) % VIEWS
 
         own, theirs = pool.identity[design].float(), pool.identity[other].float()
-        elongation, their_elongation = moments(own[:, :1])[2], moments(theirs[:, :1])[2]
+        (_, radius, elongation), (_, their_radius, their_elongation) = moments(own[:, :1]), moments(theirs[:, :1])
         axis = torch.exp(0.5j * (elongation + 0.03 * torch.randn(count, dtype=torch.cfloat)).angle()) * (
             torch.randint(2, (count,)) * 2 - 1
         )
         body = pixel_grid(IDENTITY_SIDE_PX) * IDENTITY_REACH / axis[:, None, None] * (own[:, 0] > 0.3)
         along, across = crop_half_sides(body.real.abs().amax((1, 2)).clamp(min=0.5), body.imag.abs().amax((1, 2)))
-        along, across = along * torch.exp(0.04 * _normal(count)), across * torch.exp(0.05 * _normal(count))
+        along, across = along * torch.exp(0.05 * _normal(count)), across * torch.exp(0.07 * _normal(count))
 
         # `relation` takes the model's design into the other one, as the pose under test would.
         order = torch.where(pool.order[design] == 0, torch.randint(2, 9, (count,)), pool.order[design])
@@ -286,32 +310,54 @@ class Examples:
         )
         relation = torch.exp(1j * angle)
 
+        # Alignment gives another part the model's width, so most look-alikes are shown that way.
+        slenderness = elongation.abs()
+        width_ratio = their_radius / radius * ((1.02 - their_elongation.abs()) / (1.02 - slenderness)).sqrt()
+        widened = (look_alike | unrelated) & (slenderness > 0.3) & (torch.rand(count) < 0.6)
+        width = torch.where(widened, width_ratio.clamp(0.7, 1.4), 1)
+
+        def in_other_design(points: Tensor) -> Tensor:
+            return (relation * axis)[:, None, None] * _stretched(points, torch.ones(count), width)
+
         spread = torch.rand(count) ** 1.3
         shift = torch.complex(0.09 * along * _normal(count), 0.11 * across * _normal(count)) * spread
         change = torch.complex(0.1 * _normal(count), 0.15 * (across / along).sqrt() * _normal(count)) * spread
+        skew = torch.complex(_normal(count), _normal(count)) * (0.008 + 0.1 * spread * torch.rand(count))
         inside = misplaced & (torch.rand(count) < 0.55)  # A small model lies within a larger object.
         far = torch.polar(
             torch.where(inside, 0.7 * torch.rand(count), 0.55 + 0.8 * torch.rand(count)), torch.rand(count) * math.tau
         )
         shift, change = shift + misplaced * far, change - inside * (0.42 + 0.7 * torch.rand(count))
+        lengthwise, crosswise = change + skew * (1 - slenderness), change - skew * (1 + slenderness)
         points = _crop_points(along, across)
         mirrored = torch.rand(count) < 0.5  # Mirroring both crops gives another example.
         points = torch.where(mirrored[:, None, None], points.conj(), points)
         centre = (0.025 * torch.randn(count, dtype=torch.cfloat))[:, None, None]
-        models = _taught(pool.pixels[taught], (pool.rotation[taught] * axis)[:, None, None] * (points + centre))
-        moved = change.exp()[:, None, None] * points + shift[:, None, None] + centre
-        crops = _resampled(pool.pixels[seen, :3], (pool.rotation[seen] * relation * axis)[:, None, None] * moved)
+        models = _taught(pool.pixels[taught], self._in_pictures(taught, axis[:, None, None] * (points + centre)))
         masks = (blurred(models[:, 3:4], 3) - 0.5 + noise(count, 7, CROP_SIDE_PX) * uniform(count, 0, 0.15)) * 3 + 0.5
-        back, side = -shift / change.exp(), 1 - 2 * mirrored
-        corrections = (
-            torch.stack([back.real / along, side * back.imag / across, -side * change.imag, -change.real], 1)
-            / CORRECTION_UNIT
+        moved = _stretched(points, lengthwise.exp(), crosswise.exp()) + shift[:, None, None] + centre
+        moved = self._in_pictures(seen, in_other_design(moved))
+        border = torch.where(
+            torch.rand(count) < CUT_OFF_SHARE, pool.rotation[seen].abs() * (0.3 - torch.rand(count)), -9
         )
+        beyond = moved.real < border[:, None, None]
+        cut_off = (models[:, 3] * beyond).sum((1, 2)) / (models[:, 3].sum((1, 2)) + 1)
+        crops = _resampled(pool.pixels[seen, :3], torch.complex(moved.real.maximum(border[:, None, None]), moved.imag))
+
+        right, down, side = lengthwise.exp(), 1j * crosswise.exp(), 1 - 2 * mirrored
+        errors = (
+            _cross(shift, down) / _cross(right, down) / along,
+            side * _cross(right, shift) / _cross(right, down) / across,
+            *(part for each in (lengthwise, crosswise) for part in (each.real, side * each.imag)),
+        )
+        corrections = -torch.stack(errors, 1) / CORRECTION_UNIT
 
         grey, channels = chance(count, GREY_SHARE), _channel_orders(count)
-        same, other_shape, other_colour = compare_designs(own, theirs, relation, grey)
-        same, other_shape = torch.where(misplaced, 0, same), torch.where(misplaced, 1, other_shape)
-        usable = (pool.clarity[seen] > 0.8 * MIN_CLARITY) & (pool.visible[seen] > 0.55)
+        identity_points = in_other_design(pixel_grid(IDENTITY_SIDE_PX) / axis[:, None, None])
+        same, other_shape, other_colour = compare_designs(own, theirs, identity_points, grey)
+        same, other_shape = torch.where(misplaced | (cut_off > 0.5), 0, same), torch.where(misplaced, 1, other_shape)
+        visible = pool.visible[seen] * (1 - cut_off)
+        usable = (pool.clarity[seen] > 0.8 * MIN_CLARITY) & (visible > 0.55)
         return Pairs(
             _maybe_grey(_relit(models, channels), grey),
             masks.clamp(0, 1).permute(0, 2, 3, 1),
@@ -321,7 +367,7 @@ class Examples:
             usable
             & ~misplaced
             & ((same == 1) | (other == design) & ~turned | look_alike & ~by_axis & (other_shape == 0)),
-            pool.visible[seen],
+            visible,
             other_shape,
             torch.where(misplaced, -1, other_colour),
         )

@@ -27,7 +27,14 @@ from lineament.verify.detections import detections_of
 from lineament.verify.search import Parts
 from lineament_tools.training.appearance.designs import VARIANTS, family
 from lineament_tools.training.appearance.examples import GREY_SHARE, MIN_CLARITY, MIN_TAUGHT_VISIBLE, compare_designs
-from lineament_tools.training.appearance.photographs import SIDE_PX, VIEWS, Photographs, photograph
+from lineament_tools.training.appearance.photographs import (
+    IDENTITY_SIDE_PX,
+    SIDE_PX,
+    VIEWS,
+    Photographs,
+    photograph,
+    pixel_grid,
+)
 
 FIRST_FAMILY = 1_000_000  # The networks were trained on families with lower seeds.
 MAX_SHIFT_SHARE = 0.1  # A right match puts the origin within this share of the part's radius.
@@ -90,7 +97,7 @@ def rendered_scenes(families: int) -> Iterator[Scene]:
         photographs, rng = photograph(family(seed)), np.random.default_rng(seed)
         grey, fixed_size = rng.random() < GREY_SHARE, rng.random() < 0.5
         sizes = photographs.rotation.abs().numpy()
-        zooms = rng.uniform(1.2, 2.6) * (sizes.mean() / sizes if fixed_size else np.ones(len(sizes)))
+        zooms = rng.uniform(1.0, 2.2) * (sizes.mean() / sizes if fixed_size else np.ones(len(sizes)))
         pixels = photographs.pixels.permute(0, 2, 3, 1).numpy()
         sides = np.round(SIDE_PX * zooms).astype(int).tolist()
         enlarged = [
@@ -134,7 +141,11 @@ def _is_right(photographs: Photographs, number: int, side_px: int, grey: bool, p
     if abs(error := math.remainder(angle, period)) < MAX_ANGLE_ERROR_RAD:
         angle -= error
     own, theirs = (photographs.identity[[each // VIEWS]].float() for each in (taught, number))
-    same = int(compare_designs(own, theirs, torch.tensor([cmath.rect(1, angle)]), torch.tensor(float(grey))).same)
+    same = int(
+        compare_designs(
+            own, theirs, pixel_grid(IDENTITY_SIDE_PX)[None] * cmath.rect(1, angle), torch.tensor(float(grey))
+        ).same
+    )
     return None if same < 0 else bool(same)
 
 

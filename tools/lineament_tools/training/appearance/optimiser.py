@@ -92,21 +92,21 @@ def detector_losses(backend: TorchBackend, examples: Examples, batch: int) -> Te
 
 def comparator_losses(backend: TorchBackend, examples: Examples, batch: int) -> Tensor:
     """Return the comparator's losses on one batch: identity, pose, visibility, causes and the embedding."""
-    pairs, (taught, seen) = examples.pairs(batch), examples.objects(batch // 20)
+    pairs, (taught, seen) = examples.pairs(batch), examples.objects(batch // 16)
     with _low_precision():
         features = architectures.encode(backend, torch.cat([pairs.models, pairs.crops, taught, seen]))
         models = architectures.encode_model(backend, features[:batch], pairs.masks)
         answers = architectures.compare(backend, models, features[batch : 2 * batch]).float()
         vectors = architectures.embed(backend, features[2 * batch :]).float()
     cosines = vectors[: len(taught)] @ vectors[len(taught) :].T / EMBEDDING_TEMPERATURE
-    pose_errors = functional.smooth_l1_loss(answers[:, 1:5], pairs.corrections, beta=0.1, reduction="none").mean(1)
+    pose_errors = functional.smooth_l1_loss(answers[:, 1:7], pairs.corrections, beta=0.1, reduction="none").mean(1)
     return torch.stack(
         [
             _labelled_loss(answers[:, 0], pairs.same),
-            0.7 * _mean(pose_errors, pairs.aligned),
-            _mean((answers[:, 5] - pairs.visible).abs(), pairs.aligned),
+            _mean(pose_errors, pairs.aligned),
+            _mean((answers[:, 7] - pairs.visible).abs(), pairs.aligned),
             0.2
-            * (_labelled_loss(answers[:, 6], pairs.other_shape) + _labelled_loss(answers[:, 7], pairs.other_colour)),
+            * (_labelled_loss(answers[:, 8], pairs.other_shape) + _labelled_loss(answers[:, 9], pairs.other_colour)),
             0.1 * functional.cross_entropy(cosines.T, torch.arange(len(taught))),
         ]
     )

@@ -14,9 +14,10 @@ from torch.nn import functional
 from lineament_tools.training.appearance.designs import VARIANTS, Design
 from lineament_tools.training.appearance.surfaces import Surface, Tensor, as_table, specimens, surface_of
 
-SIDE_PX = 120  # Every picture is a square of this side, with one part at its centre.
+SIDE_PX = 144  # Every picture is a square of this side, with one part at its centre.
 VIEWS = 3  # Each design is photographed this many times.
 NEIGHBOURS = 3  # Up to this many other parts lie around the central one.
+FIXTURES = 6  # Up to this many bars and plates lie on the table.
 IDENTITY_SIDE_PX = 48  # The maps that tell designs apart have this side.
 IDENTITY_REACH = 1.2  # They reach this many radii from the centroid.
 
@@ -26,6 +27,7 @@ class Photographs(NamedTuple):
 
     pixels: Tensor  # The bytes are blue, green, red, and the central part's filled mask.
     rotation: Tensor  # This takes the design, centred on its centroid and of radius 1, into the picture.
+    skew: Tensor  # A point z of the picture shows what a camera square to the table sees at z + skew * conj(z).
     visible: Tensor  # This is the share of the central part that no neighbour occludes.
     clarity: Tensor  # This is the gradient on the central part's outline over that in the whole picture.
     objects: Tensor  # Each part has its centroid's x and y, RMS radius, elongation vector and share in the picture.
@@ -126,11 +128,12 @@ def _background(station: _Station) -> Tensor:
         * station.chance(0.35)
     )
     picture = colour * torch.exp(texture * torch.lerp(uniform(count, 0, 0.15), torch.ones(1), station.chance(0.35)))
-    for _ in range(3):
+    fixture_share = 0.05 + 0.6 * station.chance(0.12)
+    for _ in range(FIXTURES):
         points = grid * station.direction() - torch.complex(station.uniform(0.1, 0.9), station.uniform(-0.7, 0.7))
         half_width = station.uniform(0.08, 1.0) ** 2
         outside = torch.maximum(-points.real - 3 * station.chance(0.3), points.imag.abs() - half_width)
-        cover = (0.5 - outside * SIDE_PX / 2).clamp(0, 1) * station.chance(0.13)
+        cover = (0.5 - outside * SIDE_PX / 2).clamp(0, 1) * (station.uniform(0, 1) < fixture_share)
         grain = _streaks(count, station.direction(), station.uniform(0.1, 0.5), station.uniform(1, 30))
         fixture = station.uniform(0.1, 1) ** 2 * torch.exp(
             station.uniform(-0.15, 0.1, 3) + grain * station.uniform(0, 0.4)
@@ -222,7 +225,7 @@ def _shaded(scene: Surface, table: Tensor, px_per_unit: Tensor, lamps: _Station,
     # Off the camera's axis, a thick part shows a side wall.
     parallax = (
         torch.randn(count, 1, 1, dtype=torch.cfloat)
-        * finish.uniform(0, 0.5)[:, 0] ** 2
+        * finish.uniform(0, 0.65)[:, 0] ** 2
         * height.amax((2, 3))[..., None]
         * 2
         / SIDE_PX
@@ -235,7 +238,7 @@ def _shaded(scene: Surface, table: Tensor, px_per_unit: Tensor, lamps: _Station,
 def _exposed(light: Tensor, lamps: _Station, camera: _Station) -> Tensor:
     """Return what a camera makes of the light: exposure, colour cast, blur, sharpening and noise, from 0 to 1."""
     count = lamps.count
-    cast = lamps.uniform(-0.12, 0.12, 3) + uniform(count, -0.5, 0.5, 3) * chance(count, 0.18)
+    cast = lamps.uniform(-0.12, 0.12, 3) + uniform(count, -0.65, 0.65, 3) * chance(count, 0.2)
     exposure = camera.uniform(-0.4, 0.4) + uniform(count, -0.25, 0.25) + uniform(count, -0.9, 0.3) * chance(count, 0.25)
     brightest = blurred(light, 5).amax((1, 2, 3), True)
     light = light * torch.lerp(torch.ones(1), 0.8 / brightest.clamp(min=0.1), camera.chance(0.7))
@@ -270,7 +273,7 @@ def photograph(designs: list[Design]) -> Photographs:
     )
     stations, lamps, finish = _Station(count, 0.12), _Station(count, 0.35), _Station(count, 0.0)
     rotation = torch.polar(finish.uniform(0.38, 0.6) * uniform(count, 0.9, 1.1), uniform(count, 0, math.tau))
-    tilt = finish.uniform(0, 0.05) + 0.05 * finish.chance(0.2)  # The camera is not square to the table.
+    tilt = finish.uniform(0, 0.04) + 0.06 * finish.chance(0.25)  # The camera is not square to the table.
     skew = torch.randn(count, 1, 1, 1, dtype=torch.cfloat) * tilt
     points = centroid + (pixel_grid(SIDE_PX) + skew * pixel_grid(SIDE_PX).conj()) / rotation * radius
     px_per_unit = rotation.abs() / radius * SIDE_PX / 2
@@ -282,4 +285,6 @@ def photograph(designs: list[Design]) -> Photographs:
     clarity = (gradient * band).sum((1, 2, 3)) / (band.sum((1, 2, 3)) + 1) / (gradient.mean((1, 2, 3)) + 0.01)
     pixels = (torch.cat([picture.flip(1), part.filled], 1).nan_to_num() * 255 + 0.5).byte()
     order = torch.tensor([design.order for design in designs])
-    return Photographs(pixels, rotation.flatten(), visible, clarity.nan_to_num(), objects, identity.half(), order)
+    return Photographs(
+        pixels, rotation.flatten(), skew.flatten(), visible, clarity.nan_to_num(), objects, identity.half(), order
+    )

@@ -13,7 +13,15 @@ from lineament.appearance.scorer import scores_of, terms_of
 from lineament.runtime.arrays import Floats, Ints, Table
 
 RENDERED = "rendered"  # This set has far more look-alikes than a real station, so it gets a bias of its own.
-ACCEPTANCE_TERMS = ("comparator", "size_error", "edge_log_odds", "hue", "hue_when_alike", "bias")
+_SURFACE = ("texture", "hue", "fill")
+RANKING_TERMS = (
+    *("comparator", "object_fit", "edges", "directions", "size_error"),
+    *(name + suffix for name in ("missing_marks", *_SURFACE) for suffix in ("", "_when_alike")),
+)
+ACCEPTANCE_TERMS = (
+    *("limited_comparator", "limited_overlap", "limited_directions", "size_error", "bias"),
+    *(term for name in _SURFACE for term in (name, f"squared_{name}_when_alike")),
+)
 RANKING_PENALTY = 5e-4  # The squares of all weights but the comparator's are penalised by this.
 ACCEPTANCE_PENALTY = 1e-3
 UNTAUGHT_SHARE = 0.3  # For each taught part, this many untaught ones are expected.
@@ -73,7 +81,7 @@ def _minimised(
 
 def _fit_ranking(sets: Sequence[Table], weights: Weights) -> dict[str, float]:
     """Maximise the share of the right claims, at the places that have one."""
-    names, rivals = [name for name in terms_of(np.zeros(0)) if name != "bias"], []
+    names, rivals = RANKING_TERMS, []
     for matches in sets:
         matches = matches[np.isin(matches["place"], matches["place"][matches["right"]])]
         # A badly placed match is a rival of the well placed ones that make the same claim.

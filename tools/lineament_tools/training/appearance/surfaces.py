@@ -64,6 +64,16 @@ def _signed_distance(shape: Any, x: Tensor, y: Tensor, with_thread: bool) -> tup
     return torch.where(shape.sides > 0, polygon, box) + shape.lobe_depth * torch.cos(shape.lobes * bearing), x
 
 
+def _print_cover(shape: Any, x: Tensor, y: Tensor, pixel: Tensor) -> Tensor:
+    """Return the share of each pixel that a primitive's pattern covers, or 1 if it has none."""
+    x, y, phase = x * shape.print_frequency, y * shape.print_frequency, shape.print_phase
+    waves = torch.sin(x + 1.5 * torch.sin(0.7 * y + phase) + 2 * phase) * torch.sin(
+        y + 1.5 * torch.sin(0.6 * x + 3 * phase) + 5 * phase
+    )
+    cover = (0.5 + (waves - 0.2) / (shape.print_frequency * pixel + 1e-3)).clamp(0, 1)
+    return torch.where(shape.print_frequency > 0, cover, 1)
+
+
 def surface_of(table: Tensor, x: Tensor, y: Tensor, pixel: Tensor, with_thread: bool = True) -> Surface:
     """Draw each design at points x and y of shape (pictures, 1, rows, columns), which lie `pixel` apart."""
     material, filled, height, metal = (torch.zeros_like(x) for _ in range(4))
@@ -76,6 +86,7 @@ def surface_of(table: Tensor, x: Tensor, y: Tensor, pixel: Tensor, with_thread: 
         stripes = torch.where((shape.pitch > 2.5 * pixel) & with_thread, stripes, shape.hatching) * (shape.hatching > 0)
         distance = torch.where(shape.stroke > 0, (distance + shape.stroke / 2).abs() - shape.stroke / 2, distance)
         cover = torch.maximum((0.5 - distance / pixel).clamp(0, 1), inside * stripes)
+        cover = cover * _print_cover(shape, x, y, pixel)
         adds, cuts, paints, embosses = (shape.operation == each for each in list(Operation)[1:])
         # A cut rounds the material outside its outline, and everything else is rounded inside.
         depth = (torch.where(cuts, distance, -distance) / shape.bevel).clamp(0, 1)
@@ -85,7 +96,7 @@ def surface_of(table: Tensor, x: Tensor, y: Tensor, pixel: Tensor, with_thread: 
         colour = torch.lerp(colour, torch.cat([shape.red, shape.green, shape.blue], 1), on_top)
         metal = torch.lerp(metal, shape.metal, on_top)
         height = torch.where(adds, torch.maximum(height, shape.height * profile), height)
-        height = torch.where(cuts, height * profile, height + embosses * shape.height * profile * material)
+        height = torch.where(cuts, height * profile, height + embosses * shape.height * profile * cover * material)
         material = torch.where(adds, torch.maximum(material, cover), material * (1 - cuts * cover))
         filled = torch.where(adds, torch.maximum(filled, inside), filled)
     return Surface(material, filled, height * (material > 0), colour, metal)
