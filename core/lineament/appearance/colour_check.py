@@ -30,7 +30,7 @@ def check_colours(search: Search, appearances: Appearances) -> None:
     """Reject each hypothesis whose colour is that of none of its model's examples."""
     if search.colour is None or not appearances:
         return
-    source, hypotheses = CropSource([search.colour], search.pattern.pyramid.plane), search.hypotheses
+    source, hypotheses = CropSource(search.colour, search.pattern.pyramid.plane), search.hypotheses
     candidates = (hypotheses["status"] >= Status.LOW_CONFIDENCE.value) & (
         hypotheses["log_odds"] > MIN_CANDIDATE_LOG_ODDS
     )

@@ -18,16 +18,15 @@ _LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 class CropSource:
-    """A picture with its pyramid, whose levels are made when they are first needed."""
+    """A picture with its pyramid, whose levels are made when they are first needed. Threads may share it."""
 
-    def __init__(self, levels: list[Grey], plane: Plane = IDENTITY_PLANE) -> None:
-        """Start from the picture itself and any coarser levels that exist already."""
-        self._levels, self.plane = levels, plane
+    def __init__(self, picture: Grey, plane: Plane = IDENTITY_PLANE) -> None:
+        self._levels, self.plane = {0: picture}, plane
 
     def level(self, number: int) -> Grey:
         """Return the picture, halved `number` times."""
-        while len(self._levels) <= number:
-            self._levels.append(np.asarray(cv2.pyrDown(self._levels[-1]), np.uint8))
+        if number not in self._levels:
+            self._levels[number] = np.asarray(cv2.pyrDown(self.level(number - 1)), np.uint8)
         return self._levels[number]
 
     def share_inside(self, points: ComplexArray) -> float:

@@ -61,8 +61,8 @@ class Measured(NamedTuple):
 def measured_matches(search: Search, matcher: AppearanceMatcher, accepted: Table) -> list[Measured]:
     """Match the models with the frame's objects, and with the hypotheses that their edges have had accepted."""
     pyramid = search.pattern.pyramid
-    colour = CropSource([search.colour], pyramid.plane) if search.colour is not None and matcher.uses_colour else None
-    frame = Frame(CropSource([pyramid.frame], pyramid.plane), colour)
+    colour = CropSource(search.colour, pyramid.plane) if search.colour is not None and matcher.uses_colour else None
+    frame = Frame(CropSource(pyramid.frame, pyramid.plane), colour)
     seeds = [matcher.candidates_at(hypothesis) for hypothesis in accepted]
     detected = matcher.objects(frame)
     objects = distinct_objects(detected + [matcher.object_of(own[0]) for own in seeds])

@@ -19,6 +19,7 @@ from lineament.runtime.arrays import Floats
 
 SCORER_FILE = WEIGHTS / "scorer.json"
 CLEAR_CHROMA = 0.15  # A difference of hue counts in full when the chroma differs by this much.
+MAX_CORRELATION = 0.985  # A higher correlation says no more.
 # A perfect outline must not outweigh another colour or fill, so the acceptance's terms for the outline level off.
 SURE_LOGIT = 2.0  # The comparator's log-odds level off here.
 OVERLAP_RANGE = (0.6, 0.85)  # Less overlap says no more, because the segmenter may have taken in a neighbour.
@@ -28,7 +29,8 @@ SURE_CORRELATION = 0.6  # The correlation of the gradient's directions levels of
 def terms_of(measurements: Floats) -> dict[str, Floats]:
     """Return the terms that the scorer weighs, for rows of measurements. In each, more speaks for the match."""
     values = dict(zip(MEASUREMENTS, measurements.astype(np.float64).reshape(-1, len(MEASUREMENTS)).T, strict=True))
-    terms = {name: values[name] for name in ("comparator", "object_fit", "edges", "directions")}
+    terms = {name: values[name] for name in ("comparator", "object_fit", "edges")}
+    terms["close_edges"] = np.arctanh(values["edges"].clip(0, MAX_CORRELATION))  # This is Fisher's transformation.
     terms["limited_comparator"] = -np.logaddexp(0, SURE_LOGIT - values["comparator"])
     terms["limited_overlap"] = 4 * values["overlap"].clip(*OVERLAP_RANGE)
     terms["limited_directions"] = 4 * np.minimum(values["directions"], SURE_CORRELATION)

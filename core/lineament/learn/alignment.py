@@ -67,7 +67,7 @@ def align_examples(first: Shown, second: Shown) -> Alignment | None:
     packer.add(0, [taught])
     matcher = AppearanceMatcher(header, Appearances(packer.pack()))
     frame = Frame(
-        CropSource([as_one_channel(second.picture)]), CropSource([second.picture]) if second.picture.ndim == 3 else None
+        CropSource(as_one_channel(second.picture)), CropSource(second.picture) if second.picture.ndim == 3 else None
     )
     found = FoundObject(0.0, seen.centroid, seen.radius, seen.elongation * seen.axis**2)
     crisp = first.crisp and second.crisp

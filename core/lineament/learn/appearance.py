@@ -23,7 +23,7 @@ from lineament.appearance.comparison import (
 )
 from lineament.appearance.crops import CropSource
 from lineament.appearance.objects import FoundObject
-from lineament.appearance.similarity import detail_of, regions_of
+from lineament.appearance.similarity import describe, detail_of, regions_of, similarity_of
 from lineament.extract.colour import as_one_channel
 from lineament.model.appearance import Appearance
 from lineament.runtime.arrays import Flags, Grey
@@ -31,8 +31,10 @@ from lineament.runtime.arrays import Flags, Grey
 COLOUR_CROP_SIDE_PX = 32  # The crop that only serves to check a part's colour has this side.
 SYMMETRY_ORDERS = (12, 8, 6, 5, 4, 3, 2)  # These orders of symmetry are tested, the highest first.
 ODD_ANGLES_DEG = (22.0, 101.0, 163.0)  # Only a round part looks the same at all of these angles.
-MIN_SYMMETRY_LOGIT = 1.0  # The comparator must be this sure that the turned part is the same.
-MIN_SHINY_LOGIT = -3.0  # These log-odds are enough when the outline repeats, because highlights lower them.
+MIN_SYMMETRY_LOGIT = 1.0  # The comparator must be this sure that the turned part is the same,
+MIN_SYMMETRY_CORRELATION = 0.45  # and the directions of the gradients must correlate this well.
+MIN_SHINY_LOGIT = -3.0  # Highlights lower the log-odds, so these are enough when the outline repeats
+MIN_SHINY_CORRELATION = 0.65  # and the directions correlate this well.
 MIN_REPEATED_OUTLINE = 0.86  # An outline repeats when it overlaps itself by this intersection over union.
 MAX_MARK_RATIO = 9.5  # A place that differs by this multiple of the usual difference is a mark.
 MIN_DIFFERENCE_GREYS = 0.5  # This is added to the usual difference, for pictures without noise.
@@ -57,7 +59,7 @@ def learn_appearance(
     outline = np.concatenate(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])[:, 0] @ (1, 1j)
     offsets = (outline - centroid) / found.axis
     along, across = crop_half_sides(float(abs(offsets.real).max()) + 0.5, float(abs(offsets.imag).max()) + 0.5)
-    source, reach = CropSource([picture]), float(abs(offsets).max()) + 0.5
+    source, reach = CropSource(picture), float(abs(offsets).max()) + 0.5
     steps = found.axis * along, 1j * found.axis * across
     side_px, scale = COLOUR_CROP_SIDE_PX if colour_only else CROP_SIDE_PX, abs(rotation)
     rings = embeddings = np.zeros(0, np.float32)
@@ -75,7 +77,7 @@ def learn_appearance(
         reach=reach / scale,
         crisp=crisp,
         crop=source.cut(centroid, *steps, side_px),
-        mask=CropSource([np.pad(mask, 8)]).cut(centroid + 8 + 8j, *steps, side_px),
+        mask=CropSource(np.pad(mask, 8)).cut(centroid + 8 + 8j, *steps, side_px),
         rings=rings,
         embeddings=embeddings,
     )
@@ -87,7 +89,7 @@ def apparent_symmetry(picture: Grey, appearance: Appearance, max_skew: float, mu
     The answer divides `multiple`. Highlights and grain do not turn with a part, so the comparator disregards them.
     Nor does perspective, so the turned part may differ by `max_skew`.
     """
-    source, encoded = CropSource([picture]), encoded_model(appearance, True)
+    source, encoded = CropSource(picture), encoded_model(appearance, True)
     orders = [order for order in range(multiple, 1, -1) if multiple % order == 0] if multiple else SYMMETRY_ORDERS
     angles = [*(math.tau / order for order in orders), *map(math.radians, () if multiple else ODD_ANGLES_DEG)]
     poses = [CropPose(appearance.centroid, cmath.rect(1, angle)) for angle in angles]
@@ -109,9 +111,13 @@ def _looks_the_same(source: CropSource, appearance: Appearance, pose: CropPose, 
     turn = abs(cmath.phase(answer.corrected.rotation / pose.rotation))
     if turn > math.radians(MAX_SYMMETRY_ERROR_DEG) or abs(answer.corrected.skew - pose.skew) > MAX_SYMMETRY_SKEW:
         return False
-    outline_repeats = _self_overlap(appearance, pose) > MIN_REPEATED_OUTLINE
-    alike = answer.logit > (MIN_SHINY_LOGIT if outline_repeats else MIN_SYMMETRY_LOGIT)
-    return alike and not _has_mark(source, appearance, answer.corrected)
+    regions, turned = regions_of(appearance.mask), cut_at(source, appearance, answer.corrected)
+    directions = similarity_of(describe(appearance.crop, regions), describe(turned, regions)).directions
+    sure = answer.logit > MIN_SYMMETRY_LOGIT and directions > MIN_SYMMETRY_CORRELATION
+    shiny = answer.logit > MIN_SHINY_LOGIT and directions > MIN_SHINY_CORRELATION
+    return (sure or (shiny and _self_overlap(appearance, pose) > MIN_REPEATED_OUTLINE)) and not _has_mark(
+        appearance, turned
+    )
 
 
 def _self_overlap(appearance: Appearance, pose: CropPose) -> float:
@@ -120,9 +126,9 @@ def _self_overlap(appearance: Appearance, pose: CropPose) -> float:
     return shared / (2 - shared)
 
 
-def _has_mark(source: CropSource, appearance: Appearance, pose: CropPose) -> bool:
+def _has_mark(appearance: Appearance, turned_crop: Grey) -> bool:
     """Return whether the turned part differs in one place much more than elsewhere. Highlights differ all over."""
-    taught, turned = (detail_of(crop) for crop in (appearance.crop, cut_at(source, appearance, pose)))
+    taught, turned = (detail_of(crop) for crop in (appearance.crop, turned_crop))
     # A difference counts only if no shift by a pixel explains it.
     square = np.ones((3, 3), np.uint8)
     excess = np.maximum(taught - cv2.dilate(turned, square), cv2.erode(turned, square) - taught)

@@ -1,12 +1,14 @@
 """The networks' one kernel against a plain reference, and the scorer against its stored training data."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lineament.appearance.backend import WEIGHTS, trained
+from lineament.appearance.crops import CropSource
 from lineament.appearance.scorer import SCORER_FILE
 from lineament_tools.training.appearance.__main__ import MATCHES_FILE
 from lineament_tools.training.appearance.scorer_fit import fit_scorer
@@ -30,3 +32,10 @@ def test_the_stored_matches_give_the_shipped_scorer():
     fitted, shipped = fit_scorer(dict(np.load(MATCHES_FILE))), json.loads(SCORER_FILE.read_text())
     for head, weights in shipped.items():
         assert fitted[head] == pytest.approx(weights, abs=0.1)
+
+
+def test_threads_that_share_a_picture_get_the_right_levels():
+    picture = np.zeros((2048, 2048), np.uint8)
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            assert {each.shape for each in pool.map(CropSource(picture).level, [3] * 4)} == {(256, 256)}

@@ -11,7 +11,7 @@ from lineament.learn.examples import learn_examples
 from lineament.learn.learn import learn
 from lineament.recogniser import Recogniser
 from lineament.track.tracker import Tracker
-from tests.core.appearance.shaded import bolt, box_of, cap, pin, scene, tee
+from tests.core.appearance.shaded import bolt, box_of, cap, cylinder, pin, scene, tee
 
 
 def taught(*shapes, **look):
@@ -114,3 +114,13 @@ def test_a_library_keeps_the_appearance(tmp_path):
     Library(tmp_path / "parts", create=True).teach("bolt", example.picture, origin=example.origin)
     (part,) = Library(tmp_path / "parts").find(picture).detections
     assert_at(part, "bolt", 200, 170, 140)
+
+
+def test_a_round_part_with_shiny_insides_is_not_called_symmetric():
+    def valve(x, y):
+        inside = np.maximum(cylinder(y, 22) * (abs(x - 8) > 6), cylinder(x + 20, 9)) + 2
+        return np.where(np.hypot(x, y) < 48, inside, 2 * cylinder(np.hypot(x, y) - 54, 7))
+
+    (part,) = taught(valve).find(scene([(valve, 240, 180, 140)], seed=2)[0]).detections
+    assert part.symmetry == 1
+    assert part.ambiguous or abs(part.angle - 140) < 4
