@@ -16,16 +16,12 @@ import numpy as np
 
 from lineament.edge_network.sample_points import DIRECTION_BINS
 from lineament.runtime.arrays import Floats, Ints
-from lineament.runtime.jit import kernel
-from lineament.runtime.simd import VECTOR_WIDTH, broadcast
-from lineament.runtime.simd_memory import load, store
+from lineament.runtime.dense import dense_layer
 
 WEIGHTS = Path(__file__).with_name("weights")  # This folder holds one file for each architecture.
 POOLING_STAGE = -1  # This marks a pooling stage in an architecture.
 # A pooling stage joins each direction bin with the bins in its row of this table.
 DIRECTION_BIN_NEIGHBOURS = (np.arange(DIRECTION_BINS)[:, None] + [0, -1, 1, -3, 3, 6]) % DIRECTION_BINS
-_BLOCK_ROWS = 8  # The matrix kernel is unrolled for this many rows.
-_NO_NEIGHBOURS = np.empty((0, 1), np.int64)  # With this table, the matrix kernel takes each row alone.
 
 DirectionContext = tuple[Any, Any]  # A pooling stage yields these gains and biases, with a row for each direction bin.
 
@@ -97,37 +93,13 @@ def trained_backend(architecture: Architecture) -> NetworkBackend:
         layers: Sequence[Floats] = [layer.astype(np.float32) for layer in file.values()]
 
     def layer(number: int, values: Floats, neighbours: Ints | None, relu: bool) -> Floats:
-        taps = _NO_NEIGHBOURS if neighbours is None else neighbours
-        return _dense(values, taps, layers[number], 0.0 if relu else -np.inf)
+        return _dense(values, neighbours, layers[number], 0.0 if relu else -np.inf)
 
-    return NetworkBackend(layer, lambda left, right: _dense(left, _NO_NEIGHBOURS, right, -np.inf))
+    return NetworkBackend(layer, lambda left, right: _dense(left, None, right, -np.inf))
 
 
-@kernel
-def _dense(values: Floats, neighbours: Ints, weights: Floats, min_output: float) -> Floats:
-    """Concatenate the rows of each point's neighbours, multiply them by the weights, and clip at `min_output`.
-
-    An extra last row of `weights` is added as the biases. BLAS would have to copy the rows, and may start threads.
-    """
+def _dense(values: Floats, neighbours: Ints | None, weights: Floats, floor: float) -> Floats:
+    """Multiply each row, or the joined rows of its neighbours, by the weights, and clip the results at `floor`."""
     count, depth = values.shape
-    sums = np.empty((count, weights.shape[1]), np.float32)
-    tap_rows = np.empty((neighbours.shape[1], _BLOCK_ROWS), np.int64)
-    for block in range(0, count, _BLOCK_ROWS):
-        for k in range(_BLOCK_ROWS):
-            row = min(block + k, count - 1)
-            for tap in range(len(tap_rows)):
-                tap_rows[tap, k] = neighbours[row, tap] if len(neighbours) else row
-        for first in range(0, weights.shape[1], VECTOR_WIDTH):
-            s0 = load(weights[-1], first) if len(weights) > len(tap_rows) * depth else broadcast(0.0)
-            s1 = s2 = s3 = s4 = s5 = s6 = s7 = s0
-            for tap in range(len(tap_rows)):
-                rows = tap_rows[tap]
-                v0, v1, v2, v3 = values[rows[0]], values[rows[1]], values[rows[2]], values[rows[3]]
-                v4, v5, v6, v7 = values[rows[4]], values[rows[5]], values[rows[6]], values[rows[7]]
-                for k in range(depth):
-                    w = load(weights, (tap * depth + k) * weights.shape[1] + first)
-                    s0, s1, s2, s3 = s0 + v0[k] * w, s1 + v1[k] * w, s2 + v2[k] * w, s3 + v3[k] * w
-                    s4, s5, s6, s7 = s4 + v4[k] * w, s5 + v5[k] * w, s6 + v6[k] * w, s7 + v7[k] * w
-            for k, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(sums, min(block + k, count - 1) * weights.shape[1] + first, max(total, min_output))
-    return sums
+    rows = np.arange(count)[:, None] if neighbours is None else neighbours
+    return dense_layer(values.reshape(-1), (rows * depth).astype(np.int32), depth, weights, floor)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import codegen, compiler
 
 from lineament.runtime import kernel_cache
 
@@ -30,7 +34,20 @@ def _compile_kernel(function: Function, *, allocates: bool) -> Function:
     """Compile a function for calls from Python, and attach the disk cache to it."""
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, _nrt=allocates, **_ARITHMETIC_OPTIONS)
     compiled._cache = kernel_cache.KernelCache(compiled)
+    compiled.compile = _without_garbage_collection()(compiled.compile)
     return cast(Function, compiled)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the cycle collector, which would spend a sixth of the compilation on objects that are still in use."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def subroutine(function: Function) -> Function:
@@ -43,9 +60,37 @@ def inline(function: Function) -> Function:
     return _compile_subroutine(function, forceinline=True)
 
 
+class _LinkedOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A subroutine's code, which is optimised and turned into machine code only as a part of each kernel.
+
+    Numba would do both for the subroutine by itself too, and again for each subroutine that calls it.
+    """
+
+    # Numba would store the address of a Python object in the machine code, which a subroutine never reads.
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_functions(self, _: object) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _SubroutineCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Numba's usual compiler, which writes to a `_LinkedOnlyLibrary`."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _LinkedOnlyLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def _compile_subroutine(function: Function, *, forceinline: bool) -> Function:
     """Compile a function without reference counting and without a wrapper for Python."""
-    compiled = numba.njit(function, forceinline=forceinline, **_SUBROUTINE_OPTIONS, **_ARITHMETIC_OPTIONS)
+    options = _SUBROUTINE_OPTIONS | _ARITHMETIC_OPTIONS
+    compiled = numba.njit(function, forceinline=forceinline, pipeline_class=_SubroutineCompiler, **options)
     # Numba would compile the function anew for each constant that it is called with.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda args, named: resolve(tuple(map(numba.types.unliteral, args)), named)
