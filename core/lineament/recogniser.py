@@ -93,7 +93,10 @@ class Recogniser:
             search.unknown = self._unknown_detector.find(search, history.earlier_unknown())
             search.complete &= search.pattern.complete
         search.refine_accepted()
-        search.parts = history.unchanged_parts() or decide_by_appearance(search, self.matcher)
+        unchanged = (
+            history.unchanged_parts() if self.matcher else None
+        )  # Only matching by appearance is worth skipping.
+        search.parts = unchanged or decide_by_appearance(search, self.matcher)
         motions = history.update(search)
         return self._report(search, motions)
 

@@ -225,10 +225,14 @@ def test_the_costliest_measurement_gives_the_cause(part, tmp_path):
         assert reason.measured < reason.limit == 0.8
 
 
+INTENSITIES = "contrast", "sharpness", "material_variation", "background_variation", "prevailing_background"
+TEXTURED = {"material": 0, "textured": 1, "thumbnail_cells": 30} | dict.fromkeys(INTENSITIES, 0)
+
+
 @pytest.mark.parametrize(
     ("measurements", "words"),
     [
-        ({"material": 0, "textured": 1, "correlation": 0.3, "trimmed_correlation": 0.4}, "correlate by only 0.30"),
+        (TEXTURED | {"correlation": 0.3, "trimmed_correlation": 0.4, "bare_share": 0.4}, "correlate by only 0.30"),
         ({"status": Status.WRONG_POLARITY}, "light and dark are swapped"),
     ],
 )
@@ -236,7 +240,7 @@ def test_other_rejections_have_their_own_texts(verified, measurements, words):
     assert words in rejection_reason(verified(**{"status": Status.LOW_CONFIDENCE} | measurements), []).text
 
 
-@pytest.mark.parametrize("blur_px", [6, 9])
+@pytest.mark.parametrize("blur_px", [9, 12])
 @pytest.mark.parametrize("named", [False, True])
 def test_a_part_out_of_focus_is_not_called_untaught(library, part, blur_px, named):
     image = shot(part, look=Look(blur_px=blur_px))

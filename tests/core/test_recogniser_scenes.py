@@ -101,6 +101,7 @@ def test_one_part_under_two_names_is_ambiguous():
     twins = [MANY[1], replace(MANY[1], name="twin")]
     (found,) = taught(*twins).find(photograph([at(MANY[1], 120, 120, 30)], SIZE)).detections
     assert {found.model, found.runner_up} == {twin.name for twin in twins}
+    assert found.confidence == pytest.approx(0.5, abs=0.02)
 
 
 def test_a_nearly_symmetric_part_takes_the_right_rotation():

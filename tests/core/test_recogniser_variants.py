@@ -6,7 +6,7 @@ import shapely
 
 from lineament.learn.learn import learn
 from lineament.recogniser import Recogniser
-from lineament_tools.simulation import CLEAN, Look, Part, photograph
+from lineament_tools.simulation import CLEAN, Look, Part, part, photograph
 from tests.core.truth import assert_exactly, at, circle, is_right, model_of, names, taught
 
 SIZE = (560, 560)
@@ -67,9 +67,17 @@ def test_parts_whose_light_and_dark_are_swapped_give_no_report_beside_them():
 
 
 @pytest.mark.parametrize("greys", [(30, 220), (0, 255), (255, 0), (100, 140)])
-@pytest.mark.parametrize("margin", [20, 60, 61])
+@pytest.mark.parametrize("margin", [0, 20, 61])
 def test_a_part_with_no_noise_and_no_blur_is_found_in_its_own_picture(greys, margin):
     picture = np.full((120, 160), greys[1], np.uint8)
     picture[30:90, 40:70] = picture[70:90, 40:120] = greys[0]
     (found,) = Recogniser([learn("angle", picture)]).find(np.pad(picture, margin, mode="edge")).detections
     assert (found.x, found.y, found.angle) == pytest.approx((79.5 + margin, 59.5 + margin, 0), abs=0.1)
+
+
+@pytest.mark.parametrize("index", range(6))
+def test_a_clean_part_that_lies_alone_has_a_high_confidence(index):
+    shape = part(index, size=120)
+    for seed, angle in enumerate(range(-170, 180, 29)):
+        (found,) = taught(shape).find(photograph([at(shape, 100, 100, angle)], (200, 200), seed=seed)).detections
+        assert found.confidence > 0.9

@@ -40,7 +40,7 @@ def check_colours(search: Search, appearances: Appearances) -> None:
         if examples := appearances.of(int(hypothesis["model"])):
             allowed = MAX_OTHER_SHARE + 1 - hypothesis["visible"]
             if all(other_colour_share(source, each, CropPose.of(hypothesis, each)) > allowed for each in examples):
-                hypothesis["log_odds"], hypothesis["status"] = MIN_CANDIDATE_LOG_ODDS, Status.LOW_CONFIDENCE.value
+                hypothesis["log_odds"], hypothesis["status"] = MIN_CANDIDATE_LOG_ODDS, Status.WRONG_COLOUR.value
                 rejected.append(row + 1)
     if rejected:  # Their edges belong to unknown objects after all.
         search.table.owners[np.isin(search.table.owners, rejected)] = 0

@@ -44,11 +44,7 @@ def decide_by_appearance(search: Search, matcher: AppearanceMatcher | None) -> P
     if matcher is None:
         return Parts(accepted, accepted[:0])
     judged = np.isin(accepted["model"], matcher.owners)
-    measured = measured_matches(search, matcher, accepted[judged])
-    rankings, acceptances = scores_of(np.array([each.measurements for each in measured]))
-    scored = map(Scored, rankings.tolist(), acceptances.tolist(), measured)
-    checked = (_checked_by_edges(matcher, each) for each in scored)
-    places = claims_by_place(matcher, [each for each in checked if each.acceptance > MIN_LOG_ODDS])
+    places = scored_claims(search, matcher)
     winners, sure = np.zeros(len(places), HYPOTHESIS), np.zeros(len(places), np.bool_)
     for number, claims in enumerate(places):
         winners[number], sure[number] = _decided(search, matcher, claims)
@@ -57,6 +53,16 @@ def decide_by_appearance(search: Search, matcher: AppearanceMatcher | None) -> P
     kept, beaten = _contest(search, accepted[~judged], winners)
     search.timer.lap("appearance", len(places))
     return Parts(concatenate_tables(accepted[~judged][kept], winners[sure & ~beaten]), winners[real & ~sure & ~beaten])
+
+
+def scored_claims(search: Search, matcher: AppearanceMatcher) -> list[list[Claim]]:
+    """Match, measure and score the models that have an appearance. Return the claims of each object, best first."""
+    accepted = search.accepted.hypotheses
+    measured = measured_matches(search, matcher, accepted[np.isin(accepted["model"], matcher.owners)])
+    rankings, acceptances = scores_of(np.array([each.measurements for each in measured]))
+    scored = map(Scored, rankings.tolist(), acceptances.tolist(), measured)
+    checked = (_checked_by_edges(matcher, each) for each in scored)
+    return claims_by_place(matcher, [each for each in checked if each.acceptance > MIN_LOG_ODDS])
 
 
 def _checked_by_edges(matcher: AppearanceMatcher, scored: Scored) -> Scored:
@@ -94,17 +100,17 @@ def _decided(search: Search, matcher: AppearanceMatcher, claims: list[Claim]) ->
     """Return the hypothesis of an object's best claim, with its log-odds and rival, and whether it may be named."""
     (_, acceptance, (match, hypothesis, _, _)), rankings = claims[0][0], [claim[0].ranking for claim in claims]
     close = sum(each > rankings[0] - AMBIGUOUS_LOG_ODDS for each in rankings)
-    hypothesis["log_odds"] = _log_odds_of_first(acceptance, rankings, 1)
+    hypothesis["log_odds"], hypothesis["rival_odds"] = log_odds_of_first(acceptance, rankings, 1), 0
     if close > 1:
         hypothesis["rival"] = matcher.owners[claims[1][0].measured.match.example] + 1
     elif not matcher.appearances[match.example].crisp or hypothesis["rival"] != hypothesis["model"] + 1:
         hypothesis["rival"] = 0  # Only crisp edges that fit at a second angle know better than the appearance.
     threshold = float(search.bank.models["min_confidence"][hypothesis["model"]]) or search.options.min_confidence
     # An ambiguous part is reported when it surely is one of its rivals.
-    return hypothesis, _log_odds_of_first(acceptance, rankings, close) >= math.log(threshold / (1 - threshold))
+    return hypothesis, log_odds_of_first(acceptance, rankings, close) >= math.log(threshold / (1 - threshold))
 
 
-def _log_odds_of_first(acceptance: float, rankings: list[float], count: int) -> float:
+def log_odds_of_first(acceptance: float, rankings: list[float], count: int) -> float:
     """Return the log-odds that an object is a taught part, and that one of its first claims is right."""
     shares = [math.exp(each - rankings[0]) for each in rankings]
     return math.log(sum(shares[:count]) / (sum(shares[count:]) + sum(shares) * math.exp(-acceptance)))

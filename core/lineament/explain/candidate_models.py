@@ -17,7 +17,8 @@ from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.refine.hypotheses import Status
-from lineament.runtime.arrays import Grey
+from lineament.runtime.arrays import Grey, concatenate_tables
+from lineament.verify.scorer import probability_of
 
 MAX_CANDIDATES = 6  # At most this many models are returned.
 SCALE_STEP = 1.08  # Successive resized copies differ by this factor.
@@ -45,6 +46,12 @@ def candidate_models(recogniser: Recogniser, image: Grey, point: complex | None,
         search = uncalibrated.start_search(picture, SearchOptions())
         uncalibrated.run(search)
         hypotheses = search.hypotheses[search.hypotheses["status"] > Status.DUPLICATE]
+        if (
+            recogniser.matcher
+        ):  # The edges of a part that is matched by appearance say little, so its confidence counts.
+            matches = concatenate_tables(*search.parts)
+            matches["score"] = [probability_of(each) for each in matches["log_odds"].tolist()]
+            hypotheses = concatenate_tables(hypotheses, matches)
         if point is not None:
             radii = recogniser.bank.models["radius"][hypotheses["model"]] * np.abs(hypotheses["rotation"])
             hypotheses = hypotheses[np.abs(hypotheses["position"] - complex(*picture.shape[::-1]) / 2) < radii]

@@ -101,7 +101,7 @@ class _Diagnosis:
     def __init__(self, library: Library, image: Grey, options: SearchOptions, optics: Optics) -> None:
         self._library, self._image, self._options, self._optics = library, image, options, optics
         self.trace = SearchTrace(library.station(optics).recogniser, optics, image, options)
-        self._relaxed_models: dict[str, tuple[Lesson, Model]] = {}
+        self._relaxed_models: dict[tuple[str, bool], tuple[Lesson, Model]] = {}
 
     def findings(self, model: str | None, point: complex | None) -> list[Finding]:
         """Return a finding for each found or missed part that matches the model and the point. None means any."""
@@ -133,14 +133,14 @@ class _Diagnosis:
 
     def _has_own_edges(self, traced: TracedHypothesis, model: str | None) -> bool:
         """Return whether no better accepted part owns the edges. A named model may share them with other models."""
-        better = (each for each in self.trace.accepted if each.part.score > traced.part.score - SCORE_MARGIN)
+        better = (each for each in self.trace.accepted if each.quality > traced.quality - SCORE_MARGIN)
         others = (each for each in better if model in (None, each.part.model))
         return sum(map(traced.edge_overlap, others)) < MAX_LOST_SHARE
 
     def _notable_rejections(self, model: str | None, point: complex | None) -> list[TracedHypothesis]:
         """Return the rejected hypotheses that are largely visible and whose edges no accepted part owns."""
         rejected = self.trace.rejected(model, point)
-        return [each for each in rejected if each.part.visible >= NOTABLE_VISIBLE and self._has_own_edges(each, None)]
+        return [each for each in rejected if _is_notable(each) and self._has_own_edges(each, None)]
 
     def _unexplained_positions(self, model: str | None) -> list[complex]:
         """Return the centres of the unknown objects and of the notable rejected hypotheses."""
@@ -169,13 +169,18 @@ class _Diagnosis:
             return Finding(model, point, (reasons.UNFINDABLE,))
         rejected = (each for each in self.trace.rejected(model, point) if each.part.visible >= MIN_VISIBLE)
         best_rejected = next((each for each in rejected if self._has_own_edges(each, model)), None)
+        if best_rejected and best_rejected.by_appearance and _is_convincing(best_rejected):
+            # With relaxed limits, some other model would often look as similar by chance.
+            return _finding(best_rejected, rejection_reason(best_rejected, self.trace.accepted))
         names = (
             [model] if model else candidate_models(self.trace.recogniser, self._image, point, self._crop_radius(point))
         )
         names = list(dict.fromkeys(names + ([best_rejected.part.model] if best_rejected else [])))
         for relaxed, faint in self._further_searches(names, model, point):
-            if relaxed and (best_rejected is None or relaxed.part.score > best_rejected.part.score + SCORE_MARGIN):
-                return _finding(relaxed, *self._reasons_for_miss(relaxed, faint))
+            if relaxed and (best_rejected is None or relaxed.quality > best_rejected.quality + SCORE_MARGIN):
+                why = self._reasons_for_miss(relaxed, faint)
+                if not (best_rejected and why == [reasons.NOT_COMPARED]):
+                    return _finding(relaxed, *why)
         if best_rejected and (model or _is_convincing(best_rejected)):
             return _finding(best_rejected, rejection_reason(best_rejected, self.trace.accepted))
         if best_rejected:
@@ -185,7 +190,11 @@ class _Diagnosis:
         contours = self.trace.contours
         if not (len(contours) if point is None else (np.abs(contours - point) < self._edge_radius()).any()):
             return Finding(model, point, (reasons.NO_EDGES,))
-        return Finding(model, point, (reasons.NOT_THERE if model else reasons.UNTAUGHT,))
+        if model is None:
+            return Finding(None, point, (reasons.UNTAUGHT,))
+        return Finding(
+            model, point, (reasons.NOTHING_LIKE_IT if self.trace.by_appearance(model) else reasons.NOT_THERE,)
+        )
 
     def _reasons_for_miss(self, relaxed: TracedHypothesis, faint: bool) -> list[Reason]:
         """Return why the user's search did not accept a hypothesis that a relaxed search found."""
@@ -215,8 +224,15 @@ class _Diagnosis:
         self, names: Sequence[str], model: str | None, point: complex | None
     ) -> Iterator[tuple[TracedHypothesis | None, bool]]:
         """Yield the best hypothesis of each further search, and whether that search used a lower edge threshold."""
-        for faint in (False, True):
-            yield self._best_relaxed(names, model, point, faint), faint
+        # A part that is matched by appearance often passes for its mirror image too, which would hide the true cause.
+        if by_appearance := list(filter(self.trace.by_appearance, names)):
+            yield (
+                self._best_relaxed([self._relaxed_model(name, False)[1] for name in by_appearance], model, point),
+                False,
+            )
+        yield self._best_relaxed([self._relaxed_model(name)[1] for name in names], model, point), False
+        if by_edges := [_for_faint_edges(self._relaxed_model(name)[1]) for name in names if name not in by_appearance]:
+            yield self._best_relaxed(by_edges, model, point, faint=True), True
         # In a pile, relaxed limits bring so many proposals that they can hide the part, so it is tried as taught too.
         for name in names:
             alone = Recogniser([self._library.model(name, self._optics)], self.trace.recogniser.plane)
@@ -229,12 +245,9 @@ class _Diagnosis:
             )
 
     def _best_relaxed(
-        self, names: Sequence[str], model: str | None, point: complex | None, faint: bool
+        self, models: Sequence[Model], model: str | None, point: complex | None, faint: bool = False
     ) -> TracedHypothesis | None:
-        """Search with the named models' limits relaxed, and return the best hypothesis that is not chance."""
-        models = [self._relaxed_model(name)[1] for name in names]
-        if faint:
-            models = [_for_faint_edges(each) for each in models]
+        """Search for models whose limits are relaxed, and return the best hypothesis that is not chance."""
         recogniser = Recogniser(models, self.trace.recogniser.plane)
         region = None if point is None else _box_around(point, max(recogniser.largest_radius, 1))
         trace = SearchTrace(
@@ -252,6 +265,9 @@ class _Diagnosis:
             part = traced.part
             if "flipped" in causes and (traced.status != Status.ACCEPTED or part.ambiguous):
                 return 0.0  # Much of a nearly symmetric part fits its mirror image too.
+            if traced.by_appearance:
+                convincing = traced.status == Status.ACCEPTED and self._has_own_edges(traced, model)
+                return (part.confidence - SCORE_MARGIN * len(causes)) * convincing
             min_visible = CONVINCING_VISIBLE
             if traced.status == Status.ACCEPTED and "scale" not in causes:
                 min_visible = ACCEPTED_VISIBLE if causes or faint else 0.0
@@ -268,19 +284,24 @@ class _Diagnosis:
         best = max(candidates, key=merit, default=None)
         return best if best and merit(best) > 0 else None
 
-    def _relaxed_model(self, name: str) -> tuple[Lesson, Model]:
-        """Return a model's lesson, and the model learnt again with relaxed limits. Both are cached."""
-        if name not in self._relaxed_models:
+    def _relaxed_model(self, name: str, either_side: bool = True) -> tuple[Lesson, Model]:
+        """Return a model's lesson, and the model learnt again with relaxed limits. Both are cached.
+
+        Its angle and scale are always relaxed. With `either_side`, it may also be mirrored or have any polarity.
+        """
+        if (name, either_side) not in self._relaxed_models:
             lesson = self._library.lesson(name)
             min_scale, max_scale = lesson.options.scale
             scale = (
                 max(min_scale / SCALE_RANGE_FACTOR, SCALE_LIMITS[0]),
                 min(max_scale * SCALE_RANGE_FACTOR, SCALE_LIMITS[1]),
             )
-            relaxed = replace(lesson.options, angle=FULL_TURN_DEG, scale=scale, polarity="any", flip=True)
+            relaxed = replace(lesson.options, angle=FULL_TURN_DEG, scale=scale)
+            if either_side:
+                relaxed = replace(relaxed, polarity="any", flip=True)
             model = replace(lesson, options=relaxed).learn(lesson.samples(self._optics))
-            self._relaxed_models[name] = lesson, model
-        return self._relaxed_models[name]
+            self._relaxed_models[name, either_side] = lesson, model
+        return self._relaxed_models[name, either_side]
 
     def _faintness(self, traced: TracedHypothesis) -> list[Reason]:
         """Return the reason "faint" if the matched edges are much weaker than the taught ones, or else nothing."""
@@ -320,7 +341,12 @@ def _for_faint_edges(model: Model) -> Model:
 def _is_convincing(traced: TracedHypothesis) -> bool:
     """Return whether a rejected hypothesis is good enough to identify the object."""
     near_miss = traced.status == Status.LOW_CONFIDENCE and traced.part.confidence > NEAR_MISS_CONFIDENCE
-    return near_miss or traced.part.visible >= CONVINCING_VISIBLE
+    return near_miss or (traced.part.visible >= CONVINCING_VISIBLE and not traced.by_appearance)
+
+
+def _is_notable(traced: TracedHypothesis) -> bool:
+    """Return whether a rejected hypothesis shows that there is an object at all."""
+    return _is_convincing(traced) if traced.by_appearance else traced.part.visible >= NOTABLE_VISIBLE
 
 
 def _box_around(point: complex, radius: float) -> Box:

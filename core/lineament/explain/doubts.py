@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from lineament.runtime.arrays import Row
 from lineament.verify.scorer import fitted_scorer, score_hypotheses
 
 MIN_COST = 0.3  # A doubt that costs fewer log-odds is not worth naming.
+MIN_CONTRADICTED_SHARE = 0.4  # When more of the missing outline lies in background or material, it is not occluded.
 
 LOOK_ALIKE_ADVICE = "If it is a look-alike, teach it too."
 _UNCOVER = "If it is this part, uncover it. If it is in plain view, check the focus and the light."
@@ -60,8 +61,7 @@ _DOUBTS = (
         "material of its own shade sticks out of its outline, along {merged:.0f} px",
         "If it touches a similar part, move them apart.",
         ("merged", 0),
-        _zero("merged", "joined", "blended", "fine_merged", "seamless_junctions", "overruns", "similar_neighbours")
-        | _zero("extra_share", "extra_unbounded", "extra_solidity", "extra_difference"),
+        _zero("merged", "joined", "far_joined", "joint_difference", "blended", "fine_merged", "similar_neighbours"),
     ),
     Doubt(
         "out_of_frame",
@@ -75,7 +75,7 @@ _DOUBTS = (
         "{missing:.0%} of its outline meets no edge",
         _UNCOVER,
         ("missing", 0.05),
-        _zero("missing", "gaps", "longest_gap", "occluded", "outshone", "occlusions", "foreign_share"),
+        _zero("missing", "gaps", "longest_gap", "occluded", "outshone", "foreign_share"),
     ),
     Doubt(
         "too_little_seen",
@@ -136,6 +136,24 @@ _DOUBTS = (
 )
 
 
+def _without_side_effects(doubts: Sequence[Doubt], values: Mapping[str, float]) -> list[Doubt]:
+    """Fold each doubt that only follows from another one into that one, so that the cause bears the whole cost."""
+    by_sign = {each.sign[0]: each for each in doubts}
+    shares = {
+        "absent_px": values["exposed"],
+        "merged": values["joined"],
+        "filled_px": values["filled_px"] / (values["outline_length"] * values["pixel_size"]),
+    }
+    causes = {"hole": "absent_px"}  # A notch looks like a hole too.
+    if sum(shares.values()) > MIN_CONTRADICTED_SHARE * values["missing"]:
+        causes["missing"] = max(shares, key=shares.__getitem__)
+    for effect, cause in causes.items():
+        if effect in by_sign and cause in by_sign:
+            flawless = {**by_sign[cause].flawless, **by_sign.pop(effect).flawless}
+            by_sign[cause] = by_sign[cause]._replace(flawless=flawless)
+    return list(by_sign.values())
+
+
 def costliest_doubts(hypothesis: Row) -> list[tuple[Doubt, float]]:
     """Return the doubts about a hypothesis with their texts filled in, and their costs in log-odds, the highest first.
 
@@ -144,7 +162,7 @@ def costliest_doubts(hypothesis: Row) -> list[tuple[Doubt, float]]:
     values = {name: hypothesis[name] for name in hypothesis.dtype.names or ()}
     values["absent_px"] = max(values["absent"], values["longest_absent"], values["fine_absent"])
     values["filled_px"] = values["filled"] + values["shrunk"]
-    doubts = [each for each in _DOUBTS if values[each.sign[0]] > each.sign[1]]
+    doubts = _without_side_effects([each for each in _DOUBTS if values[each.sign[0]] > each.sign[1]], values)
     alone = np.eye(len(doubts), dtype=bool)
     removed = np.vstack([alone, ~alone, np.zeros(len(doubts), bool), np.ones(len(doubts), bool)])
     trials = np.array([hypothesis] * len(removed))

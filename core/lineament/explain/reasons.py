@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lineament.appearance.matcher import SIZE_ERROR
 from lineament.explain.records import Reason
 from lineament.explain.search_trace import TracedHypothesis
 from lineament.options import SCALE_LIMITS, MatchOptions, SearchOptions
@@ -16,9 +17,11 @@ from lineament.runtime.arrays import Table
 from lineament.verify.suppression import SAME_POSITION_RADII
 from lineament.verify.verifier import ANGLE_SLACK_RAD
 
-SCALE_TOLERANCE = 0.004  # A measured scale may be wrong by this much.
+SCALE_TOLERANCE = 0.004  # A scale that edges have measured may be wrong by this much.
 SCALE_MARGIN = 0.02  # An advised scale range extends this far beyond the measured scale.
 ANGLE_MARGIN_DEG = 5.0  # An advised angle range extends this far beyond the measured angle.
+
+ADD_EXAMPLE = "If it is this part, teach it as a further example with --add."
 
 NO_EDGES = Reason(
     "no_edges", "contours", "No edges were traced here.", "Check the light and focus, or point at the part itself."
@@ -35,6 +38,30 @@ NOT_THERE = Reason(
     "Too little of its outline lines up to place it, even at another size, face down or with light and dark swapped.",
     "In a pile, it may be covered or lie on a part of the same shade: spread the parts out."
     " If it is in plain view, check the focus, or teach it again in this light.",
+)
+NOTHING_LIKE_IT = Reason(
+    "no_match",
+    "proposals",
+    "No object here looks like it, even at another size, face down or with light and dark swapped.",
+    f"If it touches other things, move it clear of them. {ADD_EXAMPLE}",
+)
+NOT_COMPARED = Reason(
+    "not_proposed",
+    "proposals",
+    "It is found when searched for alone, but other models looked more like this object, so it was not compared.",
+    ADD_EXAMPLE,
+)
+COLOUR = Reason(
+    "colour",
+    "verify",
+    "Its outline fits, but its colour is not the taught one.",
+    f"{ADD_EXAMPLE} If its colour does not matter, teach it with --ignore-colour.",
+)
+COUNTER_EXAMPLE = Reason(
+    "counter_example",
+    "report",
+    "It looks most like a counter-example of this model, so it is reported as unknown.",
+    ADD_EXAMPLE,
 )
 UNFINDABLE = Reason(
     "unfindable", "teaching", "The model has too few edges to be found.", "Teach it from a larger or sharper picture."
@@ -69,7 +96,8 @@ def outside_options(traced: TracedHypothesis, options: MatchOptions) -> Iterator
     """Yield a reason for each of scale, flip, polarity and angle in which a part is outside its taught limits."""
     part = traced.part
     min_scale, max_scale = options.scale
-    if not min_scale - SCALE_TOLERANCE <= part.scale <= max_scale + SCALE_TOLERANCE:
+    tolerance = SIZE_ERROR if traced.by_appearance else SCALE_TOLERANCE
+    if not min_scale - tolerance <= part.scale <= max_scale + tolerance:
         low = max(min(min_scale, part.scale - SCALE_MARGIN), SCALE_LIMITS[0])
         high = min(max(max_scale, part.scale + SCALE_MARGIN), SCALE_LIMITS[1])
         text = f"Its size is {part.scale:.2f} times the taught one, outside --scale {min_scale:g}:{max_scale:g}."
@@ -118,6 +146,8 @@ def unverified_reason(traced: TracedHypothesis, proposals: Table) -> Reason:
 
     `proposals` are that model's proposals in the user's search.
     """
+    if traced.by_appearance:
+        return NOT_COMPARED
     opening = f"Searched for alone it scores {traced.part.score:.2f}, but"
     advice = "Spread the parts out, or search among fewer models (--model) or in a smaller --region."
     near = proposals[
@@ -138,10 +168,12 @@ def unverified_reason(traced: TracedHypothesis, proposals: Table) -> Reason:
 
 
 def filter_reasons(traced: TracedHypothesis, rank: int, options: SearchOptions) -> Iterator[Reason]:
-    """Yield the search option that keeps an accepted part out of the result. `rank` counts better reported parts."""
+    """Yield what keeps an accepted part out of the result. `rank` counts the better parts that are reported."""
     part = traced.part
     limit = options.max_detections
-    if options.models is not None and part.model not in options.models:
+    if traced.header["counter"]:
+        yield COUNTER_EXAMPLE
+    elif options.models is not None and part.model not in options.models:
         yield NOT_SEARCHED
     elif options.region and not box_contains(options.region, traced.centre):
         text = "Its centre lies outside --region {},{},{},{}.".format(*options.region)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lineament.explain.doubts import LOOK_ALIKE_ADVICE, costliest_doubts
-from lineament.explain.reasons import SWAPPED
+from lineament.appearance.measuring import Measured
+from lineament.explain.appearance_doubts import costliest_appearance_doubts
+from lineament.explain.doubts import LOOK_ALIKE_ADVICE, Doubt, costliest_doubts
+from lineament.explain.reasons import ADD_EXAMPLE, COLOUR, SWAPPED
 from lineament.explain.records import Reason
 from lineament.explain.search_trace import TracedHypothesis
 from lineament.refine.hypotheses import Status
@@ -32,7 +34,23 @@ def rejection_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypothes
             return Reason("angle", "verify", text, "Teach it with a wider --angle.", traced.part.angle)
         case Status.WRONG_POLARITY:
             return SWAPPED
-    return _low_confidence_reason(traced)
+        case Status.WRONG_COLOUR:
+            return COLOUR
+    return _unlike_reason(traced, traced.measured) if traced.measured else _low_confidence_reason(traced)
+
+
+def _named(doubts: Sequence[Doubt]) -> str:
+    """Return a sentence for each of the first few doubts."""
+    openings = "The main doubt is that", *["Also,"] * (MAX_DOUBTS - 1)
+    return "".join(f" {opening} {doubt.text}." for opening, doubt in zip(openings, doubts, strict=False))
+
+
+def _unlike_reason(traced: TracedHypothesis, measured: Measured) -> Reason:
+    """Return the reason for a match by appearance whose confidence is too low."""
+    doubts, confidence = [doubt for doubt, _ in costliest_appearance_doubts(measured)], traced.part.confidence
+    text = f"Its appearance gives a confidence of {confidence:.0%} where {traced.min_confidence:.0%} is needed."
+    cause, advice = (doubts[0].cause, doubts[0].advice) if doubts else ("unlike", ADD_EXAMPLE)
+    return Reason(cause, "verify", text + _named(doubts), advice, confidence, traced.min_confidence)
 
 
 def _low_confidence_reason(traced: TracedHypothesis) -> Reason:
@@ -48,11 +66,9 @@ def _low_confidence_reason(traced: TracedHypothesis) -> Reason:
     cause, advice = "too_little_seen", "If it is this part, uncover it, or accept less with --min-confidence."
     if doubts:
         cause, advice = doubts[0].cause, doubts[0].advice
-        text += f" The main doubt is that {doubts[0].text}."
-        text += "".join(f" Also, {doubt.text}." for doubt in doubts[1:MAX_DOUBTS])
     if cause in _SHAPE_CAUSES:  # A tolerance is advised only if enough matches for it to name the part.
         advice = f"{advice} {_DEFECTIVE if visible >= CONVINCING_VISIBLE else _MAYBE_WHOLE}".strip()
-    return Reason(cause, "verify", text, advice, traced.part.confidence, traced.min_confidence)
+    return Reason(cause, "verify", text + _named(doubts), advice, traced.part.confidence, traced.min_confidence)
 
 
 def nearest_model_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypothesis]) -> Reason:
@@ -70,6 +86,9 @@ def suppression_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypoth
     if winner is None or not (share := traced.edge_overlap(winner)):
         text = "Another model fits the same edges better, but that one was not accepted either."
         return Reason("outdone", "suppression", text, "Ask about this place with no model named.")
+    if traced.by_appearance or winner.by_appearance:
+        other = "at another angle" if winner.part.model == traced.part.model else f"as {winner.part.model!r}"
+        return Reason("outdone", "suppression", f"This object is a better match {other}.", ADD_EXAMPLE)
     score, winner_score = traced.part.score, winner.part.score
     text = (
         f"The model {winner.part.model!r} is a better match: it uses {share:.0%} of the same edges"

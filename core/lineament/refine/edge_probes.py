@@ -35,7 +35,6 @@ _COLUMNS = [
     ("information", np.uint8),  # This is copied from the model point.
     ("flags", np.uint8),  # These are copied from the model point.
     ("inside", np.uint8),  # The probe is in the frame, and the part's own body does not hide it.
-    ("joined", np.uint8),  # The probe has material on both sides.
     ("own_edge", np.uint8),  # The edge has the part's own material on its inner side.
     ("contradiction", np.uint8),  # At full resolution, the same intensity lies on both sides of the point.
     ("precise", np.uint8),  # No side wall disturbs the sub-pixel position of the edge.

@@ -16,7 +16,7 @@ SAME_POSE_PX = 1.5  # Poses that differ by less than this, in pixels of the chec
 
 
 class Status(IntEnum):
-    """How far a proposal or a hypothesis came through the cascade. The tests run in this order."""
+    """How far a proposal or a hypothesis came through the cascade."""
 
     PROPOSED = 0
     FAILED_CHECK = 1  # Too few of the frame's gradients agree with the model's normals.
@@ -25,9 +25,10 @@ class Status(IntEnum):
     OUT_OF_RANGE = 4  # Its rotation is outside the model's range of angles.
     WRONG_POLARITY = 5  # Light and dark are the wrong way round.
     LACKS_MATERIAL = 6  # Background shows where the model has material.
-    LOW_CONFIDENCE = 7  # The scorer gives it too low a probability.
-    SUPPRESSED = 8  # A better hypothesis explains its edges.
-    ACCEPTED = 9
+    WRONG_COLOUR = 7  # Its colour is that of none of the model's examples.
+    LOW_CONFIDENCE = 8  # The scorer gives it too low a probability.
+    SUPPRESSED = 9  # A better hypothesis explains its edges.
+    ACCEPTED = 10
 
 
 PROPOSAL = np.dtype(
@@ -64,7 +65,8 @@ HYPOTHESIS = np.dtype(
         ("coarse_inlier_share", np.float32),  # This share of the points matched on the check level.
         ("self_occluded", np.float32),  # A thick part's own body hides this share, which the other shares leave out.
         ("merit", np.float32),  # It explains this many pixels of outline, weighted by closeness.
-        ("log_odds", np.float32),  # These are the log-odds that its model and pose are right.
+        ("log_odds", np.float32),  # These are the log-odds that it, or a close rival, has the right model and pose.
+        ("rival_odds", np.float32),  # Its close rivals together are this many times as likely as it is.
         *((name, np.float32) for name in MEASUREMENTS),
     ],
     align=True,

@@ -42,7 +42,6 @@ _EDGES = (
 _INTENSITIES = (
     "contrast",  # The background and the material differ by this many grey levels.
     "sharpness",  # This is `edge_strength` divided by `contrast`.
-    "noise",  # The material's intensity differs by this share of the contrast between nearby points.
     "material_variation",  # The material's intensity varies by this share of the contrast.
     "background_variation",  # The background's intensity varies by this share of the contrast.
     "prevailing_background",  # This is the relative intensity of the frame's prevailing grey level.
@@ -56,6 +55,8 @@ _MISSING_OUTLINE = (
     "exposed",  # This share of the outline is unmatched and lies on background.
     "merged",  # This many pixels of the outer outline have material on both sides.
     "joined",  # This share of the outline is merged, with thin joints and single points counted too.
+    "far_joined",  # Beyond this share of the joined outline, the material goes on as far as a neighbour's would.
+    "joint_difference",  # The joined material's intensity differs from the part's by this share of the contrast.
     "filled",  # This many pixels of the holes' outlines have material on both sides.
     "shrunk",  # This many pixels of the holes' outlines lie in material, with the hole itself further in.
     "blended",  # This share of the outline is unmatched and lies in exactly the material's intensity.
@@ -63,9 +64,6 @@ _MISSING_OUTLINE = (
     "outshone",  # This share of the outline is unmatched and lies in an intensity beyond the background's.
     "misplaced",  # This share of the outline has an edge that is near, but out of place.
     "similar_neighbours",  # This share of the outline borders something like the material.
-    "occlusions",  # The outline passes under another intensity at this many junctions.
-    "seamless_junctions",  # The outline runs into the part's own intensity at this many junctions.
-    "overruns",  # An edge of the frame runs straight on past this many corners of the model.
     "fine_absent",  # At full resolution, this many pixels of outline have background on both sides.
     "fine_merged",  # At full resolution, this many pixels of outline have material on both sides.
     "fine_shifted",  # At full resolution, this share of the outline lies beside its edge.
@@ -75,10 +73,6 @@ _REGIONS = (
     "hole_area",  # Such holes cover this many square pixels.
     "interior_background",  # This share of the model's material shows the background's intensity.
     "interior_foreign",  # This share of the model's material shows another intensity than its own.
-    "extra_share",  # Material that is joined to the outline has this multiple of the model's area.
-    "extra_unbounded",  # This is 1 when that material reaches so far out that it may be another part.
-    "extra_solidity",  # This share of that material is solid. The rest is its blurred edge.
-    "extra_difference",  # Its intensity differs from the part's by this share of the contrast.
 )
 _TEXTURE = (
     "correlation",  # A textured model's thumbnail correlates this well with the frame.

@@ -18,7 +18,7 @@ from lineament.runtime.arrays import Floats, Row, Table
 
 POSE_PARAMETERS = 4  # A pose has a shift in x and y, a rotation and a scale.
 GREY_LEVELS = 256
-GRID_CELLS = 128  # A square grid with this many cells per side has room for a thumbnail and its surroundings.
+GRID_CELLS = 128  # A square grid with this many cells per side has room for any thumbnail.
 TEXTURE_BLOCKS = 6  # Texture correlation divides each side of a thumbnail into this many blocks.
 MAX_LAYER_WIDTH = 64  # No hidden layer of the scorer has more units.
 MAX_CHECK_POINTS = 64  # No model has more points than this for the gradient check.
@@ -33,13 +33,6 @@ _HISTOGRAMS = np.dtype(
 )
 _ACTIVATIONS = np.dtype([(layer, np.float32, (MAX_LAYER_WIDTH,)) for layer in ("first", "second")])
 _FIRST_MEASUREMENT = HYPOTHESIS.fields[MEASUREMENTS[0]][1]  # type: ignore[index]  # This is an offset in bytes.
-_FLOOD_FILL = np.dtype(
-    [
-        ("visited", np.uint8, (GRID_CELLS**2,)),
-        ("queue", np.int32, (GRID_CELLS**2,)),  # These are indices into `visited`.
-    ],
-    align=True,
-)
 _TEXTURE = np.dtype(
     [
         ("patch", np.float32, (GRID_CELLS**2,)),  # This is the frame under the thumbnail, in rows of GRID_CELLS.
@@ -66,7 +59,6 @@ class Scratch(NamedTuple):
     probes: Row
     problem: LinearProblem  # This is the least-squares problem of a pose.
     histograms: Row
-    flood_fill: Row  # The search for extra material uses this.
     texture: Row  # Texture correlation uses this.
     unowned_points: Table  # These are the check points of a proposal whose edges have no owner.
     blank_hypothesis: Row  # This stays all zero, and each new hypothesis starts as a copy of it.
@@ -86,7 +78,6 @@ def new_scratch() -> Scratch:
         probes=np.empty(1, PROBES)[0],
         problem=new_problem(POSE_PARAMETERS, MAX_PROBES),
         histograms=np.empty(1, _HISTOGRAMS)[0],
-        flood_fill=np.empty(1, _FLOOD_FILL)[0],
         texture=np.empty(1, _TEXTURE)[0],
         unowned_points=np.empty(MAX_CHECK_POINTS, MODEL_POINT),
         blank_hypothesis=np.zeros(1, HYPOTHESIS)[0],

@@ -12,7 +12,7 @@ from lineament.verify.scorer import probability_of
 
 Motions = Sequence[tuple[int | None, complex | None]]  # These are the track id and the velocity of each hypothesis.
 
-_REPORTED_FIELDS = ("model", "position", "rotation", "flipped", "score", "visible", "rival", "log_odds")
+_REPORTED_FIELDS = ("model", "position", "rotation", "flipped", "score", "visible", "rival", "rival_odds", "log_odds")
 
 
 def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motions: Motions = ()) -> list[Detection]:
@@ -22,7 +22,7 @@ def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motio
     rows = zip(*columns, *(headers[name].tolist() for name in ("origin", "reported_symmetry", "view")), strict=True)
     detections = []
     for row, (track, velocity) in zip(rows, motions or [(None, None)] * len(hypotheses), strict=True):
-        model, centre, rotation, flipped, score, visible, rival, log_odds, origin, symmetry, view = row
+        model, centre, rotation, flipped, score, visible, rival, rival_odds, log_odds, origin, symmetry, view = row
         angle = _smallest_equivalent_angle(wrap_degrees(-math.degrees(cmath.phase(rotation))), symmetry)
         origin_offset = -origin.conjugate() if flipped else origin
         position = centre + cmath.rect(abs(rotation), -math.radians(angle)) * origin_offset
@@ -30,7 +30,7 @@ def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motio
         ambiguity = bool(rival), labels[rival - 1] if rival else None
         motion = track, None if velocity is None else (velocity.real, velocity.imag)
         quality = score, symmetry, visible, *ambiguity
-        confidence, side = probability_of(log_odds), view - 1 if view else None
+        confidence, side = probability_of(log_odds) / (1 + rival_odds), view - 1 if view else None
         detections.append(Detection(labels[model], *pose, *quality, *motion, confidence=confidence, view=side))
     return detections
 

@@ -43,6 +43,7 @@ from lineament.verify.search import Search
 from lineament.verify.verifier import UNSCORED_LOG_ODDS, Verifier, verify_hypothesis
 
 MIN_PILE_PARTS = 2  # A frame shows a pile when this many accepted parts are occluded.
+MIN_PILED_SHARE = 0.1  # Such a part has this share of its outline under others, and the rest exactly in place.
 GOOD_VISIBLE = 0.92  # An accepted hypothesis with a larger visible share and no rival needs no refit.
 GOOD_EXACT_VISIBLE = 0.85  # This visible share is enough when the matched edges are exactly in place.
 MAX_REFITS_PER_MEGAPIXEL = 12  # This limits the time that refits add to a frame.
@@ -82,7 +83,11 @@ def refit_edges(search: Search, outline_of_model: Callable[[int], SampledOutline
     hypotheses, pyramid = search.hypotheses, search.pattern.pyramid
     if not any(MIN_VISIBLE <= share < SETTLED_VISIBLE for share in hypotheses["visible"].tolist()):
         return
-    occluded = (hypotheses["occlusions"] > 1) & (hypotheses["similar_neighbours"] > MIN_OCCLUDER_SHARE)
+    occluded = (
+        (hypotheses["occluded"] > MIN_PILED_SHARE)
+        & (hypotheses["exact_share"] > SHARP_EXACT_SHARE)
+        & (hypotheses["similar_neighbours"] > MIN_OCCLUDER_SHARE)
+    )
     if np.count_nonzero(hypotheses["status"][occluded] == Status.ACCEPTED.value) >= MIN_PILE_PARTS:
         return  # Hardly any part of a pile is isolated, and testing each would slow every frame.
     order = (-hypotheses["visible"]).argsort()

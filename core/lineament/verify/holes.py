@@ -26,6 +26,7 @@ from lineament.verify.intensities import (
 
 SOLID_THUMBNAIL = 240  # A thumbnail cell with a higher value is wholly material.
 NEARLY_SOLID_THUMBNAIL = 200  # A thumbnail cell with a higher value is nearly all material.
+BACKGROUND_THUMBNAIL = 64  # A thumbnail cell with this value or less is background.
 SAMPLE_STEP_CELLS = 3  # `background_share` samples the thumbnail at this spacing.
 MIN_SAMPLES = 10  # It divides by at least this many samples, so that one stray sample decides nothing.
 MAX_DEVIATION_SHARE = 0.25  # It gives up when the material's standard deviation exceeds this share of the contrast.

@@ -43,6 +43,7 @@ BACKGROUND_QUANTILES = (0.12, 0.92)  # The background's variation is measured be
 DEPTH_PX = 1.25  # Intensities are sampled this far on each side of a missing edge, in pixels of the work level.
 DEPTH_PER_RMS = 2.0  # That depth grows by this multiple of the RMS residual.
 PAST_WALL_DEPTHS = 2.4  # A side wall may hide the edge of a hole, but not this many depths into it.
+NEIGHBOUR_RADII = 0.35  # A tab ends within this many radii of the outline, and a neighbour goes on.
 BORDER_SAMPLES = 12  # Each side of the frame is sampled at this many pixels.
 
 
@@ -179,10 +180,11 @@ def classify_missing_outline(
 ) -> None:
     """Record how much of the unmatched outline lies on background or in material, and what borders the part."""
     depth = sampling_depth(frame, model, hypothesis)
+    far_depth = NEIGHBOUR_RADII * hypothesis.radius * frame.pixel_size * model.material
     material, contrast = shades.material, abs(shades.contrast)
-    absent = longest_absent = misplaced = merged = joined = filled = shrunk = 0
+    absent = longest_absent = misplaced = merged = joined = far_joined = filled = shrunk = 0
     similar_neighbours = blended = occluded = outshone = 0
-    exposed = 0.0
+    exposed = joint_difference = 0.0
     absent_run = merged_run = 0
     pending_absent = 0  # These points count unless the edge on either side of them fades into glare.
     faded = False
@@ -192,7 +194,7 @@ def classify_missing_outline(
             absent += pending_absent
             absent_run = merged_run = pending_absent = 0
             faded = False
-        is_absent = is_merged = probes.joined[k] = False
+        is_absent = is_merged = False
         matched = support[k] and not (flags & ON_HOLE and abs(probes.strength[k]) < MIN_HOLE_CONTRAST * contrast)
         if matched:
             faded = probes.strength[k] > 0 and (probes.inner_intensity[k] - material) / shades.contrast > MIN_FADED
@@ -223,8 +225,11 @@ def classify_missing_outline(
                 open_further_in = abs(past_wall - material) >= MATERIAL_TOLERANCE * contrast
                 shrunk += is_merged and open_further_in
                 is_merged &= not open_further_in
-            else:
-                probes.joined[k] = abs(middle) < BLURRED_MATERIAL_TOLERANCE and abs(outer) < BLURRED_MATERIAL_TOLERANCE
+            elif max(abs(middle), abs(outer)) < BLURRED_MATERIAL_TOLERANCE:
+                beyond = relative_intensity(frame, position - scaled(probes.normal[k], far_depth), shades)
+                joined += 1
+                far_joined += beyond < MIN_BACKGROUND
+                joint_difference += outer
         absent_run = (absent_run + 1) * is_absent
         longest_absent = max(longest_absent, absent_run)
         merged_run = (merged_run + 1) * is_merged
@@ -234,7 +239,6 @@ def classify_missing_outline(
             filled += _points_added(merged_run)
         elif flags & ON_BOUNDARY and probes.inside[k]:
             merged += _points_added(merged_run)
-            joined += probes.joined[k]
             similar_neighbours += abs(probes.outer_intensity[k] - material) < SIMILAR_TO_MATERIAL * contrast
     hypothesis.absent = (absent + pending_absent) * model.spacing
     hypothesis.merged = merged * model.spacing
@@ -243,6 +247,8 @@ def classify_missing_outline(
     hypothesis.longest_absent = longest_absent * model.spacing
     hypothesis.similar_neighbours = similar_neighbours / count
     hypothesis.joined = joined / count
+    hypothesis.far_joined = far_joined / max(joined, 1)
+    hypothesis.joint_difference = abs(joint_difference) / max(joined, 1)
     hypothesis.misplaced = misplaced / count
     hypothesis.exposed = exposed / count
     hypothesis.blended = blended / count

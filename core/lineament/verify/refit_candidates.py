@@ -18,7 +18,7 @@ from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum
 from lineament.runtime.simd_memory import load
 from lineament.verify.evidence import CLEAR_EDGE_FACTOR
-from lineament.verify.extra_material import BACKGROUND_THUMBNAIL
+from lineament.verify.holes import BACKGROUND_THUMBNAIL
 from lineament.verify.hypothesis_table import HypothesisTable
 from lineament.verify.intensities import level_intensity, quantile
 from lineament.verify.suppression import SAME_POSITION_RADII

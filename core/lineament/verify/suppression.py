@@ -21,7 +21,7 @@ from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum, where
 from lineament.runtime.simd_memory import gather, load
 from lineament.verify.edge_ownership import MatchedEdges, RowRange, edge_tolerance, list_matched_edges, mark_shared
-from lineament.verify.extra_material import BACKGROUND_THUMBNAIL
+from lineament.verify.holes import BACKGROUND_THUMBNAIL
 from lineament.verify.hypothesis_table import HypothesisTable
 from lineament.verify.scorer import required_log_odds, score_hypothesis
 from lineament.verify.verifier import Verifier
@@ -98,9 +98,11 @@ def _select_winners(
             if hypothesis.status == Status.ACCEPTED:
                 hypothesis.status = Status.SUPPRESSED
             winner = table.hypotheses[suppressor]
-            close = ranks[suppressor] - ranks[number] < AMBIGUITY_MARGIN
-            if close and winner.rival == 0 and not _is_same(bank.models[hypothesis.model], hypothesis, winner):
-                winner.rival = hypothesis.model + 1
+            lead = ranks[suppressor] - ranks[number]
+            if lead < AMBIGUITY_MARGIN and not _is_same(bank.models[hypothesis.model], hypothesis, winner):
+                if not (winner.rival and winner.neighbours_known):  # An earlier suppression has counted its rivals.
+                    winner.rival_odds += math.exp(-lead)
+                winner.rival = winner.rival or hypothesis.model + 1
     _score_among_neighbours(bank, verifier, table, order, won, nearby, scratch)
     count = 0
     for number in order:

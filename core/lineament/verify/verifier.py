@@ -15,11 +15,9 @@ from lineament.refine.thick_parts import shows_walls
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
 from lineament.verify.evidence import measure_outline, measure_support_of_points, remove_mean_offset
-from lineament.verify.extra_material import measure_extra_material
 from lineament.verify.fine_outline import measure_fine_outline
 from lineament.verify.holes import measure_interior
 from lineament.verify.intensities import classify_missing_outline, drop_foreign_edges, measure_intensities
-from lineament.verify.junctions import count_junctions
 from lineament.verify.rim import rim_share
 from lineament.verify.scorer import required_log_odds, score_hypothesis
 from lineament.verify.texture import measure_texture
@@ -119,10 +117,7 @@ def _measure_silhouette(
     measure_outline(frame, model, count, support, hypothesis, probes)
     hypothesis.sharpness = hypothesis.edge_strength / hypothesis.contrast
     classify_missing_outline(frame, model, count, support, shades, hypothesis, probes)
-    count_junctions(frame, model, count, support, shades, hypothesis, probes)
     if hypothesis.exposed < HOPELESS_EXPOSED or model.inspected:
         measure_interior(frame, model, thumbnail, shades, hypothesis)
-        if hypothesis.joined > 0:
-            measure_extra_material(frame, model, thumbnail, count, shades, hypothesis, scratch)
         points = bank.points[model.subpixel_points[0] : model.subpixel_points[1]]
         measure_fine_outline(pyramid, model, points, shades, hypothesis, probes)

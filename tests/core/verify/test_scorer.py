@@ -8,11 +8,11 @@ from lineament.options import SearchOptions
 from lineament.refine.hypotheses import HYPOTHESIS
 from lineament.refine.measurements import MEASUREMENTS
 from lineament.refine.scratch import new_scratch
-from lineament.verify.scorer import FIRST_WIDTH, SCORER, SECOND_WIDTH, fitted_scorer, score_hypotheses
+from lineament.verify.scorer import SCORER, fitted_scorer, score_hypotheses
 from lineament_tools.simulation import bar, part, photograph
 from lineament_tools.training.verifier.curriculum import simulate
 from lineament_tools.training.verifier.examples import Examples, recogniser_of, search_examples
-from lineament_tools.training.verifier.fitting import fit_scorer
+from lineament_tools.training.verifier.fitting import fit_scorer, log_odds_by_numpy
 from tests.core.truth import at, names, taught
 
 UNSEEN = [(kind, 10**6 + k) for kind in ("few models", "plain", "look-alikes") for k in range(2)]
@@ -35,11 +35,7 @@ def unseen():
 def test_the_kernel_computes_what_plain_matrix_products_do(unseen):
     scorer = fitted_scorer()
     assert scorer.dtype == SCORER
-    values = unseen.measurements / (abs(unseen.measurements) + scorer["scales"])
-    for name, width in (("first", FIRST_WIDTH), ("second", SECOND_WIDTH)):
-        layer = scorer[name].reshape(-1, width)
-        values = np.maximum(values @ layer[:-1] + layer[-1], 0)
-    expected = values @ scorer["output"][:-1] + scorer["output"][-1]
+    expected = log_odds_by_numpy(scorer, unseen.measurements)
     assert log_odds_by_kernel(scorer, unseen.measurements) == pytest.approx(expected, abs=1e-3)
 
 

@@ -1,6 +1,7 @@
 """Fit the verifier's scorer to simulated scenes, and write its weights into the source tree."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +9,26 @@ from tqdm import tqdm
 
 from lineament.runtime.arrays import Row
 from lineament.verify.scorer import WEIGHTS_FILE
-from lineament_tools.training.verifier.curriculum import ROUND_ENDS, applications_of_round, simulate
+from lineament_tools.training.verifier.curriculum import FIRST_ROUND, SECOND_ROUND, WEIGHTS, applications, simulate
 from lineament_tools.training.verifier.examples import Examples, recogniser_of, search_examples
 from lineament_tools.training.verifier.fitting import fit_scorer, initial_scorer
 
+SEED = 0  # This seeds the final fit.
+
+
+def examples_of_round(counts: Mapping[str, int], scorer: Row, share: float) -> Examples:
+    """Simulate a round's applications, and search them with a scorer."""
+    examples = []
+    for kind, seed in tqdm(applications(counts, share)):
+        application = simulate(kind, seed)
+        examples.append(search_examples(application, recogniser_of(application), scorer).weighted(WEIGHTS.get(kind, 1)))
+    return Examples.joined(examples)
+
 
 def fit(share: float) -> Row:
-    """Search and fit in turn. Each fit uses the examples of all rounds so far."""
-    scorer, examples = initial_scorer(), []
-    for number in range(len(ROUND_ENDS)):
-        for kind, seed in tqdm(applications_of_round(number, share), f"round {number + 1}"):
-            application = simulate(kind, seed)
-            examples.append(search_examples(application, recogniser_of(application), scorer))
-        scorer = fit_scorer(Examples.joined(examples))
-    return scorer
+    """Search and fit twice. A `share` of the applications under 1 makes a trial run."""
+    rough = fit_scorer(examples_of_round(FIRST_ROUND, initial_scorer(), share))
+    return fit_scorer(examples_of_round(SECOND_ROUND, rough, share), rough, SEED)
 
 
 def main() -> None:

@@ -63,6 +63,18 @@ class Kind:
     thick: bool = False  # A calibrated camera sees the side walls.
     drawn: bool = False  # The pictures are drawn by a program, as those of a user's first trials and tests are.
     one_outline: bool = False  # All designs, taught or not, are one outline that is bent in different ways.
+    min_visible: Sequence[float] = (
+        1,
+        1,
+        1,
+        1,
+        TOUCHING_VISIBLE,
+        0.7,
+        0.5,
+        0.5,
+        0.25,
+        0.25,
+    )  # A scene has one of these.
 
 
 def random_application(kind: Kind, rng: Generator) -> Application:
@@ -190,7 +202,7 @@ class _Simulator:
                     upright = Pose(round(2 * x) / 2, round(2 * y) / 2, 90 * int(rng.integers(4)), 1, flipped)
                     new = replace(new, pose=upright)
                 if instances and min_visible == TOUCHING_VISIBLE:
-                    new = self._pushed_against(new, instances[rng.integers(len(instances))])
+                    new = pushed_against(new, instances[rng.integers(len(instances))], rng)
                     x, y = new.pose.x, new.pose.y
                 points = design.outline_at(new.pose)[::5]
                 clear = np.asarray(((points > 0) & (points < size)).all(axis=1), np.float32)
@@ -205,19 +217,6 @@ class _Simulator:
                     instances.append(new)
                     break
         return instances
-
-    def _pushed_against(self, instance: Instance, other: Instance) -> Instance:
-        """Return an object moved until it nearly or just touches another, and often parallel to it."""
-        rng = self.rng
-        away = (instance.design.radius + other.design.radius) * 1.5 * np.exp(1j * rng.uniform(0, 7))
-        angle = other.pose.angle + 90 * rng.integers(4) if rng.random() < 0.6 else instance.pose.angle
-        pose = replace(instance.pose, x=other.pose.x + away.real, y=other.pose.y + away.imag, angle=angle)
-        for gap_px in (20, rng.uniform(-1, 3)):
-            start, end = shapely.shortest_line(replace(instance, pose=pose).shape, other.shape).coords
-            step = complex(*end) - complex(*start)
-            step *= 1 - gap_px / max(abs(step), 1)
-            pose = replace(pose, x=pose.x + step.real, y=pose.y + step.imag)
-        return replace(instance, pose=pose)
 
     def _as_made(self, instance: Instance, wear_px: float) -> BaseGeometry:
         """Return an object's shape in the frame, a little out of shape, and at random with a burr or a defect."""
@@ -245,7 +244,7 @@ class _Simulator:
             light = light.as_backlight(rng)
         if self.kind.drawn:
             light = light.as_drawn(rng)
-        min_visible = rng.choice([1, 1, 1, 1, TOUCHING_VISIBLE, 0.7, 0.5, 0.5, 0.25, 0.25])
+        min_visible = rng.choice(self.kind.min_visible)
         wear_px = rng.uniform(0.3, 1.8) * (rng.random() < 0.2 + self.harshness / 4)
         on_junk = rng.random() < (0.15 if self.kind.textured else 0.07)
         crisp = light.is_crisp and min_visible == 1 and not (wear_px or on_junk or self.wall_px)
@@ -297,6 +296,19 @@ class _Simulator:
         return [
             Instance(self.junk[rng.integers(JUNK_SHAPES)], Pose(x, y, rng.uniform(0, 360)), False) for x, y in places
         ]
+
+
+def pushed_against(instance: Instance, other: Instance, rng: Generator, max_gap_px: float = 3) -> Instance:
+    """Return an object moved until it nearly or just touches another, and often parallel to it."""
+    away = (instance.design.radius + other.design.radius) * 1.5 * np.exp(1j * rng.uniform(0, 7))
+    angle = other.pose.angle + 90 * rng.integers(4) if rng.random() < 0.6 else instance.pose.angle
+    pose = replace(instance.pose, x=other.pose.x + away.real, y=other.pose.y + away.imag, angle=angle)
+    for gap_px in (20, rng.uniform(-1, max_gap_px)):
+        start, end = shapely.shortest_line(replace(instance, pose=pose).shape, other.shape).coords
+        step = complex(*end) - complex(*start)
+        step *= 1 - gap_px / max(abs(step), 1)
+        pose = replace(pose, x=pose.x + step.real, y=pose.y + step.imag)
+    return replace(instance, pose=pose)
 
 
 def _with_occluders(instances: Sequence[Instance], layers: Sequence[Layer]) -> list[Instance]:

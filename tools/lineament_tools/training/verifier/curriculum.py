@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,16 @@ from numpy.random import Generator
 from lineament_tools.training.verifier.applications import Application, Kind, random_application
 from lineament_tools.training.verifier.metal import sheet_metal_application
 from lineament_tools.training.verifier.shapes import character, emblem, machine_part, nearly_symmetric_part, plain_part
+from lineament_tools.training.verifier.single_parts import (
+    ANY_PARTS,
+    OVERLAPPED_PARTS,
+    POORLY_TAUGHT_PARTS,
+    SHRUNK_PARTS,
+    SIMPLE_PARTS,
+    SMALL_PARTS,
+    TOUCHING_PARTS,
+    single_part_application,
+)
 
 _MIXED = (machine_part, emblem)
 
@@ -35,20 +45,26 @@ KINDS: dict[str, tuple[Callable[[Generator], Application], int]] = {
     "textured": (_of(Kind((machine_part, plain_part), (50, 300), (1, 10), 100, look_alikes=0.1, textured=True)), 110),
     "thick": (_of(Kind((machine_part, machine_part, plain_part), (100, 260), (1, 12), 80, thick=True)), 30),
     "drawn": (_of(Kind((machine_part, plain_part, character), (30, 260), (1, 4), 50, drawn=True)), 60),
-    "sheet metal": (sheet_metal_application, 70),
+    "single parts": (partial(single_part_application, ANY_PARTS), 400),
+    "simple parts": (partial(single_part_application, SIMPLE_PARTS), 160),
+    "touching parts": (partial(single_part_application, TOUCHING_PARTS), 40),
+    "poorly taught parts": (partial(single_part_application, POORLY_TAUGHT_PARTS), 80),
+    "overlapped parts": (partial(single_part_application, OVERLAPPED_PARTS), 90),
+    "small parts": (partial(single_part_application, SMALL_PARTS), 120),
+    "shrunk parts": (partial(single_part_application, SHRUNK_PARTS), 80),
+    "piles": (_of(Kind(_MIXED, (110, 220), (2, 60), 170, min_visible=(0.25, 0.25, 0.5))), 50),
+    "sheet metal": (sheet_metal_application, 150),
 }
-# The search depends on the verifier, so each round searches with the fit of the rounds before it.
-ROUND_ENDS = (0.08, 0.3, 1.0)  # Each round ends after this share of each kind's applications.
+# The examples of these kinds have another weight than 1. That is as if there were more or fewer of them.
+WEIGHTS = {"piles": 3.0, "sheet metal": 3.0, "poorly taught parts": 3.0, "characters": 3.0, "simple parts": 2.0}
+# The search depends on the scorer, so a first round fits a rough one, with which the second round searches.
+FIRST_ROUND = {"few models": 24, "many models": 3, "plain": 10, "look-alikes": 6, "small": 4, "textured": 10}
+SECOND_ROUND = {kind: count for kind, (_, count) in KINDS.items()}
 
 
-def applications_of_round(number: int, share: float = 1.0) -> list[tuple[str, int]]:
+def applications(counts: Mapping[str, int], share: float = 1.0) -> list[tuple[str, int]]:
     """Return the kind and the seed of each application of a round. A `share` under 1 makes a trial run."""
-    start, stop = (0, *ROUND_ENDS)[number : number + 2]
-    return [
-        (kind, seed)
-        for kind, (_, count) in KINDS.items()
-        for seed in range(round(start * share * count), round(stop * share * count))
-    ]
+    return [(kind, seed) for kind, count in counts.items() for seed in range(round(share * count))]
 
 
 def simulate(kind: str, seed: int) -> Application:

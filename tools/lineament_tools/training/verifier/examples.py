@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from lineament.learn.learn import learn
+from lineament.learn.learn import learn_region
+from lineament.learn.part_region import PartRegion
+from lineament.learn.template import prepare_template
 from lineament.options import SearchOptions
 from lineament.recogniser import Recogniser
 from lineament.refine.measurements import MEASUREMENTS, NEIGHBOUR_MEASUREMENTS
-from lineament.runtime.arrays import Floats, Ints, Row, Table
+from lineament.runtime.arrays import Floats, Grey, Ints, Row, Table
 from lineament.verify.detections import detections_of
 from lineament.verify.suppression import SAME_POSITION_RADII
 from lineament.verify.verifier import UNSCORED_LOG_ODDS
@@ -30,21 +33,34 @@ class Examples(NamedTuple):
     labels: Ints
     weights: Floats
 
+    def weighted(self, factor: float) -> Examples:
+        return self._replace(weights=self.weights * factor)
+
     @classmethod
     def joined(cls, parts: Sequence[Examples]) -> Examples:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def recogniser_of(application: Application) -> Recogniser:
-    """Teach an application's designs."""
-    taught = zip(application.designs, application.pictures, strict=True)
-    models = (learn(design.part.name, picture, options=application.options) for design, picture in taught)
+    """Teach an application's designs by their edges alone, so that the fit does not depend on other networks."""
+    models = (
+        learn_region(design.part.name, picture, _whole(picture), None, application.options)
+        for design, picture in zip(application.designs, application.pictures, strict=True)
+    )
     return Recogniser(models, application.plane)
+
+
+def _whole(picture: Grey) -> PartRegion:
+    return PartRegion(prepare_template(picture, None), None, False)
 
 
 def search_examples(application: Application, recogniser: Recogniser, scorer: Row) -> Examples:
     """Search every scene with these weights, and return the examples."""
-    examples = []
+    return Examples.joined(list(starmap(examples_of, labelled_hypotheses(application, recogniser, scorer))))
+
+
+def labelled_hypotheses(application: Application, recogniser: Recogniser, scorer: Row) -> Iterator[tuple[Table, Ints]]:
+    """Yield the scored hypotheses of each scene, and their labels."""
     for scene in application.scenes:
         search = recogniser.start_search(scene.image, SearchOptions())
         search.verifier = search.verifier._replace(scorer=scorer)
@@ -54,8 +70,7 @@ def search_examples(application: Application, recogniser: Recogniser, scorer: Ro
             scored["model"].tolist(), detections_of(recogniser.bank.models, recogniser.labels, scored), strict=True
         )
         labels = [scene.label(application.designs[number], part.pose, part.symmetry) for number, part in parts]
-        examples.append(examples_of(scored, np.array(labels, np.int8)))
-    return Examples.joined(examples)
+        yield scored, np.array(labels, np.int8)
 
 
 def examples_of(hypotheses: Table, labels: Ints) -> Examples:

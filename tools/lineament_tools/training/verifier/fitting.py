@@ -14,11 +14,14 @@ from lineament.runtime.arrays import Floats, Row
 from lineament.verify.scorer import FIRST_WIDTH, INPUTS, SCORER, SECOND_WIDTH
 from lineament_tools.training.verifier.examples import Examples
 
-EPOCHS = 16  # An epoch draws as many examples as the weights add up to.
 BATCH_SIZE = 512
 PEAK_LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.05  # Each step shrinks the weights by this multiple of the learning rate.
 INPUT_NOISE = 0.08  # Noise of this many standard deviations keeps the fit from relying on details of the simulation.
+ROUGH_EPOCHS = 16  # An epoch draws as many examples as their weights add up to.
+FINAL_EPOCHS = 80
+EASY_ERROR = 0.01  # An example is easy when the rough scorer's probability is this near to its label.
+EASY_STRIDE = 8.0  # Easy examples are drawn this many times less often, and count this many times more.
 MOMENT_DECAYS = (0.9, 0.995)  # Adam's running means of the gradient and of its square decay by these factors.
 INITIAL_LOG_ODDS_RANGE = 24.0  # The first round's log-odds span this, from no evidence to infinite evidence.
 
@@ -35,12 +38,13 @@ def _packed(scales: Floats, layers: Sequence[Floats]) -> Row:
     return np.array([(scales, *(layer.ravel() for layer in layers))], SCORER)[0]
 
 
-def _gradients(layers: list[Floats], inputs: Floats, labels: Floats) -> list[Floats]:
-    """Return the gradient of a batch's mean cross-entropy for each layer."""
+def _gradients(layers: list[Floats], inputs: Floats, labels: Floats, factors: Floats) -> list[Floats]:
+    """Return the gradient of a batch's weighted mean cross-entropy for each layer."""
     activations = [inputs]
     for layer in layers[:-1]:
         activations.append(np.maximum(activations[-1] @ layer[:-1] + layer[-1], 0))
     errors = (expit(activations[-1] @ layers[-1][:-1] + layers[-1][-1]) - labels[:, None]) / len(labels)
+    errors *= factors[:, None]
     gradients = []
     for layer, activation in zip(layers[::-1], activations[::-1], strict=True):
         gradients.append(np.vstack([activation.T @ errors, errors.sum(axis=0)]))
@@ -49,8 +53,27 @@ def _gradients(layers: list[Floats], inputs: Floats, labels: Floats) -> list[Flo
     return gradients[::-1]
 
 
-def fit_scorer(examples: Examples, seed: int = 0) -> Row:
-    """Return the weights that best predict the labels from the measurements."""
+def log_odds_by_numpy(scorer: Row, measurements: Floats) -> Floats:
+    """Return a scorer's log-odds for each row of measurements."""
+    values = measurements / (abs(measurements) + scorer["scales"])
+    for name, width in (("first", FIRST_WIDTH), ("second", SECOND_WIDTH)):
+        layer = scorer[name].reshape(-1, width)
+        values = np.maximum(values @ layer[:-1] + layer[-1], 0)
+    return np.asarray(values @ scorer["output"][:-1] + scorer["output"][-1])
+
+
+def fit_scorer(examples: Examples, rough: Row | None = None, seed: int = 0) -> Row:
+    """Return the weights that best predict the labels from the measurements.
+
+    With a `rough` scorer, the fit is longer, and importance sampling spends its steps on the hard examples.
+    """
+    epochs, factors = ROUGH_EPOCHS, np.ones(len(examples.labels), np.float32)
+    if rough is not None:
+        epochs = FINAL_EPOCHS
+        factors[abs(expit(log_odds_by_numpy(rough, examples.measurements)) - examples.labels) < EASY_ERROR] = (
+            EASY_STRIDE
+        )
+    frequencies = examples.weights / factors
     rng = np.random.default_rng(seed)
     sizes = np.abs(examples.measurements)
     scales = np.array(
@@ -64,15 +87,13 @@ def fit_scorer(examples: Examples, seed: int = 0) -> Row:
     widths = pairwise((INPUTS, FIRST_WIDTH, SECOND_WIDTH, 1))
     layers = [rng.standard_normal((rows + 1, columns), np.float32) / math.sqrt(rows) for rows, columns in widths]
     moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
-    steps = int(EPOCHS * examples.weights.sum() / BATCH_SIZE)
-    drawn = np.repeat(
-        np.arange(len(labels)), rng.multinomial(steps * BATCH_SIZE, examples.weights / examples.weights.sum())
-    )
+    steps = int(epochs * frequencies.sum() / BATCH_SIZE)
+    drawn = np.repeat(np.arange(len(labels)), rng.multinomial(steps * BATCH_SIZE, frequencies / frequencies.sum()))
     for step, batch in enumerate(rng.permutation(drawn).reshape(steps, BATCH_SIZE)):
         noisy = inputs[batch] + noise[rng.integers(len(noise) - BATCH_SIZE) :][:BATCH_SIZE]
         rate = PEAK_LEARNING_RATE * min((step + 1) / (0.05 * steps), 1 - step / steps)
         for layer, (mean, square), gradient in zip(
-            layers, moments, _gradients(layers, noisy, labels[batch]), strict=True
+            layers, moments, _gradients(layers, noisy, labels[batch], factors[batch]), strict=True
         ):
             mean += (1 - MOMENT_DECAYS[0]) * (gradient - mean)
             square += (1 - MOMENT_DECAYS[1]) * (gradient * gradient + 1e-16 - square)

@@ -23,6 +23,11 @@ TOLERANCE_RADII = 0.06  # Between those, the tolerance is this share of the radi
 TEXTURED_TOLERANCE_RADII = 0.04  # A textured part, whose pattern varies, has this tolerance if that is more.
 WRONG_POSE_TOLERANCES = 1.8  # The right model is wrong only when it is this many tolerances out of place.
 SAME_PLACE_RADII = 0.4  # A hypothesis can be right only if its centre and radius are this near to an object's.
+# A burr or a speck looks like a slighter difference, so such a look-alike must not make the scorer doubt good parts.
+MIN_DIFFERENCE_TOLERANCES2 = (
+    10.0  # A look-alike's outline strays beyond the tolerance by this area, in squared tolerances.
+)
+MAX_STRAY_TOLERANCES = 3.0  # No point counts as farther away than this many tolerances.
 MAX_HIDDEN_DIFFERENCE = 0.25  # A look-alike differs along no more than this share of its outline.
 
 
@@ -100,7 +105,9 @@ class LabelledScene:
         if design.surface is not None or instance.design.surface is not None:
             return Label.WRONG
         own, other = design.outline_at(pose), instance.design.outline_at(true)
-        strays = np.vstack([_far_from(own, other, tolerance), _far_from(other, own, tolerance)])
+        far_px = MAX_STRAY_TOLERANCES * tolerance
+        excess = np.concatenate([_distances(own, other, far_px), _distances(other, own, far_px)]) - tolerance
+        strays, excess = np.vstack([own, other])[excess > 0], excess[excess > 0]
         if not len(strays):
             return Label.RIGHT if instance.taught else Label.UNDECIDABLE
         if len(strays) > MAX_HIDDEN_DIFFERENCE * (len(own) + len(other)):
@@ -110,12 +117,12 @@ class LabelledScene:
         for occluder in instance.occluders:
             shapely.prepare(occluder)
             hidden |= shapely.dwithin(occluder, points, tolerance)
-        if np.count_nonzero(~hidden) > 2:
+        if excess[~hidden].sum() * OUTLINE_STEP_PX > MIN_DIFFERENCE_TOLERANCES2 * tolerance**2:
             return Label.WRONG
         return Label.RIGHT if instance.taught and hidden.all() else Label.UNDECIDABLE
 
 
-def _far_from(points: Floats, others: Floats, tolerance: float) -> Floats:
-    """Return the points that have none of the others within the tolerance."""
+def _distances(points: Floats, others: Floats, limit: float) -> Floats:
+    """Return the distance from each point to the nearest of the others, up to a limit."""
     tree = KDTree(others, balanced_tree=False, compact_nodes=False)
-    return np.asarray(points[np.isinf(tree.query(points, distance_upper_bound=tolerance)[0])])
+    return np.asarray(np.minimum(tree.query(points, distance_upper_bound=limit)[0], limit))

@@ -214,6 +214,6 @@ def varied_print(picture: Image, variation: float, rng: Generator) -> Image:
     warped = cv2.remap(
         picture, columns.astype(np.float32), rows.astype(np.float32), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
     )
-    warped *= 1 + 0.3 * variation * smooth_noise(rng, picture.shape, side / 2)
+    gain = 1 + 0.3 * variation * smooth_noise(rng, picture.shape, side / 2)
     own_pattern = smooth_noise(rng, picture.shape, max(side * log_uniform(rng, 0.01, 0.3), 2))
-    return np.asarray(warped + variation * 0.25 * picture.std() * own_pattern, np.float32)
+    return np.asarray(warped * gain + variation * 0.25 * picture.std() * own_pattern, np.float32)

@@ -198,3 +198,19 @@ def with_limb(shape: BaseGeometry, rng: Generator) -> BaseGeometry:
     x, y = np.array([point.x, point.y]) * rng.uniform(1, 3)
     neck = shapely.LineString([(point.x / 2, point.y / 2), (x, y)]).buffer(size * rng.uniform(0.12, 0.5))
     return without_slivers(shape | neck | affinity.translate(body, x, y))
+
+
+def with_bridged_body(shape: BaseGeometry, rng: Generator) -> BaseGeometry:
+    """Return a larger part, in which one or two short bridges join the shape to a stroke or a body beside it."""
+    size = 2 * shapely.minimum_bounding_radius(shape)
+    stroke = min(2 * shape.area / shape.length, size / 4)
+    whole = shape
+    for _ in range(rng.integers(1, 3)):
+        point = shape.boundary.interpolate(rng.random(), normalized=True)
+        step = size * rng.uniform(0.3, 0.7) * 1j ** int(rng.integers(4))
+        bridge = shapely.LineString([(point.x, point.y), (point.x + step.real, point.y + step.imag)])
+        whole |= bridge.buffer(max(stroke * rng.uniform(0.3, 0.8), 2), quad_segs=2)
+    if rng.random() < 0.5:
+        body = affinity.translate(_box(size, size), point.x + 1.2 * step.real, point.y + 1.2 * step.imag)
+        whole |= body - shape.buffer(rng.uniform(4, 12), join_style="mitre")
+    return without_slivers(whole)
