@@ -1,7 +1,7 @@
 """The daemon's only access to the core beyond the `lineament` package's public names, records and errors.
 
-The names that need Numba are loaded when they are first imported from here. The tools that only read frames or
-recordings therefore start without it.
+List the names that need Numba in `_LAZY_MODULES`, so that they are loaded when they are first imported from here. The
+tools that only read frames or recordings therefore start without it.
 """
 
 import importlib

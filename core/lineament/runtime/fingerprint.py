@@ -2,6 +2,10 @@
 
 The digest is taken from the loaded bytecode and values, and never from source files. It therefore describes the code
 that Numba really compiles, even when the files are upgraded under a running process.
+
+A changed comment, docstring, local name or style of import compiles nothing again, and a change to the code of either
+SIMD module compiles everything again. A kernel may use only globals that can be described here, such as numbers,
+tuples, arrays, enums and compiled functions.
 """
 
 from __future__ import annotations

@@ -4,6 +4,8 @@ Vectors take Python's arithmetic, comparisons, `abs`, `min`, `max`, `int`, `floa
 with scalars, so one function can serve a single point and sixteen. Their lanes hold booleans or 32-bit numbers, and
 LLVM compiles them to any processor's vector instructions. Numba alone vectorises neither loops as short as the gradient
 check nor scattered reads of pixels.
+
+Start a sum with `broadcast(0.0)`, and choose between values with `where`.
 """
 
 from __future__ import annotations

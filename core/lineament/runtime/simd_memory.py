@@ -1,6 +1,7 @@
 """Memory access for kernels: vector loads, stores and gathers, prefetching, and an atomic counter.
 
-Every array must be contiguous.
+Every array must be contiguous. Even `NUMBA_BOUNDSCHECK=1` does not check `load`, `store` and `gather`, so pad the
+array by `VECTOR_WIDTH`, or clamp the offsets.
 """
 
 from __future__ import annotations

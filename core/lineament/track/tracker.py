@@ -2,6 +2,9 @@
 
 A part is carried over only if the pixels around it are the same, in place or moved with the belt. That a model still
 fits is not enough, because a look-alike that has taken the part's place may fit it too.
+
+A part in an unchanged area is only refined again. One that moves with the belt is verified at its predicted pose.
+One that enters the frame is verified in each frame, and searched for again once it is whole.
 """
 
 from __future__ import annotations

@@ -1,4 +1,11 @@
-"""Runs the default method's passes over the residual contours, from coarse and sparse to fine and dense."""
+"""Runs the default method's passes over the residual contours, from coarse and sparse to fine and dense.
+
+1. A sparse pass over the coarse levels finds most parts that lie alone. Small models are sought near short contours.
+2. If all residual contours are closed and lie apart, a second pass ends the search.
+3. Otherwise objects overlap, and features are taken densely. Flat regions are looked up too, because a contour breaks
+   where its contrast changes sign, while a grey part's flat region stays whole on lighter and darker clutter.
+4. If many short contours remain among the found parts, and the library is large, a last pass searches those.
+"""
 
 from __future__ import annotations
 

@@ -150,7 +150,13 @@ def _is_right(photographs: Photographs, number: int, side_px: int, grey: bool, p
 
 
 def photographed_scenes(folder: Path) -> Iterator[Scene]:
-    """Yield the scenes of a folder of labelled photographs, which its `set.json` describes."""
+    """Yield the scenes of a folder of labelled photographs, which its `set.json` describes.
+
+    `examples` has for each model a list of `file`, `roi`, the origin's `x` and `y`, and optionally the part's `angle`.
+    `scenes` has for each file a list of `model`, `x`, `y`, `size`, and optionally `angle`. `options` is empty, or holds
+    "--scale" and its value. `reach` is the allowed error of position as a share of `size`, `deg` that of the angle, and
+    `period_deg` each symmetric model's period.
+    """
     case = json.loads((folder / "set.json").read_bytes())
     scale = dict(zip(case["options"][::2], case["options"][1::2], strict=True)).get("--scale", "0.98:1.02")
     low, high = map(float, scale.split(":"))
