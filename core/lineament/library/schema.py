@@ -1,4 +1,16 @@
-"""The tables of a library's file, and the migration from format 1. docs/teaching.md describes the format."""
+"""The tables of a library's file, and the migration from format 1.
+
+- `models` has a model's name and kind, and as JSON its `placing` (origin, size, calibration or scale), `options` and
+  `traits` (height, pick points, tolerance, gauges, and further views' `example_picks` by example number). `serves`
+  names the optics that see it as taught. `revision` is a digest of all that was taught, and `checksum` a CRC-32.
+- `sources` has the first example's `data` and `mask`: PNGs of the region, or a drawing's outline in millimetres.
+- `examples` has the further examples in the same form. `counter` marks a counter-example.
+- `documents` has recipes and other documents as msgpack, each with the `models` that it names.
+- `derived` caches the learnt model for one calibration or scale (`optics`), with the learning code's `derivation`.
+- `optics` has the keys of the 12 calibrations or scales that were last written.
+- `changes` has the last 1,000 changes, each with the stamps before and after it and the models' names.
+- `library` has one `stamp`, which changes whenever a model does.
+"""
 
 from __future__ import annotations
 
