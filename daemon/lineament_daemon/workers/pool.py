@@ -90,7 +90,7 @@ class WorkerProcess:
             self._retry_at = time.monotonic() + RETRY_S
 
     def _start(self) -> None:
-        """Start the process. It has its own session, so that Ctrl-C in a terminal reaches only the daemon."""
+        """Start the process. It has its own process group, so that Ctrl-C in a terminal reaches only the daemon."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
             descriptors = theirs.fileno(), os.memfd_create("lineament-frame")
@@ -104,7 +104,7 @@ class WorkerProcess:
                 *map(str, descriptors),
             ]
             try:
-                self.process = subprocess.Popen(command, pass_fds=descriptors, start_new_session=True)
+                self.process = subprocess.Popen(command, pass_fds=descriptors, process_group=0)
             except OSError:
                 self._channel.close()
                 raise
