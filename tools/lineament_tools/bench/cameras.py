@@ -35,7 +35,7 @@ def cameras_table(workload: Workload, defaults: Map, folder: Path, max_cameras: 
 
     `defaults` is the `[defaults]` table of the daemons' configuration.
     """
-    images = [read_picture(file) for file in workload.frames]
+    images = [read_picture(file) for file in workload.sequence]
     config = folder / "bench.toml"
     config.write_text(tomli_w.dumps({"defaults": defaults, "limits": {"cameras": max_cameras, "message_mb": 1024}}))
     core_counts = _doublings(len(os.sched_getaffinity(0)))
