@@ -1,4 +1,4 @@
-"""Type aliases for NumPy arrays, and two array functions that are faster than NumPy's own."""
+"""Type aliases for NumPy arrays, and array functions that are faster than NumPy's own."""
 
 from typing import Any, TypeAlias
 
@@ -17,6 +17,11 @@ Row: TypeAlias = Any  # This is one row of a table. Kernels read its fields as a
 def concatenate_tables(*tables: Table) -> Table:
     """Join tables of one dtype by copying their bytes, because `np.concatenate` is slow on structured arrays."""
     return np.frombuffer(bytearray().join(table.tobytes() for table in tables), tables[0].dtype)
+
+
+def select_rows(table: Table, rows: Ints | Flags) -> Table:
+    """Return `table[rows]`. Indexing would copy a structured array field by field, and `take` copies whole rows."""
+    return table.take(rows.nonzero()[0] if rows.dtype == np.bool_ else rows)
 
 
 def finite_median(values: Floats) -> float:

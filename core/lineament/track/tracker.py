@@ -24,7 +24,7 @@ from lineament.geometry.neighbours import pairs_within
 from lineament.options import SearchOptions
 from lineament.recogniser import History, Recogniser
 from lineament.records import Result, Unknown, box_centre, box_contains
-from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey, Ints, Table
+from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey, Ints, Table, concatenate_tables, select_rows
 from lineament.track.changes import (
     DIFFERS,
     coarse_channels,
@@ -108,24 +108,25 @@ class _FrameHistory(History):
         """Carry over the parts around which nothing is new, and restrict the search to the rest of the frame."""
         if (last := self._last) is None:
             return True
-        (hypotheses, support), plane, models = last.accepted, self._recogniser.plane, search.bank.models
+        hypotheses, plane, models = last.accepted.hypotheses, self._recogniser.plane, search.bank.models
         channels = list(zip(self._channels(search), last.references, strict=True))
         margin = max_unnoticed_difference(search.pattern.threshold)
         changes = reduce(np.bitwise_or, (find_changes(*channel, margin) for channel in channels))
         moved = touched_by_changes(changes, plane, models, hypotheses)
-        search.adopt(Accepted(hypotheses[~moved], support[~moved]))
+        unmoved = last.accepted.subset(~moved)
+        search.adopt(unmoved)
         if not changes.any():
             self._kept_unknown, self._unchanged_parts = last.unknown, last.parts
             return False
 
-        new_cells, unknown, lost = changes, last.unknown, hypotheses[moved]
+        new_cells, unknown, lost = changes, last.unknown, select_rows(hypotheses, moved)
         self._tracker.changed_frames += 1
         steps = np.array(last.velocities, complex)[moved] * self._tracker.assigner.interval
         full_search = self._tracker.changed_frames % FULL_SEARCH_INTERVAL == 0
         # A full search still carries over the parts that are leaving, because too little of them shows to find them.
         candidates = np.flatnonzero(lost["outside"] >= (LEAVING_SHARE if full_search else 0))
         if (abs(steps[candidates]) >= MIN_BELT_SHIFT_PX).any():
-            confirmed, rows = self._confirm(search, lost[candidates], steps[candidates])
+            confirmed, rows = self._confirm(search, lost.take(candidates), steps[candidates])
             earlier_rows = candidates[rows]
             # The shift is measured, because uneven frame times make the predicted one too rough to compare pixels.
             shifts = confirmed.hypotheses["position"] - lost["position"][earlier_rows]
@@ -137,19 +138,19 @@ class _FrameHistory(History):
                 affected = changes | self._cells_under(search, lost, carried, 0j)
                 by_channel = (find_changes_after_shift(*each, affected, plane, shift, margin) for each in channels)
                 unexplained = reduce(np.bitwise_or, by_channel)
-                same = _is_same_part(search, unexplained, confirmed.hypotheses, lost[earlier_rows])
+                same = _is_same_part(search, unexplained, confirmed.hypotheses, lost.take(earlier_rows))
                 # At a regular pitch, a part that did not move with the belt may have been confirmed on its like.
                 same &= abs(shifts - shift) < SAME_PART_RADII * _radii(models, confirmed.hypotheses)
                 if full_search:
                     same &= confirmed.hypotheses["outside"] > lost["outside"][earlier_rows]
                 new_cells = affected if full_search else unexplained
-                search.adopt(Accepted(confirmed.hypotheses[same], confirmed.support[same]))
-                lost = np.delete(lost, earlier_rows[same])
+                search.adopt(confirmed.subset(same))
+                lost = lost.take(np.delete(np.arange(len(lost)), earlier_rows[same]))
                 lost["position"] += shift
                 # At a regular pitch, what seems to stand still may have moved on while its like took its place. The
                 # shift then explains the pixels where it arrives, although nothing is carried there.
                 if still or not moved.all():
-                    new_cells |= affected & self._cells_under(search, hypotheses[~moved], still, shift)
+                    new_cells |= affected & self._cells_under(search, unmoved.hypotheses, still, shift)
                 unknown = (*still, *filter(None, (_moved_with_belt(each, shift, search) for each in carried)))
         for picture, reference in channels:
             update_reference(picture, changes, reference)
@@ -160,7 +161,7 @@ class _FrameHistory(History):
         """Return a mask of the cells that parts and unknown objects cover after a shift."""
         rows, columns = self._shape[:2]
         cells = np.zeros((math.ceil(rows / CELL_PX), math.ceil(columns / CELL_PX)), np.uint8)
-        parts = parts.copy()
+        parts = concatenate_tables(parts)  # This is a quick copy.
         parts["position"] += shift
         boxes = outline_boxes(search.bank, self._recogniser.plane, parts, rows, columns).tolist()
         for box in boxes + [moved.box for each in unknown if (moved := _moved_with_belt(each, shift, search))]:
@@ -175,18 +176,18 @@ class _FrameHistory(History):
         """Verify earlier parts at their predicted poses. Return those that pass, and the row of each in `earlier`."""
         # An ambiguous or occluded part is searched for afresh, so that its rivals are proposed too.
         rows = np.flatnonzero(_is_clear(earlier))
-        expected = earlier[rows]
+        expected = earlier.take(rows)
         expected["position"] += steps[rows]
         trial = copy.copy(search)  # It has a table of its own, so that a part which is not carried over owns no edges.
         trial.table = new_hypothesis_table(self._shape[:2], self._recogniser.largest_radius)
         trial.confirm(expected)
-        hypotheses, support = trial.accepted
+        hypotheses = trial.accepted.hypotheses
         search.complete &= trial.complete
         reach = SAME_PART_RADII * _radii(search.bank.models, hypotheses)
         found, source = pairs_within(hypotheses["position"], reach, expected["position"])
         same = _is_clear(hypotheses)[found] & (hypotheses["model"][found] == expected["model"][source])
         found, first = np.unique(found[same], return_index=True)
-        return Accepted(hypotheses[found], support[found]), rows[source[same][first]]
+        return trial.accepted.subset(found), rows[source[same][first]]
 
     def _restrict(self, search: Search, new_cells: Grey, lost: Table, unknown: tuple[Unknown, ...]) -> bool:
         """Limit the search to what is new, the lost parts and the unknown objects there. Return whether any is left."""

@@ -13,7 +13,7 @@ from lineament.records import Unknown
 from lineament.refine.hypotheses import HYPOTHESIS, Status, proposals_from
 from lineament.refine.pose import refine_at_full_resolution
 from lineament.refine.scratch import new_scratch
-from lineament.runtime.arrays import Grey, Ints, Table
+from lineament.runtime.arrays import Flags, Grey, Ints, Table, select_rows
 from lineament.runtime.parallel import CORES, parallel_map, split_range
 from lineament.runtime.stage_timer import StageTimer
 from lineament.verify.cascade import Thresholds, run_cascade
@@ -51,6 +51,10 @@ class Accepted(NamedTuple):
 
     hypotheses: Table
     support: Grey
+
+    def subset(self, rows: Ints | Flags) -> Accepted:
+        """Return the rows with these numbers or flags."""
+        return Accepted(select_rows(self.hypotheses, rows), self.support[rows])
 
 
 class Parts(NamedTuple):
