@@ -14,6 +14,8 @@ from lineament_tools.training.verifier.metal import sheet_metal_application
 from lineament_tools.training.verifier.shapes import character, emblem, machine_part, nearly_symmetric_part, plain_part
 from lineament_tools.training.verifier.single_parts import (
     ANY_PARTS,
+    CUT_OUT_PARTS,
+    LETTERS,
     OVERLAPPED_PARTS,
     POORLY_TAUGHT_PARTS,
     SHRUNK_PARTS,
@@ -52,8 +54,10 @@ KINDS: dict[str, tuple[Callable[[Generator], Application], int]] = {
     "overlapped parts": (partial(single_part_application, OVERLAPPED_PARTS), 90),
     "small parts": (partial(single_part_application, SMALL_PARTS), 120),
     "shrunk parts": (partial(single_part_application, SHRUNK_PARTS), 80),
+    "letters": (partial(single_part_application, LETTERS), 120),
+    "cut-out parts": (partial(single_part_application, CUT_OUT_PARTS), 60),
     "piles": (_of(Kind(_MIXED, (110, 220), (2, 60), 170, min_visible=(0.25, 0.25, 0.5))), 50),
-    "sheet metal": (sheet_metal_application, 150),
+    "sheet metal": (sheet_metal_application, 230),
 }
 # The examples of these kinds have another weight than 1. That is as if there were more or fewer of them.
 WEIGHTS = {"piles": 3.0, "sheet metal": 3.0, "poorly taught parts": 3.0, "characters": 3.0, "simple parts": 2.0}

@@ -73,6 +73,13 @@ SIMPLE_PARTS = Mix(
 TOUCHING_PARTS = Mix((shapes.plain_part,), {"nothing": 0.1, "touching": 0.5, "longer": 0.3, "limb": 0.1})
 # An intricate outline that merges with something is more likely overlapped than a limb of another part.
 OVERLAPPED_PARTS = Mix((shapes.machine_part, shapes.emblem), {"overlap": 0.85, "untaught": 0.15}, scaled_share=0)
+LETTERS = Mix(
+    (shapes.character,),
+    {"nothing": 0.25, "untaught": 0.45, "bridged": 0.3},
+    scaled_share=0,
+    sizes_px=((50, 70), (60, 120)),
+)
+CUT_OUT_PARTS = Mix((shapes.plain_part,), {"nothing": 0.1, "underlay": 0.3, "cut-out": 0.6}, scaled_share=0)
 _TAUGHT_OR_NOT = {"nothing": 0.5, "untaught": 0.5}
 SMALL_PARTS = Mix((shapes.machine_part,), _TAUGHT_OR_NOT, scaled_share=0, sizes_px=((20, 34), (20, 50)))
 SHRUNK_PARTS = Mix((shapes.machine_part,), _TAUGHT_OR_NOT, scaled_share=1, sizes_px=((100, 200),) * 2, max_zoom=0.45)
@@ -198,8 +205,8 @@ class _Simulator:
             occluders = [each.shape for each in layers[1:]]
         image = photograph(layers, (side, side), look, int(rng.integers(1 << 30)))
         if event == "glare":
-            width_px, (y, x) = radius * rng.uniform(0.2, 0.6), np.ogrid[:side, :side]
-            spot = rng.uniform(0.7, 1.4) * np.exp(-((x - point.x) ** 2 + (y - point.y) ** 2) / width_px**2)
+            width_px, (rows, columns) = radius * rng.uniform(0.2, 0.6), np.ogrid[:side, :side]
+            spot = rng.uniform(0.7, 1.4) * np.exp(-((columns - point.x) ** 2 + (rows - point.y) ** 2) / width_px**2)
             image = np.rint(image + np.minimum(spot, 1) * (max(look.background, look.part) - image)).astype(np.uint8)
             occluders = [shapes.disc(width_px, point.x, point.y)]
         absent = event in ("swapped", "cut-out")
