@@ -10,12 +10,13 @@ from lineament.refine.measurements import MEASUREMENTS
 from lineament.refine.scratch import new_scratch
 from lineament.verify.scorer import SCORER, fitted_scorer, score_hypotheses
 from lineament_tools.simulation import bar, part, photograph
-from lineament_tools.training.verifier.curriculum import simulate
+from lineament_tools.training.verifier.curriculum import SECOND_ROUND, WEIGHTS, simulate
 from lineament_tools.training.verifier.examples import Examples, recogniser_of, search_examples
 from lineament_tools.training.verifier.fitting import fit_scorer, log_odds_by_numpy
 from tests.core.truth import at, names, taught
 
-UNSEEN = [(kind, 10**6 + k) for kind in ("few models", "plain", "look-alikes") for k in range(2)]
+# The confidence is calibrated for the curriculum's mix of applications, so the sample has that mix.
+UNSEEN = [(kind, 10**6 + k) for kind, count in SECOND_ROUND.items() for k in range(count // 50)]
 
 
 def log_odds_by_kernel(scorer, measurements):
@@ -28,8 +29,12 @@ def log_odds_by_kernel(scorer, measurements):
 
 @pytest.fixture(scope="module")
 def unseen():
-    applications = [simulate(*each) for each in UNSEEN]
-    return Examples.joined([search_examples(each, recogniser_of(each), fitted_scorer()) for each in applications])
+    examples = []
+    for kind, seed in UNSEEN:
+        application = simulate(kind, seed)
+        found = search_examples(application, recogniser_of(application), fitted_scorer())
+        examples.append(found.weighted(WEIGHTS.get(kind, 1)))
+    return Examples.joined(examples)
 
 
 def test_the_kernel_computes_what_plain_matrix_products_do(unseen):
