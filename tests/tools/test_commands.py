@@ -279,7 +279,8 @@ def test_the_demo_prints_a_line_for_each_result_and_leaves_nothing(program, tmp_
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_the_demo_serves_its_page_until_interrupted(program, tmp_path, stop):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
-    with subprocess.Popen([program, "demo", "--page"], stdout=subprocess.PIPE, text=True, env=environment) as demo:
+    command = ["env", "--default-signal=INT", program, "demo", "--page"]  # A background job inherits an ignored SIGINT.
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as demo:
         try:
             address = re.search(r"http://127.0.0.1:\d+/", demo.stdout.readline())[0]
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
