@@ -33,6 +33,8 @@ from lineament.runtime.arrays import Grey
 from lineament.track.changes import frame_shift
 from lineament.track.tracker import Tracker
 from lineament.verify.edge_refit import measure_edges, refit_rivals, sampled_outline_of
+from lineament.verify.refit_candidates import find_refit_candidates
+from lineament.verify.scorer import fitted_scorer, score_hypotheses
 
 _PART_REGION = (0, 0, 96, 96)
 
@@ -79,6 +81,8 @@ def _run_edge_refit(recogniser: Recogniser, part: Grey) -> None:
     recogniser.run(search)
     measure_edges(search, search.hypotheses[0], outline).consensus_pose()
     refit_rivals(search, {0: outline})
+    find_refit_candidates(search.bank, search.pattern.pyramid, search.table, np.zeros(0, np.int64), search.scratch)
+    score_hypotheses(fitted_scorer(), search.hypotheses.copy(), search.scratch)  # Only `explain` calls this.
 
 
 def _run_tracker(recogniser: Recogniser, part: Grey) -> None:

@@ -37,6 +37,7 @@ INTERIOR_RADIUS_SHARE = 0.6  # A large spot's interior is sampled at this share 
 INTERIOR_CONTRAST_SHARE = 0.45  # One of those samples must be within this share of the contrast from the background.
 
 MAX_DARK_HOLE_SHARE = 0.4  # On a darker background, a hole is somewhere within this share of the contrast from it.
+SURROUND_RADIUS_SHARE = 1.6  # The face around a spot is sampled at this multiple of its radius.
 
 MIN_CONTRAST_TO_NOISE = 12.0  # Background regions are sought when the contrast is this many times the top face's noise.
 CONTRAST_THRESHOLD_RANGE_GREYS = 20, 60  # That threshold on the contrast is clipped to this range.
@@ -145,8 +146,12 @@ def _is_extra_hole(surface: Surface, centre: complex, diameter: float) -> bool:
 def _is_stain(sampler: EdgeSampler, centre: complex, diameter: float) -> bool:
     """Return whether a spot is too light to show a dark background. A shadow in a hole would only darken it."""
     interior = centre + np.outer([0, 0.5, 1], _RAY_DIRECTIONS).ravel() * INTERIOR_RADIUS_SHARE * diameter / 2
+    face = float(np.median(sampler.intensities(centre + _RAY_DIRECTIONS * SURROUND_RADIUS_SHARE * diameter / 2)))
+    # Glare veils a hole by the same share of the way to white as it does the face around it.
+    veil = max(face - sampler.material, 0) / (256 - sampler.material)
+    background = sampler.background + veil * (256 - sampler.background)
     darkest = sampler.intensities(interior).min()
-    return bool(sampler.contrast < 0 and darkest - sampler.background > MAX_DARK_HOLE_SHARE * -sampler.contrast)
+    return bool(sampler.contrast < 0 and darkest - background > MAX_DARK_HOLE_SHARE * -sampler.contrast)
 
 
 def _measure_spot(surface: Surface, centre: complex, spot_cell: float) -> tuple[complex, float]:
