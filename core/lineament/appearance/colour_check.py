@@ -10,11 +10,12 @@ from lineament.appearance.similarity import log_colours
 from lineament.model.appearance import Appearance
 from lineament.model.appearance_bank import AppearanceBank, Appearances
 from lineament.refine.hypotheses import Status
-from lineament.runtime.arrays import Flags, Grey
+from lineament.runtime.arrays import Flags, Floats, Grey
 from lineament.verify.search import Search
 from lineament.verify.suppression import MIN_CANDIDATE_LOG_ODDS
 
 OTHER_CHROMA = 0.3  # Two pixels have different colours when the logarithms of their channels differ by this.
+SATURATION_CHANGE_RANGE = (-0.5, 1.0)  # Exposure and glare may change a colour's saturation by these shares.
 MAX_REGION_CAST = 0.3  # Where no background was taught, a lamp is taken to change the chroma by at most this.
 MAX_OTHER_SHARE = 0.25  # This share of a part may have another colour, in addition to its occluded share.
 
@@ -52,11 +53,22 @@ def other_colour_share(source: CropSource, appearance: Appearance, pose: CropPos
     taught, inside = log_colours(appearance.crop), appearance.mask.ravel() > 127
     changes = log_colours(seen) - taught
     changes -= changes.mean(1, keepdims=True)
-    if appearance.crisp:  # A change of the background's colour may be the lamp's, or that of another belt.
-        casts = [np.zeros(3), np.median(changes[~inside], 0)]
+    if appearance.crisp:
+        cast = np.median(changes[~inside], 0)
         weights = abs(taught[inside] - np.median(taught[~inside], 0)).sum(1) + 1e-3  # Holes count for nothing.
     else:
         cast = np.median(changes[inside], 0)
-        casts, weights = [cast * min(MAX_REGION_CAST / (np.linalg.norm(cast) + 1e-6), 1)], None
-    differs = (np.linalg.norm(changes[inside] - cast, axis=1) > OTHER_CHROMA for cast in casts)
-    return min(float(np.average(each, weights=weights)) for each in differs)
+        cast, weights = cast * min(MAX_REGION_CAST / (np.linalg.norm(cast) + 1e-6), 1), None
+    under_another_lamp = _beyond_saturation(
+        changes[inside] - cast, taught[inside] - taught[inside].mean(1, keepdims=True)
+    )
+    on_another_belt = np.linalg.norm(changes[inside], axis=1)
+    return min(
+        float(np.average(each > OTHER_CHROMA, weights=weights)) for each in (under_another_lamp, on_another_belt)
+    )
+
+
+def _beyond_saturation(changes: Floats, chroma: Floats) -> Floats:
+    """Return the size of each pixel's change of chroma, without what a change of its saturation explains."""
+    gains = ((changes * chroma).sum(1) / ((chroma * chroma).sum(1) + 1e-6)).clip(*SATURATION_CHANGE_RANGE)
+    return np.asarray(np.linalg.norm(changes - gains[:, None] * chroma, axis=1))

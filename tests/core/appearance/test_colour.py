@@ -42,6 +42,13 @@ def test_a_part_of_an_untaught_colour_is_unknown(colour):
     assert len(recogniser.find(picture).unknown) == len(COLOURS) - 1
 
 
+@pytest.mark.parametrize("gamma", [0.7, 1.5])
+def test_another_tone_curve_changes_no_colour(gamma):
+    recogniser = Recogniser(learn(colour, picture_of([colour])) for colour in COLOURS)
+    picture = (255 * (picture_of(list(COLOURS), 40) / 255) ** gamma).astype(np.uint8)
+    assert names(recogniser, picture) == dict(enumerate(COLOURS))
+
+
 def test_colour_counts_only_when_the_model_and_the_frame_have_it():
     red, picture = picture_of(["red"]), picture_of(["red", "green"], 110)
     both = {0: "red", 1: "red"}
