@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -14,6 +15,13 @@ from lineament.extract.colour import as_three_channels
 from lineament.runtime.arrays import Flags, Floats, Grey
 
 DOUBTFUL_LOGIT = 1.0  # The network is unsure of a pixel whose logit is nearer to 0 than this.
+BOX_SHARES = (1.0, 0.8, 0.62)  # The part is sought in central boxes with these shares of the taught box's sides.
+BOX_FITTING_ROUNDS = 2  # Each box is fitted to the part this many times,
+SNUG_MARGIN_SHARE = 0.12  # with a margin of this share of the part's length.
+MAX_DOUBT_RATIO = 0.85  # A later answer replaces an earlier one if it has less than this share of its doubt.
+MIN_SPAN = 0.42  # A part spans at least this share of its box's width or height. Less is a detail of a region.
+SNUG_SPAN = 0.75  # No smaller box is tried once a part spans this share,
+SURE_DOUBT = 0.8  # with less doubt than this.
 MIN_PIECE_SHARE = 0.1  # A separate piece with less than this share of the largest one's area is not of the part.
 
 
@@ -23,9 +31,51 @@ class Segmentation(NamedTuple):
     filled: Flags  # These pixels lie within the part's outer outline.
     doubt: float  # The network is unsure of this many pixels for each one of the outline.
 
+    @property
+    def span(self) -> float:
+        """The larger of the shares of the picture's width and height that the part spans."""
+        _, _, width, height = cv2.boundingRect(self.filled.view(np.uint8))
+        return max(width / self.filled.shape[1], height / self.filled.shape[0])
+
 
 def segment_part(picture: Grey) -> Segmentation:
-    """Return the part that a grey or BGR picture of a dragged box shows."""
+    """Return the part that a grey or BGR picture of a dragged box shows.
+
+    The network is best in a snug box. So smaller boxes are tried too, and each is then fitted to what was found in it.
+    """
+    height, width = picture.shape[:2]
+    best = whole = _segment_in(picture, (0, 0, width, height))
+    for share in BOX_SHARES:
+        left, top = round(width * (1 - share) / 2), round(height * (1 - share) / 2)
+        found = _segment_in(picture, (left, top, width - left, height - top)) if left or top else whole
+        for _ in range(BOX_FITTING_ROUNDS):
+            if found.filled.any():
+                found = _segment_in(picture, _snug_box(found.filled))
+        if found.span >= MIN_SPAN and (best.span < MIN_SPAN or found.doubt < best.doubt * MAX_DOUBT_RATIO):
+            best = found
+        if best.span > SNUG_SPAN and best.doubt < SURE_DOUBT:
+            break
+    return best
+
+
+def _snug_box(filled: Flags) -> tuple[int, int, int, int]:
+    """Return the left, top, right and bottom of a box with a small margin around a mask."""
+    x, y, width, height = cv2.boundingRect(filled.view(np.uint8))
+    margin = math.ceil(SNUG_MARGIN_SHARE * max(width, height))
+    right, bottom = min(x + width + margin, filled.shape[1]), min(y + height + margin, filled.shape[0])
+    return max(x - margin, 0), max(y - margin, 0), right, bottom
+
+
+def _segment_in(picture: Grey, box: tuple[int, int, int, int]) -> Segmentation:
+    """Segment the part within a box of a picture."""
+    left, top, right, bottom = box
+    inner, filled = _segment_once(picture[top:bottom, left:right]), np.zeros(picture.shape[:2], np.bool_)
+    filled[top:bottom, left:right] = inner.filled
+    return inner._replace(filled=filled)
+
+
+def _segment_once(picture: Grey) -> Segmentation:
+    """Run the network on a whole picture."""
     (height, width), side = picture.shape[:2], SEGMENTER_SIDE_PX
     size = [max(round(each * side / max(height, width)), 1) for each in (width, height)]
     small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA if max(height, width) > side else cv2.INTER_LINEAR)

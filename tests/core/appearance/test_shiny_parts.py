@@ -124,3 +124,11 @@ def test_a_round_part_with_shiny_insides_is_not_called_symmetric():
     (part,) = taught(valve).find(scene([(valve, 240, 180, 140)], seed=2)[0]).detections
     assert part.symmetry == 1
     assert part.ambiguous or abs(part.angle - 140) < 4
+
+
+@pytest.mark.parametrize("box", [np.s_[10:230, 10:230], np.s_[15:190, 50:235]])
+def test_a_loose_box_leaves_out_the_holder_too(box):
+    picture, mask = scene([(cap, 120, 120, 0)], (240, 240), stripes=15, holder=np.s_[150:, 90:150])
+    region = np.zeros(mask[box].shape, np.uint8)
+    cv2.fillPoly(region, [each.round().astype(int) for each in learn("cap", picture[box]).part_outline], 1)
+    assert (region & mask[box]).sum() / (region | mask[box]).sum() > 0.9
