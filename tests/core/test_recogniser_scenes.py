@@ -287,7 +287,7 @@ def test_piles_give_few_wrong_reports_that_are_marked_ambiguous(piles):
 
 @pytest.mark.parametrize(
     ("kinds", "min_visible", "max_visible", "max_lost"),
-    [(("pile", "deep"), 0.9, 1, 0.02), (("pile",), 0.5, 1, 0.05), (("deep",), 0.25, 0.5, 0.7)],
+    [(("pile", "deep"), 0.9, 1, 0.02), (("pile",), 0.5, 1, 0.03), (("deep",), 0.25, 0.5, 0.55)],
     ids=["on top", "half visible", "buried"],
 )
 def test_piles_of_small_plain_parts_lose_no_more_than_the_limits_say(piles, kinds, min_visible, max_visible, max_lost):
