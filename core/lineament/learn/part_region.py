@@ -13,6 +13,7 @@ from lineament.learn.template import Template, is_crisp, prepare_template
 from lineament.runtime.arrays import Flags, Floats, Grey
 
 MAX_DOUBT = 1.6  # The segmenter may be unsure of this many pixels for each one of the outline.
+MIN_SEGMENTED_PX = 24  # A shorter part is too small for the appearance networks.
 MAX_BORDER_SHARE = 0.35  # If more of an outline runs along the box's border, the box lies on something larger.
 OUTLINE_MARGIN_SHARE = 0.035  # Edges are learnt up to this share of the box's longer side beyond the segmented outline.
 MIN_OUTLINE_MARGIN_PX = 3
@@ -86,7 +87,7 @@ def _segmented(picture: Grey) -> Flags | None:
     """Return the pixels within the outline that the segmenter finds, or None if the box shows no whole part."""
     filled, doubt = found = segment_part(picture)
     _, _, width, height = cv2.boundingRect(filled.view(np.uint8))
-    if doubt > MAX_DOUBT or found.span < MIN_SPAN:
+    if doubt > MAX_DOUBT or found.span < MIN_SPAN or max(width, height) < MIN_SEGMENTED_PX:
         return None
     on_border = sum(np.count_nonzero(side) for side in (filled[0], filled[-1], filled[:, 0], filled[:, -1]))
     return None if on_border > MAX_BORDER_SHARE * 2 * (width + height) else filled
