@@ -35,7 +35,7 @@ class Segmentation(NamedTuple):
     def span(self) -> float:
         """The larger of the shares of the picture's width and height that the part spans."""
         _, _, width, height = cv2.boundingRect(self.filled.view(np.uint8))
-        return max(width / self.filled.shape[1], height / self.filled.shape[0])
+        return float(max(width / self.filled.shape[1], height / self.filled.shape[0]))
 
 
 def segment_part(picture: Grey) -> Segmentation:
