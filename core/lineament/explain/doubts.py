@@ -142,7 +142,7 @@ def _without_side_effects(doubts: Sequence[Doubt], values: Mapping[str, float]) 
     shares = {
         "absent_px": values["exposed"],
         "merged": values["joined"],
-        "filled_px": values["filled_px"] / (values["outline_length"] * values["pixel_size"]),
+        "filled_px": values["filled_px"] / max(values["outline_length"] * values["pixel_size"], 1),
     }
     causes = {"hole": "absent_px"}  # A notch looks like a hole too.
     if sum(shares.values()) > MIN_CONTRADICTED_SHARE * values["missing"]:

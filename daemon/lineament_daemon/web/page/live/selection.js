@@ -109,7 +109,7 @@ export class Selection {
     });
     const known = this.detection ? detectionNote(this.detection.part, still.result) : zoneNote(still.result, at);
     if (known) this.#show(known);
-    else if (modelNames.size) this.#explain(null);
+    else if (modelNames.size || still.result.detections.length) this.#explain(null);
     else this.#show(note("info", "No part has been taught yet", make("p", "Drag a box round a part to teach it.")));
   }
 
