@@ -120,7 +120,7 @@ LOOKS = {  # These are the grey levels of the background, the top face and the s
 }
 
 
-DOUBTED = {(True, "backlit"), (True, "shaded"), (False, "backlit"), (False, "bright")}
+DOUBTED = {(False, "backlit"), (False, "bright")}
 KNOWN_MISS = pytest.mark.xfail(reason="One of the four parts falls short of the confidence: see docs/limits.md.")
 
 

@@ -5,15 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 from tqdm import tqdm
 
 from lineament.runtime.arrays import Row
 from lineament.verify.scorer import WEIGHTS_FILE
 from lineament_tools.training.verifier.curriculum import FIRST_ROUND, SECOND_ROUND, WEIGHTS, applications, simulate
 from lineament_tools.training.verifier.examples import Examples, recogniser_of, search_examples
-from lineament_tools.training.verifier.fitting import fit_scorer, initial_scorer
+from lineament_tools.training.verifier.fitting import fit_scorer, initial_scorer, log_odds_by_numpy
 
-SEED = 3  # This seeds the final fit. Of the seeds that were tried, it does best in the tests.
+ENSEMBLE_SEEDS = (
+    0,
+    1,
+    3,
+    5,
+)  # Single fits differ on rare cases, so the scorer is distilled from one for each of these.
 
 
 def examples_of_round(counts: Mapping[str, int], scorer: Row, share: float) -> Examples:
@@ -28,7 +34,9 @@ def examples_of_round(counts: Mapping[str, int], scorer: Row, share: float) -> E
 def fit(share: float) -> Row:
     """Search and fit twice. A `share` of the applications under 1 makes a trial run."""
     rough = fit_scorer(examples_of_round(FIRST_ROUND, initial_scorer(), share))
-    return fit_scorer(examples_of_round(SECOND_ROUND, rough, share), rough, SEED)
+    examples = examples_of_round(SECOND_ROUND, rough, share)
+    members = [log_odds_by_numpy(fit_scorer(examples, rough, seed), examples.measurements) for seed in ENSEMBLE_SEEDS]
+    return fit_scorer(examples._replace(labels=expit(np.mean(members, 0))), rough)
 
 
 def main() -> None:
