@@ -36,7 +36,7 @@ def fit(share: float) -> Row:
     rough = fit_scorer(examples_of_round(FIRST_ROUND, initial_scorer(), share))
     examples = examples_of_round(SECOND_ROUND, rough, share)
     members = [log_odds_by_numpy(fit_scorer(examples, rough, seed), examples.measurements) for seed in ENSEMBLE_SEEDS]
-    return fit_scorer(examples._replace(labels=expit(np.mean(members, 0))), rough)
+    return fit_scorer(examples._replace(labels=np.asarray(expit(np.mean(members, 0)))), rough)
 
 
 def main() -> None:
