@@ -16,13 +16,15 @@ from lineament.records import Box, Unknown, box_centre
 from lineament.refine.hypotheses import HYPOTHESIS
 from lineament.runtime.arrays import Flags, Table, concatenate_tables
 from lineament.unknown.hypotheses import unknown_objects_of
+from lineament.verify.scorer import log_odds_of
 from lineament.verify.search import Parts, Search
 
 MIN_LOG_ODDS = -4.0  # A match with less is not even similar.
 MIN_OBJECT_FIT = 0.3  # A doubtful match that fits a detected object this well is reported as an unknown object.
 AMBIGUOUS_LOG_ODDS = 1.5  # A rival within these log-odds of the winner makes it ambiguous.
 EXACT_SPREAD_PX = 0.25  # A crisp model's edges fit exactly when their RMS residual on the work level is below this.
-EXACT_VISIBLE_SHARE = 0.8  # They may then reject a part of which this share matches, and accept one of which less does.
+# Exact edges may reject a part when this share of its outline matches. With less, they may accept it as occluded.
+EXACT_VISIBLE_SHARE = 0.8
 SAME_OBJECT_RADII = 0.5  # A match within this many radii of a crisp part's centre claims the same object.
 MIN_COVERED_SHARE = 0.5  # An unknown object is a part itself when this share of its box lies in that part's.
 
@@ -107,7 +109,7 @@ def _decided(search: Search, matcher: AppearanceMatcher, claims: list[Claim]) ->
         hypothesis["rival"] = 0  # Only crisp edges that fit at a second angle know better than the appearance.
     threshold = float(search.bank.models["min_confidence"][hypothesis["model"]]) or search.options.min_confidence
     # An ambiguous part is reported when it surely is one of its rivals.
-    return hypothesis, log_odds_of_first(acceptance, rankings, close) >= math.log(threshold / (1 - threshold))
+    return hypothesis, log_odds_of_first(acceptance, rankings, close) >= log_odds_of(threshold)
 
 
 def log_odds_of_first(acceptance: float, rankings: list[float], count: int) -> float:

@@ -38,8 +38,8 @@ MIN_SHINY_CORRELATION = 0.65  # and the directions correlate this well.
 MIN_REPEATED_OUTLINE = 0.86  # An outline repeats when it overlaps itself by this intersection over union.
 MAX_MARK_RATIO = 9.5  # A place that differs by this multiple of the usual difference is a mark.
 MIN_DIFFERENCE_GREYS = 0.5  # This is added to the usual difference, for pictures without noise.
-MAX_SYMMETRY_ERROR_DEG = 4.0  # It must also want to turn the part back by less than this.
-MAX_SYMMETRY_SKEW = 0.03  # It may want this much more skew than the model allows.
+MAX_SYMMETRY_ERROR_DEG = 4.0  # The comparator may correct a symmetric pose's angle by at most this.
+MAX_SYMMETRY_SKEW = 0.03  # A symmetric pose may need this much more skew than the model allows.
 SKEW_ROUNDS = 3  # The skew of a turned part is corrected this many times.
 
 

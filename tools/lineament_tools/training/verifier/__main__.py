@@ -14,12 +14,8 @@ from lineament_tools.training.verifier.curriculum import FIRST_ROUND, SECOND_ROU
 from lineament_tools.training.verifier.examples import Examples, recogniser_of, search_examples
 from lineament_tools.training.verifier.fitting import fit_scorer, initial_scorer, log_odds_by_numpy
 
-ENSEMBLE_SEEDS = (
-    0,
-    1,
-    3,
-    5,
-)  # Single fits differ on rare cases, so the scorer is distilled from one for each of these.
+# Single fits differ on rare cases, so the scorer is distilled from one fit for each of these seeds.
+ENSEMBLE_SEEDS = (0, 1, 3, 5)
 
 
 def examples_of_round(counts: Mapping[str, int], scorer: Row, share: float) -> Examples:
