@@ -185,7 +185,9 @@ def _score_among_neighbours(
             continue
         for other_number in nearby.rows[nearby.starts[k] : nearby.starts[k + 1]]:
             other = table.hypotheses[other_number]
-            if won[other_number] and other_number != number and _within_reach(hypothesis, other):
+            # A textured model may be a whole region of the scene, which occludes no silhouette that lies in it.
+            may_occlude = won[other_number] and other_number != number and other.textured <= hypothesis.textured
+            if may_occlude and _within_reach(hypothesis, other):
                 covered = _covered_share(bank, hypothesis, table.support[number], other)
                 probability = 1 / (1 + math.exp(-other.log_odds))
                 hypothesis.covered_share += covered * other.score
