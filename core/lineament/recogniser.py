@@ -14,8 +14,10 @@ import numpy as np
 from lineament.appearance.colour_check import check_colours, colour_checks_of
 from lineament.appearance.decision import decide_by_appearance, unknown_after_appearance
 from lineament.appearance.matcher import AppearanceMatcher
+from lineament.appearance.measuring import detect_objects
 from lineament.errors import LineamentError
 from lineament.extract.colour import as_one_channel
+from lineament.extract.crop_source import CropSource
 from lineament.extract.descriptors import FEATURE_KINDS
 from lineament.extract.edges import ROW_STRIDE
 from lineament.extract.line_pattern import MAX_THRESHOLD_FACTOR, LinePattern, cells_of_box, dilate_cells
@@ -30,6 +32,7 @@ from lineament.propose.indexed.lookup import WHOLE_FRAME_LEVEL
 from lineament.propose.methods import Proposers
 from lineament.records import Result, Unknown, box_centre, box_contains
 from lineament.runtime.arrays import Floats, Grey, Table
+from lineament.runtime.parallel import start_task
 from lineament.runtime.stage_timer import StageTimer
 from lineament.unknown.detector import UnknownObjectDetector
 from lineament.unknown.hypotheses import unknown_objects_of
@@ -83,7 +86,8 @@ class Recogniser:
 
     def run(self, search: Search, history: History = _NO_HISTORY) -> Result:
         """Take a frame through every stage, from its pyramid to its result."""
-        changed = history.reuse(search)
+        changed, matcher = history.reuse(search), self.matcher
+        detected = start_task(partial(detect_objects, search, matcher), changed) if matcher else None
         if changed:
             self.proposers.propose(search)  # Each batch of proposals is checked, refined and verified at once.
             refit_edges(search, self._sampled_outlines)
@@ -93,10 +97,10 @@ class Recogniser:
             search.unknown = self._unknown_detector.find(search, history.earlier_unknown())
             search.complete &= search.pattern.complete
         search.refine_accepted()
-        unchanged = (
-            history.unchanged_parts() if self.matcher else None
-        )  # Only matching by appearance is worth skipping.
-        search.parts = unchanged or decide_by_appearance(search, self.matcher)
+        if matcher and detected:
+            search.parts = history.unchanged_parts() or decide_by_appearance(search, matcher, detected())
+        else:
+            search.parts = Parts(search.accepted.hypotheses, search.accepted.hypotheses[:0])
         motions = history.update(search)
         return self._report(search, motions)
 
@@ -114,7 +118,7 @@ class Recogniser:
             pattern.restrict(dilate_cells(cells_of_box(options.region, image.shape[:2]), self.largest_radius))
         table = new_hypothesis_table(image.shape[:2], self.largest_radius)
         search = Search(self.bank, pattern, table, len(self.numbers), options, timer)
-        search.colour = image if image.ndim == 3 else None
+        search.colour = CropSource(image, self.plane) if image.ndim == 3 and self.uses_colour else None
         timer.lap("pyramid")
         return search
 

@@ -33,21 +33,26 @@ class Backend(Protocol):
     def concatenate(self, *maps: Maps) -> Maps:
         """Join maps along their channels."""
 
+    def normalise(self, pictures: Maps, *levels: tuple[Maps, Maps]) -> Maps:
+        """Return the pictures' channels once for each pair of a mean to subtract and a gain.
+
+        Each of those has a row for each picture, with one value or one for each of the three channels.
+        """
+
     def upsample(self, maps: Maps) -> Maps:
         """Repeat every row and column."""
 
 
-def standardised(pictures: Maps) -> Maps:
-    """Return pictures whose values have mean 0 and a spread of about 1, from colours between 0 and 1."""
+def _standard_levels(pictures: Maps) -> tuple[Maps, Maps]:
+    """Return the mean and the gain that give each picture's values mean 0 and a spread of about 1."""
     sample = pictures[:, 1::4, 1::4].reshape(len(pictures), -1)
     mean = sample.mean(1)[:, None]
-    spread = ((sample - mean) ** 2).mean(1) ** 0.5 + 0.03
-    return (pictures - mean[:, None, None]) * (1 / spread)[:, None, None, None]
+    return mean, 1 / (((sample - mean) ** 2).mean(1)[:, None] ** 0.5 + 0.03)
 
 
 def segment(backend: Backend, pictures: Maps, in_box: Maps) -> Maps:
     """Return the logit that each pixel lies within the part's outer outline."""
-    maps, skipped = backend.concatenate(standardised(pictures) * in_box, in_box), []
+    maps, skipped = backend.concatenate(backend.normalise(pictures, _standard_levels(pictures)) * in_box, in_box), []
     for level, channels in enumerate((16, 32, 48, 64, 96)):
         maps = backend.convolve(f"segmenter.down{level}", maps, channels, 3, 2 if level else 1)
         maps = backend.convolve(f"segmenter.encode{level}", maps, channels, 3, 1)
@@ -82,9 +87,9 @@ def detect(backend: Backend, pictures: Maps) -> Maps:
 
 def encode(backend: Backend, crops: Maps) -> Maps:
     """Return the feature maps of crops with colours between 0 and 1. Model and frame go through the same layers."""
-    border = (crops[:, 0] + crops[:, -1] + crops[:, :, 0] + crops[:, :, -1]).mean(1)[:, None, None] / 4
+    border = (crops[:, 0] + crops[:, -1] + crops[:, :, 0] + crops[:, :, -1]).mean(1) / 4
     # Colour relative to the background stays the same under another lamp (von Kries).
-    maps = backend.concatenate(standardised(crops), (crops - border) * (2 / (border + 0.15)))
+    maps = backend.normalise(crops, _standard_levels(crops), (border, 2 / (border + 0.15)))
     maps = backend.convolve("encoder.down1", maps, 32, 4, 2)
     maps = backend.convolve("encoder.down2", maps, 32, 3, 2)
     return maps + backend.convolve("encoder.encode2", maps, 32, 3, 1)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from lineament.appearance.comparison import CropPose
-from lineament.appearance.crops import CropSource
 from lineament.appearance.similarity import log_colours
+from lineament.extract.crop_source import CropSource
 from lineament.model.appearance import Appearance
 from lineament.model.appearance_bank import AppearanceBank, Appearances
 from lineament.refine.hypotheses import Status
@@ -31,7 +31,7 @@ def check_colours(search: Search, appearances: Appearances) -> None:
     """Reject each hypothesis whose colour is that of none of its model's examples."""
     if search.colour is None or not appearances:
         return
-    source, hypotheses = CropSource(search.colour, search.pattern.pyramid.plane), search.hypotheses
+    source, hypotheses = search.colour, search.hypotheses
     candidates = (hypotheses["status"] >= Status.LOW_CONFIDENCE.value) & (
         hypotheses["log_odds"] > MIN_CANDIDATE_LOG_ODDS
     )

@@ -11,10 +11,9 @@ import numpy as np
 
 from lineament.appearance import architectures
 from lineament.appearance.architectures import CORRECTION_UNIT, CROP_SIDE_PX, crop_half_sides, object_half_sides
-from lineament.appearance.backend import trained
-from lineament.appearance.crops import CropSource, network_input
+from lineament.appearance.backend import network_input, trained
 from lineament.appearance.objects import FoundObject
-from lineament.extract.colour import as_one_channel
+from lineament.extract.crop_source import CropSource
 from lineament.model.appearance import Appearance
 from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey
 from lineament.runtime.parallel import CORES, parallel_map, split_range
@@ -22,7 +21,7 @@ from lineament.runtime.parallel import CORES, parallel_map, split_range
 MIN_SKEW = 0.025  # Every model allows this skew, which is half the logarithm of a change of the aspect ratio.
 SKEW_PER_SCALE_RANGE = 0.2  # It allows this much more for each unit of the logarithm of its range of scales,
 MAX_SKEW = 0.17  # up to this.
-CROPS_PER_TASK = 4  # Fewer crops than twice this are compared on one core.
+CROPS_PER_TASK = 2  # Fewer crops than twice this are compared on one core.
 MAX_CROPS_AT_ONCE = 16  # A larger batch would not stay in the processor's cache.
 
 
@@ -68,7 +67,7 @@ class Comparison(NamedTuple):
 
 def encoded_model(appearance: Appearance, in_colour: bool) -> Floats:
     """Return the feature maps that `compare_at` needs of a model."""
-    network, crop = trained("comparator"), appearance.crop if in_colour else as_one_channel(appearance.crop)
+    network, crop = trained("comparator"), appearance.crop_in(in_colour)
     masks = appearance.mask[None, :, :, None] * np.float32(1 / 255)
     maps: Floats = architectures.encode_model(network, architectures.encode(network, network_input([crop])), masks)
     return np.asarray(maps[0])
@@ -76,7 +75,7 @@ def encoded_model(appearance: Appearance, in_colour: bool) -> Floats:
 
 def cut_at(source: CropSource, appearance: Appearance, pose: CropPose) -> Grey:
     """Return the crop of a picture that a model at a pose would cover."""
-    crop = source.cut(pose.centroid, *pose.steps(appearance))
+    crop = source.cut(pose.centroid, *pose.steps(appearance), CROP_SIDE_PX)
     return ~crop if pose.inverted else crop
 
 
@@ -109,7 +108,7 @@ def compare_at(cases: Sequence[tuple[CropSource, Appearance, Floats, CropPose]])
     def answers_for(rows: tuple[int, int]) -> list[list[float]]:
         some = cases[slice(*rows)]
         crops = network_input([cut_at(source, appearance, pose) for source, appearance, _, pose in some])
-        models = np.stack([encoded for _, _, encoded, _ in some])
+        models = np.array([encoded for _, _, encoded, _ in some])
         answers: list[list[float]] = architectures.compare(
             network, models, architectures.encode(network, crops)
         ).tolist()
@@ -140,7 +139,7 @@ def _comparison(appearance: Appearance, pose: CropPose, answer: list[float]) -> 
 def cut_object(source: CropSource, found: FoundObject) -> Grey:
     """Return the crop of an object from which its embedding is computed."""
     along, across = crop_half_sides(*object_half_sides(found.radius, min(abs(found.elongation), 0.995)))
-    return source.cut(found.centroid, found.axis * along, 1j * found.axis * across)
+    return source.cut(found.centroid, found.axis * along, 1j * found.axis * across, CROP_SIDE_PX)
 
 
 def embeddings_of(crops: list[Grey]) -> Floats:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.appearance.matcher import AppearanceMatcher
-from lineament.appearance.measuring import Measured, measured_matches
+from lineament.appearance.measuring import Detected, Measured, measured_matches
 from lineament.appearance.scorer import scores_of
 from lineament.geometry.neighbours import neighbour_lists, pairs_within
 from lineament.records import Box, Unknown, box_centre
@@ -40,13 +40,10 @@ class Scored(NamedTuple):
 Claim = list[Scored]  # These matches name one object as the same model at the same angle. The best comes first.
 
 
-def decide_by_appearance(search: Search, matcher: AppearanceMatcher | None) -> Parts:
+def decide_by_appearance(search: Search, matcher: AppearanceMatcher, detected: Detected) -> Parts:
     """Return the accepted hypotheses of the models that edges identify, and the winners among all other models."""
     accepted = search.accepted.hypotheses
-    if matcher is None:
-        return Parts(accepted, accepted[:0])
-    judged = np.isin(accepted["model"], matcher.owners)
-    places = scored_claims(search, matcher)
+    judged, places = matcher.judges(accepted), scored_claims(search, matcher, detected)
     winners, sure = np.zeros(len(places), HYPOTHESIS), np.zeros(len(places), np.bool_)
     for number, claims in enumerate(places):
         winners[number], sure[number] = _decided(search, matcher, claims)
@@ -57,10 +54,9 @@ def decide_by_appearance(search: Search, matcher: AppearanceMatcher | None) -> P
     return Parts(concatenate_tables(accepted[~judged][kept], winners[sure & ~beaten]), winners[real & ~sure & ~beaten])
 
 
-def scored_claims(search: Search, matcher: AppearanceMatcher) -> list[list[Claim]]:
+def scored_claims(search: Search, matcher: AppearanceMatcher, detected: Detected) -> list[list[Claim]]:
     """Match, measure and score the models that have an appearance. Return the claims of each object, best first."""
-    accepted = search.accepted.hypotheses
-    measured = measured_matches(search, matcher, accepted[np.isin(accepted["model"], matcher.owners)])
+    measured = measured_matches(search, matcher, detected)
     rankings, acceptances = scores_of(np.array([each.measurements for each in measured]))
     scored = map(Scored, rankings.tolist(), acceptances.tolist(), measured)
     checked = (_checked_by_edges(matcher, each) for each in scored)
@@ -134,7 +130,7 @@ def unknown_after_appearance(search: Search, matcher: AppearanceMatcher, labels:
     """Return the objects that no part accounts for: doubtful matches, refused edge hypotheses and unknown objects."""
     accepted = search.accepted.hypotheses
     decided = unknown_objects_of(search, labels, concatenate_tables(*search.parts))
-    others = search.unknown + unknown_objects_of(search, labels, accepted[np.isin(accepted["model"], matcher.owners)])
+    others = search.unknown + unknown_objects_of(search, labels, accepted[matcher.judges(accepted)])
     reach = max((math.hypot(*each.box[2:]) for each in decided), default=0.0)
     near = neighbour_lists([box_centre(each.box) for each in others], reach, [box_centre(each.box) for each in decided])
     pairs = zip(others, near, strict=True)

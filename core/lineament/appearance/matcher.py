@@ -23,11 +23,10 @@ from lineament.appearance.comparison import (
     max_skew,
     part_points,
 )
-from lineament.appearance.crops import CropSource
 from lineament.appearance.objects import FoundObject, detector_levels, find_objects
-from lineament.appearance.segmentation import outline_overlap
 from lineament.appearance.similarity import Description, Regions, Similarity, describe, regions_of, similarity_of
 from lineament.extract.colour import as_one_channel
+from lineament.extract.crop_source import CropSource
 from lineament.geometry.neighbours import neighbour_lists
 from lineament.model.appearance import Appearance
 from lineament.model.appearance_bank import Appearances
@@ -64,6 +63,11 @@ class Frame(NamedTuple):
     grey: CropSource
     colour: CropSource | None
 
+    @property
+    def richest(self) -> CropSource:
+        """The frame in colour if it has any, and else in grey."""
+        return self.colour or self.grey
+
     def source_for(self, appearance: Appearance) -> CropSource:
         """Return the picture that a model is compared with. It has colour only if both have."""
         return self.colour if self.colour and appearance.crop.ndim == 3 else self.grey
@@ -98,7 +102,7 @@ class AppearanceMatcher:
     def __init__(self, headers: Table, examples: Appearances) -> None:
         """The examples' owners are rows of `headers`."""
         self.appearances, self.owners = examples, examples.owners
-        self._headers = headers[self.owners]
+        self._headers, self._has_examples = headers[self.owners], np.bincount(self.owners, None, len(headers)) > 0
         radii = examples.rows["radius"]
         self._min_radii, self._max_radii = (radii * self._headers[end] for end in ("min_scale", "max_scale"))
         self._elongations, self._has_colour = examples.rows["elongation"].copy(), examples.rows["has_colour"].copy()
@@ -107,12 +111,16 @@ class AppearanceMatcher:
         self._levels = detector_levels(self._min_radii, self._max_radii)
         self._encoded = lru_cache(ENCODINGS_KEPT)(partial(_encoded, examples))
         self._described = lru_cache(ENCODINGS_KEPT)(partial(_described, examples))
+        self._embedded = lru_cache(ENCODINGS_KEPT)(partial(_embedded, examples))
         self._spectrum = lru_cache(ENCODINGS_KEPT)(partial(_spectrum, examples))
+
+    def judges(self, hypotheses: Table) -> Flags:
+        """Return which hypotheses are of models that are matched by appearance."""
+        return np.asarray(self._has_examples[hypotheses["model"]])
 
     def candidates_at(self, hypothesis: np.void) -> list[Candidate]:
         """Return each example of a hypothesis's model at its pose."""
-        examples = np.flatnonzero(self.owners == hypothesis["model"]).tolist()
-        return [self.candidate_at(hypothesis, example) for example in examples]
+        return [self.candidate_at(hypothesis, each) for each in self.appearances.numbers_of(int(hypothesis["model"]))]
 
     def candidate_at(self, hypothesis: np.void, example: int) -> Candidate:
         """Return one example of a hypothesis's model at its pose."""
@@ -148,10 +156,14 @@ class AppearanceMatcher:
         regions, taught = self._described(match.example, source is frame.colour)
         return similarity_of(taught, describe(cut_at(source, appearance, match.pose), regions))
 
-    def outline_overlap(self, frame: Frame, match: Match) -> float:
-        """Return how well a match's example overlaps the object that is segmented at its pose, from 0 to 1."""
-        appearance = self.appearances[match.example]
-        return outline_overlap(cut_at(frame.colour or frame.grey, appearance, match.pose), appearance.mask)
+    def embedding_cosines(self, frame: Frame, matches: Sequence[Match]) -> list[float]:
+        """Return for each match how similar the embeddings of its example and of the frame at its pose are."""
+        crops, taught = [], []
+        for number, pose, *_ in matches:
+            source = frame.source_for(self.appearances[number])
+            crops.append(cut_at(source, self.appearances[number], pose))
+            taught.append(self._embedded(number, source is frame.colour))
+        return list((embeddings_of(crops) * taught).sum(1).tolist()) if matches else []
 
     def at_best_angle(self, frame: Frame, match: Match) -> tuple[Match, Similarity]:
         """Return a match, turned to the angle of its inner marks if they then fit better, and its similarity.
@@ -172,7 +184,7 @@ class AppearanceMatcher:
         symmetry, scale = int(self._headers["reported_symmetry"][match.example]), abs(pose.rotation)
         rings = ring_spectrum(ring_samples(frame.grey, pose.centroid, scale * appearance.reach))[INNER_GRADIENTS]
         taught = self._spectrum(match.example)[INNER_GRADIENTS]
-        (angle,) = likely_angles(taught, rings, pose.flipped, max(symmetry, 1), 1)
+        angle = likely_angles(taught, rings, pose.flipped, max(symmetry, 1))[0]
         turn = math.remainder(angle + math.pi * pose.flipped - cmath.phase(pose.rotation), math.tau / max(symmetry, 1))
         turned = pose._replace(rotation=pose.rotation * cmath.rect(1, turn))
         return match._replace(pose=turned) if abs(turn) < MAX_TURN_BY_MARKS_RAD else None
@@ -191,7 +203,7 @@ class AppearanceMatcher:
 
     def objects(self, frame: Frame) -> list[FoundObject]:
         """Return the objects of a frame that are as large as some model, the surest first."""
-        found = find_objects(frame.colour or frame.grey, self._levels)
+        found = find_objects(frame.richest, self._levels)
         return [each for each in found if self._could_be(each).any()]
 
     def _could_be(self, found: FoundObject) -> Flags:
@@ -216,7 +228,7 @@ class AppearanceMatcher:
         """Return how similar each object's embedding is to each model's."""
         cosines = np.zeros((len(objects), len(self.owners)), np.float32)
         if objects and len(self.owners) > 1:
-            crops = [cut_object(frame.colour or frame.grey, each) for each in objects]
+            crops = [cut_object(frame.richest, each) for each in objects]
             in_colour = self._has_colour & bool(frame.colour)
             if in_colour.any():
                 cosines[:, in_colour] = embeddings_of(crops) @ self._embeddings[in_colour, 1].T
@@ -246,10 +258,11 @@ class AppearanceMatcher:
         scale = abs(pose.rotation)
         seen = ring_spectrum(ring_samples(frame.grey, pose.centroid, scale * self.appearances[number].reach))
         taught = self._spectrum(number)
-        angles = likely_angles(taught, seen, pose.flipped, symmetry, 1)
+        best, *others = likely_angles(taught, seen, pose.flipped, symmetry)
+        angles = [best]
         if symmetry < MIN_ORDER_OF_OUTLINE:
-            angles += likely_angles(taught[INNER_GRADIENTS], seen[INNER_GRADIENTS], pose.flipped, symmetry, 1)
-            angles += likely_angles(taught, seen, pose.flipped, symmetry, 2)[1:]
+            angles += likely_angles(taught[INNER_GRADIENTS], seen[INNER_GRADIENTS], pose.flipped, symmetry)[:1]
+            angles += others[:1]
         # Negating x is negating y and a half turn.
         return [
             Candidate(number, pose._replace(rotation=cmath.rect(scale, angle + math.pi * pose.flipped)))
@@ -349,10 +362,14 @@ def _encoded(appearances: Appearances, number: int, in_colour: bool) -> Floats:
     return encoded_model(appearances[number], in_colour)
 
 
+def _embedded(appearances: Appearances, number: int, in_colour: bool) -> Floats:
+    return np.asarray(embeddings_of([appearances[number].crop_in(in_colour)])[0])
+
+
 def _spectrum(appearances: Appearances, number: int) -> ComplexArray:
     return ring_spectrum(appearances[number].rings.astype(np.float32))
 
 
 def _described(appearances: Appearances, number: int, in_colour: bool) -> tuple[Regions, Description]:
-    crop, regions = appearances[number].crop, regions_of(appearances[number].mask)
-    return regions, describe(crop if in_colour else as_one_channel(crop), regions)
+    regions = regions_of(appearances[number].mask)
+    return regions, describe(appearances[number].crop_in(in_colour), regions)

@@ -13,15 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.appearance.comparison import CropPose
-from lineament.appearance.crops import CropSource
 from lineament.appearance.matcher import AppearanceMatcher, Candidate, Frame, Match
 from lineament.appearance.objects import FoundObject, distinct_objects
 from lineament.appearance.similarity import Similarity
+from lineament.extract.crop_source import CropSource
 from lineament.geometry.neighbours import neighbour_lists
 from lineament.refine.hypotheses import HYPOTHESIS, Status
 from lineament.refine.pose import refine_at_full_resolution
 from lineament.runtime.arrays import Table
-from lineament.runtime.parallel import parallel_map
+from lineament.runtime.parallel import start_task
 from lineament.verify.cascade import measure_support
 from lineament.verify.search import Search
 
@@ -39,7 +39,7 @@ MEASUREMENTS = (
     "comparator",  # These are the comparator's log-odds.
     "size_error",  # The measured size lies this share outside the model's range.
     "object_fit",  # This is 1 when the detector has found an object of exactly this place, size and elongation.
-    "overlap",  # This is the intersection over union of the model with the object that is segmented there.
+    "cosine",  # The embeddings of the model's crop and of the frame's have this cosine.
     *Similarity._fields,
 )
 
@@ -58,35 +58,46 @@ class Measured(NamedTuple):
         return self.measurements[MEASUREMENTS.index("object_fit")]
 
 
-def measured_matches(search: Search, matcher: AppearanceMatcher, accepted: Table) -> list[Measured]:
-    """Match the models with the frame's objects, and with the hypotheses that their edges have had accepted."""
+class Detected(NamedTuple):
+    """What the detector has found in a frame, and the candidates for that."""
+
+    frame: Frame
+    objects: list[FoundObject]
+    candidates: list[Candidate]
+
+
+def detect_objects(search: Search, matcher: AppearanceMatcher) -> Detected:
+    """Find the objects of a frame, and propose models for them. This needs no edges, so any thread may run it early."""
     pyramid = search.pattern.pyramid
-    colour = CropSource(search.colour, pyramid.plane) if search.colour is not None and matcher.uses_colour else None
-    frame = Frame(CropSource(pyramid.frame, pyramid.plane), colour)
+    frame = Frame(CropSource(pyramid.frame, pyramid.plane), search.colour if matcher.uses_colour else None)
+    objects = matcher.objects(frame)
+    return Detected(frame, objects, matcher.candidates(frame, objects[:MAX_OBJECTS]))
+
+
+def measured_matches(search: Search, matcher: AppearanceMatcher, detected: Detected) -> list[Measured]:
+    """Match the models with the frame's objects, and with the hypotheses that their edges have had accepted."""
+    frame, accepted = detected.frame, search.accepted.hypotheses
+    accepted = accepted[matcher.judges(accepted)]
     seeds = [matcher.candidates_at(hypothesis) for hypothesis in accepted]
-    detected = matcher.objects(frame)
-    objects = distinct_objects(detected + [matcher.object_of(own[0]) for own in seeds])
+    objects = distinct_objects(detected.objects + [matcher.object_of(own[0]) for own in seeds])
     objects += _undetected_objects(matcher, search.hypotheses, objects)
     search.complete &= len(objects) <= MAX_OBJECTS
     search.timer.lap("objects", len(objects))
-    starts = [candidate for own in seeds for candidate in own] + matcher.candidates(frame, objects[:MAX_OBJECTS])
+    starts = [candidate for own in seeds for candidate in own] + detected.candidates
+    starts += matcher.candidates(frame, objects[len(detected.objects) : MAX_OBJECTS])
     matches = [each for each in matcher.align(frame, starts, search.out_of_time) if matcher.allows(each)]
-    matches = [
-        match
-        for match, verified in zip(matches, _at_same_pose(matcher, matches, accepted), strict=True)
-        if verified is not None or matcher.share_in_frame(frame, match) >= MIN_SHARE_IN_FRAME
-    ]
     # The comparator may lose an occluded silhouette that its edges have found.
     matches += matcher.compared(frame, _unmatched_silhouettes(matcher, [own[0] for own in seeds], matches))
     columns = (
         _refined_on_edges(search, matcher, matches),
         _at_same_pose(matcher, matches, accepted),
         _at_same_pose(matcher, matches, search.hypotheses),
-        _object_fits(matcher, matches, detected),
-        parallel_map(partial(matcher.outline_overlap, frame), matches),
+        _object_fits(matcher, matches, detected.objects),
     )
-    measured = []
-    for match, refined, verified, by_edges, object_fit, overlap in zip(matches, *columns, strict=True):
+    cosines, measured = start_task(partial(matcher.embedding_cosines, frame, matches)), []
+    for number, (match, refined, verified, by_edges, object_fit) in enumerate(zip(matches, *columns, strict=True)):
+        if verified is None and matcher.share_in_frame(frame, match) < MIN_SHARE_IN_FRAME:
+            continue
         hypothesis, answer = (refined if verified is None else verified).copy(), match.comparison
         if verified is None or not matcher.appearances[match.example].crisp:
             hypothesis["visible"] = answer.visible  # A shiny part's edges are missing where nothing occludes it.
@@ -96,14 +107,14 @@ def measured_matches(search: Search, matcher: AppearanceMatcher, accepted: Table
         if turned is not match:
             match = turned
             hypothesis["position"], hypothesis["rotation"] = matcher.centre_of(match), match.pose.rotation
-        values = [answer.logit, match.size_error, object_fit, overlap, *similarity]
+        values = [answer.logit, match.size_error, object_fit, cosines()[number], *similarity]
         measured.append(Measured(match, hypothesis, by_edges, values))
     return measured
 
 
 def _undetected_objects(matcher: AppearanceMatcher, hypotheses: Table, known: list[FoundObject]) -> list[FoundObject]:
     """Return objects for the best few rejected edge hypotheses that lie where no object is known."""
-    rows = np.flatnonzero(np.isin(hypotheses["model"], matcher.owners) & (hypotheses["score"] > MIN_HINT_SCORE))
+    rows = np.flatnonzero(matcher.judges(hypotheses) & (hypotheses["score"] > MIN_HINT_SCORE))
     objects: list[FoundObject] = []
     for row in rows[np.argsort(-hypotheses["score"][rows], kind="stable")][:MAX_HINTS].tolist():
         hint = matcher.object_of(matcher.candidates_at(hypotheses[row])[0])

@@ -11,12 +11,12 @@ import numpy as np
 
 from lineament.appearance.architectures import DETECTOR_RADIUS_PX, DETECTOR_STRIDE_PX, detect
 from lineament.appearance.backend import trained
-from lineament.appearance.crops import CropSource
 from lineament.extract.colour import as_three_channels
+from lineament.extract.crop_source import CropSource
 from lineament.geometry.neighbours import neighbour_lists
 from lineament.geometry.plane_maps import plane_position
 from lineament.runtime.arrays import Floats, Grey
-from lineament.runtime.parallel import CORES, parallel_map, split_range
+from lineament.runtime.parallel import parallel_map, split_range
 
 MIN_RADIUS_PX = 4.5  # The detector finds objects whose RMS radius on a pyramid level is at least this.
 MAX_RADIUS_PX = 24.0  # It finds objects up to this radius.
@@ -106,6 +106,4 @@ def _detector_answers(picture: Grey) -> Floats:
         return answers[(first - top) // DETECTOR_STRIDE_PX : (last - top) // DETECTOR_STRIDE_PX]
 
     bands = -(-height // BAND_ROWS)
-    if height >= 6 * BAND_OVERLAP_ROWS:
-        bands = max(bands, min(CORES, 2))
     return np.concatenate(parallel_map(answers_for, split_range(len(padded) // _ALIGNMENT_PX, bands)))

@@ -13,7 +13,6 @@ from functools import cache
 import numpy as np
 
 from lineament.appearance.backend import WEIGHTS
-from lineament.appearance.matcher import SIZE_ERROR
 from lineament.appearance.measuring import MEASUREMENTS
 from lineament.runtime.arrays import Floats
 
@@ -22,8 +21,11 @@ CLEAR_CHROMA = 0.15  # A difference of hue counts in full when the chroma differ
 MAX_CORRELATION = 0.985  # A higher correlation says no more.
 # A perfect outline must not outweigh another colour or fill, so the acceptance's terms for the outline level off.
 SURE_LOGIT = 2.0  # The comparator's log-odds level off here.
-OVERLAP_RANGE = (0.6, 0.85)  # Less overlap says no more, because the segmenter may have taken in a neighbour.
 SURE_CORRELATION = 0.6  # The correlation of the gradient's directions levels off here.
+# The fit penalises all weights alike, so the terms have units that give them similar spreads.
+CORRELATION_UNIT = 0.25  # Correlations and cosines are counted in this.
+SIZE_ERROR_UNIT = 0.125  # An error of size is counted in this share.
+LIKENESS_POWER = 4  # The gradients' correlation to this power says how closely two crops agree.
 
 
 def terms_of(measurements: Floats) -> dict[str, Floats]:
@@ -32,13 +34,14 @@ def terms_of(measurements: Floats) -> dict[str, Floats]:
     terms = {name: values[name] for name in ("comparator", "object_fit", "edges")}
     terms["close_edges"] = np.arctanh(values["edges"].clip(0, MAX_CORRELATION))  # This is Fisher's transformation.
     terms["limited_comparator"] = -np.logaddexp(0, SURE_LOGIT - values["comparator"])
-    terms["limited_overlap"] = 4 * values["overlap"].clip(*OVERLAP_RANGE)
-    terms["limited_directions"] = 4 * np.minimum(values["directions"], SURE_CORRELATION)
-    terms["size_error"] = -((values["size_error"] / SIZE_ERROR) ** 2) / 10
+    terms["cosine"] = values["cosine"] / CORRELATION_UNIT
+    terms["limited_directions"] = np.minimum(values["directions"], SURE_CORRELATION) / CORRELATION_UNIT
+    terms["size_error"] = -((values["size_error"] / SIZE_ERROR_UNIT) ** 2)
     values["hue"] = values["hue"] * np.minimum(values["chroma"] / CLEAR_CHROMA, 1)
-    likeness = np.maximum(values["edges"], 0) ** 4  # Where the gradients agree closely, a small difference is telling.
+    likeness = np.maximum(values["edges"], 0) ** LIKENESS_POWER  # Between close crops, a small difference is telling.
     for name in ("missing_marks", "texture", "hue", "fill"):
         terms[name], terms[f"{name}_when_alike"] = -values[name], -values[name] * likeness
+    for name in ("texture", "hue", "fill"):
         terms[f"squared_{name}_when_alike"] = -(values[name] ** 2) * likeness
     return {**terms, "bias": np.ones_like(likeness)}
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from lineament.appearance.architectures import SEGMENTER_SIDE_PX, segment
 from lineament.appearance.backend import trained
-from lineament.appearance.crops import network_input
 from lineament.extract.colour import as_three_channels
 from lineament.runtime.arrays import Flags, Floats, Grey
 
@@ -100,11 +99,3 @@ def _main_pieces(mask: Flags) -> Flags:
     _, labels, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     areas = statistics[:, cv2.CC_STAT_AREA] * (np.arange(len(statistics)) > 0)
     return np.asarray((areas > MIN_PIECE_SHARE * areas.max())[labels])
-
-
-def outline_overlap(crop: Grey, mask: Grey) -> float:
-    """Return the intersection over union of a model's mask with the object that is found in a crop of the frame."""
-    picture = network_input([crop])
-    logits = segment(trained("segmenter"), picture, np.ones_like(picture[..., :1]))[0, :, :, 0]
-    found, taught = 0.5 + 0.5 * np.tanh(logits / 2), mask * np.float32(1 / 255)
-    return float(np.minimum(found, taught).sum() / np.maximum(found, taught).sum())

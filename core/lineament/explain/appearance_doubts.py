@@ -17,7 +17,7 @@ _DOUBTS = (
         "its outline and shading differ from those of the taught examples",
         f"{ADD_EXAMPLE} {LOOK_ALIKE_ADVICE}",
         ("comparator", -np.inf),
-        {"comparator": SURE_COMPARATOR_LOG_ODDS} | dict.fromkeys(("overlap", "directions"), 1.0),
+        {"comparator": SURE_COMPARATOR_LOG_ODDS} | dict.fromkeys(("cosine", "directions"), 1.0),
     ),
     Doubt(
         "unlike",

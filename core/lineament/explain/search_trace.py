@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from lineament.appearance.decision import SAME_OBJECT_RADII, log_odds_of_first, scored_claims
-from lineament.appearance.measuring import Measured
+from lineament.appearance.measuring import Measured, detect_objects
 from lineament.calibration.optics import Optics
 from lineament.model.model import outline_of
 from lineament.options import SearchOptions
@@ -135,7 +135,7 @@ class SearchTrace:
         search = copy.copy(self.search)  # Measuring again must leave the first search's times and counts alone.
         search.timer = StageTimer()
         rejected = []
-        for claims in scored_claims(search, matcher):
+        for claims in scored_claims(search, matcher, detect_objects(search, matcher)):
             rankings = [claim[0].ranking for claim in claims]
             for rank, ((_, acceptance, measured), *_) in enumerate(claims):
                 hypothesis = measured.hypothesis.copy()

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lineament.appearance.crops import CropSource
 from lineament.appearance.matcher import AppearanceMatcher, Frame, Match
 from lineament.appearance.objects import FoundObject
 from lineament.extract.colour import as_one_channel
+from lineament.extract.crop_source import CropSource
 from lineament.learn.appearance import learn_appearance
 from lineament.model.appearance_bank import AppearancePacker, Appearances
 from lineament.model.model import MODEL_HEADER

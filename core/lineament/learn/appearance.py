@@ -21,10 +21,10 @@ from lineament.appearance.comparison import (
     encoded_model,
     part_points,
 )
-from lineament.appearance.crops import CropSource
 from lineament.appearance.objects import FoundObject
-from lineament.appearance.similarity import describe, detail_of, regions_of, similarity_of
+from lineament.appearance.similarity import Description, Regions, describe, detail_of, regions_of, similarity_of
 from lineament.extract.colour import as_one_channel
+from lineament.extract.crop_source import CropSource
 from lineament.model.appearance import Appearance
 from lineament.runtime.arrays import Flags, Grey
 
@@ -98,7 +98,9 @@ def apparent_symmetry(picture: Grey, appearance: Appearance, max_skew: float, mu
         poses = [
             pose._replace(skew=each.corrected.limited(max_skew).skew) for pose, each in zip(poses, answers, strict=True)
         ]
-    same = [_looks_the_same(source, appearance, *case) for case in zip(poses, answers, strict=True)]
+    regions = regions_of(appearance.mask)
+    taught = regions, describe(appearance.crop, regions)
+    same = [_looks_the_same(source, appearance, taught, *case) for case in zip(poses, answers, strict=True)]
     if all(same):
         return multiple
     holds = dict(zip(orders, same, strict=False))
@@ -106,13 +108,15 @@ def apparent_symmetry(picture: Grey, appearance: Appearance, max_skew: float, mu
     return next((order for order in holds if all(holds[each] for each in holds if order % each == 0)), 1)
 
 
-def _looks_the_same(source: CropSource, appearance: Appearance, pose: CropPose, answer: Comparison) -> bool:
+def _looks_the_same(
+    source: CropSource, appearance: Appearance, taught: tuple[Regions, Description], pose: CropPose, answer: Comparison
+) -> bool:
     """Return whether a part looks the same at a turned pose, given what the comparator says of that."""
     turn = abs(cmath.phase(answer.corrected.rotation / pose.rotation))
     if turn > math.radians(MAX_SYMMETRY_ERROR_DEG) or abs(answer.corrected.skew - pose.skew) > MAX_SYMMETRY_SKEW:
         return False
-    regions, turned = regions_of(appearance.mask), cut_at(source, appearance, answer.corrected)
-    directions = similarity_of(describe(appearance.crop, regions), describe(turned, regions)).directions
+    (regions, description), turned = taught, cut_at(source, appearance, answer.corrected)
+    directions = similarity_of(description, describe(turned, regions)).directions
     sure = answer.logit > MIN_SYMMETRY_LOGIT and directions > MIN_SYMMETRY_CORRELATION
     shiny = answer.logit > MIN_SHINY_LOGIT and directions > MIN_SHINY_CORRELATION
     return (sure or (shiny and _self_overlap(appearance, pose) > MIN_REPEATED_OUTLINE)) and not _has_mark(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineament.extract.colour import as_one_channel
 from lineament.runtime.arrays import Floats, Grey
 
 
@@ -29,6 +30,10 @@ class Appearance(NamedTuple):
     def colour_only(self) -> bool:
         """Whether edges identify the part, and a small crop is kept only to check its colour."""
         return not self.embeddings.size
+
+    def crop_in(self, colour: bool) -> Grey:
+        """Return the crop as it is, or in grey."""
+        return self.crop if colour else as_one_channel(self.crop)
 
     def measured_from(self, centre: complex) -> Appearance:
         """Return the appearance with its centroid measured from the model's centre."""

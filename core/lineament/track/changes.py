@@ -7,6 +7,7 @@ import math
 import cv2
 import numpy as np
 
+from lineament.extract.crop_source import CropSource
 from lineament.extract.line_pattern import CELL_PX
 from lineament.extract.pyramid import Pyramid
 from lineament.geometry.plane import Plane
@@ -35,13 +36,11 @@ ENTERED = 2  # Its content comes from outside the frame.
 _LEVEL_CELL_PX = CELL_PX >> CHANGE_LEVEL  # This is the side of a cell on that level.
 
 
-def coarse_channels(pyramid: Pyramid, colour: Grey | None) -> list[Grey]:
+def coarse_channels(pyramid: Pyramid, colour: CropSource | None) -> list[Grey]:
     """Return the pictures that are compared: the grey frame on CHANGE_LEVEL, and each colour channel if given."""
     channels = [pyramid.levels[CHANGE_LEVEL]]
     if colour is not None:
-        for _ in range(CHANGE_LEVEL):
-            colour = np.asarray(cv2.pyrDown(colour), np.uint8)
-        for channel in cv2.split(colour):
+        for channel in cv2.split(colour.level(CHANGE_LEVEL)):
             channel.flags.writeable = channels[0].flags.writeable  # The kernels should need one signature.
             channels.append(np.asarray(channel, np.uint8))
     return channels

@@ -109,7 +109,7 @@ class _FrameHistory(History):
         if (last := self._last) is None:
             return True
         hypotheses, plane, models = last.accepted.hypotheses, self._recogniser.plane, search.bank.models
-        channels = list(zip(self._channels(search), last.references, strict=True))
+        channels = list(zip(coarse_channels(search.pattern.pyramid, search.colour), last.references, strict=True))
         margin = max_unnoticed_difference(search.pattern.threshold)
         changes = reduce(np.bitwise_or, (find_changes(*channel, margin) for channel in channels))
         moved = touched_by_changes(changes, plane, models, hypotheses)
@@ -168,10 +168,6 @@ class _FrameHistory(History):
             cell_window(cells, box)[:] = DIFFERS
         return cells
 
-    def _channels(self, search: Search) -> list[Grey]:
-        """Return the frame's coarse pictures. Colour is compared only if it can tell the models apart."""
-        return coarse_channels(search.pattern.pyramid, search.colour if self._recogniser.uses_colour else None)
-
     def _confirm(self, search: Search, earlier: Table, steps: ComplexArray) -> tuple[Accepted, Ints]:
         """Verify earlier parts at their predicted poses. Return those that pass, and the row of each in `earlier`."""
         # An ambiguous or occluded part is searched for afresh, so that its rivals are proposed too.
@@ -229,7 +225,7 @@ class _FrameHistory(History):
                 weakref.ref(self._recogniser),
                 _search_options(search.options),
                 self._shape,
-                self._last.references if self._last else [picture.copy() for picture in self._channels(search)],
+                self._last.references if self._last else _first_references(search),
                 search.accepted,
                 search.parts,
                 velocities.tolist(),
@@ -248,6 +244,11 @@ class _FrameHistory(History):
         x, y, width, height = unknown.box
         inner = x + CELL_PX, y + CELL_PX, width - 2 * CELL_PX, height - 2 * CELL_PX
         return self._searched_cells is not None and not cell_window(self._searched_cells, inner).all()
+
+
+def _first_references(search: Search) -> list[Grey]:
+    """Return copies of a frame's coarse pictures, which later frames are compared with."""
+    return [picture.copy() for picture in coarse_channels(search.pattern.pyramid, search.colour)]
 
 
 def _search_options(options: SearchOptions) -> SearchOptions:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lineament.extract.crop_source import CropSource
 from lineament.extract.line_pattern import LinePattern
 from lineament.model.bank import ModelBank
 from lineament.options import SearchOptions
@@ -94,7 +95,7 @@ class Search:
         self.accepted = Accepted(table.hypotheses[:0], table.support[:0])  # Non-maximum suppression fills this in.
         self.parts = Parts.none()  # The last stage fills this in.
         self.unknown: tuple[Unknown, ...] = ()
-        self.colour: Grey | None = None  # This is the frame in BGR, if it has colour.
+        self.colour: CropSource | None = None  # This is the frame in BGR, if it and some model have colour.
 
         self.verifier = Verifier(
             fitted_scorer(),

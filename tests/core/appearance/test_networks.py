@@ -8,8 +8,8 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lineament.appearance.backend import WEIGHTS, trained
-from lineament.appearance.crops import CropSource
 from lineament.appearance.scorer import SCORER_FILE
+from lineament.extract.crop_source import CropSource
 from lineament_tools.training.appearance.__main__ import MATCHES_FILE
 from lineament_tools.training.appearance.scorer_fit import fit_scorer
 

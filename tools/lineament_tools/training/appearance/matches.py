@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from lineament.appearance.decision import Scored, claims_by_place
-from lineament.appearance.measuring import MEASUREMENTS, measured_matches
+from lineament.appearance.measuring import MEASUREMENTS, detect_objects, measured_matches
 from lineament.extract.colour import as_one_channel
 from lineament.learn.examples import Example, learn_examples
 from lineament.model.model import Model
@@ -78,8 +78,7 @@ def matches_of(scenes: Iterable[Scene]) -> Table:
             continue
         search = recogniser.start_search(picture, SearchOptions())
         recogniser.run(search, _WithoutDecision())
-        accepted = search.accepted.hypotheses
-        measured = measured_matches(search, matcher, accepted[np.isin(accepted["model"], matcher.owners)])
+        measured = measured_matches(search, matcher, detect_objects(search, matcher))
         for claims in claims_by_place(matcher, [Scored(each.match.log_odds, 0, each) for each in measured]):
             place += 1
             for number, claim in enumerate(claims):

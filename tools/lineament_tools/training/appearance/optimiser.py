@@ -39,6 +39,9 @@ class TorchBackend:
     def concatenate(self, *maps: Tensor) -> Tensor:
         return torch.cat(maps, 3)
 
+    def normalise(self, pictures: Tensor, *levels: tuple[Tensor, Tensor]) -> Tensor:
+        return torch.cat([(pictures - mean[:, None, None]) * gain[:, None, None] for mean, gain in levels], 3)
+
     def upsample(self, maps: Tensor) -> Tensor:
         return functional.interpolate(maps.permute(0, 3, 1, 2), scale_factor=2.0).permute(0, 2, 3, 1)
 

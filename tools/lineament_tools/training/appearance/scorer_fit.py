@@ -15,11 +15,11 @@ from lineament.runtime.arrays import Floats, Ints, Table
 RENDERED = "rendered"  # This set has far more look-alikes than a real station, so it gets a bias of its own.
 _SURFACE = ("texture", "hue", "fill")
 RANKING_TERMS = (
-    *("comparator", "object_fit", "edges", "close_edges", "size_error"),
+    *("comparator", "cosine", "object_fit", "edges", "close_edges", "size_error"),
     *(name + suffix for name in ("missing_marks", *_SURFACE) for suffix in ("", "_when_alike")),
 )
 ACCEPTANCE_TERMS = (
-    *("limited_comparator", "limited_overlap", "limited_directions", "size_error", "bias"),
+    *("limited_comparator", "cosine", "limited_directions", "size_error", "bias"),
     *(term for name in _SURFACE for term in (name, f"squared_{name}_when_alike")),
 )
 RANKING_PENALTY = 1e-4  # The squares of all weights but the comparator's are penalised by this.

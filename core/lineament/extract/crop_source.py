@@ -1,4 +1,4 @@
-"""Cutting rotated, scaled crops and rings out of a grey or colour picture. Points are x + iy, in the plane."""
+"""Cutting rotated, scaled crops out of a grey or colour picture. Points are x + iy, in the plane."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ import math
 import cv2
 import numpy as np
 
-from lineament.appearance.architectures import CROP_SIDE_PX
-from lineament.extract.colour import as_three_channels
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.geometry.plane_maps import frame_position
-from lineament.runtime.arrays import ComplexArray, Floats, Grey
+from lineament.runtime.arrays import ComplexArray, Grey
 
 MAX_STEP_PX = 1.7  # A crop is cut from the finest pyramid level on which its pixels lie no farther apart than this.
 _LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -37,7 +35,7 @@ class CropSource:
         inside = (points.real > -1) & (points.real < width) & (points.imag > -1) & (points.imag < height)
         return np.count_nonzero(inside) / max(len(points), 1)
 
-    def cut(self, centre: complex, right: complex, down: complex, side_px: int = CROP_SIDE_PX) -> Grey:
+    def cut(self, centre: complex, right: complex, down: complex, side_px: int) -> Grey:
         """Return a square crop. `right` and `down` lead from its centre to the middles of two of its sides."""
         if len(self.plane.to_frame):  # Over one part, a lens is as good as an affine map.
             ends = [
@@ -50,8 +48,3 @@ class CropSource:
         matrix = np.array([[right.real, down.real, corner.real], [right.imag, down.imag, corner.imag]])
         crop = cv2.warpAffine(self.level(level), matrix, (side_px, side_px), None, _LINEAR, cv2.BORDER_REPLICATE)
         return np.asarray(crop, np.uint8)
-
-
-def network_input(crops: list[Grey]) -> Floats:
-    """Stack grey or colour crops as the networks take them."""
-    return np.stack([as_three_channels(crop) for crop in crops]) * np.float32(1 / 255)
