@@ -11,7 +11,6 @@ from lineament.line.followed_part import FollowedPart
 from lineament.line.work_plane import LocatedPart
 
 GATE_RADII = 0.4  # A part may lie this far from its predicted place.
-CERTAIN_PX = 2.0  # A part that has kept its track and lies this near to its prediction needs no search for rivals.
 
 Matches = dict[int, FollowedPart]  # The key is the detection's index.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
@@ -23,6 +24,9 @@ RIVAL_MATCH_SHARE = 0.5  # A hypothesis with fewer than this share of the most m
 SAME_HEADING_RAD = 0.1  # A part keeps its angle on the belt within this.
 SAME_PLACE_PX = 2.0  # A part lies within this distance of its prediction, plus the share below.
 SAME_PLACE_SHARE = 0.04  # This is a share of the distance travelled.
+SCATTER_FACTOR = 3.0  # A hypothesis is no rival if its parts scatter this many times as much as another's,
+MIN_SCATTER_PX = 0.3  # and by this much more.
+DISTORTION_SHARE = 0.005  # Without a calibration, the lens may add this share of the distance travelled.
 FORGETTING = 0.999  # Each new measurement multiplies the weight of the earlier ones by this.
 
 
@@ -37,6 +41,8 @@ class _Support(NamedTuple):
     px_per_count: complex
     movements: list[tuple[int, complex]]  # Each matched part has its counts and its shift.
     misses: int  # This many parts would have appeared from nowhere, or vanished, in the middle of the view.
+    scatter_px: float  # This is the standard deviation of the parts' shifts within one frame.
+    longest_shift_px: float
 
 
 def tolerance_px(shift: complex) -> float:
@@ -50,11 +56,12 @@ class Belt:
     def __init__(self, guess: complex | None = None) -> None:
         self.px_per_count = guess
         self.learnt = False
+        self.ambiguous = False  # Several hypotheses have explained all the keyframes.
         self._weight = 0.0  # This is the sum of the squared counts behind the least-squares estimate.
         self._keyframes: deque[_Keyframe] = deque(maxlen=KEYFRAMES)
 
-    def doubt(self) -> None:
-        """Learn the belt again, because a frame contradicts it."""
+    def restart_learning(self) -> None:
+        """Learn the belt again, with the present value as a guess."""
         self.learnt = False
         self._keyframes.clear()
 
@@ -70,8 +77,8 @@ class Belt:
     def learn(self, count: int, parts: Sequence[LocatedPart], view: FieldOfView) -> None:
         """Take in a frame, and set `learnt` once one hypothesis explains the frames best.
 
-        Identical parts at a regular pitch fit several hypotheses. A part that enters, or an uneven step, tells them
-        apart. Otherwise the earlier value wins, and in the end the slowest.
+        Identical parts at a regular pitch fit several hypotheses. A part that enters, an uneven step or small errors
+        in the pitch tell them apart. Otherwise the earlier value wins, and without one the belt is `ambiguous`.
         """
         if self._keyframes and not self._has_moved(count, parts):
             return
@@ -81,14 +88,22 @@ class Belt:
         supports = [each for each in supports if len(each.movements) >= max(needed, each.misses)]
         fewest_misses = min((each.misses for each in supports), default=0)
         rivals = [each for each in supports if each.misses == fewest_misses]
-        as_guessed = [each for each in rivals if self.px_per_count and _agree(each.px_per_count, self.px_per_count)]
-        if as_guessed or len(rivals) == 1 or (rivals and len(self._keyframes) == KEYFRAMES):
-            if not as_guessed:
+        max_scatter_px = SCATTER_FACTOR * min((each.scatter_px for each in rivals), default=0) + MIN_SCATTER_PX
+        distortion = 0.0 if view.plane.optics.rectifier else DISTORTION_SHARE
+        rivals = [each for each in rivals if each.scatter_px <= max_scatter_px + distortion * each.longest_shift_px]
+        guess = self.px_per_count or 0j
+        # Swapped encoder wires or a rotated camera change the direction, and leave the speed as it was.
+        rivals = [each for each in rivals if _agree(abs(each.px_per_count), abs(guess))] or rivals
+        rivals = [each for each in rivals if _agree(each.px_per_count, guess)][:1] or rivals
+        if len(rivals) == 1:
+            if not _agree(rivals[0].px_per_count, guess):
                 self.px_per_count, self._weight = rivals[0].px_per_count, 0.0
-            for counts, shift in (as_guessed or rivals)[0].movements:
+            for counts, shift in rivals[0].movements:
                 self.refine(counts, shift)
-            self.learnt = True
+            self.learnt, self.ambiguous = True, False
             self._keyframes.clear()
+        elif rivals and len(self._keyframes) == KEYFRAMES:
+            self.ambiguous = True
 
     def _has_moved(self, count: int, parts: Sequence[LocatedPart]) -> bool:
         """Return whether a frame differs enough from the last keyframe to be one itself."""
@@ -120,17 +135,21 @@ class Belt:
         return hypotheses
 
     def _support(self, px_per_count: complex, view: FieldOfView) -> _Support:
-        movements, misses = [], 0
+        movements, misses, squared_scatter, longest_shift_px = [], 0, 0.0, 0.0
         for before, now in pairwise(self._keyframes):
             counts = now.counts - before.counts
             shift = px_per_count * counts
             near = pairs_within(_centres(before.parts) + shift, tolerance_px(shift), _centres(now.parts)).T.tolist()
             pairs = {old: new for old, new in near if _look_alike(before.parts[old], now.parts[new])}
-            movements += [(counts, now.parts[new].centre - before.parts[old].centre) for old, new in pairs.items()]
+            if shifts := [now.parts[new].centre - before.parts[old].centre for old, new in pairs.items()]:
+                movements += [(counts, each) for each in shifts]
+                squared_scatter += len(shifts) * float(np.var(shifts))
+                longest_shift_px = max(longest_shift_px, abs(shift))
             for parts, matched, step in ((before.parts, pairs.keys(), shift), (now.parts, set(pairs.values()), -shift)):
                 unmatched = (part for index, part in enumerate(parts) if index not in matched)
                 misses += sum(view.should_report(part.centre + step, part.radius) for part in unmatched)
-        return _Support(px_per_count, movements, misses)
+        scatter_px = math.sqrt(squared_scatter / max(len(movements), 1))
+        return _Support(px_per_count, movements, misses, scatter_px, longest_shift_px)
 
 
 def _centres(parts: Sequence[LocatedPart]) -> ComplexArray:

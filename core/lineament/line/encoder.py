@@ -7,6 +7,7 @@ from bisect import bisect_right
 COMMON_MODULI = (1 << 16, 1 << 32, 1 << 64)  # These wraps are recognised from the first frame on.
 # Any other wrap at a power of 2 or 10 is recognised when it makes the step look like the earlier ones.
 _MODULI = sorted({*(1 << bits for bits in range(12, 65)), *(10**digits for digits in range(4, 20))})
+USUAL_STEP_FACTOR = 2  # A usual step is at most this many times the largest earlier one.
 MAX_STEP_SHARE = 0.25  # A step across a wrap is at most this share of the modulus.
 MAX_STEP_GROWTH = 8  # Across an uncommon wrap, it is at most this many times the largest earlier step.
 
@@ -27,8 +28,21 @@ class Encoder:
         step, self.last_raw = raw - self.last_raw, raw
         return _shortest(step, modulus) if modulus else self._unwrapped(step)
 
+    def signed_count(self, modulus: int | None) -> int:
+        """Return the last count, as a negative number if it lies just before a wrap."""
+        raw = self.last_raw or 0
+        return _shortest(raw, modulus or next((each for each in COMMON_MODULI if each > abs(raw)), COMMON_MODULI[-1]))
+
+    def record_step(self, step: int) -> None:
+        """Note a true step. One long gap between two frames must not make a later jump look usual."""
+        limit = USUAL_STEP_FACTOR * self.largest_step or abs(step)
+        self.largest_step = max(self.largest_step, min(abs(step), limit))
+
+    def is_unusually_long(self, step: int) -> bool:
+        return abs(step) > USUAL_STEP_FACTOR * self.largest_step
+
     def _unwrapped(self, step: int) -> int:
-        if abs(step) <= 2 * self.largest_step:
+        if not self.is_unusually_long(step):
             return step
         first = bisect_right(_MODULI, self._high - self._low)  # The modulus exceeds the range that was seen.
         for modulus in _MODULI[first : first + 2]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from lineament.line.belt import MIN_SHIFT_PX
 from lineament.line.odometer import Reading
 from lineament.line.work_plane import LocatedPart
 from lineament.picking.order import is_judged, pickable
@@ -37,10 +38,15 @@ class FollowedPart:
     best: QueuedPart | None = None
     best_is_whole: bool = False
     was_pickable: bool = False
-    barred: bool = False  # A fault was seen that a later frame may no longer show, so the part is never offered.
+    rejected: bool = False  # A fault was seen that a later frame may no longer show, so the part is never offered.
     withdrawn: bool = False
     counted: bool = False
     outcome: Outcome | None = None
+
+    @property
+    def has_moved_with_belt(self) -> bool:
+        """Whether the part has moved as the encoder said since it was first whole."""
+        return self.first_whole is not None and abs(self.seen.centre - self.first_whole[0]) >= MIN_SHIFT_PX
 
     def consider(self, sighting: QueuedPart, *, whole: bool, on_encoded_belt: bool) -> None:
         """Keep a sighting if it is the best. `whole` says that the frame's border cuts nothing off.
@@ -52,9 +58,9 @@ class FollowedPart:
         if on_encoded_belt and is_judged(part):
             failed = part.inspection is not None and not part.inspection.passed
             renamed = best is not None and whole and self.best_is_whole and best.model != part.model
-            self.barred |= failed or renamed or part.withheld in ("clearance", "face")
-        if self.barred or not pickable(part):
-            if self.barred or (whole and not on_encoded_belt):
+            self.rejected |= failed or renamed or part.withheld in ("clearance", "face")
+        if self.rejected or not pickable(part):
+            if self.rejected or (whole and not on_encoded_belt):
                 self.best = None
             return
         better = best is None or (whole, part.score) >= (self.best_is_whole, best.score)
@@ -65,7 +71,7 @@ class FollowedPart:
         """Return what has become of a part that can no longer be offered."""
         if self.withdrawn:
             return "withdrawn"
-        return "lost" if self.was_pickable and not self.barred else "rejected"
+        return "lost" if self.was_pickable and not self.rejected else "rejected"
 
 
 def part_verdict(part: Detection) -> PartVerdict | None:

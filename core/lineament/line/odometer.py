@@ -26,9 +26,8 @@ class Odometer:
         self.belt = belt
         self.reading = Reading()
         self.has_encoder = False
-        self.moving = False
-        self.net_travel = 0j  # Downstream is where the belt has mostly moved, so a reversal does not change it.
-        self._net_counts = 0.0
+        self.moving = self.reversing = False
+        self._net_travel = 0j  # Downstream is where the belt has mostly moved, so a reversal does not change it.
         self._shift_per_frame = 0j  # This is the last shift that the parts shared, if it was a belt's.
         self._last_shift = 0j  # This is the same shift, whether or not it was a belt's.
 
@@ -37,10 +36,10 @@ class Odometer:
         """The belt's movement for one count, if the encoder can be used."""
         return self.belt.px_per_count if self.has_encoder else None
 
-    @property
-    def downstream(self) -> complex:
-        """The unit vector of the belt's direction, or 0 while it has not moved."""
-        return self.net_travel / abs(self.net_travel) if abs(self.net_travel) >= MIN_MOVING_PX else 0j
+    def along_belt(self, offset: complex) -> float:
+        """Return how far downstream an offset points, or 0 while the belt has not moved."""
+        travel_px = abs(self._net_travel)
+        return (offset * self._net_travel.conjugate()).real / travel_px if travel_px >= MIN_MOVING_PX else 0.0
 
     def shift_since(self, earlier: Reading) -> complex:
         """Return how far the belt has moved since an earlier reading."""
@@ -48,20 +47,17 @@ class Odometer:
             return px_per_count * (self.reading.counts - earlier.counts)
         return self.reading.seen_travel - earlier.seen_travel
 
-    def advance(self, count: int, shifts: Sequence[complex], frames: int) -> complex:
-        """Move on to a frame, and return the belt's shift. `shifts` are those of the tracks since the last frame."""
+    def advance(self, count: int, shifts: Sequence[complex], frames: int) -> None:
+        """Move on to a frame. `shifts` are those of the tracks since the last frame."""
         before = self.reading
-        self._net_counts += count - before.counts
         seen_shift = self._shared_shift(shifts, frames) if self.px_per_count is None else 0j
         self.reading = Reading(count, before.seen_travel + seen_shift)
         shift = self.shift_since(before)
         self.moving = abs(shift) >= MIN_MOVING_PX
-        px_per_count = self.px_per_count
-        self.net_travel = self.net_travel + shift if px_per_count is None else px_per_count * self._net_counts
-        if (excess := abs(self.net_travel) / DIRECTION_MEMORY_PX) > 1:
-            self.net_travel /= excess
-            self._net_counts /= excess
-        return shift
+        self.reversing = self.along_belt(shift) < 0
+        self._net_travel += shift
+        if (excess := abs(self._net_travel) / DIRECTION_MEMORY_PX) > 1:
+            self._net_travel /= excess
 
     def _shared_shift(self, shifts: Sequence[complex], frames: int) -> complex:
         """Return the shift that most parts share. Parts that a feeder shakes about share none."""

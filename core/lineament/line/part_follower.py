@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from lineament.line.association import CERTAIN_PX, Matches, match_by_place, match_by_track
-from lineament.line.belt import Belt, tolerance_px
+from lineament.line.association import Matches, match_by_place, match_by_track
+from lineament.line.belt import SAME_PLACE_PX, Belt, tolerance_px
 from lineament.line.encoder import Encoder
+from lineament.line.encoder_check import Evidence, evidence_of, has_jumped
 from lineament.line.field_of_view import FieldOfView
 from lineament.line.followed_part import FollowedPart, QueuedPart
 from lineament.line.odometer import Odometer
@@ -18,8 +20,6 @@ MAX_HELD_FRAMES = 32  # While the belt is being learnt, at most this many frames
 MAX_FRAMES_WITHOUT_ENCODER = 30  # Frames that lack the encoder's count are skipped, until this many came in a row.
 MIN_ABSENCES = 2  # A part that is absent from this many frames was removed. One frame may just have missed it.
 MAX_SLIP_RADII = 1.5  # A part that keeps its track may have slipped or rolled this far on the belt.
-JUMP_VIEW_RADII = 8.0  # A longer step is a reset of the encoder, if it goes upstream or also exceeds the next limit.
-JUMP_STEP_FACTOR = 256  # This is a multiple of the largest earlier step.
 
 
 class Sample(NamedTuple):
@@ -50,11 +50,10 @@ class PartFollower:
         self.encoder = encoder
         self.near: list[FollowedPart] = []
         self.count = 0  # This is the newest frame's count, which is ahead of the odometer while frames are held.
-        self._held: list[Step] = []
+        self._held: deque[Step] = deque()
         self._may_hold = True
         self._last_step = 0
         self._frames_without_encoder = 0
-        self._contradicted_at: int | None = None
 
     def place(self, part: FollowedPart) -> complex:
         """Return where a part's centre is now."""
@@ -71,64 +70,62 @@ class PartFollower:
             self._frames_without_encoder += 1
             if not odometer.has_encoder or self._frames_without_encoder > MAX_FRAMES_WITHOUT_ENCODER:
                 yield from self.release()
-                odometer.has_encoder = False
+                odometer.has_encoder = belt.ambiguous = False
                 yield Step(sample, parts, self.count)
             return
         self._frames_without_encoder = 0
         odometer.has_encoder = True
         if view.px_per_count:
-            belt.px_per_count, belt.learnt = view.px_per_count, True
-        step = self._unwrap(sample, sample.encoder, parts, view)
-        if belt.learnt and not (view.px_per_count or step.encoder_jumped) and self._contradicts(step, view):
-            self._contradicted_at = step.counts
-            belt.doubt()
+            belt.px_per_count, belt.learnt, belt.ambiguous = view.px_per_count, True, False
+        step = self._checked_step(sample, sample.encoder, parts, view)
+        if step.encoder_jumped:  # This cannot wait, or a robot could get a part with a count from before the jump.
+            yield from self.release()
+            yield step
+            belt.restart_learning()  # The encoder or the camera may have been changed.
+            return
         if not belt.learnt:
             belt.learn(step.counts, parts, view)
         self._held.append(step)
+        if belt.ambiguous:
+            if len(self._held) > MAX_HELD_FRAMES:
+                self._held.popleft()
+            return
         self._may_hold = belt.learnt or (self._may_hold and len(self._held) <= MAX_HELD_FRAMES)
         has_moved = len(self._held) > 1 or step.counts != odometer.reading.counts
         if belt.learnt or not (self._may_hold and self.near and has_moved):
             yield from self.release()
 
     def release(self) -> list[Step]:
-        """Return the held frames, and hold them no longer."""
-        held, self._held = self._held, []
+        """Return the held frames, and hold them no longer. Those of an ambiguous belt cannot be followed."""
+        held = [] if self.odometer.belt.ambiguous else list(self._held)
+        self._held.clear()
         return held
 
-    def _unwrap(self, sample: Sample, raw: int, parts: Sequence[LocatedPart], view: FieldOfView) -> Step:
+    def _checked_step(self, sample: Sample, raw: int, parts: Sequence[LocatedPart], view: FieldOfView) -> Step:
+        """Return a frame with its unwrapped count. Across a jump, the belt is assumed to keep its speed."""
         counts = self.encoder.step_to(raw, view.encoder_modulus)
-        shift = (self.odometer.px_per_count or 0j) * counts
-        jumped = abs(shift) > JUMP_VIEW_RADII * view.radius and (
-            (shift * self.odometer.downstream.conjugate()).real < 0
-            or abs(counts) > JUMP_STEP_FACTOR * self.encoder.largest_step > 0
-        )
+        evidence = Evidence.NONE
+        if self.odometer.belt.learnt:
+            shift = (self.odometer.px_per_count or 0j) * counts
+            evidence = evidence_of(self.near, shift, parts, view)
+        jumped = has_jumped(self.encoder, counts, self.odometer, evidence, view)
         if jumped:
             counts = self._last_step
-        self.encoder.largest_step = max(self.encoder.largest_step, abs(counts))
+        elif evidence is Evidence.UNEXPLAINED and not view.px_per_count:
+            self.odometer.belt.restart_learning()
+        self.encoder.record_step(counts)
         self._last_step = counts
         self.count += counts
         return Step(sample, parts, self.count, jumped)
 
-    def _contradicts(self, step: Step, view: FieldOfView) -> bool:
-        """Return whether a frame shows parts, but none of those that the belt should have kept in view."""
-        shift = (self.odometer.px_per_count or 0j) * (step.counts - self.odometer.reading.counts)
-        expected = False
-        for earlier in self.near:
-            place, radius = self.place(earlier) + shift, earlier.seen.radius
-            if not earlier.unseen_frames and view.should_report(place, radius):
-                if any(abs(part.centre - place) < radius / 2 for part in step.parts):
-                    return False
-                expected = True
-        return expected and bool(step.parts)
-
-    def advance(self, step: Step) -> complex:
-        """Move the belt on to a frame, and return its shift."""
+    def advance(self, step: Step) -> None:
+        """Move the belt on to a frame."""
         shifts = []
         if self.odometer.px_per_count is None:
             before = {each.seen.detection.track: each.seen.centre for each in self.near if not each.unseen_frames}
             before.pop(None, None)
             shifts = [part.centre - before[track] for part in step.parts if (track := part.detection.track) in before]
-        return self.odometer.advance(step.counts, shifts, 1 + step.sample.skipped)
+        self.odometer.advance(step.counts, shifts, 1 + step.sample.skipped)
 
     def follow(self, step: Step, view: FieldOfView) -> list[FollowedPart]:
         """Update the parts with the frame that the belt was advanced to, and return the part of each detection."""
@@ -157,13 +154,13 @@ class PartFollower:
             match_by_place(matches, parts, predicted, may_rename=False)
             return matches
         # Tracks can confuse identical parts at a regular pitch, so the belt's prediction comes first.
-        match_by_track(matches, parts, near, lambda part, earlier: abs(part.centre - predicted[earlier]) < CERTAIN_PX)
+        match_by_track(matches, parts, near, lambda part, each: abs(part.centre - predicted[each]) < SAME_PLACE_PX)
         if len(matches) < len(parts):
             match_by_place(matches, parts, predicted, may_rename=True)
 
             def has_slipped(part: LocatedPart, earlier: FollowedPart) -> bool:
                 is_close = abs(part.centre - predicted[earlier]) < MAX_SLIP_RADII * part.radius
-                return not earlier.unseen_frames and (is_close or step.counts == self._contradicted_at)
+                return is_close and not earlier.unseen_frames
 
             match_by_track(matches, parts, near, has_slipped)
         return matches
@@ -174,7 +171,7 @@ class PartFollower:
         whole = view.holds_whole(part.centre, part.radius)
         on_encoded_belt = self.odometer.px_per_count is not None
         slipped = abs(part.centre - predicted) > tolerance_px(predicted - followed.seen.centre)
-        if step.encoder_jumped or (slipped and (whole or not on_encoded_belt)):
+        if slipped and (whole or not on_encoded_belt):
             followed.best = followed.first_whole = None  # Earlier poses no longer say where the part is.
         if whole and on_encoded_belt:
             centre, count = followed.first_whole = followed.first_whole or (part.centre, step.counts)

@@ -43,6 +43,11 @@ class PartQueue:
         self._waiting: dict[FollowedPart, None] = {}  # These have left the picture, in this order, and are on offer.
         self._downstream: deque[FollowedPart] = deque(maxlen=MAX_REMEMBERED)  # A reversal may bring these back.
 
+    @property
+    def belt_is_ambiguous(self) -> bool:
+        """Whether several movements of the belt fit the frames. No part is then counted or offered."""
+        return self._follower.odometer.belt.ambiguous
+
     def belt_report(self) -> dict[str, Any] | None:
         """Return what is known of the belt, or None if the frames carry no encoder count."""
         odometer = self._follower.odometer
@@ -50,7 +55,7 @@ class PartQueue:
             return None
         in_px, rectifier = odometer.belt.px_per_count, self._view.plane.optics.rectifier
         in_mm = rectifier.world_step(in_px) if in_px and rectifier else None
-        state = "learnt" if odometer.belt.learnt else "learning"
+        state = "learnt" if odometer.belt.learnt else "ambiguous" if odometer.belt.ambiguous else "learning"
         return {"state": state, "px_per_count": _as_pair(in_px), "mm_per_count": _as_pair(in_mm)}
 
     def update(self, sample: Sample, view: FieldOfView) -> list[Counted]:
@@ -83,7 +88,7 @@ class PartQueue:
             self._settle(part, "withdrawn")
         for part in self._follower.near:
             part.withdrawn = part.withdrawn or part.best is not None
-            part.best, part.barred = None, False
+            part.best, part.rejected = None, False
         return counted
 
     def totals(self) -> dict[str, int]:
@@ -95,17 +100,16 @@ class PartQueue:
 
     def _process(self, step: Step, view: FieldOfView) -> Iterator[Counted]:
         follower = self._follower
-        shift = follower.advance(step)
-        if step.encoder_jumped:  # The counts of earlier frames no longer tell a robot where their parts are.
-            for part in [*self._waiting, *(each for each in follower.near if each.unseen_frames)]:
-                self._settle(part, "lost")
-            self._downstream.clear()
-            follower.near = [each for each in follower.near if not each.unseen_frames]
-        elif (shift * follower.odometer.downstream.conjugate()).real < 0:
+        follower.advance(step)
+        taken_models = self._forget_poses() if step.encoder_jumped else set()
+        if follower.odometer.reversing:
             self._bring_back(view)
         for part in follower.follow(step, view):
             if not part.counted and (verdict := part_verdict(part.seen.detection)):
                 yield self._count(part, verdict, step)
+            if part.seen.detection.model in taken_models:  # Across a jump, this may be the part that a robot has got.
+                self._settle(part, "lost")
+                part.rejected = True
         if leaving := {part: None for part in follower.near if part.unseen_frames and self._has_left(part, view)}:
             follower.near = [part for part in follower.near if part not in leaving]
             for part in sorted(leaving, key=lambda each: -self._distance(each, view)):
@@ -118,13 +122,24 @@ class PartQueue:
                 break
             self._settle(oldest, "missed")
 
+    def _forget_poses(self) -> set[str]:
+        """Drop all poses, whose counts a jump of the encoder has made wrong. Return the taken parts' models in view."""
+        for part in list(self._waiting):
+            self._settle(part, "lost")
+        for part in self._follower.near:
+            part.best = part.first_whole = None
+        self._downstream.clear()
+        return {part.seen.detection.model for part in self._follower.near if part.outcome == "taken"}
+
     def _distance(self, part: FollowedPart, view: FieldOfView) -> float:
         """Return how far downstream of the picture's centre a part is now."""
-        return ((self._follower.place(part) - view.centre) * self._follower.odometer.downstream.conjugate()).real
+        return self._follower.odometer.along_belt(self._follower.place(part) - view.centre)
 
     def _offers(self, view: FieldOfView) -> Iterator[tuple[FollowedPart, QueuedPart, float]]:
         """Yield each part that is on offer, with its best sighting and its distance downstream."""
         odometer = self._follower.odometer
+        if self.belt_is_ambiguous:
+            return
         may_get_neighbours = view.needs_clearance and odometer.px_per_count is not None
         for part in (*self._waiting, *self._follower.near):
             if part.best and not part.outcome and not part.obscured:

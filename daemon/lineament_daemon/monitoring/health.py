@@ -72,6 +72,11 @@ class Health:
                 problems.append(f"camera {camera.name} {state_problem}")
             if camera.link.problem and camera.state != "waiting":
                 problems.append(f"camera {camera.name}: {camera.link.problem}")
+            if camera.line.queue.belt_is_ambiguous:
+                problems.append(
+                    f"camera {camera.name} offers no parts, because several belt speeds fit its identical parts: "
+                    "leave a gap on the belt, change its speed, or set job.conveyor.mm_per_count"
+                )
             setup = camera.line.setup
             if setup.recipe.fault:
                 problems.append(f"camera {camera.name}: {setup.recipe.fault}")

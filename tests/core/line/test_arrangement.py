@@ -14,6 +14,7 @@ from lineament.line.teaching import teach_marks, teach_slots
 from lineament_tools.simulation import Look, Part, Placed, kits, photograph, teach_picture
 from lineament_tools.simulation.kits import FLANGE, LEVER, NUT, PLATE
 from lineament_tools.simulation.robot_cell import RobotCell, place_in_world, write_dxf
+from lineament_tools.simulation.shapes import disc
 
 SIZE = kits.FRAME_SIZE
 
@@ -129,6 +130,15 @@ def test_the_empty_scene_hides_pockets_under_other_light_but_no_faint_or_small_o
     assert [reason[:7] for reason in station.find(spoilt, job=job, empty_scene=empty).verdict.reasons] == ["unknown"]
     with pytest.raises(LineamentError, match="the picture is 600×480, and the empty scene is 640×480"):
         station.find(good[:, :600].copy(), job=job, empty_scene=empty)
+
+
+@pytest.mark.parametrize("grey", [70, 230])
+def test_a_wire_beside_a_part_in_its_pocket_is_reported_once_it_reaches_beyond_the_shadow(station, grey):
+    pocket, plate = Placed(disc(170), Pose(320, 240), 155), Placed(PLATE, Pose(320, 240))
+    wire = Placed(Part("wire", shapely.box(-20, -1.5, 20, 1.5)), Pose(315, 201.5), grey)  # It reaches 10 px out.
+    empty = EmptyScene(photograph([pocket], SIZE))
+    images = [photograph(placed, SIZE, exposure=1) for placed in ([pocket, plate], [pocket, plate, wire])]
+    assert [len(station.find(image, empty_scene=empty).unknown) for image in images] == [0, 1]
 
 
 def test_a_pocket_with_the_shape_of_its_part_is_no_part(station):

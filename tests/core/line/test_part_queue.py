@@ -81,7 +81,7 @@ def regular(count, first=-100):
     return [200j + (first - PITCH_PX * number) * PX_PER_COUNT / abs(PX_PER_COUNT) for number in range(count)]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 42, 145])  # The last two run the belt back beyond its start.
 def test_each_part_is_handed_out_once_or_missed_whatever_the_belt_does(station, seed):
     rng = np.random.default_rng(seed)
     modulus = [1 << 16, 1 << 32, 100_000, 1 << 20][seed % 4]
@@ -107,6 +107,28 @@ def test_a_belt_that_is_full_from_the_start_is_learnt_from_an_uneven_step(statio
     for step in [170, 170, 200, *[170] * 35]:
         line.move(step)
     assert line.drain() == list(range(30))
+
+
+@pytest.mark.parametrize("step", [20, 100, 170])
+def test_a_belt_that_fits_several_speeds_offers_nothing_until_its_speed_changes(station, step):
+    line = Line(station, regular(100, first=800), tracks="aliased")
+    for _ in range(20):
+        line.move(step)
+    assert (line.queue.belt_report()["state"], line.take()) == ("ambiguous", None)
+    line.move(step + 20)
+    while line.position(99).real < SIZE[0]:
+        line.move(step + 35)
+    assert line.drain() == list(range(1 + step // PITCH_PX, 100))  # The others had left before the first frame.
+    assert complex(*line.queue.belt_report()["px_per_count"]) == pytest.approx(PX_PER_COUNT, rel=1e-3)
+
+
+@pytest.mark.parametrize("step", [20, 100, 170])
+def test_small_errors_in_a_regular_pitch_tell_the_belts_speed(station, step):
+    errors = np.random.default_rng(step).normal(0, 1.5, (40, 2)) @ (1, 1j)
+    line = Line(station, regular(40, first=500) + errors, tracks="aliased")
+    while line.position(39).real < SIZE[0]:
+        line.move(step)
+    assert line.drain() == list(range(40))
 
 
 def test_parts_are_handed_out_downstream_first_also_without_an_encoder(station):
@@ -214,6 +236,57 @@ def test_after_a_reset_of_the_encoder_no_part_is_offered_with_an_old_count(stati
     assert all(part.encoder < 1_000_000 for part in parts)
     assert numbers == list(range(numbers[0], 20))
     assert line.queue.totals()["lost"] == numbers[0] > 0
+
+
+@pytest.mark.parametrize("tracks", ["none", "true"])
+@pytest.mark.parametrize(("loaded", "step"), [(30, 100), (30, 0), (4, 100), (4, 0)])  # Four parts have all left.
+@pytest.mark.parametrize("count", [1300, 1800, 9100, 60_000])  # 1,800 counts are exactly three pitches.
+def test_a_reset_from_a_small_count_loses_the_waiting_parts(station, tracks, loaded, step, count):
+    line = Line(station, regular(loaded), modulus=1 << 16, first_count=count - 20 * 400, tracks=tracks)
+    for _ in range(20):
+        line.move(100)
+    waiting = sum(line.position(number).real > SIZE[0] for number in line.starts)
+    line.first_count, reset_at = -line.counts, line.counts
+    line.move(step)
+    for _ in range(40):
+        while part := line.queue.take():
+            assert part.encoder == part.time_ns - reset_at >= 0
+            line.taken.append(number_of(part.detection))
+        line.move(100)
+    assert line.queue.totals()["lost"] >= waiting
+    assert len(set(line.taken)) == len(line.taken) >= loaded - waiting - 1
+
+
+@pytest.mark.parametrize("tracks", ["none", "true", "aliased"])
+def test_a_part_that_was_taken_before_a_reset_is_not_offered_again(station, tracks):
+    line = Line(station, regular(30), first_count=50_000, tracks=tracks)
+    for frame in range(60):
+        if frame == 20:
+            line.first_count = -line.counts
+        line.move(10 if frame == 20 else 140)
+        line.drain()
+    assert len(set(line.taken)) == len(line.taken) >= 29
+    assert line.queue.verdicts.total() <= 31
+
+
+@pytest.mark.parametrize(("count", "jump"), [(50_000, 250), (40, -40)])
+def test_a_small_jump_of_the_count_is_noticed_by_the_parts_in_view(station, count, jump):
+    line = Line(station, regular(30), first_count=count - 20 * 400, tracks="true")
+    for frame in range(60):
+        if frame == 20:
+            line.first_count += jump
+        line.move(100)
+    assert (line.drain(), line.queue.totals()["lost"]) == (list(range(9, 30)), 9)
+
+
+def test_a_mark_beside_the_belt_is_no_sign_of_a_jump(station):
+    line = Line(station, regular(3), tracks="true")
+    mark = Detection(line.names[1], 400, 70, 0, 1, False, 0.5, 1, 1.0, track=99, withheld="face")
+    on_belt = line.detections
+    line.detections = lambda: [*on_belt(), mark]
+    for _ in range(60):
+        line.move(40)
+    assert line.drain() == [0, 1, 2]
 
 
 def test_a_changed_belt_is_learnt_again_without_counting_a_part_twice(station):

@@ -7,6 +7,11 @@ import { fixed, naturalOrder, percent, whole } from "../common/format.js";
 import { SLOT_FAULTS } from "../common/wording.js";
 
 const MAX_COUNTER_ROWS = 30; // The counters of at most this many models are listed.
+const BELT_STATES = {
+  learning: "being learnt from passing parts",
+  ambiguous: "unclear, because the parts are identical and evenly spaced",
+  learnt: "learnt",
+};
 const ANCHOR_FAULTS = {
   missing: "The anchor is not found.",
   distance: "The anchor's marks lie at the wrong distance.",
@@ -59,7 +64,7 @@ export function countersOf(camera, { counters: { parts, triggers, queue }, conve
   if (triggers.pass + triggers.fail > 0) rows.push(row(make("span.quiet", "triggers"), triggers));
   if (!rows.length && !conveyor) return null;
   const queued = Object.entries(QUEUE_LABELS).map(([key, label]) => [label, queue[key] > 0 && whole(queue[key])]);
-  const belt = conveyor && (conveyor.state === "learnt" ? "learnt" : "being learnt from passing parts");
+  const belt = conveyor && BELT_STATES[conveyor.state];
   const reset = reporting(() => resetCounters(camera));
   return make(
     "div.stack.counters",
