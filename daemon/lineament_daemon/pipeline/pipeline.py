@@ -103,16 +103,17 @@ class Pipeline:
                 return None
         try:
             wake_up.disarm()
-            while not self._stopping:
-                if task := self._cameras.take():
-                    wake_up.arm(immediately=self._cameras.any_ready or not self._receiver.drained)
-                    return task
+            while not (task := self._cameras.take()):
+                if self._stopping:
+                    return None
                 self._last_receive_time = time.monotonic()
                 for frame, backlogged in self._receiver.receive():
                     self._enqueue(frame, backlogged)
+            has_more = self._cameras.any_ready or not self._receiver.drained
         finally:
             self._receive_lock.release()
-        return None
+        wake_up.arm(immediately=has_more)  # This comes last, so that the woken thread finds the lock free.
+        return task
 
     def _enqueue(self, frame: Frame, backlogged: bool) -> None:
         """Queue a received frame, or publish an error if it belongs to no camera."""
