@@ -24,7 +24,7 @@ class Evidence(Enum):
     NONE = auto()  # No part shows, or none was expected that tells anything.
     CONFIRMS = auto()  # A part lies where the step puts it.
     UNEXPLAINED = auto()  # No part lies near its prediction, but none of them is known to move with the belt.
-    DOUBTS = auto()  # The parts that moved with the belt are slightly off, or the only one may have been removed.
+    DOUBTS = auto()  # The parts that moved with the belt are slightly off, or have vanished.
     CONTRADICTS = auto()  # Those parts have moved by another distance.
 
 
@@ -42,11 +42,13 @@ def evidence_of(
             expected.append(each)
             any_is_near |= distance < GATE_RADII * radius
     # A mark beside the belt, or a jammed part, says nothing about the encoder.
-    tracks = [each.seen.detection.track for each in expected if each.has_moved_with_belt]
+    tracks = {each.seen.detection.track for each in expected if each.has_moved_with_belt}
     if not tracks:
         return Evidence.UNEXPLAINED if expected and not any_is_near else Evidence.NONE
-    is_elsewhere = tracks[0] is not None and any(part.detection.track == tracks[0] for part in parts)
-    return Evidence.CONTRADICTS if (len(tracks) > 1 or is_elsewhere) and not any_is_near else Evidence.DOUBTS
+    # Parts that have only vanished may be hidden or picked. These have turned up elsewhere.
+    displaced = sum(view.should_report(part.centre - shift, part.radius) for part in parts)
+    is_tracked = any(part.detection.track in tracks for part in parts if part.detection.track is not None)
+    return Evidence.CONTRADICTS if (is_tracked or displaced > 1) and not any_is_near else Evidence.DOUBTS
 
 
 def has_jumped(encoder: Encoder, counts: int, odometer: Odometer, evidence: Evidence, view: FieldOfView) -> bool:

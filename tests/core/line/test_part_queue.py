@@ -279,6 +279,13 @@ def test_a_small_jump_of_the_count_is_noticed_by_the_parts_in_view(station, coun
     assert (line.drain(), line.queue.totals()["lost"]) == (list(range(9, 30)), 9)
 
 
+def test_parts_that_are_hidden_for_a_frame_are_no_sign_of_a_jump(station):
+    line = Line(station, regular(20), tracks="true")
+    for frame in range(30):
+        line.move(150, lambda part, hidden=frame == 12: None if hidden and part.x > 150 else part)
+    assert line.drain() == list(range(20))
+
+
 def test_a_mark_beside_the_belt_is_no_sign_of_a_jump(station):
     line = Line(station, regular(3), tracks="true")
     mark = Detection(line.names[1], 400, 70, 0, 1, False, 0.5, 1, 1.0, track=99, withheld="face")
