@@ -12,7 +12,7 @@ from lineament.layout import Anchor, length_px
 from lineament.line.work_plane import LocatedPart, RigidMotion, WorkPlane, rotation_between, shows_taught_face
 from lineament.records import AnchorResult
 
-RIVAL_DISTANCE_FACTOR = 2.0  # Of several candidates, the next must lie this many times as far from the taught place.
+MIN_RUNNER_UP_FACTOR = 2.0  # The second candidate must lie this many times as far from the taught place.
 MAX_MARK_CANDIDATES = 16  # Only this many parts, the nearest to a mark's taught place, may be that mark.
 
 
@@ -48,7 +48,7 @@ class AnchorFinder:
                 return FoundAnchor(self._wrong_distance(choices[0]), None, choices[0])
             choices = fitting
         best, *others = choices
-        if others and self._displacement(others[0]) < RIVAL_DISTANCE_FACTOR * self._displacement(best):
+        if others and self._displacement(others[0]) < MIN_RUNNER_UP_FACTOR * self._displacement(best):
             return FoundAnchor(AnchorResult(False, "ambiguous"), None, best)
         return self._from_part(*best) if len(best) == 1 else self._from_marks(*best)
 

@@ -17,17 +17,17 @@ from lineament.runtime.arrays import ComplexArray
 
 MIN_SHIFT_PX = 8.0  # A smaller movement says too little about the belt.
 KEYFRAMES = 6  # A hypothesis is tested on this many frames, between which the parts have moved.
-MAX_VOTERS = 3  # This many parts of the newest frame propose hypotheses.
+MAX_SEED_PARTS = 3  # This many parts of the newest frame propose hypotheses.
 MAX_HYPOTHESES = 48  # Of these, the slowest are tested.
 MIN_MATCHES = 2  # A hypothesis must explain this many movements of a part.
-RIVAL_MATCH_SHARE = 0.5  # A hypothesis with fewer than this share of the most matches is no rival.
+MIN_MATCH_SHARE = 0.5  # A hypothesis with fewer than this share of the most matches is dropped.
 SAME_HEADING_RAD = 0.1  # A part keeps its angle on the belt within this.
 SAME_PLACE_PX = 2.0  # A part lies within this distance of its prediction, plus the share below.
 SAME_PLACE_SHARE = 0.04  # This is a share of the distance travelled.
-SCATTER_FACTOR = 3.0  # A hypothesis is no rival if its parts scatter this many times as much as another's,
+SCATTER_FACTOR = 3.0  # A hypothesis is dropped if its parts scatter this many times as much as another's,
 MIN_SCATTER_PX = 0.3  # and by this much more.
 DISTORTION_SHARE = 0.005  # Without a calibration, the lens may add this share of the distance travelled.
-FORGETTING = 0.999  # Each new measurement multiplies the weight of the earlier ones by this.
+FORGETTING_FACTOR = 0.999  # Each new measurement multiplies the earlier ones' weight by this.
 
 
 class _Keyframe(NamedTuple):
@@ -71,7 +71,7 @@ class Belt:
             return
         residual = shift - self.px_per_count * counts
         if counts and abs(residual) <= tolerance_px(shift):
-            self._weight = FORGETTING * self._weight + counts**2
+            self._weight = FORGETTING_FACTOR * self._weight + counts**2
             self.px_per_count += residual * counts / self._weight
 
     def learn(self, count: int, parts: Sequence[LocatedPart], view: FieldOfView) -> None:
@@ -84,25 +84,15 @@ class Belt:
             return
         self._keyframes.append(_Keyframe(count, parts))
         supports = [self._support(hypothesis, view) for hypothesis in self._hypotheses(view)]
-        needed = max(MIN_MATCHES, RIVAL_MATCH_SHARE * max((len(each.movements) for each in supports), default=0))
-        supports = [each for each in supports if len(each.movements) >= max(needed, each.misses)]
-        fewest_misses = min((each.misses for each in supports), default=0)
-        rivals = [each for each in supports if each.misses == fewest_misses]
-        max_scatter_px = SCATTER_FACTOR * min((each.scatter_px for each in rivals), default=0) + MIN_SCATTER_PX
-        distortion = 0.0 if view.plane.optics.rectifier else DISTORTION_SHARE
-        rivals = [each for each in rivals if each.scatter_px <= max_scatter_px + distortion * each.longest_shift_px]
-        guess = self.px_per_count or 0j
-        # Swapped encoder wires or a rotated camera change the direction, and leave the speed as it was.
-        rivals = [each for each in rivals if _agree(abs(each.px_per_count), abs(guess))] or rivals
-        rivals = [each for each in rivals if _agree(each.px_per_count, guess)][:1] or rivals
-        if len(rivals) == 1:
-            if not _agree(rivals[0].px_per_count, guess):
-                self.px_per_count, self._weight = rivals[0].px_per_count, 0.0
-            for counts, shift in rivals[0].movements:
+        candidates = _best_supported(supports, self.px_per_count or 0j, view)
+        if len(candidates) == 1:
+            if not _agree(candidates[0].px_per_count, self.px_per_count or 0j):
+                self.px_per_count, self._weight = candidates[0].px_per_count, 0.0
+            for counts, shift in candidates[0].movements:
                 self.refine(counts, shift)
             self.learnt, self.ambiguous = True, False
             self._keyframes.clear()
-        elif rivals and len(self._keyframes) == KEYFRAMES:
+        elif candidates and len(self._keyframes) == KEYFRAMES:
             self.ambiguous = True
 
     def _has_moved(self, count: int, parts: Sequence[LocatedPart]) -> bool:
@@ -121,10 +111,10 @@ class Belt:
             return []
         before, now = self._keyframes[-2], self._keyframes[-1]
         hypotheses: list[complex] = []
-        voters = [part for part in now.parts if any(_look_alike(earlier, part) for earlier in before.parts)]
-        voters = sorted(voters, key=lambda part: abs(part.centre - view.centre))[:MAX_VOTERS]
+        seeds = [part for part in now.parts if any(_look_alike(earlier, part) for earlier in before.parts)]
+        seeds = sorted(seeds, key=lambda part: abs(part.centre - view.centre))[:MAX_SEED_PARTS]
         shifts = [
-            part.centre - earlier.centre for part in voters for earlier in before.parts if _look_alike(earlier, part)
+            part.centre - earlier.centre for part in seeds for earlier in before.parts if _look_alike(earlier, part)
         ]
         for shift in sorted((shift for shift in shifts if abs(shift) >= MIN_SHIFT_PX), key=abs):
             hypothesis = shift / (now.counts - before.counts)
@@ -150,6 +140,21 @@ class Belt:
                 misses += sum(view.should_report(part.centre + step, part.radius) for part in unmatched)
         scatter_px = math.sqrt(squared_scatter / max(len(movements), 1))
         return _Support(px_per_count, movements, misses, scatter_px, longest_shift_px)
+
+
+def _best_supported(supports: list[_Support], guess: complex, view: FieldOfView) -> list[_Support]:
+    """Return the hypotheses that the keyframes cannot tell apart. Among those, one that is like the guess wins."""
+    needed = max(MIN_MATCHES, MIN_MATCH_SHARE * max((len(each.movements) for each in supports), default=0))
+    if not (best := [each for each in supports if len(each.movements) >= max(needed, each.misses)]):
+        return []
+    fewest_misses = min(each.misses for each in best)
+    best = [each for each in best if each.misses == fewest_misses]
+    max_scatter_px = SCATTER_FACTOR * min(each.scatter_px for each in best) + MIN_SCATTER_PX
+    distortion = 0.0 if view.plane.optics.rectifier else DISTORTION_SHARE
+    best = [each for each in best if each.scatter_px <= max_scatter_px + distortion * each.longest_shift_px]
+    # Swapped encoder wires or a rotated camera change the direction, and leave the speed as it was.
+    best = [each for each in best if _agree(abs(each.px_per_count), abs(guess))] or best
+    return [each for each in best if _agree(each.px_per_count, guess)][:1] or best
 
 
 def _centres(parts: Sequence[LocatedPart]) -> ComplexArray:

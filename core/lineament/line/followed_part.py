@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from lineament.line.belt import MIN_SHIFT_PX
-from lineament.line.odometer import Reading
+from lineament.line.odometer import BeltPosition
 from lineament.line.work_plane import LocatedPart
-from lineament.picking.order import is_judged, pickable
+from lineament.picking.order import is_certain_and_whole, pickable
 from lineament.records import Detection
 
 PartVerdict = Literal["pass", "fail", "unseen"]
@@ -29,7 +29,7 @@ class FollowedPart:
     """The queue's record of one part."""
 
     seen: LocatedPart  # This is the last sighting.
-    reading: Reading  # The belt stood here at the last sighting.
+    belt_position: BeltPosition  # The belt stood here at the last sighting.
     sightings: int = 0
     unseen_frames: int = 0  # This many frames have passed since the last sighting.
     absences: int = 0  # So many of those should have shown the part, and showed nothing in its place.
@@ -48,14 +48,14 @@ class FollowedPart:
         """Whether the part has moved as the encoder said since it was first whole."""
         return self.first_whole is not None and abs(self.seen.centre - self.first_whole[0]) >= MIN_SHIFT_PX
 
-    def consider(self, sighting: QueuedPart, *, whole: bool, on_encoded_belt: bool) -> None:
+    def keep_if_best(self, sighting: QueuedPart, *, whole: bool, on_encoded_belt: bool) -> None:
         """Keep a sighting if it is the best. `whole` says that the frame's border cuts nothing off.
 
         Parts cannot move on a belt, so there the best of all sightings counts. Elsewhere only the newest does.
         """
         part, best = sighting.detection, self.best and self.best.detection
         self.withdrawn = False
-        if on_encoded_belt and is_judged(part):
+        if on_encoded_belt and is_certain_and_whole(part):
             failed = part.inspection is not None and not part.inspection.passed
             renamed = best is not None and whole and self.best_is_whole and best.model != part.model
             self.rejected |= failed or renamed or part.withheld in ("clearance", "face")
@@ -76,6 +76,6 @@ class FollowedPart:
 
 def part_verdict(part: Detection) -> PartVerdict | None:
     """Return the verdict on one part, or None if this sighting is too poor for one."""
-    if not (is_judged(part) or pickable(part)):
+    if not (is_certain_and_whole(part) or pickable(part)):
         return None
     return "fail" if part.inspection and not part.inspection.passed else "pass"

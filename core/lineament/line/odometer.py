@@ -12,7 +12,7 @@ MIN_SAME_DIRECTION = 0.95  # Two shifts have the same direction from this cosine
 DIRECTION_MEMORY_PX = 20_000.0  # A belt that runs backward for this distance has changed its direction for good.
 
 
-class Reading(NamedTuple):
+class BeltPosition(NamedTuple):
     """The belt's position at one frame, by both measures."""
 
     counts: int = 0  # This is the encoder's count without its wraps.
@@ -24,7 +24,7 @@ class Odometer:
 
     def __init__(self, belt: Belt) -> None:
         self.belt = belt
-        self.reading = Reading()
+        self.position = BeltPosition()
         self.has_encoder = False
         self.moving = self.reversing = False
         self._net_travel = 0j  # Downstream is where the belt has mostly moved, so a reversal does not change it.
@@ -41,17 +41,17 @@ class Odometer:
         travel_px = abs(self._net_travel)
         return (offset * self._net_travel.conjugate()).real / travel_px if travel_px >= MIN_MOVING_PX else 0.0
 
-    def shift_since(self, earlier: Reading) -> complex:
-        """Return how far the belt has moved since an earlier reading."""
+    def shift_since(self, earlier: BeltPosition) -> complex:
+        """Return how far the belt has moved since an earlier position."""
         if (px_per_count := self.px_per_count) is not None:
-            return px_per_count * (self.reading.counts - earlier.counts)
-        return self.reading.seen_travel - earlier.seen_travel
+            return px_per_count * (self.position.counts - earlier.counts)
+        return self.position.seen_travel - earlier.seen_travel
 
     def advance(self, count: int, shifts: Sequence[complex], frames: int) -> None:
         """Move on to a frame. `shifts` are those of the tracks since the last frame."""
-        before = self.reading
+        before = self.position
         seen_shift = self._shared_shift(shifts, frames) if self.px_per_count is None else 0j
-        self.reading = Reading(count, before.seen_travel + seen_shift)
+        self.position = BeltPosition(count, before.seen_travel + seen_shift)
         shift = self.shift_since(before)
         self.moving = abs(shift) >= MIN_MOVING_PX
         self.reversing = self.along_belt(shift) < 0

@@ -10,8 +10,8 @@ from lineament.line.belt import Belt
 from lineament.line.encoder import Encoder
 from lineament.line.field_of_view import FieldOfView
 from lineament.line.followed_part import FollowedPart, Outcome, PartVerdict, QueuedPart, part_verdict
-from lineament.line.odometer import Reading
-from lineament.line.part_follower import PartFollower, Sample, Step
+from lineament.line.odometer import BeltPosition
+from lineament.line.part_follower import LocatedFrame, PartFollower, Sample
 from lineament.line.work_plane import LocatedPart
 from lineament.records import Detection
 
@@ -27,7 +27,7 @@ MIN_SIGHTINGS = 2  # A part that was never seen well is counted only if this man
 class Counted(NamedTuple):
     """A part that has just been counted."""
 
-    source: Any  # This comes from the sample that counted the part.
+    source: Any  # This comes from the frame that counted the part.
     part: Detection
     verdict: PartVerdict
 
@@ -61,7 +61,7 @@ class PartQueue:
     def update(self, sample: Sample, view: FieldOfView) -> list[Counted]:
         """Take in a frame, and return the parts that were counted."""
         self._view = view
-        return [counted for step in self._follower.steps(sample, view) for counted in self._process(step, view)]
+        return [counted for frame in self._follower.accept(sample, view) for counted in self._process(frame, view)]
 
     def take(self, robot: str | None = None, models: Collection[str] | None = None) -> QueuedPart | None:
         """Hand out the part that is farthest downstream within the robot's reach, or else the best."""
@@ -77,15 +77,15 @@ class PartQueue:
             return None
         part = max(offers)[-1]
         taken = part.best
-        self._settle(part, "taken")
+        self._set_outcome(part, "taken")
         return taken
 
     def withdraw(self) -> list[Counted]:
         """Offer nothing that was found so far. A part that is still in view is offered again when it is found again."""
         view = self._view
-        counted = [each for step in self._follower.release() for each in self._process(step, view)] if view else []
+        counted = [each for frame in self._follower.release() for each in self._process(frame, view)] if view else []
         for part in list(self._waiting):
-            self._settle(part, "withdrawn")
+            self._set_outcome(part, "withdrawn")
         for part in self._follower.near:
             part.withdrawn = part.withdrawn or part.best is not None
             part.best, part.rejected = None, False
@@ -98,34 +98,34 @@ class PartQueue:
         outcomes = {outcome: self.outcomes[outcome] for outcome in get_args(Outcome)}
         return {"waiting": waiting, "in_view": undecided - waiting, **outcomes}
 
-    def _process(self, step: Step, view: FieldOfView) -> Iterator[Counted]:
+    def _process(self, frame: LocatedFrame, view: FieldOfView) -> Iterator[Counted]:
         follower = self._follower
-        follower.advance(step)
-        taken_models = self._forget_poses() if step.encoder_jumped else set()
+        follower.advance(frame)
+        taken_models = self._forget_poses() if frame.encoder_jumped else set()
         if follower.odometer.reversing:
             self._bring_back(view)
-        for part in follower.follow(step, view):
+        for part in follower.follow(frame, view):
             if not part.counted and (verdict := part_verdict(part.seen.detection)):
-                yield self._count(part, verdict, step)
+                yield self._count(part, verdict, frame)
             if part.seen.detection.model in taken_models:  # Across a jump, this may be the part that a robot has got.
-                self._settle(part, "lost")
+                self._set_outcome(part, "lost")
                 part.rejected = True
         if leaving := {part: None for part in follower.near if part.unseen_frames and self._has_left(part, view)}:
             follower.near = [part for part in follower.near if part not in leaving]
             for part in sorted(leaving, key=lambda each: -self._distance(each, view)):
                 if not part.counted and part.sightings >= MIN_SIGHTINGS:
-                    yield self._count(part, "unseen", step)
+                    yield self._count(part, "unseen", frame)
                 self._send_downstream(part)
         while self._waiting:
             oldest = next(iter(self._waiting))
             if len(self._waiting) <= MAX_WAITING and self._distance(oldest, view) <= view.reach_px:
                 break
-            self._settle(oldest, "missed")
+            self._set_outcome(oldest, "missed")
 
     def _forget_poses(self) -> set[str]:
         """Drop all poses, whose counts a jump of the encoder has made wrong. Return the taken parts' models in view."""
         for part in list(self._waiting):
-            self._settle(part, "lost")
+            self._set_outcome(part, "lost")
         for part in self._follower.near:
             part.best = part.first_whole = None
         self._downstream.clear()
@@ -158,11 +158,11 @@ class PartQueue:
 
     def _send_downstream(self, part: FollowedPart) -> None:
         odometer = self._follower.odometer
-        was_carried_off = abs(odometer.shift_since(part.reading)) > part.seen.radius
+        was_carried_off = abs(odometer.shift_since(part.belt_position)) > part.seen.radius
         if part.best and not part.outcome and not part.obscured and was_carried_off:
             self._waiting[part] = None
         elif part.counted:
-            self._settle(part, "lost" if part.best else part.unpicked_outcome())
+            self._set_outcome(part, "lost" if part.best else part.unpicked_outcome())
         if odometer.px_per_count is not None:
             self._downstream.append(part)
 
@@ -174,12 +174,12 @@ class PartQueue:
             self._waiting.pop(part, None)
         self._follower.near += returning
 
-    def _count(self, part: FollowedPart, verdict: PartVerdict, step: Step) -> Counted:
+    def _count(self, part: FollowedPart, verdict: PartVerdict, frame: LocatedFrame) -> Counted:
         part.counted = True
         self.verdicts[part.seen.detection.model, verdict] += 1
-        return Counted(step.sample.source, part.seen.detection, verdict)
+        return Counted(frame.sample.source, part.seen.detection, verdict)
 
-    def _settle(self, part: FollowedPart, outcome: Outcome) -> None:
+    def _set_outcome(self, part: FollowedPart, outcome: Outcome) -> None:
         """Give a counted part its outcome, unless it has one."""
         if part.counted and part.outcome is None:
             part.outcome = outcome
@@ -193,7 +193,7 @@ class PartQueue:
         Poses are not kept, so the parts that wait beyond the picture are saved as lost.
         """
         follower, odometer = self._follower, self._follower.odometer
-        ahead = (odometer.px_per_count or 0j) * (follower.count - odometer.reading.counts)
+        ahead = (odometer.px_per_count or 0j) * (follower.count - odometer.position.counts)
         known = [part for part in (*list(self._downstream)[-MAX_SAVED:], *follower.near) if part.counted]
         places = [follower.place(part) + ahead for part in known]
         return {
@@ -226,7 +226,7 @@ class PartQueue:
         for model, x, y, radius, outcome in saved["parts"]:
             detection = Detection(model, x, y, 0.0, 1.0, False, 0.0, 0, 0.0)
             seen = LocatedPart(detection, complex(x, y), complex(x, y), 1 + 0j, float(radius))
-            part = FollowedPart(seen, Reading(), unseen_frames=1, counted=True, outcome=outcome, withdrawn=True)
+            part = FollowedPart(seen, BeltPosition(), unseen_frames=1, counted=True, outcome=outcome, withdrawn=True)
             queue._follower.near.append(part)
         return queue
 

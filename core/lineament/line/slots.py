@@ -11,7 +11,7 @@ from lineament.calibration.reporting import direction_to_angle
 from lineament.geometry.neighbours import pairs_within
 from lineament.layout import Slot, length_px
 from lineament.line.work_plane import LocatedPart, RigidMotion, WorkPlane, rotation_between, shows_taught_face
-from lineament.picking.order import is_judged
+from lineament.picking.order import is_certain_and_whole
 from lineament.records import SlotFault, SlotResult
 
 
@@ -89,7 +89,7 @@ class SlotChecker:
             fault = "position"
         elif abs(offset_deg) > slot.tolerance_deg:
             fault = "angle"
-        elif not is_judged(found):
+        elif not is_certain_and_whole(found):
             fault = "uncertain"
         elif found.inspection and not found.inspection.passed:
             fault = "defective"

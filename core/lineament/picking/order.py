@@ -19,7 +19,7 @@ def pickable(part: Detection) -> bool:
     )
 
 
-def is_judged(part: Detection) -> bool:
+def is_certain_and_whole(part: Detection) -> bool:
     """Return whether a part is certain and is seen whole, so that its inspection, if any, is final."""
     return not part.ambiguous and (
         part.inspection.unseen == 0 if part.inspection else part.visible >= MIN_VISIBLE_SHARE

@@ -1,6 +1,6 @@
 """Measuring how much of a part's outline shows against whatever lies under it. Points are x + iy, in the plane.
 
-A detection's `visible` counts the edges that look as taught. On a heap, the things below are lighter in one place and
+A detection's `visible` counts the edges that look as taught. On a pile, the things below are lighter in one place and
 darker in the next, and often leave only a faint step or a line of shadow. Any of these proves that the part is above.
 """
 
@@ -51,11 +51,11 @@ class OutlineVisibility(NamedTuple):
         seen = (edge > MIN_EDGE_GRADIENT) & (edge > MIN_EDGE_OVER_FACE * face)
         seen = _without_short_runs(seen)
         # Where the outline merely lacks contrast, the face beside it still looks like the rest of the face.
-        greys, foreign = profiles[: FACE_STEPS - EDGE_STEPS].mean(axis=0), 0
+        greys, covered = profiles[: FACE_STEPS - EDGE_STEPS].mean(axis=0), 0
         if seen.any():
             low, high = np.quantile(greys[seen], (FACE_QUANTILE, 1 - FACE_QUANTILE))
-            foreign = int(np.count_nonzero(~seen & ~((low - FACE_GREYS < greys) & (greys < high + FACE_GREYS))))
-        return cls(len(seen), int(np.count_nonzero(seen)), _longest_gap(seen), foreign)
+            covered = int(np.count_nonzero(~seen & ~((low - FACE_GREYS < greys) & (greys < high + FACE_GREYS))))
+        return cls(len(seen), int(np.count_nonzero(seen)), _longest_gap(seen), covered)
 
     @property
     def is_on_top(self) -> bool:

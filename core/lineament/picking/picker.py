@@ -71,7 +71,7 @@ class Picker:
         poses = grip.equivalent_poses(placed.pose, centre, placed.detection.symmetry, self._wrist)
         for position, heading in poses:
             footprint = position + heading * grip.footprint
-            # The box of a heap or a fixture also covers the part that lies on it.
+            # The box of a pile or a fixture also covers the part that lies on it.
             free = clearance.is_free(footprint) and (
                 self._avoids_unknown_objects(footprint) or clearance.is_on_uncovered_face(footprint)
             )

@@ -77,8 +77,7 @@ class LineOperations:
         line, robot, models = self._line(request), request.text_or_number("robot"), request.texts("models")
         if robot is not None:
             check_name(robot := str(robot), "a robot")
-        if missing := self._setup.library.snapshot.missing_models(frozenset(models or ())):
-            raise LineamentError(f"there is no model {missing[0]!r}")
+        await self._setup.library.require_models(frozenset(models or ()))
         line.in_use = True
         if (taken := line.take(TakeRequest(request.id, robot, request.controller), models)) is None:
             return {"part": None}

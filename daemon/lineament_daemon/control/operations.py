@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Callable, Collection
 
 import structlog
@@ -122,21 +121,13 @@ class Operations:
         camera = self._camera(request)
         selection = _read_selection(request)
         request.refuse_other_keys()
-        await self._check_models(selection)
+        await self._setup.library.require_models(selection.named_models)
         before = camera.line.setup
         camera.line.select(selection, request.controller)
         if before != camera.line.setup:  # A gateway repeats its selection with each trigger.
             names = None if selection.models is None else sorted(selection.models)[:MAX_LOGGED_MODELS]
             log.info("models selected", camera=camera.name, models=names)
         return {"models": camera.selection}
-
-    async def _check_models(self, selection: Selection) -> None:
-        """Raise LineamentError if the selection names a model that the library lacks."""
-        named = frozenset([*(selection.models or ()), *(selection.expect or ())])
-        if self._setup.library.snapshot.missing_models(named):  # The model may have been taught a moment ago.
-            await asyncio.to_thread(self._setup.library.refresh)
-        if missing := self._setup.library.snapshot.missing_models(named):
-            raise LineamentError(f"there is no model {missing[0]!r}")
 
     async def _trigger(self, request: Request) -> Map:
         """Reply with the result of a frame that is exposed after the request. No later selection changes it."""
@@ -145,7 +136,7 @@ class Operations:
         if timeout_ms is None:
             timeout_ms = TRIGGER_TIMEOUT_MS
         selection, serial, line = _read_selection(request), _read_serial(request), self._cameras.line(camera)
-        await self._check_models(selection)
+        await self._setup.library.require_models(selection.named_models)
         if selection == Selection():
             selection = line.default_selection(request.controller)
         notify = self._observers.triggers.notify

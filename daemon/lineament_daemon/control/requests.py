@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from lineament.errors import LineamentError
+
+Value = TypeVar("Value")
 
 
 def _is_number(value: object) -> bool:
     """Return whether the value is a finite int or float, and not a bool."""
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _are_numbers(value: object, count: int) -> bool:
+    return isinstance(value, list) and len(value) == count and all(map(_is_number, value))
 
 
 def _is_whole(value: Any, low: int, high: int) -> bool:
@@ -37,77 +43,53 @@ class Request:
         return key in self._fields
 
     def text(self, key: str) -> str | None:
-        value: str | None = self._get(key, "a text", lambda value: isinstance(value, str))
-        return value
+        return self._get(key, str, "a text")
 
     def blob(self, key: str) -> bytes | None:
-        value: bytes | None = self._get(key, "bytes", lambda value: isinstance(value, bytes))
-        return value
+        return self._get(key, bytes, "bytes")
 
     def flag(self, key: str) -> bool:
         """Return a boolean field. An absent key counts as false."""
-        return bool(self._get(key, "true or false", lambda value: isinstance(value, bool)))
+        return bool(self._get(key, bool, "true or false"))
+
+    def table(self, key: str) -> dict[str, Any] | None:
+        return self._get(key, dict, "a map")
 
     def number(self, key: str, low: float, high: float) -> float | None:
         """Return a number that must lie between `low` and `high`."""
         expected = f"a number from {low} to {high}"
-        value: float | None = self._get(key, expected, lambda value: _is_number(value) and low <= value <= high)
-        return value
-
-    def texts(self, key: str) -> list[str] | None:
-        value: list[str] | None = self._get(
-            key, "a list of texts", lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value)
-        )
-        return value
-
-    def numbers(self, key: str, count: int) -> tuple[Any, ...] | None:
-        """Return a list of exactly `count` numbers as a tuple."""
-
-        def is_valid(value: Any) -> bool:
-            return isinstance(value, list) and len(value) == count and all(map(_is_number, value))
-
-        value = self._get(key, f"a list of {count} numbers", is_valid)
-        return None if value is None else tuple(value)
+        value = self._get(key, object, expected, lambda value: _is_number(value) and low <= value <= high)
+        return cast(float | None, value)
 
     def whole_number(self, key: str, low: int, high: int) -> int | None:
         """Return a whole number that must lie between `low` and `high`."""
-        expected = f"a whole number from {low} to {high}"
-        value: int | None = self._get(key, expected, lambda value: _is_whole(value, low, high))
+        value: Any = self._get(key, object, f"a whole number from {low} to {high}", lambda v: _is_whole(v, low, high))
         return None if value is None else int(value)
+
+    def text_or_number(self, key: str) -> str | float | None:
+        value = self._get(key, object, "a text or a number", lambda value: isinstance(value, str) or _is_number(value))
+        return cast(str | float | None, value)
+
+    def texts(self, key: str) -> list[str] | None:
+        return self._list(key, "texts", lambda item: isinstance(item, str))
+
+    def tables(self, key: str) -> list[dict[str, Any]] | None:
+        return self._list(key, "maps", lambda item: isinstance(item, dict))
 
     def whole_numbers(self, key: str, low: int, high: int) -> list[int] | None:
         """Return a list, of any length, of whole numbers between `low` and `high`."""
-
-        def is_valid(value: Any) -> bool:
-            return isinstance(value, list) and all(_is_whole(each, low, high) for each in value)
-
-        value = self._get(key, f"a list of whole numbers from {low} to {high}", is_valid)
+        value = self._list(key, f"whole numbers from {low} to {high}", lambda item: _is_whole(item, low, high))
         return None if value is None else list(map(int, value))
+
+    def numbers(self, key: str, count: int) -> tuple[Any, ...] | None:
+        """Return a list of exactly `count` numbers as a tuple."""
+        value = self._get(key, list, f"a list of {count} numbers", lambda value: _are_numbers(value, count))
+        return None if value is None else tuple(value)
 
     def points(self, key: str) -> list[complex] | None:
         """Return a list of pairs of x and y, each as x + iy."""
-
-        def is_point(value: Any) -> bool:
-            return isinstance(value, list) and len(value) == 2 and all(map(_is_number, value))
-
-        value = self._get(key, "a list of [x, y]", lambda value: isinstance(value, list) and all(map(is_point, value)))
+        value = self._list(key, "[x, y]", lambda item: _are_numbers(item, 2))
         return None if value is None else [complex(*each) for each in value]
-
-    def text_or_number(self, key: str) -> str | float | None:
-        value: str | float | None = self._get(
-            key, "a text or a number", lambda value: isinstance(value, str) or _is_number(value)
-        )
-        return value
-
-    def table(self, key: str) -> dict[str, Any] | None:
-        value: dict[str, Any] | None = self._get(key, "a map", lambda value: isinstance(value, dict))
-        return value
-
-    def tables(self, key: str) -> list[dict[str, Any]] | None:
-        value: list[dict[str, Any]] | None = self._get(
-            key, "a list of maps", lambda value: isinstance(value, list) and all(isinstance(v, dict) for v in value)
-        )
-        return value
 
     def refuse_other_keys(self) -> None:
         """Raise LineamentError if the request has a key that no getter has read.
@@ -117,13 +99,15 @@ class Request:
         for key in self._fields.keys() - self._known_keys:
             raise LineamentError(f"unknown key {key!r:.60}")
 
-    def _get(self, key: str, expected: str, is_valid: Callable[[Any], bool]) -> Any:
-        """Return the key's value, and mark the key as known.
+    def _list(self, key: str, items: str, is_valid: Callable[[Any], bool]) -> list[Any] | None:
+        return self._get(key, list, f"a list of {items}", lambda value: all(map(is_valid, value)))
 
-        `expected` describes a valid value for the error message.
-        """
+    def _get(
+        self, key: str, kind: type[Value], expected: str, is_valid: Callable[[Any], bool] = lambda _: True
+    ) -> Value | None:
+        """Return the key's value, and mark the key as known. `expected` describes a valid value for the error."""
         self._known_keys.add(key)
         value = self._fields.get(key)
-        if value is not None and not is_valid(value):
-            raise LineamentError(f"{key} must be {expected}")
-        return value
+        if value is None or (isinstance(value, kind) and is_valid(value)):
+            return value
+        raise LineamentError(f"{key} must be {expected}")

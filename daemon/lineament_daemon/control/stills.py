@@ -54,7 +54,7 @@ class StillCache:
         """Keep the still for a client, and return it. When the cache is full, the client with the most gives way."""
         kept = [each for each in self._kept if each != (client, still)]
         while kept and (len(kept) >= MAX_KEPT or _nbytes({still, *(other for _, other in kept)}) > MAX_KEPT_BYTES):
-            counts = Counter([client, *(holder for holder, _ in kept)])
+            counts = Counter([client, *(owner for owner, _ in kept)])
             kept.remove(max(kept, key=lambda each: counts[each[0]]))  # Of equals, this is the least recently used.
         self._kept = [*kept, (client, still)]
         return self.register(still)

@@ -19,7 +19,8 @@ from lineament_daemon.gateways.api import REQUEST_PAUSE_S
 log = structlog.get_logger()
 
 MAX_CONNECTIONS = 32  # One gateway keeps at most this many connections open.
-_KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}  # A pulled cable is noticed in 11 s.
+# With these, a pulled cable is noticed in 11 s.
+_KEEPALIVE = {socket.TCP_KEEPIDLE: 5, socket.TCP_KEEPINTVL: 2, socket.TCP_KEEPCNT: 3}
 
 # A handler gets a connection's reader and the peer's address, and yields the reply to each request.
 ConnectionHandler = Callable[[asyncio.StreamReader, str], AsyncIterator[bytes]]
@@ -69,8 +70,8 @@ class _Listener:
         self._peers[writer] = peer
         connection = writer.get_extra_info("socket")
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for option in _KEEPALIVE.keys() & vars(socket):
-            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _KEEPALIVE[option])
+        for option, value in _KEEPALIVE.items():
+            connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
     def disconnect_all(self) -> None:
         """Abort every connection."""
@@ -82,7 +83,7 @@ class _Listener:
 async def listening(config: ListenerConfig, handler: ConnectionHandler) -> AsyncIterator[None]:
     """Listen at the configured address while the context is open, and serve each connection with `handler`."""
     listener = _Listener(config, handler)
-    (host, port) = host_and_port(config.listen)
+    host, port = host_and_port(config.listen)
     try:
         server = await asyncio.start_server(listener.serve, None if host == "*" else host, port)
     except OSError as error:

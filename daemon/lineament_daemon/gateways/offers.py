@@ -134,9 +134,9 @@ def make_offer(part: Detection, unit: str, numbers: Mapping[str, int]) -> Offer 
     The pose is that of the first free pick point, or else of the first pick point, or else of the model's origin.
     """
     picks = part.picks or ()
-    number = next((number for number, pick in enumerate(picks, 1) if pick.free), min(len(picks), 1))
-    target = picks[number - 1] if number else part
-    number = (number and picks[number - 1].number) or number
+    pick = next((each for each in picks if each.free), picks[0] if picks else None)
+    number = (pick.number or picks.index(pick) + 1) if pick else 0
+    target = pick or part
     pose = target.world if unit == "mm" else target
     if pose is None or not (abs(pose.x) < MAX_COORDINATE and abs(pose.y) < MAX_COORDINATE):
         return None

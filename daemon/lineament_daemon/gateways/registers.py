@@ -90,13 +90,10 @@ class Registers:
         self._clear_choice_after_switch()
         if address >= DETAILS_ADDRESS:
             line, numbers = self._session.line, self._api.numbers
-            models = [
-                model and model_name(str(model), numbers) for model in self._written[MODELS_ADDRESS:EXPECT_ADDRESS]
-            ]
+            chosen = self._written[MODELS_ADDRESS:EXPECT_ADDRESS]
+            models = [model_name(str(number), numbers) if number else None for number in chosen]
             counters = line.report()["counters"] if line and address + count > COUNTERS_ADDRESS else None
-            words = detail_words(
-                outcome, counters, [each or None for each in models], numbers, self._config.unit, self._words
-            )
+            words = detail_words(outcome, counters, models, numbers, self._config.unit, self._words)
             return words[address - DETAILS_ADDRESS :][:count]
         words = [0] * PARTS_END
         words[:WRITABLE_COUNT] = self._written
@@ -204,9 +201,7 @@ class Registers:
         health += State.RECIPE_REFUSED * self._recipe_refused
         if outcome is None:
             return health + (State.BUSY if self._cycle else State.READY)
-        verdict = State.PASS * (outcome.verdict == VerdictCode.PASS) + State.FAIL * (
-            outcome.verdict == VerdictCode.FAIL
-        )
+        verdict = {VerdictCode.PASS: State.PASS, VerdictCode.FAIL: State.FAIL}.get(outcome.verdict, 0)
         return health + State.DONE + State.ERROR * outcome.status.failed + State.PART * bool(outcome.offers) + verdict
 
     def _part_words(self, offer: Offer) -> list[int]:

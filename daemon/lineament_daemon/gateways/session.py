@@ -141,9 +141,7 @@ class Session:
             status = next((statuses[key] for key in statuses if key in reply), Status.REFUSED)
             return self._log_failure(status, reply["error"])
         report = Report.from_map(reply["result"])
-        unit = self._config.unit
-        numbers = self._api.numbers
-        outcome = outcome_of(report, unit=unit, numbers=numbers, all_parts=all_parts)
+        outcome = outcome_of(report, unit=self._config.unit, numbers=self._api.numbers, all_parts=all_parts)
         if outcome.status.failed:
             self._log_failure(outcome.status, f"camera {report.camera} has no calibration that places its parts")
         return outcome
@@ -168,4 +166,4 @@ class Session:
 
 def _low_32_bits(count: int) -> int:
     """Return a count unchanged if 32 bits hold it, signed or unsigned, and otherwise its low 32 bits."""
-    return count if count >= -(1 << 31) and count < 1 << 32 else count & 0xFFFF_FFFF
+    return count if -(1 << 31) <= count < 1 << 32 else count & 0xFFFF_FFFF

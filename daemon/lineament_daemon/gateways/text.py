@@ -172,13 +172,13 @@ class _Connection:
         if command == "ANCHOR":
             anchor = readings.anchor_reading(result, self._config.unit)
             return _Values(anchor) if anchor else _Values([], Status.NO_MILLIMETRES)
-        rows: Sequence[Sequence[float]] = readings.zone_readings(result)
-        if command != "ZONE":
-            rows = (
-                readings.gauge_values(result)
-                if command == "GAUGE"
-                else readings.slot_readings(result, self._api.numbers)
-            )
+        rows: Sequence[Sequence[float]]
+        if command == "ZONE":
+            rows = readings.zone_readings(result)
+        elif command == "SLOT":
+            rows = readings.slot_readings(result, self._api.numbers)
+        else:
+            rows = readings.gauge_values(result)
         index = int(number[1]) - 1 if number else -1
         return _Values(rows[index]) if 0 <= index < len(rows) else _Values([], Status.NO_MORE)
 

@@ -1,4 +1,4 @@
-"""Exports records as CSV, in pieces that each fit into one reply."""
+"""Exports records as CSV, in chunks that each fit into one reply."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from lineament_daemon.history.filters import RecordFilter, format_cursor, read_c
 from lineament_daemon.history.listing import RECORD_COLUMNS, record_of
 from lineament_daemon.protocol import Map
 
-PIECE_CHARACTERS = 1 << 20  # A piece ends with the record that makes it this long.
+CHUNK_CHARACTERS = 1 << 20  # A chunk ends with the record that makes it this long.
 _TEXT_COLUMNS = ("kind", "camera", "recipe", "serial", "verdict")
 _HEADER = ("record", "time", "unix_time", *_TEXT_COLUMNS, "reasons", "model")
 
 
 def export_csv(connection: sqlite3.Connection, request: Request) -> Map:
-    """Return the next piece of the CSV file, oldest record first, and the cursor for the piece after it.
+    """Return the next chunk of the CSV file, oldest record first, and the cursor for the chunk after it.
 
-    The cursor fixes the newest record and the gauges' columns, so all pieces fit the header of the first.
+    The cursor fixes the newest record and the gauges' columns, so all chunks fit the header of the first.
     """
     records_filter = RecordFilter.read(request)
     cursor = read_cursor(request, 3)
@@ -49,7 +49,7 @@ def export_csv(connection: sqlite3.Connection, request: Request) -> Map:
         record = record_of(row)
         for model, values in _parts(connection, record, titles):
             writer.writerow([*_record_cells(record), *map(format_cell, (model, *map(values.get, gauge_columns)))])
-        if text.tell() >= PIECE_CHARACTERS:
+        if text.tell() >= CHUNK_CHARACTERS:
             next_cursor = format_cursor(row[1], record["id"], max_id, *gauge_ids)
             break
     return {"csv": text.getvalue().encode("utf-8" if cursor else CSV_ENCODING), "cursor": next_cursor}

@@ -28,7 +28,7 @@ def record_of(row: tuple[Any, ...]) -> Map:
 def list_records(connection: sqlite3.Connection, request: Request) -> Map:
     """Return one page of records, newest first, and the cursor for the next page."""
     records_filter = RecordFilter.read(request)
-    limit = max(int(request.number("limit", 1, MAX_RECORDS) or DEFAULT_RECORDS), 1)
+    limit = int(request.number("limit", 1, MAX_RECORDS) or DEFAULT_RECORDS)
     last_time_ms, last_id, *_ = read_cursor(request, 2) or (records_filter.until_ms, 0)
     request.refuse_other_keys()
     records_filter = replace(records_filter, until_ms=min(records_filter.until_ms, last_time_ms + 1))

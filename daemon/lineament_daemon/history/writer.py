@@ -129,8 +129,10 @@ class HistoryWriter:
     def _report(self, error: Exception) -> None:
         """Make the daemon unhealthy until a later round succeeds."""
         cause = str(error) if isinstance(error, sqlite3.Error | OSError | LineamentError) else repr(error)
-        fate = "records are being lost" if self._unwritten_rows >= MAX_UNWRITTEN_ROWS else "records wait in memory"
-        self._faults["history"] = f"the history {self._config.file} cannot be written ({cause}); {fate}"
+        consequence = (
+            "records are being lost" if self._unwritten_rows >= MAX_UNWRITTEN_ROWS else "records wait in memory"
+        )
+        self._faults["history"] = f"the history {self._config.file} cannot be written ({cause}); {consequence}"
 
 
 def _row_count(record: Record) -> int:

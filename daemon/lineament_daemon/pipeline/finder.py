@@ -67,8 +67,8 @@ def with_available_models(options: SearchOptions, station: Station) -> SearchOpt
 def self_test(snapshot: LibrarySnapshot) -> None:
     """Search and track a small synthetic square as a camera's frames are searched. Raise if that fails."""
     uncalibrated = replace(next(iter(snapshot.stations.values())), optics=AS_TAUGHT, traits={})
-    finder, probed = CameraFinder("probe"), replace(snapshot, stations={None: uncalibrated})
+    finder, snapshot = CameraFinder("self-test"), replace(snapshot, stations={None: uncalibrated})
     for left in (24, 24, 27):  # The square appears, stays still, and then moves.
         image = np.full((96, 96), 200, np.uint8)
         image[24:64, left : left + 40] = 40
-        finder.find(probed, image, SearchSetup(), None)
+        finder.find(snapshot, image, SearchSetup(), None)

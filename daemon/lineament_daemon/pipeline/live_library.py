@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -78,6 +79,13 @@ class LiveLibrary:
                 if camera is None or len(cameras) == 1:
                     raise
                 raise LineamentError(f"{error}, as the camera {camera} would see it") from error
+
+    async def require_models(self, names: frozenset[str]) -> None:
+        """Raise LineamentError if the library lacks one of these models."""
+        if self.snapshot.missing_models(names):  # The model may have been taught a moment ago.
+            await asyncio.to_thread(self.refresh)
+        if missing := self.snapshot.missing_models(names):
+            raise LineamentError(f"there is no model {missing[0]!r}")
 
     def check_recipe(self, recipe: Recipe, camera: str) -> None:
         """Refuse a recipe that a camera cannot use, and otherwise prepare it for that camera's frames."""

@@ -33,6 +33,10 @@ class Selection:
     models: frozenset[str] | None = None
     expect: dict[str, int] | None = None
 
+    @property
+    def named_models(self) -> frozenset[str]:
+        return frozenset([*(self.models or ()), *(self.expect or ())])
+
     def applied_to(self, setup: SearchSetup) -> SearchSetup:
         """Return a setup with this selection in place of its own."""
         if self.models is not None:

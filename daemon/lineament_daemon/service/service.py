@@ -174,9 +174,9 @@ class Service:
             try:
                 await asyncio.to_thread(self_test, self._setup.library.snapshot)
             except Exception as error:
-                self._health.faults["probe"] = f"a trial search failed: {error!r}"
+                self._health.faults["self-test"] = f"a trial search failed: {error!r}"
             else:
-                self._health.faults.pop("probe", None)
+                self._health.faults.pop("self-test", None)
                 if not self._pipeline.stall_reason():
                     systemd.notify("WATCHDOG=1")
             await asyncio.sleep(limit_s / _CHECKS_PER_WATCHDOG_TIMEOUT)

@@ -32,7 +32,8 @@ RECENT_SEARCHES = 100
 RETRY_S = 10.0  # A worker that has died, or could not load the models, is tried again after this time.
 _MAX_CAMERAS = 256  # A worker that has served more cameras than this forgets them all.
 _RELEASE = version("lineament")  # This is read at the daemon's start, because the files may be upgraded later.
-_PYTHON_OPTIONS = ("-P", "-X", "faulthandler")  # Nothing is imported from the current folder, and a crash is traced.
+# With these options, nothing is imported from the current folder, and a crash is traced.
+_WORKER_COMMAND = (sys.executable, "-P", "-X", "faulthandler", "-m", "lineament_daemon.workers")
 
 
 class WorkerProcess:
@@ -95,14 +96,7 @@ class WorkerProcess:
         with ours, theirs:
             descriptors = theirs.fileno(), os.memfd_create("lineament-frame")
             self._channel = Channel(ours.detach(), descriptors[1])
-            command = [
-                sys.executable,
-                *_PYTHON_OPTIONS,
-                "-m",
-                "lineament_daemon.workers",
-                _RELEASE,
-                *map(str, descriptors),
-            ]
+            command = [*_WORKER_COMMAND, _RELEASE, *map(str, descriptors)]
             try:
                 self.process = subprocess.Popen(command, pass_fds=descriptors, process_group=0)
             except OSError:

@@ -149,7 +149,7 @@ def test_cpk_and_ppk_of_known_values_and_a_new_series_for_new_limits(tmp_path):
 
 @pytest.mark.parametrize("filters", FILTERS)
 def test_the_pieces_of_an_export_make_one_table_without_formulas(ask, records, filters, monkeypatch):
-    monkeypatch.setattr(export, "PIECE_CHARACTERS", 2000)
+    monkeypatch.setattr(export, "CHUNK_CHARACTERS", 2000)
     data = b"".join(page["csv"] for page in pages(ask, "csv", **PERIOD, **filters))
     assert data.count("\N{BYTE ORDER MARK}".encode()) == 1
     rows = list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline="")))
