@@ -10,6 +10,7 @@ from lineament.files.pictures import read_picture, write_picture
 from lineament.records import Pose
 from lineament_tools import simulation
 from lineament_tools.simulation import Part, Placed
+from lineament_tools.simulation.robot_cell import write_dxf
 
 
 def rows(outcome):
@@ -62,6 +63,17 @@ def test_with_no_file_the_pairs_that_could_be_confused_are_listed(run, own_libra
     assert 0.9 < pair["likeness"] < 0.99
     assert abs(pair["angle"]) == pytest.approx(90, abs=1)
     assert read_picture(tmp_path / "pairs.png").shape == (224, 400)
+
+
+def test_drawings_that_were_taught_with_no_scale_are_compared_at_a_given_one(run, parts, tmp_path):
+    library = Library(tmp_path / "drawings.db", create=True)
+    for name, part in (("a", parts[0]), ("b", parts[1]), ("copy", parts[1])):
+        library.teach(name, write_dxf(tmp_path / f"{name}.dxf", part.shape))
+    similar = ("similar", "--library", library.path, "--json")
+    assert "--px-per-mm" in run(*similar).refusal
+    (pair,) = rows(run(*similar, "--px-per-mm", 1.5))
+    assert {pair["model"], pair["resembles"]} == {"b", "copy"}
+    assert rows(run(*similar, "--px-per-mm", 1.5, tmp_path / "a.dxf"))[0]["model"] == "a"
 
 
 def test_refusals(run, shared_library, pictures, tmp_path):

@@ -11,7 +11,15 @@ import click
 from lineament.errors import LineamentError
 from lineament.records import Box
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import BOX, PATH, json_option, library_option, single_option
+from lineament_tools.terminal.arguments import (
+    BOX,
+    PATH,
+    calibration_option,
+    json_option,
+    library_option,
+    scale_option,
+    single_option,
+)
 
 if TYPE_CHECKING:
     from lineament.propose.huet.hierarchy import Hierarchy
@@ -36,6 +44,8 @@ MAX_DRAWN_ROWS = 120  # The contact sheet shows at most this many rows of the ta
 )
 @single_option("--sheet", type=PATH, metavar="FILE", help="Also draw the models on a contact sheet.")
 @json_option
+@calibration_option
+@scale_option
 def command(
     library: Path,
     file: Path | None,
@@ -44,6 +54,8 @@ def command(
     min_likeness: float | None,
     sheet: Path | None,
     as_json: bool,
+    calibration: Path | None,
+    px_per_mm: float | None,
 ) -> None:
     """Rank the library against a picture, sketch or drawing, at any size and angle.
 
@@ -61,13 +73,12 @@ def command(
     models = Library(library, processes=True)
     picture = similarity_sheet.query_picture(file, roi) if file else None
     with console.compile_progress():
-        recogniser = models.recogniser()
+        recogniser = models.station(calibration, px_per_mm).recogniser
         hierarchy = recogniser.proposers.hierarchy
         names = {number: name for name, number in recogniser.numbers.items()}
         if picture is None:
-            rows = _confusable_pairs(hierarchy, names, MIN_PAIR_LIKENESS if min_likeness is None else min_likeness)[
-                :top
-            ]
+            threshold = MIN_PAIR_LIKENESS if min_likeness is None else min_likeness
+            rows = _confusable_pairs(hierarchy, names, threshold)[:top]
         else:
             found = resemblances(hierarchy, similarity_sheet.learn_queries(str(file), picture), top or DEFAULT_TOP)
             rows = [_row(match, names) for match in found if match.likeness >= (min_likeness or 0)]
