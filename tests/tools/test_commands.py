@@ -294,3 +294,13 @@ def test_the_demo_serves_its_page_until_interrupted(program, tmp_path, stop):
     with pytest.raises(OSError, match="refused"):
         direct.open(address)
     assert not list(tmp_path.glob("lineament-*"))
+
+
+def test_a_bad_output_file_is_refused_before_the_search(run, tmp_path, shared_library, scene):
+    write_picture(picture := tmp_path / "scene.png", scene.image)
+    before = picture.read_bytes()
+    assert "would overwrite" in run("explain", "--library", shared_library, picture, "--out", picture).refusal
+    assert picture.read_bytes() == before
+    outcome = run("find", "--library", shared_library, picture, "--csv", tmp_path / "absent" / "report.csv")
+    assert "its folder does not exist" in outcome.refusal
+    assert not outcome.out

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from lineament.errors import LineamentError
-from lineament_tools.terminal.arguments import PATH, single_option
+from lineament_tools.terminal.arguments import PATH, check_output_file, single_option
 
 
 @click.command("bundle")
@@ -30,8 +30,7 @@ def command(
 
     if out.exists() and not replace:
         raise LineamentError(f"{out} already exists: give --replace to overwrite it")
-    if not out.parent.is_dir():
-        raise LineamentError(f"cannot write {out}: its folder does not exist")
+    check_output_file("--out", out)
     manifest = pack_station(out, config, library, calibrations)
     click.echo(f"Packed {', '.join(manifest.files)} into {out}.", err=True)
     if config:

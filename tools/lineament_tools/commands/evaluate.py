@@ -15,6 +15,7 @@ from lineament_tools.terminal.arguments import (
     PATH,
     NumberRange,
     calibration_option,
+    check_output_file,
     cluster_option,
     expand_folders,
     library_option,
@@ -121,8 +122,7 @@ def _check_options(report: Path | None, given: dict[str, Any]) -> None:
         raise click.UsageError("give either --within-size or --within-px")
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(f"--report needs a file that ends in .html, not {report}")
-    if report and not report.parent.is_dir():
-        raise LineamentError(f"cannot write {report}: its folder does not exist")
+    check_output_file("--report", report)
 
 
 def _read_labels(pictures: list[Path], given: dict[str, Any]) -> Labels:

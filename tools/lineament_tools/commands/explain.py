@@ -15,6 +15,7 @@ from lineament_tools.terminal.arguments import (
     PATH,
     POINT,
     calibration_option,
+    check_output_file,
     library_option,
     scale_option,
     search_options,
@@ -58,6 +59,8 @@ def command(
     from lineament.warm_up import load_kernels
     from lineament_tools.output.stage_panels import draw_stages
 
+    out = out or Path(f"{picture.stem}.explained.png")
+    check_output_file("--out", out, [picture])
     options = SearchOptions(**search)
     optics = Optics.of(calibration, px_per_mm)
     if model is None and options.models and len(options.models) == 1:
@@ -67,7 +70,6 @@ def command(
         uses_colour = models.station(optics).recogniser.uses_colour
         image = read_picture(picture, colour=uses_colour, upright=calibration is None)
         explanation = explain(models, image, model=model, at=at, options=options, optics=optics)
-    out = out or Path(f"{picture.stem}.explained.png")
     write_picture(out, draw_stages(image, explanation, at))
     if as_json:
         click.echo(json.dumps({"file": str(picture), "drawn": str(out), **explanation.as_map()}))

@@ -18,6 +18,7 @@ from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
     PATH,
     calibration_option,
+    check_output_file,
     cluster_option,
     expand_folders,
     job_options,
@@ -35,8 +36,6 @@ from lineament_tools.terminal.stopping import FailedVerdict
 if TYPE_CHECKING:
     from lineament_tools.batch.pictures import PictureFile, SearchSetup
     from lineament_tools.batch.workspace import Workspace
-
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 
 
 @click.command("find")
@@ -84,6 +83,7 @@ def command(
     # `file` echoes a path exactly as it was typed.
     files = [str(f) if Path(path).is_dir() else path for path in paths for f in expand_folders([Path(path)], SUFFIXES)]
     setup = SearchSetup.of(library, Optics.of(calibration, px_per_mm), recipe, search, job)
+    check_output_file("--csv", report)
     if report and report.is_file() and report.suffix.lower() != ".csv":
         raise LineamentError(f"--csv would overwrite {report}, which is not a .csv file")
     results: list[tuple[str, Result | LineamentError]] = []
@@ -157,7 +157,9 @@ def _as_map(result: Result | LineamentError) -> dict[str, Any]:
 
 def _overlay_paths(files: list[str], draw: Path) -> dict[str, Path]:
     """Choose a file for each picture's overlay and create its folder. Refuse to overwrite any of the pictures."""
-    if draw.suffix.lower() in _PICTURE_SUFFIXES and not draw.is_dir():
+    from lineament.files.pictures import SUFFIXES
+
+    if draw.suffix.lower() in SUFFIXES and not draw.is_dir():
         if len(files) > 1:
             raise LineamentError(f"--draw needs a folder for {len(files)} pictures, not the file {draw}")
         overlays = {files[0]: draw}

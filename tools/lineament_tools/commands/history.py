@@ -15,7 +15,7 @@ import click
 from lineament_daemon.config.history import RecordKind
 from lineament_daemon.protocol import Map
 from lineament_tools.terminal import console, history_tables
-from lineament_tools.terminal.arguments import PATH, json_option, single_option, with_options
+from lineament_tools.terminal.arguments import PATH, check_output_file, json_option, single_option, with_options
 from lineament_tools.terminal.daemon_arguments import control_option, key_options
 from lineament_tools.terminal.periods import Day, Moment
 
@@ -159,8 +159,7 @@ def gauges(history: _History, name: str | None, bins: int, as_json: bool) -> Non
 @single_option("--out", type=PATH, metavar="FILE", help="Write to this file, instead of standard output.")
 def export(history: _History, failed: bool, out: Path | None) -> None:
     """Write the records and their gauges' values as CSV for a spreadsheet."""
-    if out and history.file and out.exists() and out.samefile(history.file):
-        raise click.UsageError("--out would overwrite the history")
+    check_output_file("--out", out, [history.file])
     pages = history.pages("history_csv", failed=failed)
     first = next(pages)  # A refused request leaves an existing file as it is.
     with click.open_file(out or "-", "wb") as stream:

@@ -15,6 +15,7 @@ from lineament_tools.terminal.arguments import (
     BOX,
     PATH,
     calibration_option,
+    check_output_file,
     json_option,
     library_option,
     scale_option,
@@ -68,8 +69,7 @@ def command(
 
     if roi and not file:
         raise LineamentError("--roi needs a picture")
-    if sheet and any(sheet.resolve() == given.resolve() for given in (library, file) if given):
-        raise LineamentError(f"--sheet would overwrite {sheet}")
+    check_output_file("--sheet", sheet, [library, file])
     models = Library(library, processes=True)
     picture = similarity_sheet.query_picture(file, roi) if file else None
     with console.compile_progress():

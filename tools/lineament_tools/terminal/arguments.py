@@ -168,3 +168,11 @@ def expand_folders(paths: Iterable[Path], suffixes: Collection[str]) -> list[Pat
             raise LineamentError(f"the folder {path} holds no {', '.join(sorted(suffixes))} file")
         files += inside
     return files
+
+
+def check_output_file(option: str, out: Path | None, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse an output file before any slow work, if its folder is missing or it is one of the inputs."""
+    if out and not out.parent.is_dir():
+        raise LineamentError(f"cannot write {out}: its folder does not exist")
+    if out and out.exists() and any(each and each.exists() and out.samefile(each) for each in inputs):
+        raise LineamentError(f"{option} would overwrite {out}")
