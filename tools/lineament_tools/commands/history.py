@@ -16,14 +16,12 @@ from lineament_daemon.config.history import RecordKind
 from lineament_daemon.protocol import Map
 from lineament_tools.terminal import console, history_tables
 from lineament_tools.terminal.arguments import PATH, check_output_file, json_option, single_option, with_options
-from lineament_tools.terminal.daemon_arguments import control_option, key_options
+from lineament_tools.terminal.daemon_arguments import control_option, key_options, slow_request
 from lineament_tools.terminal.periods import Day, Moment
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
 
-_STATUS_TIMEOUT_S = 2.0  # A daemon that does not answer within this time is taken to be absent.
-_QUERY_TIMEOUT_S = 150.0  # A query may have to wait for another one, and each may take a minute.
 _PAGE_RECORDS = 500  # One request asks for this many records.
 
 _FILTER_OPTIONS = (
@@ -57,10 +55,7 @@ class _History:
             from lineament_daemon.history.queries import run_query
 
             return run_query(self.file, op, Request(fields))
-        from lineament_daemon.client import request
-
-        request("status", self.control, timeout_s=_STATUS_TIMEOUT_S, keys=self.keys)  # This fails quickly.
-        return request(op, self.control, timeout_s=_QUERY_TIMEOUT_S, keys=self.keys, **fields)
+        return slow_request(self.control, self.keys, op, **fields)
 
     def pages(self, op: str, **fields: Any) -> Iterator[Map]:
         """Yield the replies to a filtered query until there is no further page."""

@@ -13,6 +13,7 @@ import click
 from lineament.errors import LineamentError
 from lineament.options import Face
 from lineament_daemon.protocol import Map
+from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
     BOX,
     PATH,
@@ -22,13 +23,10 @@ from lineament_tools.terminal.arguments import (
     search_options,
     single_option,
 )
-from lineament_tools.terminal.daemon_arguments import control_option, key_options
+from lineament_tools.terminal.daemon_arguments import control_option, key_options, slow_request
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
-
-_STATUS_TIMEOUT_S = 2.0  # A daemon that does not answer within this time is taken to be absent.
-_TIMEOUT_S = 120.0  # The first recipe with zones or slots may make the daemon compile kernels.
 
 Ask = Callable[..., Map]
 
@@ -45,10 +43,7 @@ def _asks_daemon(function: Callable[..., None]) -> Callable[..., None]:
     @key_options
     @functools.wraps(function)
     def wrapper(control: str, keys: ClientKeys | None, **options: Any) -> None:
-        from lineament_daemon.client import request
-
-        request("status", control, timeout_s=_STATUS_TIMEOUT_S, keys=keys)  # This fails quickly if there is no daemon.
-        function(functools.partial(request, endpoint=control, timeout_s=_TIMEOUT_S, keys=keys), **options)
+        function(functools.partial(slow_request, control, keys), **options)
 
     return wrapper
 
@@ -139,7 +134,7 @@ def switch(ask: Ask, recipe: str, camera: str | None) -> None:
     is_number = recipe.isdecimal() and _table_of(ask, recipe) is None
     reply = ask("recipe", camera=camera, **{"number": int(recipe[:9])} if is_number else {"name": recipe})
     if "warning" in reply:
-        click.echo(f"warning: {reply['warning']}", err=True)
+        console.warn(reply["warning"])
     click.echo(f"{reply['camera']}: {reply['name'] or 'no recipe'}")
 
 

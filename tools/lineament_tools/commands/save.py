@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lineament_tools.terminal.daemon_arguments import control_option, key_options
+from lineament_tools.terminal.daemon_arguments import control_option, key_options, slow_request
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
-
-_STATUS_TIMEOUT_S = 2.0  # A daemon that does not answer within this time is taken to be absent.
-_SAVE_TIMEOUT_S = 120.0  # The daemon must write the recording within this time.
 
 
 @click.command("save")
@@ -23,11 +20,4 @@ _SAVE_TIMEOUT_S = 120.0  # The daemon must write the recording within this time.
 @key_options
 def command(control: str, camera: str | None, seconds: float | None, note: str | None, keys: ClientKeys | None) -> None:
     """Have a running daemon save its last seconds, and print the file's path."""
-    from lineament_daemon.client import request
-
-    request("status", control, timeout_s=_STATUS_TIMEOUT_S, keys=keys)  # This fails quickly if there is no daemon.
-    click.echo(
-        request("save", control, timeout_s=_SAVE_TIMEOUT_S, keys=keys, camera=camera, seconds=seconds, note=note)[
-            "file"
-        ]
-    )
+    click.echo(slow_request(control, keys, "save", camera=camera, seconds=seconds, note=note)["file"])

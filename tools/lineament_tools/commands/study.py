@@ -10,7 +10,7 @@ import click
 
 from lineament.errors import LineamentError
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import PATH
+from lineament_tools.terminal.arguments import PATH, with_options
 
 if TYPE_CHECKING:
     from lineament_tools.output.study_report import StudyReport
@@ -32,9 +32,7 @@ def _study_options(function: Callable[..., Any]) -> Callable[..., Any]:
         ),
         click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The random seed."),
     )
-    for option in reversed(options):
-        option(function)
-    return function
+    return with_options(options, function)
 
 
 @command.command("huet")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,6 +19,12 @@ from lineament_tools.terminal.arguments import (
     search_options,
     with_options,
 )
+
+if TYPE_CHECKING:
+    from lineament_daemon.keys import ClientKeys
+
+_STATUS_TIMEOUT_S = 2.0  # A daemon that does not answer within this time is taken to be absent.
+_SLOW_REQUEST_TIMEOUT_S = 150.0  # A request may compile kernels, write a recording, or wait for two long queries.
 
 
 def _validate_endpoint(context: click.Context, parameter: click.Parameter, endpoint: str) -> str:
@@ -83,3 +89,11 @@ def key_options(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(*args, keys=None, **kwargs)
 
     return wrapper
+
+
+def slow_request(endpoint: str, keys: ClientKeys | None, op: str, **fields: Any) -> protocol.Map:
+    """Send a request that may take long, but fail quickly if no daemon is running."""
+    from lineament_daemon.client import request
+
+    request("status", endpoint, timeout_s=_STATUS_TIMEOUT_S, keys=keys)
+    return request(op, endpoint, timeout_s=_SLOW_REQUEST_TIMEOUT_S, keys=keys, **fields)
