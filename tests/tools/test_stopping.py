@@ -1,5 +1,7 @@
 """SIGTERM lets a command stop the daemon that it has started."""
 
+import pkgutil
+import re
 import subprocess
 import tempfile
 import time
@@ -7,6 +9,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+
+from lineament_tools import commands
 
 
 @pytest.mark.parametrize(("arguments", "child"), [("soak", "serve"), ("bench --models 2 --seconds 60", "spawn_main")])
@@ -32,4 +36,6 @@ def test_sigterm_leaves_no_process_and_no_folder(program, arguments, child, monk
 def test_help_lists_each_command_under_a_job(run):
     text = run("--help").out
     assert text.index("  teach ") < text.index("Research and stress tools:") < text.index("  soak ")
-    assert "Other commands" not in text
+    listed = re.findall(r"^  (\w+) ", text, re.MULTILINE)[1:]  # The first match is in the program's description.
+    assert sorted(listed) == [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    assert not re.search(r"^ {3,}\w", text, re.MULTILINE), "each command's summary fits one line"

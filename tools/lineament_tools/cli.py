@@ -7,7 +7,6 @@ import faulthandler
 import gc
 import importlib
 import os
-import pkgutil
 import signal
 import sys
 import warnings
@@ -15,16 +14,15 @@ import warnings
 import click
 
 from lineament.errors import LineamentError
-from lineament_tools import commands
 
-# `--help` lists the commands under these headings.
+# These are all commands. `--help` lists them under these headings.
 _GROUPS = {
     "Get started": ("demo", "compile"),
     "Teach and manage models": ("teach", "list", "show", "edit", "rename", "remove", "export", "import"),
     "Search pictures and test a library": ("find", "evaluate", "explain", "similar"),
     "Set up a station": ("calibrate", "config", "keys", "bundle", "restore"),
     "Run a station": ("serve", "camera", "status", "watch", "recipe", "take"),
-    "Look back at what happened": ("history", "record", "save", "unpack", "replay"),
+    "History and recordings": ("history", "record", "save", "unpack", "replay"),
     "Research and stress tools": ("bench", "soak", "study"),
 }
 
@@ -33,30 +31,28 @@ class _Commands(click.Group):
     """A group that imports only the subcommand that is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        return [name for group in _GROUPS.values() for name in group]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
+        return _load_command(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """List the commands by job."""
-        names = self.list_commands(ctx)
-        others = sorted(set(names).difference(*_GROUPS.values()))
-        name_width = max(map(len, names))
-        for heading, group in (_GROUPS | {"Other commands": others}).items():
-            found = ((name, self.get_command(ctx, name)) for name in group)
-            if rows := [(name.ljust(name_width), each.get_short_help_str(sys.maxsize)) for name, each in found if each]:
-                with formatter.section(heading):
-                    formatter.write_dl(rows)
+        width = max(map(len, self.list_commands(ctx)))
+        for heading, names in _GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(n.ljust(width), _load_command(n).get_short_help_str(sys.maxsize)) for n in names])
+
+
+def _load_command(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"lineament_tools.commands.{name}").command
+    return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="lineament")
 def lineament() -> None:
-    """Recognise flat parts out of a library of thousands, and publish their identities and poses."""
+    """Recognise parts in camera frames, and publish their identities and poses."""
 
 
 def main() -> None:

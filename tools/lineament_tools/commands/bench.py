@@ -37,7 +37,7 @@ SIDES_PX = (64, 8000)  # Each side of a built-in frame lies in this range.
 @click.option("--size", type=NumberTuple("WxH", int), help="The size of built-in frames.  [default: 1280x1024]")
 @click.option("--parts", type=click.IntRange(0, 1000), help="Parts in each built-in frame.  [default: 6]")
 @click.option("--seed", type=click.IntRange(0), help="The seed of built-in scenes.  [default: 0]")
-@click.option("--frames", type=click.IntRange(1, 1000), default=20, show_default=True, help="Use at most so many.")
+@click.option("--frames", type=click.IntRange(1, 1000), default=20, show_default=True, help="The most frames to use.")
 @click.option("--seconds", type=NumberRange(0, 60), default=1.0, show_default=True, help="Minimum time per figure.")
 @click.option("--peers/--no-peers", default=True, help="Also run OpenCV's matchers.  [default: peers]")
 @click.option(
@@ -45,7 +45,7 @@ SIDES_PX = (64, 8000)  # Each side of a built-in frame lies in this range.
     type=click.IntRange(0, 64),
     default=8,
     show_default=True,
-    help="Time the daemon with up to so many cameras. 0 leaves that out.",
+    help="Time the daemon with up to this many cameras. 0 skips that.",
 )
 @click.option("--out", type=PATH, metavar="FOLDER", help="Also vary library and frame size; write tables and plots.")
 @json_option
@@ -66,9 +66,9 @@ def command(
     search: dict[str, Any],
     **scenes: Any,
 ) -> None:
-    """Time the search on this machine, with built-in scenes or with your library and images.
+    """Time the search on this machine.
 
-    A folder stands for the pictures in it.
+    It uses built-in scenes, or your library and images. A folder stands for the pictures in it.
     """
     scenes["models"] = scenes.pop("count")
     given = {name: value for name, value in scenes.items() if value is not None}

@@ -21,7 +21,7 @@ from lineament_tools.terminal.arguments import PATH, check_output_file, single_o
 def command(
     config: Path | None, library: Path | None, calibrations: tuple[Path, ...], out: Path, replace: bool
 ) -> None:
-    """Pack a station's library, calibrations and configuration into one file.
+    """Pack a library, calibrations and configuration into one file.
 
     Tokens, passwords and secret keys are left out. A running daemon is not disturbed.
     """

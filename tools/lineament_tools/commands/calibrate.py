@@ -53,7 +53,7 @@ def _board_options(function: Callable[..., None]) -> Callable[..., None]:
 
 @click.group("calibrate")
 def command() -> None:
-    """Fit a camera's pixels to millimetres."""
+    """Calibrate a camera, so that results have millimetres."""
 
 
 @command.command("print")

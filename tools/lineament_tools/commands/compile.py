@@ -14,7 +14,7 @@ from lineament_tools.terminal import console
 
 @click.command("compile")
 def command() -> None:
-    """Compile the recogniser for this machine now, so that no later command has to wait.
+    """Compile the recogniser now, so that no later command waits.
 
     Run it once after installing or upgrading, as the user who will run Lineament. The result is kept in that user's
     cache folder, or in NUMBA_CACHE_DIR if that is set.

@@ -14,7 +14,7 @@ SAMPLES = ("station.toml", "lineament@.service", "lineament.sysusers", "lineamen
 
 @click.group()
 def command() -> None:
-    """Check a configuration file, or print a sample or a systemd unit."""
+    """Check a configuration, or print a sample or a systemd unit."""
 
 
 @command.command()

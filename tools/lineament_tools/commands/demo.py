@@ -44,7 +44,7 @@ DAEMON_TIMEOUT_S = 60.0  # The daemon must connect, and answer each frame, withi
 )
 @click.option("--page", is_flag=True, help="Show the scene on the live page instead, until Ctrl-C.")
 def command(frames: int, scene: str, page: bool) -> None:
-    """Teach built-in parts, and watch the daemon find them in a simulated scene."""
+    """Watch the daemon find built-in parts in a simulated scene."""
     from lineament_tools.driver.daemon_process import free_port
 
     address = f"127.0.0.1:{free_port()}" if page else None

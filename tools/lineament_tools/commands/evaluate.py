@@ -68,7 +68,7 @@ _POSITIVE = NumberRange(0, 1e6, min_open=True)
 def command(
     library: Path, folder: Path, report: Path | None, as_json: bool, search: dict[str, Any], **given: Any
 ) -> None:
-    """Count the parts that a library finds, misses and gets wrong in labelled pictures.
+    """Count found, missed and wrong parts in labelled pictures.
 
     It ends with exit code 3 when a rate that --min-found or --max-wrong requires is not reached.
     """

@@ -47,10 +47,10 @@ def command(
     px_per_mm: float | None,
     search: dict[str, Any],
 ) -> None:
-    """Say where a part was lost, by how much and what to change, and draw each stage of the search.
+    """Say why a part was missed, and what to change.
 
-    Ask about a MODEL, a point (--at) or both. With neither, every object in the picture is explained. The search
-    options are those of the search that missed it.
+    Ask about a MODEL, a point (--at) or both. With neither, every object in the picture is explained. Give the same
+    search options as to the search that missed the part. The command also draws each stage of the search.
     """
     from lineament.calibration.optics import Optics
     from lineament.explain.diagnosis import explain

@@ -86,7 +86,7 @@ def _history_options(subcommand: Callable[..., Any]) -> Callable[..., Any]:
 
 @click.group("history")
 def command() -> None:
-    """Show failures, yield and gauge statistics from the production history, or export it.
+    """Show or export past failures, yield and gauge statistics.
 
     Each subcommand covers the last 24 hours unless it is given a period.
     """

@@ -20,7 +20,7 @@ from lineament_tools.terminal.model_arguments import print_learnt
 def command(library: Path, file: Path, names: tuple[str, ...], replace: bool) -> None:
     """Copy models from an exported file or another library. With no NAME, all are copied.
 
-    The library is created if need be. When anything fails, it stays as it was.
+    A missing library is created. If anything fails, the library is not changed.
     """
     from lineament.library.library import Library
 

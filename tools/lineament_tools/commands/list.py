@@ -20,7 +20,7 @@ from lineament_tools.terminal.arguments import json_option, library_option
 @library_option
 @json_option
 def command(library: Path, as_json: bool) -> None:
-    """List a library's models, with the options that they were taught with."""
+    """List a library's models and their settings."""
     from lineament.library.store import Store
 
     store = Store(library)

@@ -50,7 +50,7 @@ def _asks_daemon(function: Callable[..., None]) -> Callable[..., None]:
 
 @click.group("recipe")
 def command() -> None:
-    """Set up and switch the recipes of a running daemon. A recipe says what a camera is doing."""
+    """Set up and switch the recipes of a running daemon. A recipe holds a camera's settings for one product."""
 
 
 @command.command("list")

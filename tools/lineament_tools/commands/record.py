@@ -49,7 +49,7 @@ def command(
     replace: bool,
     keys: ClientKeys | None,
 ) -> None:
-    """Store the cameras' frames and the daemon's results in an MCAP file, until Ctrl-C."""
+    """Record frames and results into an MCAP file, until Ctrl-C."""
     from shutil import disk_usage
 
     from lineament_daemon.recording.file import RecordingWriter

@@ -61,7 +61,7 @@ def command(
     workers: int | None,
     cluster: str | None,
 ) -> None:
-    """Send a recording's frames to the daemon again, or compare new results with the recorded ones.
+    """Send a recording again, or check its results against new ones.
 
     A check exits 1 when anything differs or a frame is damaged. With --library or --config it searches by itself, and
     takes the search options of `serve`; otherwise it asks the running daemon.

@@ -16,7 +16,7 @@ from lineament_tools.terminal.arguments import PATH, single_option
 @single_option("--library", type=PATH, metavar="FILE", help="Put the library here. With no FOLDER, restore only that.")
 @click.option("--replace", is_flag=True, help="Overwrite existing files. An existing configuration keeps its secrets.")
 def command(bundle: Path, folder: Path | None, library: Path | None, replace: bool) -> None:
-    """Unpack a station from a bundle into a folder, and print the files' paths."""
+    """Unpack a bundle into a folder, and print the files' paths."""
     from lineament_tools.bundle.restoring import restore_station
 
     if not (folder or library):

@@ -19,5 +19,5 @@ if TYPE_CHECKING:
 @click.option("--note", metavar="TEXT", help="A note to store in the recording.")
 @key_options
 def command(control: str, camera: str | None, seconds: float | None, note: str | None, keys: ClientKeys | None) -> None:
-    """Have a running daemon save its last seconds, and print the file's path."""
+    """Make a running daemon save its last seconds as a recording. Prints the file's path."""
     click.echo(slow_request(control, keys, "save", camera=camera, seconds=seconds, note=note)["file"])

@@ -18,7 +18,10 @@ from lineament_tools.terminal.arguments import PATH, calibration_option, library
 @calibration_option
 @scale_option
 def command(library: Path, name: str, out: Path | None, calibration: Path | None, px_per_mm: float | None) -> None:
-    """Draw a model's examples with its outline, learnt edges, origin and pick points, and print the file's path."""
+    """Draw a model's outline, learnt edges, origin and pick points.
+
+    The picture shows each of the model's examples. The command prints the picture's path.
+    """
     from lineament.calibration.optics import Optics
     from lineament.files.pictures import write_picture
     from lineament.library.library import Library

@@ -58,9 +58,9 @@ def command(
     calibration: Path | None,
     px_per_mm: float | None,
 ) -> None:
-    """Rank the library against a picture, sketch or drawing, at any size and angle.
+    """List the models that look like a picture, sketch or drawing.
 
-    With no FILE, list the pairs of models that could be confused.
+    Its size and angle do not matter. With no FILE, list the pairs of models that could be confused.
     """
     from lineament.files.pictures import write_picture
     from lineament.library.library import Library

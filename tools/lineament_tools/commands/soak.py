@@ -9,7 +9,7 @@ from lineament.errors import LineamentError
 
 @click.command()
 @click.option(
-    "--frames", type=click.IntRange(1000), default=1_000_000, show_default=True, help="Send at least so many."
+    "--frames", type=click.IntRange(1000), default=1_000_000, show_default=True, help="The minimum number to send."
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The seed of the parts and scenes.")
 @click.option(
@@ -20,10 +20,10 @@ from lineament.errors import LineamentError
     help="The share of the frames that is sent faster than it can be searched, and so is mostly dropped.",
 )
 def command(frames: int, seed: int, flood_share: float) -> None:
-    """Stream frames and faults through a daemon of its own.
+    """Run an endurance test with injected faults.
 
-    Prints a summary as JSON. Fails on a wrong report, a frame that is not accounted for, or growth in the daemon's
-    memory or file handles.
+    It starts a daemon of its own, and prints a summary as JSON. It fails on a wrong report, a frame that is not
+    accounted for, or growth in the daemon's memory or file handles.
     """
     import json
     from dataclasses import asdict

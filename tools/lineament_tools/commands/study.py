@@ -20,7 +20,7 @@ HUET_MODELS = 2500  # By default, Huet's study ranks this many built-in parts.
 
 @click.group("study")
 def command() -> None:
-    """Repeat the experiments of a thesis, and write their tables and plots."""
+    """Repeat the experiments of Huet's or Clemens's thesis."""
 
 
 def _study_options(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 def command(
     control: str, camera: str | None, robot: str | None, models: tuple[str, ...], keys: ClientKeys | None
 ) -> None:
-    """Take the next part from the queue, as a robot would, and print it as JSON. No robot will get that part."""
+    """Take the next part from the queue, as a robot would.
+
+    The part is printed as JSON. No robot will get it.
+    """
     from lineament_daemon.client import take
 
     part = take(camera, control, robot=robot, models=models or None, keys=keys)

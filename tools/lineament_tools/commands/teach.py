@@ -54,9 +54,10 @@ _FOR_EXAMPLES = {"roi", "mask", "calibration", "skip_bad"}  # Only these options
 def command(
     library: Path, paths: tuple[Path, ...], name: str | None, add: bool, counter_example: bool, **given: Any
 ) -> None:
-    """Add a model for each picture, and for each part of a DXF or SVG drawing. A folder stands for the files in it.
+    """Add models from pictures, or from DXF and SVG drawings.
 
-    The library is created if need be. When anything fails, it stays as it was.
+    Each picture gives one model, and so does each part of a drawing. A folder stands for the files in it. A missing
+    library is created. If anything fails, the library is not changed.
     """
     from lineament.files import drawings, pictures
 

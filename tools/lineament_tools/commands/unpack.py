@@ -21,7 +21,7 @@ from lineament_tools.terminal.daemon_arguments import cameras_option
 @click.option("--seq", "seqs", type=int, multiple=True, metavar="N", help="Only the frame with this seq. Repeatable.")
 @json_option
 def command(file: Path, out: Path | None, cameras: tuple[str, ...], seqs: tuple[int, ...], as_json: bool) -> None:
-    """List the frames of a recording with their results, and extract their pictures."""
+    """List a recording's results, and extract its pictures."""
     from collections import defaultdict
 
     from lineament.files.bit_depth import DepthMemory
