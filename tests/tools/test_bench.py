@@ -9,6 +9,7 @@ import pytest
 
 from lineament import Library, Pose, read_picture
 from lineament.files.pictures import write_picture
+from lineament_tools import simulation
 from lineament_tools.bench import peers
 from lineament_tools.bench.comparison import score_detections
 from lineament_tools.bench.workload import ModelPose
@@ -48,6 +49,20 @@ def test_own_library_and_pictures(run, shared_library, scene, tmp_path):
     assert "2 frames of several sizes" in done.out and "against Lineament's answers" in done.out
     (row,) = (line.split() for line in done.out.splitlines() if "matchShapes" in line)
     assert row[4:7] == ["4", "4", "0"]
+
+
+def test_a_library_that_uses_colour_is_timed_on_colour_pictures(run, parts, tmp_path):
+    def painted(grey, colour):
+        return np.uint8(190 + (190.0 - grey[..., None]).clip(0) / 120 * np.subtract(colour, 190))
+
+    red, blue = (40, 40, 170), (170, 70, 40)
+    Library(tmp_path / "red.db", create=True).teach("red", painted(simulation.teach_picture(parts[0]), red))
+    grey = simulation.separate(parts[:1], (320, 240), simulation.CLEAN).image
+    write_picture(tmp_path / "scene.png", np.hstack([painted(grey, red), painted(grey, blue)]))
+    arguments = "--library", tmp_path / "red.db", tmp_path / "scene.png", "--seconds", 0, "--cameras", 1, "--json"
+    done = run("bench", *arguments)
+    assert done.code == 0, done.err
+    assert {row["parts"] for row in map(json.loads, done.out.splitlines()) if row["table"] == "speed"} == {1}
 
 
 @pytest.mark.parametrize("name", peers.available())

@@ -14,7 +14,7 @@ import msgpack
 import tomli_w
 import zmq
 
-from lineament import LineamentError, read_picture
+from lineament import LineamentError
 from lineament.runtime.arrays import Grey
 from lineament_daemon.client import Camera
 from lineament_daemon.protocol import RESULT_PREFIX, Map
@@ -35,7 +35,7 @@ def cameras_table(workload: Workload, defaults: Map, folder: Path, max_cameras: 
 
     `defaults` is the `[defaults]` table of the daemons' configuration.
     """
-    images = [read_picture(file) for file in workload.sequence]
+    images = [workload.read(file) for file in workload.sequence]
     config = folder / "bench.toml"
     config.write_text(tomli_w.dumps({"defaults": defaults, "limits": {"cameras": max_cameras, "message_mb": 1024}}))
     core_counts = _doublings(len(os.sched_getaffinity(0)))
@@ -136,7 +136,8 @@ def _message_parts(images: Sequence[Grey], first: int) -> Iterator[tuple[bytes, 
     """Yield the header and the pixels of each image, starting with the one at index `first`."""
     for index in range(first, first + len(images)):
         image = images[index % len(images)]
-        yield msgpack.packb({"encoding": "mono8", "height": image.shape[0], "width": image.shape[1]}), image.data
+        encoding = "bgr8" if image.ndim == 3 else "mono8"
+        yield msgpack.packb({"encoding": encoding, "height": image.shape[0], "width": image.shape[1]}), image.data
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cv2
 
 from lineament import Library, Optics, Station
+from lineament.files.pictures import to_grey
 from lineament.records import wrap_degrees
 from lineament.runtime.arrays import Grey
 from lineament_tools.bench import peers
@@ -73,7 +74,8 @@ def compare(workload: Workload, station: Station, images: Sequence[Grey], *, wit
         """Time and score one matcher, which has been taught the `known` models."""
         reported = []
         seconds = []
-        for image in console.progress(images, len(images), matcher, "frames"):
+        frames = images if find is find_with_lineament else [*map(to_grey, images)]
+        for image in console.progress(frames, len(frames), matcher, "frames"):
             start = time.perf_counter()
             reported.append(find(image))
             seconds.append(time.perf_counter() - start)

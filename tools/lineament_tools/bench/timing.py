@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament import Library, LineamentError, Recogniser, Result, Station, read_picture
+from lineament import Library, LineamentError, Recogniser, Result, Station
 from lineament.runtime.arrays import Grey
 from lineament.runtime.parallel import CORES, map_in_threads
 from lineament.track.tracker import Tracker
@@ -48,14 +48,14 @@ def measure(workload: Workload, *, with_peers: bool, vary_sizes: bool, min_secon
     find = partial(station.find, options=workload.options)
     # Peak memory is measured with one frame at a time, as from a camera. This also warms up the search.
     for file in workload.frames:
-        image = read_picture(file)
+        image = workload.read(file)
         try:
-            workload.optics.check_size(*image.shape[::-1])
+            workload.optics.check_size(*image.shape[1::-1])
         except LineamentError as error:
             raise LineamentError(f"{file}: {error}") from error
         find(image)
     memory = [len(station.recogniser.names), load_s, empty_mb, loaded_mb, _memory_mb("VmHWM")]
-    images = [read_picture(file) for file in workload.frames]
+    images = [workload.read(file) for file in workload.frames]
     searches = _repeat_for(lambda: _time_searches(find, images), min_seconds)
     tables = [
         ReportTable(
@@ -119,7 +119,7 @@ def _speed_table(
         )
         rows.append(row(f"afresh, {CORES} threads", [*itertools.chain(*by_thread)], time.perf_counter() - start))
     if len(workload.sequence) > 1:
-        sequence = images if workload.sequence == workload.frames else [*map(read_picture, workload.sequence)]
+        sequence = images if workload.sequence == workload.frames else [*map(workload.read, workload.sequence)]
         tracked = _repeat_for(lambda: [*_time_searches(partial(find, tracker=Tracker()), sequence)][1:], min_seconds)
         rows.append(row("in turn, tracked", tracked))
     sizes = {f"{image.shape[1]}×{image.shape[0]}" for image in images}
@@ -179,7 +179,7 @@ def _by_frame_size(find: Callable[[Grey], Result], images: Sequence[Grey], min_s
     rows: list[list[TableCell]] = []
     for width, height in console.progress(FRAME_SIZES, len(FRAME_SIZES), "Frame sizes", "sizes"):
         resized = [
-            np.tile(image, (-(-height // image.shape[0]), -(-width // image.shape[1])))[:height, :width].copy()
+            image[np.ix_(np.arange(height) % image.shape[0], np.arange(width) % image.shape[1])]
             for image in images[:FRAMES_PER_SIZE]
         ]
         rows.append([width * height / 1e6, *_time_after_warm_up(find, resized, min_seconds), f"{width}×{height}"])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lineament import Lesson, Library, Optics, PictureSource, Pose, SearchOptions
-from lineament.files.pictures import write_picture
+from lineament.files.pictures import read_picture, write_picture
 from lineament.library.derivation import MODELS_WORTH_PROCESSES
 from lineament.runtime.arrays import Grey
 from lineament_tools import simulation
@@ -35,6 +35,11 @@ class Workload:
     optics: Optics
     # This holds the true parts in each of `frames`, if they are known.
     truth: Sequence[Sequence[ModelPose]] | None = None
+    colour: bool = False  # The library uses colour.
+
+    def read(self, file: Path) -> Grey:
+        """Read a frame as `lineament find` would."""
+        return read_picture(file, self.colour, upright=not self.optics.rectifier)
 
 
 def built_in_workload(
@@ -45,7 +50,7 @@ def built_in_workload(
     in_view = simulation.parts(min(models, MODELS_IN_VIEW), seed)
     files = []
     truth = []
-    for number in console.progress(range(frames), frames, "Photographing", "frames"):
+    for number in console.progress(range(frames), frames, "Rendering", "frames"):
         scene = simulation.separate(rng.choices(in_view, k=parts), size, seed=rng.getrandbits(32))
         files += _write_frames(folder / f"frame-{number}", [scene.image])
         truth.append([ModelPose(one.part.name, one.pose) for one in scene.truth])
@@ -63,14 +68,8 @@ def built_in_workload(
         lessons = console.progress(map(lesson, range(models)), models, "Teaching", "models")
         library.teach_all(lessons, processes=models >= MODELS_WORTH_PROCESSES)
         library.store_index()
-    return Workload(
-        library.path,
-        files,
-        _write_frames(folder / "moving", map(moving_frame, range(frames))),
-        options,
-        Optics(),
-        truth,
-    )
+    sequence = _write_frames(folder / "moving", map(moving_frame, range(frames)))
+    return Workload(library.path, files, sequence, options, Optics(), truth)
 
 
 def _write_frames(stem: Path, images: Iterable[Grey]) -> list[Path]:

@@ -97,12 +97,13 @@ def command(
         with console.compile_progress():
             if library:
                 files = expand_folders(paths, SUFFIXES)[:frames]
-                workload = Workload(library, files, files, options, Optics.of(calibration, px_per_mm))
+                optics = Optics.of(calibration, px_per_mm)
                 # Relearning and compiling happen here, so that they do not count as loading time.
-                station = Library(library, processes=True).station(workload.optics)
+                station = Library(library, processes=True).station(optics)
                 if not station.recogniser.names:
                     raise LineamentError(f"the library {library} holds no model")
                 station.warm_up(method=options.method)
+                workload = Workload(library, files, files, options, optics, colour=station.recogniser.uses_colour)
                 del station
             else:
                 workload = built_in_workload(Path(folder), options, frames=frames, **BUILT_IN | given)
