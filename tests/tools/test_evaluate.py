@@ -15,6 +15,7 @@ from lineament import Detection, Library, LineamentError
 from lineament.files.pictures import decode_picture, write_picture
 from lineament.records import GaugeReading, Inspection
 from lineament_tools import simulation
+from lineament_tools.evaluation import labels as labels_module
 from lineament_tools.evaluation.boxes import Box, label_in_pixels
 from lineament_tools.evaluation.evaluation import Requirements
 from lineament_tools.evaluation.labels import Label, PictureFinder, read_labels
@@ -333,3 +334,18 @@ def test_bad_yolo_labels_are_refused(tmp_path, line, cause):
     (tmp_path / "classes.txt").write_text("nut\r\nbolt\r\n")
     with pytest.raises(LineamentError, match=f"a.txt: line 1.*{cause}"):
         read_yolo(tmp_path, None, [Path("a.png")])
+
+
+def test_a_label_is_compared_only_with_the_pictures_of_its_own_folder(monkeypatch):
+    pictures = [Path(f"shots/{serial}/image.png") for serial in range(50)]
+    compared, real = [], labels_module._likeness
+    monkeypatch.setattr(labels_module, "_likeness", lambda *pair: compared.append(pair) or real(*pair))
+    finder = labels_module.PictureFinder(pictures)
+    assert [finder.find(f"C:\\shots\\{serial}\\Image.PNG") for serial in range(50)] == pictures
+    assert len(compared) == 50
+
+
+def test_a_fault_in_the_class_names_is_given_with_its_line(tmp_path):
+    (tmp_path / "data.yaml").write_text("names:\n\t0: bracket\n")
+    with pytest.raises(LineamentError, match="line 2 is not valid YAML"):
+        read_yolo(tmp_path, None, [])

@@ -22,9 +22,9 @@ def read_calibration(path: str | os.PathLike[str]) -> Calibration:
     try:
         with Path(path).open("rb") as file:
             fields = json.loads(file.read(MAX_FILE_KB << 10))
-        if fields["format"] != FORMAT:
+        if fields["format"] != FORMAT or fields["version"] < 1:
             raise ValueError
-        if fields["version"] != FORMAT_VERSION:
+        if fields["version"] > FORMAT_VERSION:
             raise LineamentError(f"it has format {fields['version']}, and this release reads {FORMAT_VERSION}: upgrade")
         calibration = Calibration.from_map(fields)
         if max(calibration.size) > MAX_SIDE_PX:

@@ -35,7 +35,8 @@ def read_picture(path: str | os.PathLike[str], colour: bool = False, *, upright:
 
     It is turned as a viewer shows it. A calibration describes the sensor, so a calibrated camera needs `upright=False`.
     """
-    return to_8_bit(read_pixels(path, colour=colour, upright=upright), colour)
+    picture = to_8_bit(read_pixels(path, colour=colour, upright=upright), colour)
+    return np.require(picture, requirements="W")  # Pillow's own pixels are read-only.
 
 
 def decode_picture(data: bytes | memoryview, colour: bool = False) -> Grey:

@@ -151,6 +151,7 @@ class Library:
         calibration: CalibrationOrPath | None = None,
         px_per_mm: float | None = None,
         units: str | None = None,
+        force_units: bool = False,
         layers: Collection[str] = (),
         height_mm: float = 0.0,
         picks: Iterable[str] = (),
@@ -163,7 +164,7 @@ class Library:
         options = MatchOptions(**match_option_values(given))
         traits = Traits.parse(height_mm, picks, tolerance, gauges)
         optics = Optics.of(calibration, px_per_mm)
-        teaching = Teaching(options, polarity, traits, optics, Framing(roi, origin), mask, units, layers=layers)
+        teaching = Teaching(options, polarity, traits, optics, Framing(roi, origin), mask, units, force_units, layers)
         if len(lessons := teaching.lessons(name, source)) > 1:
             raise LineamentError(f"{source} holds {len(lessons)} parts: give `Teaching().lessons` to `teach_all`")
         return self.teach_all(lessons, replace=replace)[0]

@@ -105,6 +105,7 @@ def test_the_file_keeps_a_calibration_and_refuses_others(tmp_path):
     good = json.loads(path.read_text())
     for change, cause in [
         ({"version": 2}, "upgrade"),
+        ({"version": "1"}, "is not a calibration"),
         ({"size": [1]}, "not a calibration"),
         ({"homography": [[0] * 3] * 3}, "no camera"),
         ({"distortion": [float("nan")] * 5}, "no camera"),

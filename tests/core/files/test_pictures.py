@@ -256,3 +256,8 @@ def test_masks_as_people_paint_them(tmp_path):
     )
     for mask in (keep, keep.astype(np.uint8), tmp_path / "mask.jpg", red, on_clear_layer, painted_out):
         assert np.array_equal(read_mask(mask), white)
+
+
+def test_a_picture_that_was_read_can_be_drawn_on(tmp_path):
+    write_picture(tmp_path / "grey.png", GREY)
+    assert not cv2.line(read_picture(tmp_path / "grey.png"), (0, 0), (5, 0), 0)[0, :6].any()

@@ -361,3 +361,8 @@ def test_flip_warns_only_of_a_mirror_symmetric_part(own_library):
     assert "mirror-symmetric" in library.teach("bar", simulation.teach_picture(bar), flip=True).warning
     assert library.teach("bar", simulation.teach_picture(bar), replace=True).warning is None
     assert library.teach("a", NEW, flip=True).warning is None
+
+
+def test_a_drawing_s_unit_can_be_forced(own_library, tmp_path):
+    drawing = write_dxf(tmp_path / "bar.dxf", shapely.box(0, 0, 4, 2))
+    assert Library(own_library).teach("bar", drawing, units="cm", force_units=True).size_mm == pytest.approx((40, 20))

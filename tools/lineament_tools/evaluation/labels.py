@@ -59,18 +59,25 @@ class PictureFinder:
     """Finds the picture that a label names, also under another letter case, folder or suffix."""
 
     def __init__(self, pictures: Sequence[Path]) -> None:
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        # Each picture is listed under its stem with its folder's name, and under its stem with None.
+        self._index: dict[tuple[str, str | None], list[Path]] = defaultdict(list)
         for picture in pictures:
-            self._by_stem[folded(picture.stem)].append(picture)
+            for folder in (folded(picture.parent.name), None):
+                self._index[folded(picture.stem), folder].append(picture)
+
+    def _candidates(self, named: Path, folder: str | None) -> list[Path]:
+        return [each for stem in (named.stem, named.name) for each in self._index.get((folded(stem), folder), ())]
 
     def find(self, text: str) -> Path:
         """Return the picture whose path ends most like the given one. Refuse a name that fits none or several."""
         named = Path(text.replace("\\", "/"))
-        candidates = self._by_stem.get(folded(named.stem), []) + self._by_stem.get(folded(named.name), [])
+        in_folder = self._candidates(named, folded(named.parent.name)) if named.parent.name else []
+        candidates = in_folder or self._candidates(named, None)
         if not candidates:
             raise LineamentError(f"the folder has no picture {text[:200]!r}")
         ranks = {picture: _likeness(named, picture) for picture in candidates}
-        best = [picture for picture, rank in ranks.items() if rank == max(ranks.values())]
+        highest = max(ranks.values())
+        best = [picture for picture, rank in ranks.items() if rank == highest]
         if len(best) > 1:
             raise LineamentError(f"{text!r} could be {best[0]} or {best[1]}")
         return best[0]

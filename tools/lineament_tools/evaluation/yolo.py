@@ -59,6 +59,9 @@ def _read_class_names(path: Path) -> dict[str, str]:
         if path.suffix.lower() in (".yaml", ".yml"):
             try:  # This loader keeps names such as `no` or `007` as text.
                 names = yaml.load(text, yaml.BaseLoader)["names"]
+            except yaml.MarkedYAMLError as error:
+                line = error.problem_mark.line + 1 if error.problem_mark else 1
+                raise LineamentError(f"line {line} is not valid YAML: {error.problem}") from error
             except (yaml.YAMLError, LookupError, TypeError, RecursionError) as error:
                 raise LineamentError("this is not YAML with a list or map of `names`") from error
         by_number = {str(number): name for number, name in enumerate(names)} if isinstance(names, list) else names
