@@ -226,7 +226,7 @@ def test_a_device_is_set_up_stamped_by_its_driver_and_opened_again(monkeypatch, 
     frames = list(itertools.islice(live.frames_with_reconnection(live.Device(str(node), (64, 48), fourcc="MJPG")), 3))
     assert all(age_s >= 0.0299 for _, age_s in frames)
     assert asked[0] == asked[4] == (cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG")) and asked[3] == "released"
-    assert "no frame comes; trying again" in capsys.readouterr().err
+    assert "no frame arrives; trying again" in capsys.readouterr().err
     with pytest.raises(LineamentError, match="gives 64×48, not 640×480"):
         next(live.Device(str(node), (640, 480)).frames())
     assert driver_age(0, 30) == driver_age(1.7e9, 30) == driver_age(5, 9000) == 0
@@ -234,7 +234,7 @@ def test_a_device_is_set_up_stamped_by_its_driver_and_opened_again(monkeypatch, 
 
 def test_a_path_that_is_not_a_camera_is_refused(tmp_path):
     (tmp_path / "file").touch()
-    for name, cause in [("none", "no such device"), ("file", "no V4L2 camera")]:
+    for name, cause in [("none", "no such device"), ("file", "not a V4L2 camera")]:
         with pytest.raises(LineamentError, match=cause):
             next(live.Device(str(tmp_path / name)).frames())
 

@@ -70,7 +70,9 @@ class Board:
         """Return OpenCV's ChArUco board, and refuse a dictionary that is unknown or too small."""
         code = getattr(cv2.aruco, "DICT_" + str(self.dictionary).upper().removeprefix("DICT_"), None)
         if code is None:
-            raise LineamentError(f"{self.dictionary!r} is no ArUco dictionary, as 4x4_50 and 5x5_1000 are")
+            raise LineamentError(
+                f"{self.dictionary!r} is not the name of an ArUco dictionary, such as 4x4_50 or 5x5_1000"
+            )
         markers = cv2.aruco.getPredefinedDictionary(code)
         if len(markers.bytesList) < self.squares[0] * self.squares[1] // 2:
             raise LineamentError(f"the dictionary {self.dictionary} has too few markers for so many squares")
@@ -212,7 +214,7 @@ def _calibrate_lens(pictures: Mapping[str, Corners]) -> tuple[dict[str, Calibrat
     """Return the calibration of each picture's board, and the relative uncertainty of their common focal length."""
     if len(pictures) < MIN_PICTURES:
         raise LineamentError(
-            f"a lens needs {MIN_PICTURES} pictures that show the board, better 10, not {len(pictures)}"
+            f"only {len(pictures)} pictures show the board: give at least {MIN_PICTURES} pictures, and better 10"
         )
     size = next(iter(pictures.values())).size
     object_points = [np.pad(as_xy(each.world), ((0, 0), (0, 1))).astype(np.float32) for each in pictures.values()]

@@ -100,7 +100,7 @@ class Calibration:
                     )
                 valid = np.abs(self.to_pixels(self.to_world(pixels)) - pixels).max() < MAX_ROUND_TRIP_PX
         if not valid or (self.camera and not (np.isfinite(self.camera).all() and self.camera[2] > 0)):
-            raise LineamentError("no camera sees a plane like that")
+            raise LineamentError("these numbers do not describe a real camera")
         return self
 
     def as_map(self) -> dict[str, Any]:

@@ -52,5 +52,5 @@ def coverage_warnings(pixels: ComplexArray, size: tuple[int, int], what: str) ->
     """Return a warning if the points' convex hull covers too little of the frame."""
     share = cv2.contourArea(cv2.convexHull(as_xy(pixels).astype(np.float32))) / (size[0] * size[1])
     if share < MIN_COVERAGE:
-        return [f"{what} span only {share:.0%} of the frame: millimetres outside them are less sure"]
+        return [f"{what} span only {share:.0%} of the frame: positions outside them are less accurate"]
     return []

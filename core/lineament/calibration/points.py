@@ -120,7 +120,7 @@ def _check_points(
     if base and base.size != size:
         raise LineamentError("the lens was calibrated at {}×{}, not {}×{}".format(*base.size, *size))
     if len(pixels) < 3:
-        raise LineamentError(f"a fit needs at least 3 points, better 9, and there are {len(pixels)}")
+        raise LineamentError(f"there are only {len(pixels)} points: give at least 3, and better 9")
     for name, pixel, world_point in zip(names, pixels, world, strict=True):
         if not (-1 <= pixel.real <= size[0] and -1 <= pixel.imag <= size[1]):
             raise LineamentError(f"{name} lies at {pixel.real:g},{pixel.imag:g}, outside the {size[0]}×{size[1]} frame")
@@ -146,12 +146,12 @@ def _fitters(size: tuple[int, int], base: Calibration | None) -> list[_Fitter]:
     perspective = _Fitter("perspective", 8, 4, partial(_fit_homography, lens))
     if base is None:
         return [
-            _Fitter("a square view", 4, 3, partial(_fit_similarity, Calibration(lens, np.eye(3)))),
+            _Fitter("scale and rotation", 4, 3, partial(_fit_similarity, Calibration(lens, np.eye(3)))),
             perspective,
             _Fitter("perspective and distortion", 9, 7, partial(_fit_with_distortion, lens, 1)),
             _Fitter("perspective and distortion", 12, 12, partial(_fit_with_distortion, lens, 4)),
         ]
-    moved = _Fitter("a new plane before the lens", 6, 5, partial(_fit_pose, lens))
+    moved = _Fitter("a new camera pose", 6, 5, partial(_fit_pose, lens))
     aligned = _Fitter("new axes on the same plane", 4, 3, partial(_fit_similarity, base))
     return [aligned, moved if base.camera else perspective._replace(min_points=5)]
 

@@ -19,7 +19,7 @@ def check_name(name: str, noun: str) -> None:
     if not name.strip() or len(name) > MAX_NAME_CHARACTERS:
         raise LineamentError(f"a {noun}'s name needs 1 to {MAX_NAME_CHARACTERS} characters")
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
-        raise LineamentError(f"the name {name!r} holds control characters or bytes that are no text")
+        raise LineamentError(f"the name {name!r} holds control characters or bytes that are not text")
 
 
 def digest(*parts: bytes) -> int:

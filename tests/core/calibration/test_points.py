@@ -27,7 +27,7 @@ def worst_mm(fit, cell, change=lambda world: world):
 @pytest.mark.parametrize(
     ("cell", "grid", "kind"),
     [
-        (RobotCell(tilt=0, barrel=0), (2, 2), "a square view"),
+        (RobotCell(tilt=0, barrel=0), (2, 2), "scale and rotation"),
         (RobotCell(tilt=30, barrel=0), (2, 2), "perspective"),
         (RobotCell(barrel=0), (3, 3), "perspective"),
         (RobotCell(), (4, 4), "perspective and distortion"),

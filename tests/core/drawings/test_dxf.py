@@ -295,7 +295,7 @@ def test_an_empty_drawing_is_refused(space, read):
         read()
 
 
-@pytest.mark.parametrize(("last", "message"), [("b0", "refers to itself"), (None, "unfolds")])
+@pytest.mark.parametrize(("last", "message"), [("b0", "refers to itself"), (None, "expands into")])
 def test_endless_blocks_are_refused(document, space, read, last, message):
     for level in range(30):
         block = document.blocks.new(f"b{level}")

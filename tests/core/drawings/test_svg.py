@@ -97,7 +97,7 @@ COPIES = "".join(f'<g id="g{level + 1}">' + f'<use href="#g{level}"/>' * 10 + "<
         ("<g>", "", "not a readable"),
         ('<g id="a"><use href="#a"/></g>', "", "refers to itself"),
         ("<g>" * 5000 + "</g>" * 5000, "", "nested deeper"),
-        ('<circle id="g0" r="1"/>' + COPIES, "", "unfolds"),
+        ('<circle id="g0" r="1"/>' + COPIES, "", "expands into"),
         (PLATE + '<use href="other.svg#a"/>', "", "nothing outside"),
         (PLATE + "&other;", '<!DOCTYPE svg [<!ENTITY other SYSTEM "other.svg">]>', "not a readable"),
         ("<desc>&e10;</desc>", f'<!DOCTYPE svg [<!ENTITY e0 "ha">{NESTED_ENTITIES}]>', "not a readable"),

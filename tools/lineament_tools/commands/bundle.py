@@ -35,4 +35,4 @@ def command(
     click.echo(f"Packed {', '.join(manifest.files)} into {out}.", err=True)
     if config:
         secrets = f", and these secrets: {', '.join(map(key_text, manifest.secrets))}" * bool(manifest.secrets)
-        click.echo(f"Left out are the configuration's comments{secrets}.", err=True)
+        click.echo(f"The bundle leaves out the configuration's comments{secrets}.", err=True)

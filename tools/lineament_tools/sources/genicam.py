@@ -85,7 +85,7 @@ class GenicamSource:
         self._exposure_us = self._device.exposure_us()  # An automatic exposure changes by itself.
         frame_period_s = max(1 / (self._settings.fps or 1), self._exposure_us / 1e6)
         if not self._settings.trigger and time.monotonic() - self._last_arrival > 2 * frame_period_s + FRAME_TIMEOUT_S:
-            raise LineamentError("no frame comes: check the firewall and the packet size")
+            raise LineamentError("no frame arrives: check the firewall and the packet size")
         self._announce()
 
     def _announce(self) -> None:

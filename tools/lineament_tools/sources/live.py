@@ -41,7 +41,7 @@ class Device:
             raise LineamentError("permission denied: join the group video")
         with open_capture(self.name, cv2.CAP_V4L2) as capture:
             if not capture.isOpened():
-                raise LineamentError("it is in use, or is no V4L2 camera")
+                raise LineamentError("it is in use, or is not a V4L2 camera")
             self._configure(capture)
             for picture, driver_s in read_pictures(capture, cv2.CAP_V4L2):
                 if self.size and picture.shape[1::-1] != self.size:  # A driver silently picks its nearest size.

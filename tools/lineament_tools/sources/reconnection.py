@@ -35,7 +35,7 @@ def with_reconnection(name: str, frames: Callable[[OnConnected], Iterator[Item]]
     while True:
         try:
             yield from frames(on_connected)
-            cause = "no frame comes"
+            cause = "no frame arrives"
         except SettingError as error:
             raise SettingError(f"{name}: {error}") from None
         except (LineamentError, cv2.error) as error:

@@ -322,7 +322,7 @@ class _PartFinder:
     def _refuse(self, message: str, point: shapely.Point) -> NoReturn:
         """Raise an error whose message gives a point in the drawing's own coordinates."""
         raise LineamentError(
-            f"{message.format(self._place(point))}: mend the drawing, or choose its layers with --layer"
+            f"{message.format(self._place(point))}: repair the drawing, or choose its layers with --layer"
         )
 
     def _shape(self, part: Polygon) -> Shape:

@@ -136,4 +136,4 @@ def check_size(elements: int, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise LineamentError(f"the drawing refers to itself, or is nested deeper than the limit of {MAX_DEPTH}")
     if elements > MAX_ELEMENTS:
-        raise LineamentError(f"the drawing unfolds into more than the limit of {MAX_ELEMENTS:,} elements")
+        raise LineamentError(f"the drawing expands into more than the limit of {MAX_ELEMENTS:,} elements")
