@@ -96,10 +96,10 @@ class Station:
             searched = replace(searched, models=searched.models | job.anchor_models)
         result = self._search(image, searched, tracker, time_ns)
         if job.has_layout or empty_scene:
-            complete = partial(self._complete_detections, image, job)
-            result = self._arrangement(job, empty_scene).apply(image, result, complete)
+            measure = partial(self._add_measurements, image, job)
+            result = self._arrangement(job, empty_scene).apply(image, result, measure)
         elif result.detections:
-            parts = tuple(self._complete_detections(image, job, result.detections, result.unknown))
+            parts = tuple(self._add_measurements(image, job, result.detections, result.unknown))
             result = Result(parts, result.unknown, result.complete, result.method, None, result.stages)
         if job.expect is not None or job.slots:
             result = replace(result, verdict=self._verdict(result, job))
@@ -113,7 +113,7 @@ class Station:
             return self.recogniser.find(image, options)
         return tracker.find(self.recogniser, image, options, time_ns)
 
-    def _complete_detections(
+    def _add_measurements(
         self, image: Grey, job: Job, parts: tuple[Detection, ...], unknown: tuple[Unknown, ...]
     ) -> Sequence[Detection]:
         """Add inspections, pick points and world poses to detections.

@@ -16,7 +16,7 @@ from lineament.files.pictures import decode_picture, write_picture
 from lineament.records import GaugeReading, Inspection
 from lineament_tools import simulation
 from lineament_tools.evaluation import labels as labels_module
-from lineament_tools.evaluation.boxes import Box, label_in_pixels
+from lineament_tools.evaluation.boxes import BoundingBox, label_in_pixels
 from lineament_tools.evaluation.evaluation import Requirements
 from lineament_tools.evaluation.labels import Label, PictureFinder, read_labels
 from lineament_tools.evaluation.matching import Tolerances, match
@@ -69,7 +69,7 @@ def counts(results):
 def part(model, x, y=0.0, centre=None, **fields):
     detection = replace(Detection(model, x, y, 0, 1, False, 1, 1, 1), **fields)
     centre = complex(x, y) if centre is None else centre
-    return Part(detection, centre, Box(centre, 100), Box(centre, 100))
+    return Part(detection, centre, BoundingBox(centre, 100), BoundingBox(centre, 100))
 
 
 def test_true_labels_are_all_found(evaluate, rows):
@@ -230,7 +230,7 @@ def test_an_oriented_box_must_lie_in_the_part_s_direction():
     )
     assert (label.position, label.size) == pytest.approx((49.5 + 49.5j, 80))
     for axis, causes in ((178, []), (45, ["angle"])):
-        turned = part("a", 50, 50)._replace(rotated=Box(50 + 50j, 80, axis))
+        turned = part("a", 50, 50)._replace(rotated=BoundingBox(50 + 50j, 80, axis))
         assert [error.cause for error in match([label], [turned], TOLERANCES, frozenset("a")).errors] == causes
 
 
@@ -338,8 +338,8 @@ def test_bad_yolo_labels_are_refused(tmp_path, line, cause):
 
 def test_a_label_is_compared_only_with_the_pictures_of_its_own_folder(monkeypatch):
     pictures = [Path(f"shots/{serial}/image.png") for serial in range(50)]
-    compared, real = [], labels_module._likeness
-    monkeypatch.setattr(labels_module, "_likeness", lambda *pair: compared.append(pair) or real(*pair))
+    compared, real = [], labels_module._path_match
+    monkeypatch.setattr(labels_module, "_path_match", lambda *pair: compared.append(pair) or real(*pair))
     finder = labels_module.PictureFinder(pictures)
     assert [finder.find(f"C:\\shots\\{serial}\\Image.PNG") for serial in range(50)] == pictures
     assert len(compared) == 50

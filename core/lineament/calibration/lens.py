@@ -54,15 +54,9 @@ class Lens:
         frame_radius = np.hypot(*(np.maximum(self.centre, np.subtract(self.size, self.centre)) / self.focal))
         radii = np.linspace(0, 3 * frame_radius, 600)
         distorted = radii * np.polyval([k3, k2, k1, 1], radii**2)
-        last = int(
-            np.argmax(
-                np.r_[
-                    (distorted[:-1] > TRUSTED_RADIUS_FACTOR * frame_radius)
-                    | (np.diff(distorted) < MIN_SLOPE * radii[1]),
-                    True,
-                ]
-            )
-        )
+        is_beyond = distorted[:-1] > TRUSTED_RADIUS_FACTOR * frame_radius
+        is_folding = np.diff(distorted) < MIN_SLOPE * radii[1]
+        last = int(np.argmax(np.r_[is_beyond | is_folding, True]))
         return float(radii[last] ** 2), bool(distorted[last] < frame_radius)
 
     @cached_property
@@ -86,10 +80,6 @@ class Lens:
             if np.abs(residual).max(initial=0) < _CONVERGED_PX:
                 break
             right, down = self.pixels(rays + step) - here, self.pixels(rays + 1j * step) - here
-            rays = (
-                rays
-                + step
-                * ((residual.conj() * down).imag + 1j * (right.conj() * residual).imag)
-                / (right.conj() * down).imag
-            )
+            determinant = (right.conj() * down).imag
+            rays = rays + step * ((residual.conj() * down).imag + 1j * (right.conj() * residual).imag) / determinant
         return np.asarray(rays)

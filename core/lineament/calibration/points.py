@@ -160,13 +160,8 @@ def _p_value(worse: _ModelFit, better: _ModelFit, min_noise_px: float) -> float:
     """Return the probability that noise alone makes the second fit so much better, by an F-test."""
     extra_parameters = worse.degrees_of_freedom - better.degrees_of_freedom
     variance = max(better.sum_of_squares / better.degrees_of_freedom, min_noise_px**2)
-    return float(
-        fdtrc(
-            extra_parameters,
-            better.degrees_of_freedom,
-            max(worse.sum_of_squares - better.sum_of_squares, 0) / extra_parameters / variance,
-        )
-    )
+    f_statistic = max(worse.sum_of_squares - better.sum_of_squares, 0) / extra_parameters / variance
+    return float(fdtrc(extra_parameters, better.degrees_of_freedom, f_statistic))
 
 
 def _simplest_fit(fitters: Sequence[_Fitter], pixels: ComplexArray, world: ComplexArray) -> _ModelFit:
@@ -198,10 +193,9 @@ def _find_inliers(fitters: Sequence[_Fitter], pixels: ComplexArray, world: Compl
             break
         # A gross outlier drags the fit to itself, but then lies far from the others.
         farthest = np.abs(world[kept] - world[kept].mean()).argmax()
+        worst = np.argsort(-np.abs(whole.residuals))[:OUTLIER_CANDIDATES]
         drops = []
-        for candidate in np.flatnonzero(kept)[
-            np.union1d(np.argsort(-np.abs(whole.residuals))[:OUTLIER_CANDIDATES], farthest)
-        ]:
+        for candidate in np.flatnonzero(kept)[np.union1d(worst, farthest)]:
             rest = kept & (np.arange(count) != candidate)
             if fit := fitter.fit(pixels[rest], world[rest]):
                 drops.append((fit, rest))
@@ -223,13 +217,8 @@ def _fit_similarity(base: Calibration, pixels: ComplexArray, world: ComplexArray
         shift = seen.mean() - rotation * given.mean()
         fits.append((rms(given * rotation + shift - seen), hand, rotation, shift))
     _, hand, rotation, shift = min(fits, key=lambda fit: fit[0])
-    change = np.array(
-        [
-            [rotation.real, -hand * rotation.imag, shift.real],
-            [rotation.imag, hand * rotation.real, shift.imag],
-            [0, 0, 1],
-        ]
-    )
+    columns = np.array([rotation, 1j * hand * rotation, shift])
+    change = np.array([columns.real, columns.imag, (0, 0, 1)])
     camera = None
     if base.camera:
         foot = (complex(*base.camera[:2]) - shift) / rotation

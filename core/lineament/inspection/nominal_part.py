@@ -31,7 +31,7 @@ EDGE_MARGIN_PX = 3  # The picture's border, the mask's edge and the part's own e
 TRACING_RANGE_PX = 3.0  # A thresholded contour is moved up to this far onto its edge.
 POSITION_SIGMA_PX = 1.0  # A traced contour's positions are smoothed by this much along it.
 TANGENT_SIGMA_PX = 1.5  # Its tangents are smoothed by this much.
-RIVAL_RANGE_PX = 10.0  # A traced point is kept only if its edge is the best one within this distance.
+BEST_EDGE_RANGE_PX = 10.0  # A traced point is kept only if its edge is the best one within this distance.
 MAX_TRACING_ERROR_PX = 0.5  # A traced point is kept only if it lies this near to that edge.
 MIN_CORNER_MEDIANS = 1.5  # A traced corner also turns this many times as sharply as the contour's median.
 MIN_GRADIENT_SHARE = 0.45  # An edge with less than this share of the picture's median edge gradient is not inspected.
@@ -128,7 +128,7 @@ def _trace_contour(
         normals = -1j * tangents / np.maximum(np.abs(tangents), 1e-9)
         offsets = image.edges(positions, normals, TRACING_RANGE_PX, sign)["offset"]
         positions = positions + normals * _smooth_ring(offsets, POSITION_SIGMA_PX).real
-    edges = image.edges(positions, normals, RIVAL_RANGE_PX, sign)
+    edges = image.edges(positions, normals, BEST_EDGE_RANGE_PX, sign)
     turns_deg = np.abs(np.angle(np.roll(normals, 1) * np.roll(normals, -1).conj(), deg=True))
     usable = mask.intensities(positions, EDGE_MARGIN_PX) > 0.5
     usable &= turns_deg < max(MIN_CORNER_DEG, MIN_CORNER_MEDIANS * finite_median(turns_deg))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 SEARCHES = 200  # This many of a batch's models, those with the nearest signatures, are always searched.
 FURTHER_SEARCHES_SHARE = 0.1  # Up to this share of a batch is searched as well, if within LIKELY_DISTANCE.
-MAX_FRUITLESS_SEARCHES = 200  # The searches end when this many in a row have found no duplicate.
+MAX_FAILED_SEARCHES = 200  # The searches end when this many in a row have found no duplicate.
 LIKELY_DISTANCE = 0.1  # Signatures this close are a likely duplicate. Clean pictures of one part differ by up to 0.06.
 NEIGHBOURS_PER_BATCH = 500  # This many neighbouring models are shared out among a batch's searches.
 MIN_NEIGHBOURS = 4  # Each search is among at least this many models.
@@ -102,13 +102,13 @@ def find_duplicate(model: Model, others: Iterable[Model], picture_of: Callable[[
     """
     by_name = {other.name: other for other in others}
     picture = picture_of(model.name)
-    if (rival := _best_detection(by_name.values(), picture)) is None:
+    if (best_other := _best_detection(by_name.values(), picture)) is None:
         return None
-    best = _best_detection([by_name[rival.model], model], picture)
-    if best and rival.model in (best.model, best.runner_up):
-        return rival.model
-    converse = _best_detection([model], picture_of(rival.model))
-    return rival.model if converse and min(rival.visible, converse.visible) >= SAME_VISIBLE_SHARE else None
+    best = _best_detection([by_name[best_other.model], model], picture)
+    if best and best_other.model in (best.model, best.runner_up):
+        return best_other.model
+    converse = _best_detection([model], picture_of(best_other.model))
+    return best_other.model if converse and min(best_other.visible, converse.visible) >= SAME_VISIBLE_SHARE else None
 
 
 def _best_detection(models: Iterable[Model], picture: Grey) -> Detection | None:

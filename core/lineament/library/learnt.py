@@ -26,9 +26,7 @@ class Learnt:
     views: int = 1
     added_views: tuple[int | None, ...] = ()  # Each added example shows this view. A counter-example has None.
     drawing_warnings: tuple[str, ...] = ()  # These say what was guessed, repaired or left out in its drawing.
-    view_changes: tuple[
-        str, ...
-    ] = ()  # These name the views that an edit has renumbered, or whose settings it dropped.
+    view_changes: tuple[str, ...] = ()  # These say which views an edit has renumbered, and what it has dropped.
 
     @classmethod
     def of(cls, source: SourceRow, derived: DerivedRow) -> Self:

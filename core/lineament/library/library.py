@@ -328,15 +328,15 @@ class Library:
     def _duplicates(self, new: list[str]) -> dict[str, str | None]:
         """Search the likeliest of the new models for duplicates, and return the duplicate of each, or None."""
         found = {}
-        fruitless = 0
+        failed_searches = 0
         for name, nearest in duplicates.duplicate_candidates(self._store.signatures(), new):
             with suppress(LineamentError):  # The batch is already stored, so a damaged neighbour must not fail it.
                 for model in stream_models(self._store, [name]):
                     found[name] = duplicates.find_duplicate(
                         model, stream_models(self._store, nearest), lambda one: self.lesson(one).sample().picture
                     )
-            fruitless = 0 if found.get(name) else fruitless + 1
-            if fruitless >= duplicates.MAX_FRUITLESS_SEARCHES:
+            failed_searches = 0 if found.get(name) else failed_searches + 1
+            if failed_searches >= duplicates.MAX_FAILED_SEARCHES:
                 break
         return found
 

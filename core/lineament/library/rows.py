@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lineament.errors import LineamentError
 
-AS_TAUGHT = ""  # This is the optics key under which every model is derived when it is taught.
+AS_TAUGHT_KEY = ""  # This is the optics key under which every model is derived when it is taught.
 UNSCALED = "unscaled"  # This is the `serves` value of a drawing that has no scale of its own.
 NO_TRAITS = "{}"  # This is the `traits` value of a model that has none.
 MAX_NAME_CHARACTERS = 255

@@ -17,7 +17,7 @@ from __future__ import annotations
 import sqlite3
 import zlib
 
-from lineament.library.rows import AS_TAUGHT, digest
+from lineament.library.rows import AS_TAUGHT_KEY, digest
 
 FORMAT_VERSION = 2
 APPLICATION_ID = 0x4C494E45  # This is "LINE" in ASCII.
@@ -59,7 +59,7 @@ _FORMAT_1_CHECKSUM = f"""CASE revision WHEN (
 # Its learnt models are outdated, so only the facts that `list` shows and the signatures are kept.
 _FORMAT_1_DERIVED = f"""SELECT name, view AS optics, 0 AS derivation, width, height, symmetry, findable, 1 AS views,
     0 AS mirror_symmetric, signature, 0 AS checksum, x'' AS data
-    FROM main.{{table}} WHERE view = '{AS_TAUGHT}' AND name IN (SELECT name FROM main.models)"""
+    FROM main.{{table}} WHERE view = '{AS_TAUGHT_KEY}' AND name IN (SELECT name FROM main.models)"""
 _MIGRATION = (
     "ALTER TABLE models ADD COLUMN checksum INTEGER",
     f"UPDATE models SET checksum = {_FORMAT_1_CHECKSUM}",

@@ -21,7 +21,7 @@ from lineament.errors import LineamentError
 from lineament.library.database import Database
 from lineament.library.documents import FORMER_NAME, Documents, read_document, rename_in_documents
 from lineament.library.rows import (
-    AS_TAUGHT,
+    AS_TAUGHT_KEY,
     NO_TRAITS,
     UNSCALED,
     Catalogue,
@@ -39,7 +39,7 @@ KEPT_CHANGES = 1000  # The log holds this many changes, so that a reader need no
 MAX_LOGGED_NAMES = 1000  # A change to more models than this is logged without their names.
 
 _ROWS_FOR_KEY = f"""models JOIN derived USING (name)
-    WHERE derivation = ?3 AND optics IN (?1, '{AS_TAUGHT}') AND (optics = ?1 OR serves IN (?1, ?2))"""
+    WHERE derivation = ?3 AND optics IN (?1, '{AS_TAUGHT_KEY}') AND (optics = ?1 OR serves IN (?1, ?2))"""
 
 
 class DamagedModelError(LineamentError):
@@ -111,7 +111,7 @@ class Store:
             FROM models JOIN derived USING (name) WHERE optics = ? ORDER BY name"""
         with self._transaction() as connection:
             catalogue = _read_catalogue(connection)
-            rows = [ModelSummary(*row) for row in connection.execute(query, [AS_TAUGHT])]
+            rows = [ModelSummary(*row) for row in connection.execute(query, [AS_TAUGHT_KEY])]
         rows = [row for row in rows if row.name in catalogue.revisions]
         return rows, sorted({*catalogue.revisions, *catalogue.damaged} - {row.name for row in rows})
 
@@ -119,7 +119,7 @@ class Store:
         """Yield each model's name and shape signature, which is used to find duplicates."""
         query = "SELECT name, signature FROM derived WHERE optics = ? AND typeof(signature) = 'blob'"
         with self._transaction() as connection:
-            yield from connection.execute(query, [AS_TAUGHT])
+            yield from connection.execute(query, [AS_TAUGHT_KEY])
 
     def source_row(self, name: str) -> SourceRow | None:
         """Return a model's source row, or None if there is no such model. A damaged model raises an error."""
@@ -158,11 +158,11 @@ class Store:
     def derived_as_taught(self, source: SourceRow, derivation: int) -> DerivedRow | None:
         """Return what was learnt from a source as taught, or None if that is outdated or damaged."""
         query = f"""SELECT checksum, {", ".join(DerivedRow._fields)} FROM derived
-            WHERE name = ? AND optics = '{AS_TAUGHT}' AND derivation = ? AND typeof(data) = 'blob'"""
+            WHERE name = ? AND optics = '{AS_TAUGHT_KEY}' AND derivation = ? AND typeof(data) = 'blob'"""
         with self._transaction() as connection:
             if _has_revision(connection, source.name, source.revision):
                 for checksum, *fields in _readable_rows(connection, query, [source.name, derivation]):
-                    if checksum == _derived_checksum(source.name, AS_TAUGHT, derivation, fields[-1]):
+                    if checksum == _derived_checksum(source.name, AS_TAUGHT_KEY, derivation, fields[-1]):
                         return DerivedRow(*fields)
         return None
 
@@ -177,7 +177,7 @@ class Store:
             for source, derived in rows:
                 if _has_revision(connection, source.name, source.revision):
                     _insert_derived(connection, source.name, optics, derived)
-            if optics != AS_TAUGHT:
+            if optics != AS_TAUGHT_KEY:
                 connection.execute("INSERT OR REPLACE INTO optics VALUES (?)", [optics])
                 oldest = "SELECT key FROM optics ORDER BY rowid DESC LIMIT -1 OFFSET ?"
                 for row in connection.execute(oldest, [KEPT_OPTICS]).fetchall():
@@ -363,7 +363,7 @@ def _insert(connection: sqlite3.Connection, source: SourceRow, derived: DerivedR
     connection.execute("INSERT INTO sources VALUES (?, ?, ?)", [name, data, mask])
     for number, example in enumerate(examples, 1):
         connection.execute("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?)", [name, number, *example])
-    _insert_derived(connection, name, AS_TAUGHT, derived)
+    _insert_derived(connection, name, AS_TAUGHT_KEY, derived)
 
 
 def _derived_checksum(name: str, optics: str, derivation: int, data: bytes) -> int:

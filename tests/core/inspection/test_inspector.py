@@ -17,13 +17,8 @@ from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
 from lineament.records import Pose
 from lineament_tools.simulation import CLEAN, Look, Part, Placed, photograph, teach_picture
-from lineament_tools.studies.inspection_plain import (
-    DEFECT_KINDS,
-    FRAME_SIZE,
-    render_front_lit,
-    simulate_and_inspect,
-    to_shape,
-)
+from lineament_tools.simulation.camera import coverage
+from lineament_tools.studies.inspection_plain import DEFECT_KINDS, FRAME_SIZE, simulate_and_inspect, to_shape
 from tests.core.truth import tilted_plane
 
 BODY = shapely.Polygon([(-80, -50), (80, -50), (80, 20), (50, 50), (-80, 50)])
@@ -41,6 +36,20 @@ GAUGES = {
     "length=distance edge@-80,0 edge@80,0 159:161": 160,
     "chamfer=angle edge@80,0 edge@65,35 134:136": 135,
 }
+
+
+def render_front_lit(polygon, pose, seed):
+    """Render brushed grey metal on a bright background, with a side wall and a shadow that is as dark as the part."""
+    rng = np.random.default_rng(seed)
+    shape = Placed(Part("part", polygon), pose).shape
+    top = coverage(shape, (0, 0), FRAME_SIZE)
+    bottom = coverage(affinity.translate(shape, 1.5, 1.0), (0, 0), FRAME_SIZE)
+    solid = np.maximum(top, bottom)
+    image = 200 * (1 - 0.45 * cv2.GaussianBlur(np.roll(solid, (2, 2), (1, 0)), (0, 0), 2))
+    image += solid * (95 - image)
+    brushing = cv2.GaussianBlur(rng.standard_normal(FRAME_SIZE), (0, 0), 8, sigmaY=0.7)
+    image += top * (125 + 6 * brushing / brushing.std() - image)
+    return (cv2.GaussianBlur(image, (0, 0), 0.9) + 2 * rng.standard_normal(FRAME_SIZE)).clip(0, 255).astype(np.uint8)
 
 
 def drawn_reference(polygon=PLATE, tolerance=2, gauges=()):

@@ -29,13 +29,8 @@ def bandwidth_table(
     touched = [_min_bytes_touched(recogniser, image, options) for image in images]
 
     def row(name: str, byte_count: float, stage_ms: float) -> list[TableCell]:
-        return [
-            name,
-            byte_count / 1e6,
-            stage_ms,
-            byte_count / stage_ms / 1e6,
-            stage_ms / byte_count / (copy_ms / (2 * COPIED_BYTES)),
-        ]
+        limit_ms = copy_ms * byte_count / (2 * COPIED_BYTES)
+        return [name, byte_count / 1e6, stage_ms, byte_count / stage_ms / 1e6, stage_ms / limit_ms]
 
     means = {name: float(np.mean([frame[name] for frame in touched])) for name in touched[0]}
     rows = [row(name, byte_count, ms[name]) for name, byte_count in means.items() if byte_count and name in ms]

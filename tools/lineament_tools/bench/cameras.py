@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,6 +18,7 @@ from lineament.runtime.arrays import Grey
 from lineament_daemon.client import Camera
 from lineament_daemon.protocol import RESULT_PREFIX, Map
 from lineament_daemon.transport.sockets import open_socket
+from lineament_tools.bench.memory import memory_mb
 from lineament_tools.bench.workload import Workload
 from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.output.study_report import ReportTable, TableCell
@@ -45,8 +45,8 @@ def cameras_table(workload: Workload, defaults: Map, folder: Path, max_cameras: 
     rows: list[list[TableCell]] = []
     for cores, daemons, camera_counts in console.progress(runs, len(runs), "Cameras and cores", "runs"):
         with ExitStack() as stack:
-            plant = _Plant(stack, workload.library, config, images, (cores, daemons, max_cameras))
-            rows += ([cores, daemons, count, *plant.measure(count, min_seconds)] for count in camera_counts)
+            test = _LoadTest(stack, workload.library, config, images, (cores, daemons, max_cameras))
+            rows += ([cores, daemons, count, *test.measure(count, min_seconds)] for count in camera_counts)
     return ReportTable("cameras", "Through the daemon, each camera waiting for its result", _HEADER, rows)
 
 
@@ -55,7 +55,7 @@ def _doublings(last: int) -> list[int]:
     return [*(2**power for power in range((last - 1).bit_length())), last]
 
 
-class _Plant:
+class _LoadTest:
     """Daemons that are confined to some cores, with cameras that each send a frame when the last one is answered."""
 
     def __init__(
@@ -92,7 +92,7 @@ class _Plant:
         frames = self._stream(cameras, min_seconds)
         rate = frames / (time.perf_counter() - start)
         cpu_ms = (1000 * (_cpu_s(group) - earlier) / frames for group, earlier in zip(groups, before, strict=True))
-        return [rate, sum(map(_memory_mb, groups[0])), *cpu_ms]
+        return [rate, sum(memory_mb("Pss", pid) for pid in groups[0]), *cpu_ms]
 
     def _workers(self) -> list[Map]:
         return [worker for daemon in self._daemons for worker in daemon.request("status")["worker_processes"]]
@@ -155,8 +155,3 @@ def _cpu_s(pids: Sequence[int]) -> float:
     """Return the user and system time that these processes have used."""
     fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
     return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
-
-
-def _memory_mb(pid: int) -> float:
-    """Return a process's proportional set size, which divides each shared page among the processes that map it."""
-    return int(re.findall(r"Pss:\s*(\d+) kB", Path(f"/proc/{pid}/smaps_rollup").read_text())[0]) * 1024 / 1e6

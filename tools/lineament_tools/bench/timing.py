@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -22,6 +20,7 @@ from lineament.track.tracker import Tracker
 from lineament.warm_up import load_kernels
 from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth_table
 from lineament_tools.bench.comparison import compare
+from lineament_tools.bench.memory import memory_mb
 from lineament_tools.bench.workload import Workload
 from lineament_tools.output.study_report import Plot, ReportTable, StudyReport, TableCell
 from lineament_tools.terminal import console
@@ -40,11 +39,11 @@ class TimedSearch(NamedTuple):
 def measure(workload: Workload, *, with_peers: bool, vary_sizes: bool, min_seconds: float) -> StudyReport:
     """Run the benchmark. For each figure, the frames are searched repeatedly for at least `min_seconds`."""
     load_kernels([workload.options.method])
-    empty_mb = _memory_mb("VmRSS")
+    empty_mb = memory_mb("VmRSS")
     start = time.perf_counter()
     station = Library(workload.library).station(workload.optics)
     load_s = time.perf_counter() - start
-    loaded_mb = _memory_mb("VmRSS")
+    loaded_mb = memory_mb("VmRSS")
     find = partial(station.find, options=workload.options)
     # Peak memory is measured with one frame at a time, as from a camera. This also warms up the search.
     for file in workload.frames:
@@ -54,7 +53,7 @@ def measure(workload: Workload, *, with_peers: bool, vary_sizes: bool, min_secon
         except LineamentError as error:
             raise LineamentError(f"{file}: {error}") from error
         find(image)
-    memory = [len(station.recogniser.names), load_s, empty_mb, loaded_mb, _memory_mb("VmHWM")]
+    memory = [len(station.recogniser.names), load_s, empty_mb, loaded_mb, memory_mb("VmHWM")]
     images = [workload.read(file) for file in workload.frames]
     searches = _repeat_for(lambda: _time_searches(find, images), min_seconds)
     tables = [
@@ -72,11 +71,6 @@ def measure(workload: Workload, *, with_peers: bool, vary_sizes: bool, min_secon
     if not workload.optics.rectifier:  # a calibration holds for one size of frame
         scaling.append(_by_frame_size(find, images, min_seconds))
     return StudyReport([*tables, *scaling], [_plot(table) for table in scaling])
-
-
-def _memory_mb(kind: str) -> float:
-    """Return a memory figure of this process from /proc, such as "VmRSS", in megabytes."""
-    return int(re.findall(rf"{kind}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 def _time_searches(find: Callable[[Grey], Result], images: Iterable[Grey]) -> Iterator[TimedSearch]:
@@ -144,9 +138,7 @@ def _stage_table(searches: Sequence[TimedSearch]) -> ReportTable:
     whole_ms = means.pop(WHOLE_SEARCH)
 
     def passed_on(name: str) -> float:
-        return sum(search.result.stages[name].count for search in searches if name in search.result.stages) / len(
-            searches
-        )
+        return fmean(search.result.stages[name].count if name in search.result.stages else 0 for search in searches)
 
     rows: list[list[TableCell]] = [[name, ms, 100 * ms / whole_ms, passed_on(name)] for name, ms in means.items()]
     rest_ms = whole_ms - sum(means.values())
@@ -158,9 +150,8 @@ def _by_library_size(
     workload: Workload, station: Station, images: Sequence[Grey], searches: Sequence[TimedSearch], min_seconds: float
 ) -> ReportTable:
     """Tabulate the time by library size. Every library holds the models in the frames, so each finds the same."""
-    needed = {part.model for search in searches for part in search.result.detections} | (
-        workload.options.models or set()
-    )
+    needed = {part.model for search in searches for part in search.result.detections}
+    needed.update(workload.options.models or ())
     names = sorted(station.recogniser.names, key=lambda name: name not in needed)
     steps = (step * 10**power for power in range(len(str(len(names)))) for step in LIBRARY_STEPS)
     counts = sorted({max(len(needed), 1), len(names), *(n for n in steps if 2 * len(needed) <= n <= len(names) / 2)})

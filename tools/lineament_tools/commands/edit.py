@@ -28,18 +28,7 @@ _RESET_VALUES: dict[str, Any] = {
     **dict.fromkeys(("origin", "mask", "min-confidence", "tolerance")),
     **dict.fromkeys(("picks", "gauges"), ()),
 }
-_PLAIN_KEYS = (
-    "angle",
-    "scale",
-    "polarity",
-    "flip",
-    "colour",
-    "min_confidence",
-    "origin",
-    "mask",
-    "px_per_mm",
-    "tolerance",
-)
+_MATCH_KEYS = ("angle", "scale", "polarity", "flip", "colour", "min_confidence")  # These are fields of MatchOptions.
 
 
 @click.command("edit")
@@ -97,7 +86,7 @@ def _edits(lesson: Lesson, view: int, example: int, given: dict[str, Any]) -> Ed
     from lineament.model.pick_points import parse_picks
 
     edits = {key.replace("-", "_"): _RESET_VALUES[key] for key in given["reset"]}
-    values = {key: given[key] for key in _PLAIN_KEYS}
+    values = {key: given[key] for key in (*_MATCH_KEYS, "origin", "mask", "px_per_mm", "tolerance")}
     values |= {"height_mm": given["height"], "drop_examples": given["drop_example"] or None}
     edits |= {key: value for key, value in values.items() if value is not None}
     if given["picks"] or given["drop_pick"]:
@@ -127,7 +116,7 @@ def _settings(lesson: Lesson, view_examples: list[int]) -> dict[str, Any]:
     from lineament.library.sources import DrawingSource
 
     source = lesson.source
-    settings = {key: getattr(lesson.options, key) for key in _PLAIN_KEYS if hasattr(lesson.options, key)}
+    settings = {key: getattr(lesson.options, key) for key in _MATCH_KEYS}
     if isinstance(source, DrawingSource):
         settings |= {"origin": source.shape.anchor, "px_per_mm": source.px_per_mm}
     else:

@@ -131,10 +131,10 @@ def _read_labels(pictures: list[Path], given: dict[str, Any]) -> Labels:
     from lineament_tools.evaluation.yolo import read_yolo
 
     if given["labels"].is_dir():
-        labels, strays = read_yolo(given["labels"], given["classes"], pictures)
-        if strays:
+        labels, unmatched = read_yolo(given["labels"], given["classes"], pictures)
+        if unmatched:
             console.warn(
-                f"left out {console.format_count(len(strays), 'text file')} with no picture, such as {strays[0]}"
+                f"left out {console.format_count(len(unmatched), 'text file')} with no picture, such as {unmatched[0]}"
             )
     elif given["classes"]:
         raise click.UsageError("--classes is for a folder of YOLO labels")

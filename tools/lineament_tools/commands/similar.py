@@ -118,14 +118,7 @@ def _confusable_pairs(hierarchy: Hierarchy, names: dict[int, str], min_likeness:
 
 def _print_rows(rows: list[dict[str, Any]], names: tuple[str, ...]) -> None:
     """Print the rows as a table. `names` are the columns that hold model names."""
-    lines = [
-        (
-            *(row[key] for key in names),
-            f"{row['likeness']:.3f}",
-            f"{row['angle']:.1f}",
-            f"{row['scale']:.3f}",
-            "flipped" * row["flipped"],
-        )
-        for row in rows
-    ]
-    console.print_table((*names, "likeness", "angle", "scale", ""), lines, "<" * len(names) + ">>><")
+    formats = {"likeness": ".3f", "angle": ".1f", "scale": ".3f"}
+    columns = dict.fromkeys(names, "") | formats
+    lines = ([*(format(row[key], form) for key, form in columns.items()), "flipped" * row["flipped"]] for row in rows)
+    console.print_table((*columns, ""), lines, "<" * len(names) + ">>><")

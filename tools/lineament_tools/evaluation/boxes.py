@@ -16,7 +16,7 @@ from lineament_tools.evaluation.labels import Label
 MIN_AXIS_ASPECT = 2.0  # A box that is less elongated than this has no reliable direction.
 
 
-class Box(NamedTuple):
+class BoundingBox(NamedTuple):
     """A box's centre, its longer side in pixels, and that side's direction if it is rotated and elongated."""
 
     centre: complex
@@ -24,18 +24,18 @@ class Box(NamedTuple):
     axis_deg: float | None = None
 
 
-def upright_box(points: Floats) -> Box:
+def upright_box(points: Floats) -> BoundingBox:
     """Return the upright bounding box of rows of x and y."""
     low, high = points.min(axis=0), points.max(axis=0)
-    return Box(complex(*(low + high) / 2), float((high - low).max()))
+    return BoundingBox(complex(*(low + high) / 2), float((high - low).max()))
 
 
-def rotated_box(points: Floats) -> Box:
+def rotated_box(points: Floats) -> BoundingBox:
     """Return the bounding box of least area."""
     first, second, third, _ = (complex(*corner) for corner in cv2.boxPoints(cv2.minAreaRect(points.astype(np.float32))))
     short, long = sorted((second - first, third - second), key=abs)
     elongated = abs(long) > MIN_AXIS_ASPECT * abs(short)
-    return Box((first + third) / 2, abs(long), -math.degrees(cmath.phase(long)) if elongated else None)
+    return BoundingBox((first + third) / 2, abs(long), -math.degrees(cmath.phase(long)) if elongated else None)
 
 
 def corners_px(label: Label, width: int, height: int) -> Floats:

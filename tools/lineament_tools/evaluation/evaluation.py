@@ -18,7 +18,7 @@ from lineament_tools.batch.pictures import PictureFile, SearchSetup
 from lineament_tools.batch.workers import Workers
 from lineament_tools.evaluation.boxes import label_in_pixels
 from lineament_tools.evaluation.error_cards import ErrorCard, error_cards
-from lineament_tools.evaluation.labels import Label, Labels, folded
+from lineament_tools.evaluation.labels import Label, Labels, caseless
 from lineament_tools.evaluation.matching import Tolerances
 from lineament_tools.evaluation.repeatability import Repeatability
 from lineament_tools.evaluation.score import Counts, Score, label_map
@@ -48,7 +48,7 @@ class Requirements:
         return failures
 
 
-class _Judged(NamedTuple):
+class _PictureScore(NamedTuple):
     """What a comparison needs to know of one library on one picture."""
 
     labels: dict[int, tuple[Label, bool]]  # Each label's index maps to it, and to whether it was found.
@@ -63,11 +63,11 @@ class _LabelledLibrary:
         self.score = Score(taught, tolerances, setup.options.min_confidence)
         self._chosen = setup.options.models
         self._names = {}
-        by_folded_name = defaultdict(list)
+        by_caseless_name = defaultdict(list)
         for name in taught:
-            by_folded_name[folded(name)].append(name)
+            by_caseless_name[caseless(name)].append(name)
         for name in sorted({label.model for own in labels.values() for label in own} - taught):
-            alike = by_folded_name[folded(name)]
+            alike = by_caseless_name[caseless(name)]
             present = alike[0] if len(alike) == 1 else library.documents.get(FORMER_NAME, name)
             if present in taught:
                 self._names[name] = str(present)
@@ -75,7 +75,7 @@ class _LabelledLibrary:
             elif not self._chosen:
                 console.warn(f"{library.path} has no model {name!r}, so its labels count as missed")
 
-    def add(self, file: str, labels: Sequence[Label], searched: Searched) -> _Judged:
+    def add(self, file: str, labels: Sequence[Label], searched: Searched) -> _PictureScore:
         """Count one picture. When only some models are searched for, only their labels count."""
         named = {
             index: replace(each, model=self._names.get(each.model, each.model)) for index, each in enumerate(labels)
@@ -83,8 +83,8 @@ class _LabelledLibrary:
         counted = {index: each for index, each in named.items() if not self._chosen or each.model in self._chosen}
         in_pixels = [label_in_pixels(label, *searched.size) for label in counted.values()]
         found, errors = self.score.add(file, in_pixels, searched)
-        judged = {index: (in_pixels[number], number in found) for number, index in enumerate(counted)}
-        return _Judged(judged, [error.part for error in errors if error.part and error.wrong])
+        outcomes = {index: (in_pixels[number], number in found) for number, index in enumerate(counted)}
+        return _PictureScore(outcomes, [error.part for error in errors if error.part and error.wrong])
 
 
 class Evaluation:

@@ -50,7 +50,7 @@ class Label:
 Labels: TypeAlias = dict[Path, list[Label]]  # A picture with an empty list is known to show no part.
 
 
-def folded(name: str) -> str:
+def caseless(name: str) -> str:
     """Return a name in a form that ignores letter case, and how a system composes accents."""
     return unicodedata.normalize("NFKC", name).casefold()
 
@@ -62,20 +62,20 @@ class PictureFinder:
         # Each picture is listed under its stem with its folder's name, and under its stem with None.
         self._index: dict[tuple[str, str | None], list[Path]] = defaultdict(list)
         for picture in pictures:
-            for folder in (folded(picture.parent.name), None):
-                self._index[folded(picture.stem), folder].append(picture)
+            for folder in (caseless(picture.parent.name), None):
+                self._index[caseless(picture.stem), folder].append(picture)
 
     def _candidates(self, named: Path, folder: str | None) -> list[Path]:
-        return [each for stem in (named.stem, named.name) for each in self._index.get((folded(stem), folder), ())]
+        return [each for stem in (named.stem, named.name) for each in self._index.get((caseless(stem), folder), ())]
 
     def find(self, text: str) -> Path:
         """Return the picture whose path ends most like the given one. Refuse a name that fits none or several."""
         named = Path(text.replace("\\", "/"))
-        in_folder = self._candidates(named, folded(named.parent.name)) if named.parent.name else []
+        in_folder = self._candidates(named, caseless(named.parent.name)) if named.parent.name else []
         candidates = in_folder or self._candidates(named, None)
         if not candidates:
             raise LineamentError(f"the folder has no picture {text[:200]!r}")
-        ranks = {picture: _likeness(named, picture) for picture in candidates}
+        ranks = {picture: _path_match(named, picture) for picture in candidates}
         highest = max(ranks.values())
         best = [picture for picture, rank in ranks.items() if rank == highest]
         if len(best) > 1:
@@ -83,13 +83,13 @@ class PictureFinder:
         return best[0]
 
 
-def _likeness(named: Path, picture: Path) -> tuple[int, bool, bool, int]:
+def _path_match(named: Path, picture: Path) -> tuple[int, bool, bool, int]:
     """Rank a picture by how many of the named folders it lies in, then by its name, and then by its nearness."""
     pairs = zip(reversed(named.parent.parts), reversed(picture.parent.parts), strict=False)
-    same = [folded(one) == folded(other) for one, other in pairs]
+    same = [caseless(one) == caseless(other) for one, other in pairs]
     shared = [*same, False].index(False)
     depth = len(picture.parts) if all(same) else 0  # A path that fits whole starts at the folder, and not below it.
-    return shared, named.name == picture.name, folded(named.name) == folded(picture.name), -depth
+    return shared, named.name == picture.name, caseless(named.name) == caseless(picture.name), -depth
 
 
 def read_labels(path: Path, pictures: Sequence[Path]) -> Labels:

@@ -145,12 +145,14 @@ def match(labels: Sequence[Label], parts: Sequence[Part], tolerances: Tolerances
     return Matching({row: parts[column] for row, column in pairs.items()}, errors)
 
 
-def _nearness(label: Label, part: Part) -> float:
+def _relative_distance(label: Label, part: Part) -> float:
     """Return how far a report lies from a label, as a share of the part's size. Its model may be another."""
     return min(abs(label.position - part.origin), abs(label.position - part.centre)) / _size(label, part)
 
 
 def _label_at(part: Part, labels: Sequence[Label], indices: Sequence[int]) -> int | None:
     """Return that one of the indices whose label is about the same object as a report, or None."""
-    share, index = min(((_nearness(labels[index], part), index) for index in indices), default=(math.inf, None))
+    share, index = min(
+        ((_relative_distance(labels[index], part), index) for index in indices), default=(math.inf, None)
+    )
     return index if share <= SAME_OBJECT_SHARE else None

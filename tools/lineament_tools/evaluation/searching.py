@@ -16,7 +16,7 @@ from lineament.records import Detection
 from lineament.runtime.arrays import Grey
 from lineament_tools.batch.pictures import PictureFile, SearchSetup
 from lineament_tools.batch.workspace import Workspace
-from lineament_tools.evaluation.boxes import Box, rotated_box, upright_box
+from lineament_tools.evaluation.boxes import BoundingBox, rotated_box, upright_box
 
 if TYPE_CHECKING:
     from lineament import Station
@@ -30,8 +30,8 @@ class Part(NamedTuple):
 
     detection: Detection
     centre: complex  # A symmetric part turns about this point.
-    upright: Box
-    rotated: Box
+    upright: BoundingBox
+    rotated: BoundingBox
 
     @property
     def origin(self) -> complex:

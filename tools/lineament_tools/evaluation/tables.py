@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 MAX_LISTED = 40  # A list of confusions or of changes is cut after this many rows. The JSON has them all.
@@ -19,7 +19,7 @@ class Table(NamedTuple):
     title: str
     header: tuple[str, ...]
     align: str  # This has "<" or ">" for each column.
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
 
 
 def result_tables(results: dict[str, Any]) -> list[Table]:
@@ -64,7 +64,7 @@ def _model_table(results: dict[str, Any]) -> Table:
 
 def _confusion_table(results: dict[str, Any]) -> Table:
     rows = [(each["labelled"], each["reported"], f"{each['count']:,}") for each in results["confusions"]]
-    return Table(_title("Confusions", len(rows)), ("labelled", "reported as", "times"), "<<>", [*rows[:MAX_LISTED]])
+    return Table(_title("Confusions", len(rows)), ("labelled", "reported as", "times"), "<<>", rows[:MAX_LISTED])
 
 
 def _spread_table(results: dict[str, Any]) -> Table:
@@ -78,7 +78,7 @@ def _spread_table(results: dict[str, Any]) -> Table:
 def _change_table(results: dict[str, Any], key: str) -> Table:
     rows = [(each["file"], each["model"], f"{each['x']:.0f}", f"{each['y']:.0f}") for each in results[key]]
     title = _title(key.replace("_", " ").capitalize(), len(rows))
-    return Table(title, ("file", "model", "x", "y"), "<<>>", [*rows[:MAX_LISTED]])
+    return Table(title, ("file", "model", "x", "y"), "<<>>", rows[:MAX_LISTED])
 
 
 def _title(title: str, row_count: int) -> str:
@@ -90,10 +90,5 @@ def _repeatability_rows(results: dict[str, Any]) -> Iterator[tuple[str, ...]]:
         for number, each in enumerate(part["measurements"]):
             values = ("" if each[key] is None else f"{each[key]:z.4f}" for key in ("mean", "three_sigma", "range"))
             name = "gauge " * each["gauge"] + each["name"]
-            yield (
-                "" if number else part["model"],
-                name,
-                f"{each['count']} of {results['pictures']}",
-                *values,
-                each["unit"],
-            )
+            pictures = f"{each['count']} of {results['pictures']}"
+            yield "" if number else part["model"], name, pictures, *values, each["unit"]

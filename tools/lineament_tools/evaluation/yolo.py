@@ -9,7 +9,7 @@ import yaml
 
 from lineament.errors import LineamentError
 from lineament.files.csv_table import reading_text
-from lineament_tools.evaluation.labels import Label, Labels, PictureFinder, check_label_count, folded
+from lineament_tools.evaluation.labels import Label, Labels, PictureFinder, caseless, check_label_count
 
 CLASS_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")  # The class names are looked for in these.
 CLASS_FILE_LEVELS = 2  # They are looked for in the labels' folder, and in this many folders above it.
@@ -21,14 +21,14 @@ def read_yolo(folder: Path, classes: Path | None, pictures: Sequence[Path]) -> t
     """Return the labels in and below a folder, and the text files that belong to none of the pictures."""
     classes = classes or _class_file(folder)
     names = _read_class_names(classes)
-    finder, stems = PictureFinder(pictures), {folded(picture.stem) for picture in pictures}
+    finder, stems = PictureFinder(pictures), {caseless(picture.stem) for picture in pictures}
     labels: Labels = {}
-    strays = []
+    unmatched = []
     for file in sorted(folder.rglob("*")):
         if file.suffix.lower() != ".txt" or file.name.startswith(".") or file.samefile(classes):
             continue
-        if folded(file.stem) not in stems:
-            strays.append(file)
+        if caseless(file.stem) not in stems:
+            unmatched.append(file)
             continue
         # The usual layout has the labels under `labels` where it has the pictures under `images`.
         picture = finder.find("/".join("images" if part == "labels" else part for part in file.parts))
@@ -40,7 +40,7 @@ def read_yolo(folder: Path, classes: Path | None, pictures: Sequence[Path]) -> t
             check_label_count(len(labels[picture]))
     if not labels:
         raise LineamentError(f"{folder} holds no .txt file that is named like one of the pictures")
-    return labels, strays
+    return labels, unmatched
 
 
 def _class_file(folder: Path) -> Path:

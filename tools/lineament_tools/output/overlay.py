@@ -75,18 +75,9 @@ def draw_axes(canvas: Canvas, pose: Pose, length: float) -> None:
 def draw_pick(canvas: Canvas, pose: Pose, colour: Colour) -> None:
     """Draw a pick point as a ring with a line along its direction."""
     line_width = thin_line_width(canvas)
-    centre, tip = _to_fixed_point(
-        np.array([(pose.x, pose.y), pose.place((3 * PICK_RADIUS_PX * line_width, 0))])
-    ).tolist()
-    cv2.circle(
-        canvas,
-        centre,
-        PICK_RADIUS_PX * line_width << _FRACTION_BITS,
-        colour,
-        line_width + 1,
-        cv2.LINE_AA,
-        _FRACTION_BITS,
-    )
+    radius = PICK_RADIUS_PX * line_width
+    centre, tip = _to_fixed_point(np.array([(pose.x, pose.y), pose.place((3 * radius, 0))])).tolist()
+    cv2.circle(canvas, centre, radius << _FRACTION_BITS, colour, line_width + 1, cv2.LINE_AA, _FRACTION_BITS)
     cv2.line(canvas, centre, tip, colour, line_width + 1, cv2.LINE_AA, _FRACTION_BITS)
 
 
@@ -99,13 +90,8 @@ def draw_label(canvas: Canvas, text: str, at: Point, colour: Colour) -> None:
     (width, height), baseline = cv2.getTextSize(text, _FONT, 0.45 * line_width, line_width)
     x = int(max(0, min(at[0] - width / 2, canvas.shape[1] - width)))
     y = int(max(height + line_width, min(at[1] - baseline - 3 * line_width, canvas.shape[0] - baseline)))
-    cv2.rectangle(
-        canvas,
-        (x - 2 * line_width, y - height - line_width),
-        (x + width + 2 * line_width, y + baseline),
-        colour,
-        cv2.FILLED,
-    )
+    corners = (x - 2 * line_width, y - height - line_width), (x + width + 2 * line_width, y + baseline)
+    cv2.rectangle(canvas, *corners, colour, cv2.FILLED)
     cv2.putText(canvas, text, (x, y), _FONT, 0.45 * line_width, (0, 0, 0), line_width, cv2.LINE_AA)
 
 
@@ -169,11 +155,8 @@ def draw_model(sample: PartPicture, model: Model, grips: Sequence[Grip] = ()) ->
     draw_points(canvas, _transform_outline(model.outline(), pose), GREEN)
     for grip, footprint in zip(grips, footprints, strict=True):
         draw_points(canvas, _transform_outline(np.column_stack([footprint.real, footprint.imag]), pose), BLUE)
-        draw_pick(
-            canvas,
-            Pose(*pose.place((grip.position.real, grip.position.imag)), -np.angle(grip.heading, deg=True)),
-            AMBER,
-        )
+        position = pose.place((grip.position.real, grip.position.imag))
+        draw_pick(canvas, Pose(*position, -np.angle(grip.heading, deg=True)), AMBER)
     draw_axes(canvas, pose, size / 5)
     return canvas
 

@@ -108,9 +108,7 @@ def _pick_changes(old: Detection, new: Detection, tolerances: Tolerances) -> Ite
     for pick in old.picks or ():
         same_name = (other for other in new.picks or () if other.name == pick.name)
         if nearest := min(same_name, key=lambda other: _distance(pick, other), default=None):
-            allowance_px = math.radians(tolerances.deg) * _distance(
-                old, pick
-            )  # A tolerated rotation moves it this far.
+            allowance_px = math.radians(tolerances.deg) * _distance(old, pick)  # A tolerated turn moves it this far.
             if (moved := _distance(pick, nearest)) > tolerances.px + allowance_px:
                 yield f"pick {pick.name} moved {moved:.2f} px"
             if (turned := abs(angle_offset(pick.angle, nearest.angle, old.symmetry))) > tolerances.deg:

@@ -31,7 +31,7 @@ _LANES_PX = (-52.0, 52.0)  # Parts lie this far beside the belt's middle.
 _PITCH_PX = 100.0  # Parts of a regular batch follow each other at exactly this distance.
 _BATCH_ROWS = (4, 16)  # A batch of regular or random parts has this many rows.
 _SPEEDS_PX = (30, 60, 100, 2 * PART_SIZE_PX)  # The belt moves this far in a frame. One speed equals the pitch.
-_SPELL_FRAMES = (5, 25)  # The belt keeps a speed for this many frames.
+_STEADY_FRAMES = (5, 25)  # The belt keeps a speed for this many frames.
 _STOP_FRAMES = (2, 6)  # A stop or a reversal lasts this many frames.
 _STOP_CHANCE = 0.15
 _REVERSAL_CHANCE = 0.1
@@ -150,7 +150,7 @@ class SimulatedConveyor:
         rng = self._rng
         while True:
             step = round(rng.choice(_SPEEDS_PX) / abs(PX_PER_COUNT))
-            yield from [step] * rng.integers(*_SPELL_FRAMES)
+            yield from [step] * rng.integers(*_STEADY_FRAMES)
             if (chance := rng.random()) < _STOP_CHANCE + _REVERSAL_CHANCE:
                 yield from [0 if chance < _STOP_CHANCE else -step] * rng.integers(*_STOP_FRAMES)
 

@@ -27,10 +27,7 @@ _SCENES = 200  # Each camera repeats this many scenes.
 _FRAMES_PER_ROUND = 50_000  # Every fault happens once in this many frames.
 _WARM_UP_FRAMES = 100  # This many frames are sent at a time until the worker processes have started.
 _MIN_ROUNDS = 2  # Growth in memory can only be measured between rounds.
-_FRAMES_IN_FLIGHT = {
-    UNQUEUED_CAMERA: 1,
-    QUEUED_CAMERA: 8,
-}  # With so many unanswered frames, none is dropped except in a flood.
+_FRAMES_IN_FLIGHT = {UNQUEUED_CAMERA: 1, QUEUED_CAMERA: 8}  # With this many unanswered frames, none is dropped.
 
 
 def soak(frames: int, seed: int, flood_share: float) -> SoakSummary:

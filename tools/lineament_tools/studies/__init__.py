@@ -1,1 +1,1 @@
-"""The experiments of the two theses, repeated on built-in parts or on a library."""
+"""The experiments of the two theses, and the measurements behind docs/figures.md."""

@@ -123,20 +123,7 @@ def _visibility_plot(trials: Sequence[Trial]) -> Plot:
     """Plot each algorithm's success rate against the visible share of the outline."""
     bands = np.digitize([trial.visible for trial in trials], VISIBLE_BANDS[1:])
     occupied = np.unique(bands).tolist()
-    curves = {
-        name: [
-            float(
-                np.mean(
-                    [
-                        one.outcomes[name].correct
-                        for one, trial_band in zip(trials, bands, strict=True)
-                        if trial_band == band
-                    ]
-                )
-            )
-            for band in occupied
-        ]
-        for name in ALGORITHMS
-    }
+    correct = {name: np.array([trial.outcomes[name].correct for trial in trials]) for name in ALGORITHMS}
+    curves = {name: [float(flags[bands == band].mean()) for band in occupied] for name, flags in correct.items()}
     middles = [(VISIBLE_BANDS[band] + VISIBLE_BANDS[band + 1]) / 2 for band in occupied]
     return Plot("clemens-visibility", "share of the outline that is visible", "correct first", middles, {"": curves})

@@ -90,14 +90,7 @@ def _daemon_series(
     namespace: NetworkNamespace, daemon: LaunchedDaemon, change_scene: Callable[[int], None], count: int
 ) -> list[float | None]:
     command = [sys.executable, "-m", "lineament_tools", "camera", f"genicam:{ADDRESS}", "--frames", daemon.frames]
-    command += [
-        "--trigger",
-        "software",
-        "--exposure-us",
-        str(NOMINAL_EXPOSURE_US),
-        "--region",
-        "0,0,{},{}".format(*SIZE),
-    ]
+    command += ["--trigger=software", f"--exposure-us={NOMINAL_EXPOSURE_US}", "--region=0,0,{},{}".format(*SIZE)]
     with namespace.running(command), open_socket(zmq.Context.instance(), zmq.REQ) as control:
         eventually(lambda: daemon.request("status")["cameras"])
         connect(control, daemon.control)

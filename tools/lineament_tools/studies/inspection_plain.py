@@ -11,7 +11,6 @@ from functools import cache
 import cv2
 import numpy as np
 import shapely
-from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
 from lineament.geometry.shape import Shape
@@ -22,7 +21,6 @@ from lineament.records import Inspection, Pose
 from lineament.runtime.arrays import Grey
 from lineament_tools import simulation
 from lineament_tools.simulation import Look, Part, Placed
-from lineament_tools.simulation.camera import coverage
 from lineament_tools.simulation.defects import add_defect
 from lineament_tools.studies.inspection_sheet_metal import DEFECT_DEPTH_TOLERANCES, DEFECT_KINDS
 
@@ -73,20 +71,6 @@ def _photograph(
     image += rng.uniform(0, 0.8) * np.outer(glare_y, glare_x) * (255 - image)
     x, y, angle = rng.normal((pose.x, pose.y, pose.angle), (0.4, 0.4, 0.2))
     return image.clip(0, 255).astype(np.uint8), pose, Pose(x, y, angle, rng.uniform(0.995, 1.005), pose.flipped)
-
-
-def render_front_lit(polygon: BaseGeometry, pose: Pose, seed: int = 0) -> Grey:
-    """Render brushed grey metal on a bright background, with a side wall and a shadow that is as dark as the part."""
-    rng = np.random.default_rng(seed)
-    shape = Placed(Part("part", polygon), pose).shape
-    top = coverage(shape, (0, 0), FRAME_SIZE)
-    bottom = coverage(affinity.translate(shape, 1.5, 1.0), (0, 0), FRAME_SIZE)
-    solid = np.maximum(top, bottom)
-    image = 200 * (1 - 0.45 * cv2.GaussianBlur(np.roll(solid, (2, 2), (1, 0)), (0, 0), 2))
-    image += solid * (95 - image)
-    brushing = cv2.GaussianBlur(rng.standard_normal(FRAME_SIZE), (0, 0), 8, sigmaY=0.7)
-    image += top * (125 + 6 * brushing / brushing.std() - image)
-    return (cv2.GaussianBlur(image, (0, 0), 0.9) + 2 * rng.standard_normal(FRAME_SIZE)).clip(0, 255).astype(np.uint8)
 
 
 def simulate_and_inspect(

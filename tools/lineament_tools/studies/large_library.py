@@ -8,7 +8,6 @@ It fills FILE if that does not exist. To save time, it learns 1,000 built-in par
 from __future__ import annotations
 
 import itertools
-import re
 import statistics
 import sys
 import tempfile
@@ -23,6 +22,7 @@ from lineament.library.store import Store
 from lineament.runtime.arrays import Grey
 from lineament_daemon.client import Camera, Subscription, subscribe
 from lineament_tools import simulation
+from lineament_tools.bench.memory import memory_mb
 from lineament_tools.driver.daemon_process import LaunchedDaemon
 from lineament_tools.terminal import console
 
@@ -57,11 +57,6 @@ def _wait_for_result(camera: Camera, results: Subscription, image: Grey, model: 
             return
 
 
-def _memory_mb(pid: int, field: str) -> float:
-    (kilobytes,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(kilobytes) / 1024
-
-
 def measure(path: Path, folder: Path) -> dict[str, float]:
     """Start a daemon, and add a part to its library in each of two ways."""
     part, library = simulation.part(DISTINCT_PARTS + 1), Library(path)
@@ -78,18 +73,18 @@ def measure(path: Path, folder: Path) -> dict[str, float]:
             figures = {"launch to first result, s": time.monotonic() - start}
             time.sleep(SETTLING_S)
             pid = daemon.process.pid
-            figures["own memory, MB"] = _memory_mb(pid, "RssAnon")
-            figures["shared memory, MB"] = _memory_mb(pid, "RssFile")
+            figures["own memory, MB"] = memory_mb("RssAnon", pid)
+            figures["shared memory, MB"] = memory_mb("RssFile", pid)
             for way, teach in ways.items():
                 while results.poll(RESULT_WAIT_S):
                     pass
                 _wait_for_result(camera, results, picture)
                 Path(f"/proc/{pid}/clear_refs").write_text("5")  # This resets the peak.
-                before_mb, start = _memory_mb(pid, "VmRSS"), time.monotonic()
+                before_mb, start = memory_mb("VmRSS", pid), time.monotonic()
                 teach()
                 _wait_for_result(camera, results, scene, NEW_NAME)
                 figures[f"teaching through {way}, until found, s"] = time.monotonic() - start
-                figures[f"teaching through {way}, further MB at the peak"] = _memory_mb(pid, "VmHWM") - before_mb
+                figures[f"teaching through {way}, further MB at the peak"] = memory_mb("VmHWM", pid) - before_mb
                 daemon.request("remove", models=[NEW_NAME], timeout_s=60)
     return figures
 

@@ -9,9 +9,7 @@ from numpy.random import Generator
 
 from lineament.runtime.arrays import ComplexArray, Flags
 
-END_ERROR_SHARE = (
-    0.2  # An end point moves along each axis with a standard deviation of this share of its line's length.
-)
+END_ERROR_SHARE = 0.2  # An end point's noise along each axis has this share of its line's length as its sigma.
 MIN_LINES = 2  # At least this many lines remain.
 
 LineError = Callable[[ComplexArray, float, Generator], ComplexArray]

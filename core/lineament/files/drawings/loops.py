@@ -131,11 +131,8 @@ def _close_loops(lines: Table, gap: float, end_to_end: bool) -> tuple[list[Polyg
     if not end_to_end:
         touching, line = contacts(ends, lines, gap)
         touching, line = touching[touching // 2 != line], line[touching // 2 != line]
-        end, touched_line, touched = (
-            np.r_[end, touching],
-            np.r_[touched_line, line],
-            np.concatenate([touched, lines[line]]),
-        )
+        end, touched_line = np.r_[end, touching], np.r_[touched_line, line]
+        touched = np.concatenate([touched, lines[line]])
     connected = _prune_dangling(len(lines), end, touched_line)
     kept = connected[end // 2] & connected[touched_line]
     end, touched_line, touched = end[kept], touched_line[kept], touched[kept]

@@ -184,11 +184,8 @@ class _PartFinder:
         """Return the horizontal and vertical lines that divide a box with text in it."""
         if not self._text_count(box.area):
             return []
-        return list(
-            self._axis_aligned_strokes.geometries[
-                self._axis_aligned_strokes.query(box.area.buffer(self._gap), "covers")
-            ]
-        )
+        strokes = self._axis_aligned_strokes
+        return list(strokes.geometries[strokes.query(box.area.buffer(self._gap), "covers")])
 
     def _text_count(self, area: Polygon) -> int:
         """Return the number of texts in an area."""
