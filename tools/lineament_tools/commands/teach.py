@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from lineament.library.lessons import Lesson, Teaching
 
 MIN_DRAWINGS_FOR_PROCESSES = 300  # From this many drawings on, worker processes read them.
+GC_THRESHOLD_OBJECTS = 50_000  # Python's default of 700 takes a sixth of the time to teach a large DXF.
 _FOR_ONE_FILE = ("roi", "mask", "origin")  # These options, like a new model's name, need a single file.
 _FOR_EXAMPLES = {"roi", "mask", "calibration", "skip_bad"}  # Only these options apply to an added example.
 
@@ -84,6 +86,7 @@ def _teach_models(library: Path, files: list[Path], name: str | None, given: dic
     if not given["skip_bad"]:
         _refuse_shared_stems(files)
     teaching = _teaching_settings(given)
+    gc.set_threshold(GC_THRESHOLD_OBJECTS)
     many_drawings = sum(map(is_drawing, files)) >= MIN_DRAWINGS_FOR_PROCESSES
     read = (map_in_processes if many_drawings else map)(partial(_read_lessons, teaching, name), files)
     file_of_lesson: list[Path] = []
