@@ -83,7 +83,7 @@ def test_refuses_points_that_do_not_determine_the_fit(rows, cause):
 
 def test_refuses_shuffled_points_a_wrong_size_and_a_height():
     pixels, world = marks(RobotCell())
-    with pytest.raises(LineamentError, match="no camera"):
+    with pytest.raises(LineamentError, match="not describe a real camera"):
         fit_points(pixels, np.random.default_rng(0).permutation(world), SIZE)
     with pytest.raises(LineamentError, match="outside the 640×480 frame"):
         fit_points(pixels, world, (640, 480))
@@ -107,8 +107,8 @@ def test_the_file_keeps_a_calibration_and_refuses_others(tmp_path):
         ({"version": 2}, "upgrade"),
         ({"version": "1"}, "is not a calibration"),
         ({"size": [1]}, "not a calibration"),
-        ({"homography": [[0] * 3] * 3}, "no camera"),
-        ({"distortion": [float("nan")] * 5}, "no camera"),
+        ({"homography": [[0] * 3] * 3}, "not describe a real camera"),
+        ({"distortion": [float("nan")] * 5}, "not describe a real camera"),
     ]:
         path.write_text(json.dumps(good | change))
         with pytest.raises(LineamentError, match=cause):
