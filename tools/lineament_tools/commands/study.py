@@ -40,7 +40,12 @@ def _study_options(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--models", type=click.IntRange(2, 100_000), help=f"Built-in parts to rank.  [default: {HUET_MODELS}]")
 @click.option("--queries", type=click.IntRange(1, 100_000), default=50, show_default=True, help="Models to query.")
 def huet(library: Path | None, out: Path, seed: int, models: int | None, queries: int) -> None:
-    """Measure retrieval accuracy by level and variant, with extra, missing, split and displaced lines."""
+    """Measure retrieval accuracy by level and variant, with extra, missing, split and displaced lines.
+
+    A query is one model's line pattern, rotated, scaled and corrupted in one of Huet's five ways. A "new picture" is
+    the taught picture rotated, scaled by 0.8 to 1.25, given noise and segmented again. Level 2 reorders the best 100,
+    and level 3 the best 20, by shape alone. Accuracy is the mean of 1/rank.
+    """
     from lineament.learn.learn import learn
     from lineament.library.library import Library
     from lineament.model.bank import pack_models
@@ -79,7 +84,11 @@ def huet(library: Path | None, out: Path, seed: int, models: int | None, queries
 @_study_options
 @click.option("--piles", type=click.IntRange(1, 100_000), default=10, show_default=True, help="Pictures to search.")
 def clemens(library: Path | None, out: Path, seed: int, piles: int) -> None:
-    """Measure the features, success and times of the three algorithms on piles (tables 3.1 to 3.3)."""
+    """Measure the features, success and times of the three algorithms on piles (tables 3.1 to 3.3).
+
+    Each pile holds four models, a decoy that is one of them stretched by 15%, and two other parts. A trial is one model
+    in one pile. It succeeds if most matches of the hypothesis with the most matches are correct. No verifier is used.
+    """
     import itertools
     import random
 
