@@ -83,7 +83,7 @@ def test_refuses_points_that_do_not_determine_the_fit(rows, cause):
 
 def test_refuses_shuffled_points_a_wrong_size_and_a_height():
     pixels, world = marks(RobotCell())
-    with pytest.raises(LineamentError, match="not describe a real camera"):
+    with pytest.raises(LineamentError, match="no camera"):
         fit_points(pixels, np.random.default_rng(0).permutation(world), SIZE)
     with pytest.raises(LineamentError, match="outside the 640×480 frame"):
         fit_points(pixels, world, (640, 480))
