@@ -105,17 +105,17 @@ def _speed_table(
         return [case, len(searches) / (seconds or sum(search.ms for search in searches) / 1000), *_summary(searches)]
 
     find = partial(station.find, options=workload.options)
-    rows = [row("without tracking", searches)]
+    rows = [row("each frame afresh", searches)]
     start = time.perf_counter()
     if CORES > 1:
         by_thread = map_in_threads(
             lambda _: _repeat_for(lambda: _time_searches(find, images), min_seconds), range(CORES)
         )
-        rows.append(row(f"the same, {CORES} threads", [*itertools.chain(*by_thread)], time.perf_counter() - start))
+        rows.append(row(f"afresh, {CORES} threads", [*itertools.chain(*by_thread)], time.perf_counter() - start))
     if len(workload.sequence) > 1:
         sequence = images if workload.sequence == workload.frames else [*map(workload.read, workload.sequence)]
         tracked = _repeat_for(lambda: [*_time_searches(partial(find, tracker=Tracker()), sequence)][1:], min_seconds)
-        rows.append(row("with tracking", tracked))
+        rows.append(row("in turn, tracked", tracked))
     sizes = {f"{image.shape[1]}×{image.shape[0]}" for image in images}
     title = f"{console.format_count(len(images), 'frame')} of {sizes.pop() if len(sizes) == 1 else 'several sizes'}"
     if incomplete := sum(not search.result.complete for search in searches[: len(images)]):
