@@ -120,7 +120,7 @@ def _check_points(
     if base and base.size != size:
         raise LineamentError("the lens was calibrated at {}×{}, not {}×{}".format(*base.size, *size))
     if len(pixels) < 3:
-        raise LineamentError(f"a fit needs at least 3 points, better 9, and there are {len(pixels)}")
+        raise LineamentError(f"there are only {len(pixels)} points: give at least 3, and better 9")
     for name, pixel, world_point in zip(names, pixels, world, strict=True):
         if not (-1 <= pixel.real <= size[0] and -1 <= pixel.imag <= size[1]):
             raise LineamentError(f"{name} lies at {pixel.real:g},{pixel.imag:g}, outside the {size[0]}×{size[1]} frame")
@@ -146,12 +146,12 @@ def _fitters(size: tuple[int, int], base: Calibration | None) -> list[_Fitter]:
     perspective = _Fitter("perspective", 8, 4, partial(_fit_homography, lens))
     if base is None:
         return [
-            _Fitter("a square view", 4, 3, partial(_fit_similarity, Calibration(lens, np.eye(3)))),
+            _Fitter("scale and rotation", 4, 3, partial(_fit_similarity, Calibration(lens, np.eye(3)))),
             perspective,
             _Fitter("perspective and distortion", 9, 7, partial(_fit_with_distortion, lens, 1)),
             _Fitter("perspective and distortion", 12, 12, partial(_fit_with_distortion, lens, 4)),
         ]
-    moved = _Fitter("a new plane before the lens", 6, 5, partial(_fit_pose, lens))
+    moved = _Fitter("a new camera pose", 6, 5, partial(_fit_pose, lens))
     aligned = _Fitter("new axes on the same plane", 4, 3, partial(_fit_similarity, base))
     return [aligned, moved if base.camera else perspective._replace(min_points=5)]
 
@@ -160,13 +160,8 @@ def _p_value(worse: _ModelFit, better: _ModelFit, min_noise_px: float) -> float:
     """Return the probability that noise alone makes the second fit so much better, by an F-test."""
     extra_parameters = worse.degrees_of_freedom - better.degrees_of_freedom
     variance = max(better.sum_of_squares / better.degrees_of_freedom, min_noise_px**2)
-    return float(
-        fdtrc(
-            extra_parameters,
-            better.degrees_of_freedom,
-            max(worse.sum_of_squares - better.sum_of_squares, 0) / extra_parameters / variance,
-        )
-    )
+    f_statistic = max(worse.sum_of_squares - better.sum_of_squares, 0) / extra_parameters / variance
+    return float(fdtrc(extra_parameters, better.degrees_of_freedom, f_statistic))
 
 
 def _simplest_fit(fitters: Sequence[_Fitter], pixels: ComplexArray, world: ComplexArray) -> _ModelFit:
@@ -198,10 +193,9 @@ def _find_inliers(fitters: Sequence[_Fitter], pixels: ComplexArray, world: Compl
             break
         # A gross outlier drags the fit to itself, but then lies far from the others.
         farthest = np.abs(world[kept] - world[kept].mean()).argmax()
+        worst = np.argsort(-np.abs(whole.residuals))[:OUTLIER_CANDIDATES]
         drops = []
-        for candidate in np.flatnonzero(kept)[
-            np.union1d(np.argsort(-np.abs(whole.residuals))[:OUTLIER_CANDIDATES], farthest)
-        ]:
+        for candidate in np.flatnonzero(kept)[np.union1d(worst, farthest)]:
             rest = kept & (np.arange(count) != candidate)
             if fit := fitter.fit(pixels[rest], world[rest]):
                 drops.append((fit, rest))
@@ -223,13 +217,8 @@ def _fit_similarity(base: Calibration, pixels: ComplexArray, world: ComplexArray
         shift = seen.mean() - rotation * given.mean()
         fits.append((rms(given * rotation + shift - seen), hand, rotation, shift))
     _, hand, rotation, shift = min(fits, key=lambda fit: fit[0])
-    change = np.array(
-        [
-            [rotation.real, -hand * rotation.imag, shift.real],
-            [rotation.imag, hand * rotation.real, shift.imag],
-            [0, 0, 1],
-        ]
-    )
+    columns = np.array([rotation, 1j * hand * rotation, shift])
+    change = np.array([columns.real, columns.imag, (0, 0, 1)])
     camera = None
     if base.camera:
         foot = (complex(*base.camera[:2]) - shift) / rotation

@@ -151,6 +151,7 @@ class Library:
         calibration: CalibrationOrPath | None = None,
         px_per_mm: float | None = None,
         units: str | None = None,
+        force_units: bool = False,
         layers: Collection[str] = (),
         height_mm: float = 0.0,
         picks: Iterable[str] = (),
@@ -163,7 +164,7 @@ class Library:
         options = MatchOptions(**match_option_values(given))
         traits = Traits.parse(height_mm, picks, tolerance, gauges)
         optics = Optics.of(calibration, px_per_mm)
-        teaching = Teaching(options, polarity, traits, optics, Framing(roi, origin), mask, units, layers=layers)
+        teaching = Teaching(options, polarity, traits, optics, Framing(roi, origin), mask, units, force_units, layers)
         if len(lessons := teaching.lessons(name, source)) > 1:
             raise LineamentError(f"{source} holds {len(lessons)} parts: give `Teaching().lessons` to `teach_all`")
         return self.teach_all(lessons, replace=replace)[0]
@@ -327,15 +328,15 @@ class Library:
     def _duplicates(self, new: list[str]) -> dict[str, str | None]:
         """Search the likeliest of the new models for duplicates, and return the duplicate of each, or None."""
         found = {}
-        fruitless = 0
+        failed_searches = 0
         for name, nearest in duplicates.duplicate_candidates(self._store.signatures(), new):
             with suppress(LineamentError):  # The batch is already stored, so a damaged neighbour must not fail it.
                 for model in stream_models(self._store, [name]):
                     found[name] = duplicates.find_duplicate(
                         model, stream_models(self._store, nearest), lambda one: self.lesson(one).sample().picture
                     )
-            fruitless = 0 if found.get(name) else fruitless + 1
-            if fruitless >= duplicates.MAX_FRUITLESS_SEARCHES:
+            failed_searches = 0 if found.get(name) else failed_searches + 1
+            if failed_searches >= duplicates.MAX_FAILED_SEARCHES:
                 break
         return found
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lineament.errors import LineamentError
 
-AS_TAUGHT = ""  # This is the optics key under which every model is derived when it is taught.
+AS_TAUGHT_KEY = ""  # This is the optics key under which every model is derived when it is taught.
 UNSCALED = "unscaled"  # This is the `serves` value of a drawing that has no scale of its own.
 NO_TRAITS = "{}"  # This is the `traits` value of a model that has none.
 MAX_NAME_CHARACTERS = 255
@@ -19,7 +19,7 @@ def check_name(name: str, noun: str) -> None:
     if not name.strip() or len(name) > MAX_NAME_CHARACTERS:
         raise LineamentError(f"a {noun}'s name needs 1 to {MAX_NAME_CHARACTERS} characters")
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
-        raise LineamentError(f"the name {name!r} holds control characters or bytes that are no text")
+        raise LineamentError(f"the name {name!r} holds control characters or bytes that are not text")
 
 
 def digest(*parts: bytes) -> int:

@@ -27,7 +27,7 @@ def worst_mm(fit, cell, change=lambda world: world):
 @pytest.mark.parametrize(
     ("cell", "grid", "kind"),
     [
-        (RobotCell(tilt=0, barrel=0), (2, 2), "a square view"),
+        (RobotCell(tilt=0, barrel=0), (2, 2), "scale and rotation"),
         (RobotCell(tilt=30, barrel=0), (2, 2), "perspective"),
         (RobotCell(barrel=0), (3, 3), "perspective"),
         (RobotCell(), (4, 4), "perspective and distortion"),
@@ -105,9 +105,10 @@ def test_the_file_keeps_a_calibration_and_refuses_others(tmp_path):
     good = json.loads(path.read_text())
     for change, cause in [
         ({"version": 2}, "upgrade"),
+        ({"version": "1"}, "is not a calibration"),
         ({"size": [1]}, "not a calibration"),
-        ({"homography": [[0] * 3] * 3}, "no camera"),
-        ({"distortion": [float("nan")] * 5}, "no camera"),
+        ({"homography": [[0] * 3] * 3}, "not describe a real camera"),
+        ({"distortion": [float("nan")] * 5}, "not describe a real camera"),
     ]:
         path.write_text(json.dumps(good | change))
         with pytest.raises(LineamentError, match=cause):

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import itertools
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from lineament import Library, LineamentError, Recogniser, Result, Station, read_picture
+from lineament import Library, LineamentError, Recogniser, Result, Station
 from lineament.runtime.arrays import Grey
 from lineament.runtime.parallel import CORES, map_in_threads
 from lineament.track.tracker import Tracker
 from lineament.warm_up import load_kernels
 from lineament_tools.bench.bandwidth import WHOLE_SEARCH, bandwidth_table
 from lineament_tools.bench.comparison import compare
+from lineament_tools.bench.memory import memory_mb
 from lineament_tools.bench.workload import Workload
 from lineament_tools.output.study_report import Plot, ReportTable, StudyReport, TableCell
 from lineament_tools.terminal import console
@@ -40,22 +39,22 @@ class TimedSearch(NamedTuple):
 def measure(workload: Workload, *, with_peers: bool, vary_sizes: bool, min_seconds: float) -> StudyReport:
     """Run the benchmark. For each figure, the frames are searched repeatedly for at least `min_seconds`."""
     load_kernels([workload.options.method])
-    empty_mb = _memory_mb("VmRSS")
+    empty_mb = memory_mb("VmRSS")
     start = time.perf_counter()
     station = Library(workload.library).station(workload.optics)
     load_s = time.perf_counter() - start
-    loaded_mb = _memory_mb("VmRSS")
+    loaded_mb = memory_mb("VmRSS")
     find = partial(station.find, options=workload.options)
     # Peak memory is measured with one frame at a time, as from a camera. This also warms up the search.
     for file in workload.frames:
-        image = read_picture(file)
+        image = workload.read(file)
         try:
-            workload.optics.check_size(*image.shape[::-1])
+            workload.optics.check_size(*image.shape[1::-1])
         except LineamentError as error:
             raise LineamentError(f"{file}: {error}") from error
         find(image)
-    memory = [len(station.recogniser.names), load_s, empty_mb, loaded_mb, _memory_mb("VmHWM")]
-    images = [read_picture(file) for file in workload.frames]
+    memory = [len(station.recogniser.names), load_s, empty_mb, loaded_mb, memory_mb("VmHWM")]
+    images = [workload.read(file) for file in workload.frames]
     searches = _repeat_for(lambda: _time_searches(find, images), min_seconds)
     tables = [
         ReportTable(
@@ -72,11 +71,6 @@ def measure(workload: Workload, *, with_peers: bool, vary_sizes: bool, min_secon
     if not workload.optics.rectifier:  # a calibration holds for one size of frame
         scaling.append(_by_frame_size(find, images, min_seconds))
     return StudyReport([*tables, *scaling], [_plot(table) for table in scaling])
-
-
-def _memory_mb(kind: str) -> float:
-    """Return a memory figure of this process from /proc, such as "VmRSS", in megabytes."""
-    return int(re.findall(rf"{kind}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 def _time_searches(find: Callable[[Grey], Result], images: Iterable[Grey]) -> Iterator[TimedSearch]:
@@ -119,7 +113,7 @@ def _speed_table(
         )
         rows.append(row(f"afresh, {CORES} threads", [*itertools.chain(*by_thread)], time.perf_counter() - start))
     if len(workload.sequence) > 1:
-        sequence = images if workload.sequence == workload.frames else [*map(read_picture, workload.sequence)]
+        sequence = images if workload.sequence == workload.frames else [*map(workload.read, workload.sequence)]
         tracked = _repeat_for(lambda: [*_time_searches(partial(find, tracker=Tracker()), sequence)][1:], min_seconds)
         rows.append(row("in turn, tracked", tracked))
     sizes = {f"{image.shape[1]}×{image.shape[0]}" for image in images}
@@ -144,23 +138,20 @@ def _stage_table(searches: Sequence[TimedSearch]) -> ReportTable:
     whole_ms = means.pop(WHOLE_SEARCH)
 
     def passed_on(name: str) -> float:
-        return sum(search.result.stages[name].count for search in searches if name in search.result.stages) / len(
-            searches
-        )
+        return fmean(search.result.stages[name].count if name in search.result.stages else 0 for search in searches)
 
     rows: list[list[TableCell]] = [[name, ms, 100 * ms / whole_ms, passed_on(name)] for name, ms in means.items()]
     rest_ms = whole_ms - sum(means.values())
     rows.append(["other", rest_ms, 100 * rest_ms / whole_ms, None])
-    return ReportTable("stages", "Means by stage, each frame afresh", ("stage", "ms", "share %", "passed on"), rows)
+    return ReportTable("stages", "Means by stage, without tracking", ("stage", "ms", "share %", "passed on"), rows)
 
 
 def _by_library_size(
     workload: Workload, station: Station, images: Sequence[Grey], searches: Sequence[TimedSearch], min_seconds: float
 ) -> ReportTable:
     """Tabulate the time by library size. Every library holds the models in the frames, so each finds the same."""
-    needed = {part.model for search in searches for part in search.result.detections} | (
-        workload.options.models or set()
-    )
+    needed = {part.model for search in searches for part in search.result.detections}
+    needed.update(workload.options.models or ())
     names = sorted(station.recogniser.names, key=lambda name: name not in needed)
     steps = (step * 10**power for power in range(len(str(len(names)))) for step in LIBRARY_STEPS)
     counts = sorted({max(len(needed), 1), len(names), *(n for n in steps if 2 * len(needed) <= n <= len(names) / 2)})
@@ -179,7 +170,7 @@ def _by_frame_size(find: Callable[[Grey], Result], images: Sequence[Grey], min_s
     rows: list[list[TableCell]] = []
     for width, height in console.progress(FRAME_SIZES, len(FRAME_SIZES), "Frame sizes", "sizes"):
         resized = [
-            np.tile(image, (-(-height // image.shape[0]), -(-width // image.shape[1])))[:height, :width].copy()
+            image[np.ix_(np.arange(height) % image.shape[0], np.arange(width) % image.shape[1])]
             for image in images[:FRAMES_PER_SIZE]
         ]
         rows.append([width * height / 1e6, *_time_after_warm_up(find, resized, min_seconds), f"{width}×{height}"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from lineament.errors import LineamentError
-from lineament_tools.terminal.arguments import PATH, single_option
+from lineament_tools.terminal.arguments import PATH, check_output_file, single_option
 
 
 @click.command("bundle")
@@ -21,7 +21,7 @@ from lineament_tools.terminal.arguments import PATH, single_option
 def command(
     config: Path | None, library: Path | None, calibrations: tuple[Path, ...], out: Path, replace: bool
 ) -> None:
-    """Pack a station's library, calibrations and configuration into one file.
+    """Pack a library, calibrations and configuration into one file.
 
     Tokens, passwords and secret keys are left out. A running daemon is not disturbed.
     """
@@ -30,10 +30,9 @@ def command(
 
     if out.exists() and not replace:
         raise LineamentError(f"{out} already exists: give --replace to overwrite it")
-    if not out.parent.is_dir():
-        raise LineamentError(f"cannot write {out}: its folder does not exist")
+    check_output_file("--out", out)
     manifest = pack_station(out, config, library, calibrations)
     click.echo(f"Packed {', '.join(manifest.files)} into {out}.", err=True)
     if config:
         secrets = f", and these secrets: {', '.join(map(key_text, manifest.secrets))}" * bool(manifest.secrets)
-        click.echo(f"Left out are the configuration's comments{secrets}.", err=True)
+        click.echo(f"The bundle leaves out the configuration's comments{secrets}.", err=True)

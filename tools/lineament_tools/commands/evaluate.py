@@ -15,6 +15,7 @@ from lineament_tools.terminal.arguments import (
     PATH,
     NumberRange,
     calibration_option,
+    check_output_file,
     cluster_option,
     expand_folders,
     library_option,
@@ -67,7 +68,7 @@ _POSITIVE = NumberRange(0, 1e6, min_open=True)
 def command(
     library: Path, folder: Path, report: Path | None, as_json: bool, search: dict[str, Any], **given: Any
 ) -> None:
-    """Count the parts that a library finds, misses and gets wrong in labelled pictures.
+    """Count found, missed and wrong parts in labelled pictures.
 
     It ends with exit code 3 when a rate that --min-found or --max-wrong requires is not reached.
     """
@@ -121,8 +122,7 @@ def _check_options(report: Path | None, given: dict[str, Any]) -> None:
         raise click.UsageError("give either --within-size or --within-px")
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(f"--report needs a file that ends in .html, not {report}")
-    if report and not report.parent.is_dir():
-        raise LineamentError(f"cannot write {report}: its folder does not exist")
+    check_output_file("--report", report)
 
 
 def _read_labels(pictures: list[Path], given: dict[str, Any]) -> Labels:
@@ -131,10 +131,10 @@ def _read_labels(pictures: list[Path], given: dict[str, Any]) -> Labels:
     from lineament_tools.evaluation.yolo import read_yolo
 
     if given["labels"].is_dir():
-        labels, strays = read_yolo(given["labels"], given["classes"], pictures)
-        if strays:
+        labels, unmatched = read_yolo(given["labels"], given["classes"], pictures)
+        if unmatched:
             console.warn(
-                f"left out {console.format_count(len(strays), 'text file')} with no picture, such as {strays[0]}"
+                f"left out {console.format_count(len(unmatched), 'text file')} with no picture, such as {unmatched[0]}"
             )
     elif given["classes"]:
         raise click.UsageError("--classes is for a folder of YOLO labels")

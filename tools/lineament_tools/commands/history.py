@@ -15,15 +15,13 @@ import click
 from lineament_daemon.config.history import RecordKind
 from lineament_daemon.protocol import Map
 from lineament_tools.terminal import console, history_tables
-from lineament_tools.terminal.arguments import PATH, json_option, single_option, with_options
-from lineament_tools.terminal.daemon_arguments import control_option, key_options
+from lineament_tools.terminal.arguments import PATH, check_output_file, json_option, single_option, with_options
+from lineament_tools.terminal.daemon_arguments import control_option, key_options, slow_request
 from lineament_tools.terminal.periods import Day, Moment
 
 if TYPE_CHECKING:
     from lineament_daemon.keys import ClientKeys
 
-_STATUS_TIMEOUT_S = 2.0  # A daemon that does not answer within this time is taken to be absent.
-_QUERY_TIMEOUT_S = 150.0  # A query may have to wait for another one, and each may take a minute.
 _PAGE_RECORDS = 500  # One request asks for this many records.
 
 _FILTER_OPTIONS = (
@@ -57,10 +55,7 @@ class _History:
             from lineament_daemon.history.queries import run_query
 
             return run_query(self.file, op, Request(fields))
-        from lineament_daemon.client import request
-
-        request("status", self.control, timeout_s=_STATUS_TIMEOUT_S, keys=self.keys)  # This fails quickly.
-        return request(op, self.control, timeout_s=_QUERY_TIMEOUT_S, keys=self.keys, **fields)
+        return slow_request(self.control, self.keys, op, **fields)
 
     def pages(self, op: str, **fields: Any) -> Iterator[Map]:
         """Yield the replies to a filtered query until there is no further page."""
@@ -91,7 +86,7 @@ def _history_options(subcommand: Callable[..., Any]) -> Callable[..., Any]:
 
 @click.group("history")
 def command() -> None:
-    """Show failures, yield and gauge statistics from the production history, or export it.
+    """Show or export past failures, yield and gauge statistics.
 
     Each subcommand covers the last 24 hours unless it is given a period.
     """
@@ -159,8 +154,7 @@ def gauges(history: _History, name: str | None, bins: int, as_json: bool) -> Non
 @single_option("--out", type=PATH, metavar="FILE", help="Write to this file, instead of standard output.")
 def export(history: _History, failed: bool, out: Path | None) -> None:
     """Write the records and their gauges' values as CSV for a spreadsheet."""
-    if out and history.file and out.exists() and out.samefile(history.file):
-        raise click.UsageError("--out would overwrite the history")
+    check_output_file("--out", out, [history.file])
     pages = history.pages("history_csv", failed=failed)
     first = next(pages)  # A refused request leaves an existing file as it is.
     with click.open_file(out or "-", "wb") as stream:

@@ -11,7 +11,16 @@ import click
 from lineament.errors import LineamentError
 from lineament.records import Box
 from lineament_tools.terminal import console
-from lineament_tools.terminal.arguments import BOX, PATH, json_option, library_option, single_option
+from lineament_tools.terminal.arguments import (
+    BOX,
+    PATH,
+    calibration_option,
+    check_output_file,
+    json_option,
+    library_option,
+    scale_option,
+    single_option,
+)
 
 if TYPE_CHECKING:
     from lineament.propose.huet.hierarchy import Hierarchy
@@ -36,6 +45,8 @@ MAX_DRAWN_ROWS = 120  # The contact sheet shows at most this many rows of the ta
 )
 @single_option("--sheet", type=PATH, metavar="FILE", help="Also draw the models on a contact sheet.")
 @json_option
+@calibration_option
+@scale_option
 def command(
     library: Path,
     file: Path | None,
@@ -44,10 +55,12 @@ def command(
     min_likeness: float | None,
     sheet: Path | None,
     as_json: bool,
+    calibration: Path | None,
+    px_per_mm: float | None,
 ) -> None:
-    """Rank the library against a picture, sketch or drawing, at any size and angle.
+    """List the models that look like a picture, sketch or drawing.
 
-    With no FILE, list the pairs of models that could be confused.
+    Its size and angle do not matter. With no FILE, list the pairs of models that could be confused.
     """
     from lineament.files.pictures import write_picture
     from lineament.library.library import Library
@@ -56,18 +69,16 @@ def command(
 
     if roi and not file:
         raise LineamentError("--roi needs a picture")
-    if sheet and any(sheet.resolve() == given.resolve() for given in (library, file) if given):
-        raise LineamentError(f"--sheet would overwrite {sheet}")
+    check_output_file("--sheet", sheet, [library, file])
     models = Library(library, processes=True)
     picture = similarity_sheet.query_picture(file, roi) if file else None
     with console.compile_progress():
-        recogniser = models.recogniser()
+        recogniser = models.station(calibration, px_per_mm).recogniser
         hierarchy = recogniser.proposers.hierarchy
         names = {number: name for name, number in recogniser.numbers.items()}
         if picture is None:
-            rows = _confusable_pairs(hierarchy, names, MIN_PAIR_LIKENESS if min_likeness is None else min_likeness)[
-                :top
-            ]
+            threshold = MIN_PAIR_LIKENESS if min_likeness is None else min_likeness
+            rows = _confusable_pairs(hierarchy, names, threshold)[:top]
         else:
             found = resemblances(hierarchy, similarity_sheet.learn_queries(str(file), picture), top or DEFAULT_TOP)
             rows = [_row(match, names) for match in found if match.likeness >= (min_likeness or 0)]
@@ -107,14 +118,7 @@ def _confusable_pairs(hierarchy: Hierarchy, names: dict[int, str], min_likeness:
 
 def _print_rows(rows: list[dict[str, Any]], names: tuple[str, ...]) -> None:
     """Print the rows as a table. `names` are the columns that hold model names."""
-    lines = [
-        (
-            *(row[key] for key in names),
-            f"{row['likeness']:.3f}",
-            f"{row['angle']:.1f}",
-            f"{row['scale']:.3f}",
-            "flipped" * row["flipped"],
-        )
-        for row in rows
-    ]
-    console.print_table((*names, "likeness", "angle", "scale", ""), lines, "<" * len(names) + ">>><")
+    formats = {"likeness": ".3f", "angle": ".1f", "scale": ".3f"}
+    columns = dict.fromkeys(names, "") | formats
+    lines = ([*(format(row[key], form) for key, form in columns.items()), "flipped" * row["flipped"]] for row in rows)
+    console.print_table((*columns, ""), lines, "<" * len(names) + ">>><")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from lineament.library.lessons import Lesson, Teaching
 
 MIN_DRAWINGS_FOR_PROCESSES = 300  # From this many drawings on, worker processes read them.
+GC_THRESHOLD_OBJECTS = 50_000  # Python's default of 700 takes a sixth of the time to teach a large DXF.
 _FOR_ONE_FILE = ("roi", "mask", "origin")  # These options, like a new model's name, need a single file.
 _FOR_EXAMPLES = {"roi", "mask", "calibration", "skip_bad"}  # Only these options apply to an added example.
 
@@ -54,9 +56,10 @@ _FOR_EXAMPLES = {"roi", "mask", "calibration", "skip_bad"}  # Only these options
 def command(
     library: Path, paths: tuple[Path, ...], name: str | None, add: bool, counter_example: bool, **given: Any
 ) -> None:
-    """Add a model for each picture, and for each part of a DXF or SVG drawing. A folder stands for the files in it.
+    """Add models from pictures, or from DXF and SVG drawings.
 
-    The library is created if need be. When anything fails, it stays as it was.
+    Each picture gives one model, and so does each part of a drawing. A folder stands for the files in it. A missing
+    library is created. If anything fails, the library is not changed.
     """
     from lineament.files import drawings, pictures
 
@@ -83,6 +86,7 @@ def _teach_models(library: Path, files: list[Path], name: str | None, given: dic
     if not given["skip_bad"]:
         _refuse_shared_stems(files)
     teaching = _teaching_settings(given)
+    gc.set_threshold(GC_THRESHOLD_OBJECTS)
     many_drawings = sum(map(is_drawing, files)) >= MIN_DRAWINGS_FOR_PROCESSES
     read = (map_in_processes if many_drawings else map)(partial(_read_lessons, teaching, name), files)
     file_of_lesson: list[Path] = []
