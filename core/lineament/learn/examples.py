@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from lineament.extract.colour import as_one_channel
 from lineament.learn.alignment import Alignment, Shown, align_examples
 from lineament.learn.appearance import learn_appearance
 from lineament.learn.learn import blank_model, check_picture, in_use, learn, learn_region
-from lineament.learn.part_region import PartRegion, edge_mask, find_part
+from lineament.learn.part_region import PartRegion, SegmentationCache, edge_mask, find_part
 from lineament.learn.template import prepare_template
 from lineament.model.model import Model
 from lineament.options import SCALE_LIMITS, MatchOptions
@@ -47,18 +47,24 @@ class _View(NamedTuple):
         return Shown(self.example.picture, filled, self.region.crisp)
 
 
-def learn_examples(name: str, examples: Sequence[Example], options: MatchOptions) -> Model:
-    """Learn one model from its examples. The first one sets the origin and angle 0."""
+def learn_examples(
+    name: str, examples: Sequence[Example], options: MatchOptions, segmentations: Mapping[bytes, bytes] | None = None
+) -> Model:
+    """Learn one model from its examples. The first one sets the origin and angle 0.
+
+    The `segmentations` of an earlier form of the model save time, and do not change the result.
+    """
     if not examples or examples[0].counter:
         raise LineamentError(f"{name}: the first example must show the part")
     if len(examples) == 1:
         return learn(name, examples[0].picture, origin=examples[0].origin, mask=examples[0].mask, options=options)
     views: list[_View] = []  # Counter-examples are not among these.
     models: list[Model] = []
+    cache = SegmentationCache(segmentations or {})
     for number, example in enumerate(examples):
         check_picture(name, example.picture, example.mask)
         example = example._replace(picture=in_use(example.picture, options))
-        view = _View(number, example, find_part(example.picture, example.mask), [])
+        view = _View(number, example, find_part(example.picture, example.mask, cache), [])
         model = blank_model(name, options, example.origin or (0, 0), example.picture.shape[:2])
         models.append(replace(model, part_outline=view.region.polygons()))
         if example.counter:
@@ -71,7 +77,7 @@ def learn_examples(name: str, examples: Sequence[Example], options: MatchOptions
         models[view.number].header["view"] = side + 1 if len(views) > 1 else 0
     for row, model in enumerate((each for each in models[1:] if each.findable), 1):
         model.header["rows_after_first"] = row
-    return replace(models[0], others=tuple(models[1:]))
+    return replace(models[0], others=tuple(models[1:]), segmentations=cache.used)
 
 
 def _add_to_views(new: _View, views: list[_View]) -> int:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import zlib
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import cv2
@@ -44,7 +47,24 @@ class PartRegion(NamedTuple):
         return [cv2.approxPolyDP(each, POLYGON_TOLERANCE_PX, True)[:, 0].astype(np.float32) for each in contours]
 
 
-def find_part(picture: Grey, mask: Grey | None) -> PartRegion:
+class SegmentationCache:
+    """Segments pictures, and reuses earlier answers. Each is a compressed mask under a digest of its picture."""
+
+    def __init__(self, earlier: Mapping[bytes, bytes]) -> None:
+        self._earlier = earlier
+        self.used: dict[bytes, bytes] = {}
+
+    def segmented(self, picture: Grey) -> Flags | None:
+        """Return the same as `_segmented`."""
+        key = hashlib.blake2b(repr(picture.shape).encode() + picture.tobytes(), digest_size=16).digest()
+        if (data := self._earlier.get(key)) is None:
+            filled = _segmented(picture)
+            data = b"" if filled is None else zlib.compress(filled.tobytes())
+        self.used[key] = data
+        return np.frombuffer(zlib.decompress(data), np.bool_).reshape(picture.shape[:2]).copy() if data else None
+
+
+def find_part(picture: Grey, mask: Grey | None, cache: SegmentationCache | None = None) -> PartRegion:
     """Return the part in a grey or BGR picture of a box. A user's mask is taken as it is."""
     grey = as_one_channel(picture)
     template = prepare_template(grey, mask)
@@ -57,7 +77,7 @@ def find_part(picture: Grey, mask: Grey | None) -> PartRegion:
             stray_area = _dilated(strays, MIN_OUTLINE_MARGIN_PX) & ~_dilated(material & ~strays, 1)
             template = prepare_template(np.where(stray_area, np.uint8(template.intensities[0]), grey), None)
         return PartRegion(template, _filled(material & ~strays), True)
-    filled = _segmented(picture)
+    filled = cache.segmented(picture) if cache else _segmented(picture)
     if filled is None:
         return PartRegion(template, None, False)
     if mask is None:

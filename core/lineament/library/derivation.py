@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain, islice
@@ -35,12 +35,22 @@ def view_examples(model: Model) -> list[int]:
     return [views.index(view) for view in sorted({view for view in views if view is not None})]
 
 
-def derive(source_row: SourceRow, optics: Optics = AS_TAUGHT) -> DerivedRow:
+def stored_segmentations(store: Store, source_row: SourceRow) -> Mapping[bytes, bytes]:
+    """Return the segmentations that were stored when a model of several examples was last learnt."""
+    from lineament.model.model import DERIVATION, Model
+
+    derived = store.derived_as_taught(source_row, DERIVATION) if source_row.examples else None
+    return Model.from_bytes(derived.data).segmentations if derived else {}
+
+
+def derive(
+    source_row: SourceRow, optics: Optics = AS_TAUGHT, segmentations: Mapping[bytes, bytes] | None = None
+) -> DerivedRow:
     """Learn a model from its stored source. Teaching uses this too, so learning again gives the same model."""
     from lineament.model.model import DERIVATION
 
     with naming_model(source_row.name):
-        lesson = Lesson.unpacked(source_row)
+        lesson = Lesson.unpacked(source_row, segmentations)
         source = lesson.source
         if isinstance(source, DrawingSource) and source.too_large_for(optics, lesson.traits.height_mm):
             blank = PartPicture(np.zeros((1, 1), np.uint8), (0.0, 0.0), None, None, lambda _: 0j)
@@ -64,12 +74,12 @@ def derive(source_row: SourceRow, optics: Optics = AS_TAUGHT) -> DerivedRow:
     )
 
 
-def derive_new(source_row: SourceRow) -> Rows | LineamentError:
+def derive_new(source_row: SourceRow, segmentations: Mapping[bytes, bytes] | None = None) -> Rows | LineamentError:
     """Check and learn a new model. An error is returned, so that the rest of a batch can go on."""
     try:
         if source_row.traits != NO_TRAITS:
             Lesson.unpacked(source_row).check()
-        return source_row, derive(source_row)
+        return source_row, derive(source_row, segmentations=segmentations)
     except LineamentError as error:
         return error
 
@@ -81,7 +91,7 @@ def _derive_again(store: Store, optics: Optics, name: str) -> tuple[str, Rows | 
     except DamagedModelError as error:
         return name, error
     try:
-        return name, source_row and (source_row, derive(source_row, optics))
+        return name, source_row and (source_row, derive(source_row, optics, stored_segmentations(store, source_row)))
     except LineamentError as error:
         return name, error
     except (ArithmeticError, LookupError, ValueError, cv2.error) as error:  # One model must not stop all the others.

@@ -104,7 +104,8 @@ def edited(lesson: Lesson, view_examples: Sequence[int], edits: Edits) -> Lesson
         example_picks,
     )
     options = replace(lesson.options, **match_option_values(dict(edits)))
-    return Lesson(lesson.name, _edited_source(lesson.source, edits), options, traits, tuple(examples))
+    source = _edited_source(lesson.source, edits)
+    return replace(lesson, source=source, options=options, traits=traits, examples=tuple(examples))
 
 
 def first_example_of(view: int, view_examples: Sequence[int]) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -53,6 +53,8 @@ class Lesson:
     options: MatchOptions = field(default_factory=MatchOptions)
     traits: Traits = field(default_factory=Traits)
     examples: tuple[FurtherExample, ...] = ()
+    # These come from the stored model, and only make learning it again quicker.
+    segmentations: Mapping[bytes, bytes] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if len(self.examples) >= MAX_EXAMPLES:
@@ -110,7 +112,8 @@ class Lesson:
             for each, role in zip(samples, roles, strict=True)
         ]
         unseen_hole_px = max(each.unseen_hole_px for each in samples)
-        return learn_examples(self.name, examples, replace(self.options, unseen_hole_px=unseen_hole_px))
+        options = replace(self.options, unseen_hole_px=unseen_hole_px)
+        return learn_examples(self.name, examples, options, self.segmentations)
 
     def check(self, optics: Optics = AS_TAUGHT) -> None:
         """Refuse a height, tolerance, gauge or pick point that does not suit the part under these optics."""
@@ -165,7 +168,7 @@ class Lesson:
         return SourceRow(self.name, self.source.kind, placing_text, options, traits, serves, data, mask, examples)
 
     @classmethod
-    def unpacked(cls, row: SourceRow) -> Lesson:
+    def unpacked(cls, row: SourceRow, segmentations: Mapping[bytes, bytes] | None = None) -> Lesson:
         """Rebuild a lesson from its stored row."""
         if row.kind not in SOURCES:
             raise LineamentError(f"the model {row.name!r} was taught from a {row.kind} by a later release")
@@ -176,7 +179,7 @@ class Lesson:
             FurtherExample(PictureSource.unpacked(json.loads(each.placing), each.data, each.mask), bool(each.counter))
             for each in row.examples
         )
-        return cls(row.name, source, options, Traits.from_json(row.traits), examples)
+        return cls(row.name, source, options, Traits.from_json(row.traits), examples, segmentations or {})
 
 
 def _packed_example(example: FurtherExample) -> ExampleRow:

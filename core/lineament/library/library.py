@@ -15,7 +15,7 @@ from lineament.calibration.optics import AS_TAUGHT, CalibrationOrPath, Optics
 from lineament.errors import LineamentError
 from lineament.files.pictures import Picture, as_picture
 from lineament.library import duplicates, transfer
-from lineament.library.derivation import Rows, derive_new, stream_models, view_examples
+from lineament.library.derivation import Rows, derive_new, stored_segmentations, stream_models, view_examples
 from lineament.library.edits import (
     Edits,
     ExampleSummary,
@@ -55,7 +55,7 @@ _DEFAULTS = MatchOptions()
 
 def _learn(lesson: Lesson) -> Rows:
     """Check and learn one lesson."""
-    if isinstance(outcome := derive_new(lesson.packed()), LineamentError):
+    if isinstance(outcome := derive_new(lesson.packed(), lesson.segmentations), LineamentError):
         raise outcome
     return outcome
 
@@ -122,7 +122,10 @@ class Library:
 
     def lesson(self, name: str) -> Lesson:
         """Return what a model was taught from."""
-        return Lesson.unpacked(self._source_row(name))
+        return self._lesson_of(self._source_row(name))
+
+    def _lesson_of(self, row: SourceRow) -> Lesson:
+        return Lesson.unpacked(row, stored_segmentations(self._store, row))
 
     def revision(self, name: str) -> int | None:
         """Return a number that changes whenever this model does, or None if there is no such model."""
@@ -268,7 +271,7 @@ class Library:
 
         while True:
             earlier = self._source_row(name)
-            lesson = change(Lesson.unpacked(earlier))
+            lesson = change(self._lesson_of(earlier))
             row, derived = _learn(lesson)
             renamed = None if lesson.name == name else (name, lesson.name)
             try:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, field
 
 import msgpack
 import numpy as np
@@ -120,6 +120,8 @@ class Model:
     appearances: tuple[Appearance, ...] = ()
     # There is one of these for each further example. Only a new view or a counter-example has edges of its own.
     others: tuple[Model, ...] = ()
+    # A model of several examples keeps the segmenter's answer for each picture, so that a change need not repeat it.
+    segmentations: Mapping[bytes, bytes] = field(default_factory=dict)
 
     @property
     def view(self) -> int:
@@ -148,13 +150,14 @@ class Model:
         arrays = [getattr(self, name).tobytes() for name in _ARRAYS]
         polygons = [polygon.astype(np.float32).tobytes() for polygon in self.part_outline]
         others = [other.to_bytes() for other in self.others]
-        fields = self.name, astuple(self.options), self.origin, self.shape
+        fields = self.name, astuple(self.options), self.origin, self.shape, self.segmentations
         return msgpack.packb([*fields, polygons, [each.packed() for each in self.appearances], others, *arrays])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Model:
         """Read a model that `to_bytes` wrote."""
-        name, options, origin, shape, polygons, appearances, others, *blobs = msgpack.unpackb(data, use_list=False)
+        fields = msgpack.unpackb(data, use_list=False)
+        name, options, origin, shape, segmentations, polygons, appearances, others, *blobs = fields
         arrays = {key: np.frombuffer(blob, dtype) for blob, (key, dtype) in zip(blobs, _ARRAYS.items(), strict=True)}
         return cls(
             name,
@@ -165,6 +168,7 @@ class Model:
             part_outline=[np.frombuffer(polygon, np.float32).reshape(-1, 2) for polygon in polygons],
             appearances=tuple(map(Appearance.unpacked, appearances)),
             others=tuple(map(cls.from_bytes, others)),
+            segmentations=segmentations,
         )
 
 

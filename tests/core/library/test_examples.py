@@ -1,5 +1,6 @@
 """A model keeps its examples and their colour."""
 
+import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,11 +10,12 @@ from PIL import ExifTags, Image
 
 from lineament import Library, LineamentError, Optics
 from lineament.calibration.points import fit_points
-from lineament.learn import examples
+from lineament.learn import examples, part_region
 from lineament.library.sources import _with_grey_levels
 from lineament.recogniser import Recogniser
 from lineament_tools import simulation
 from lineament_tools.simulation.robot_cell import RobotCell, place_in_world, write_dxf
+from tests.core.appearance.shaded import bolt, box_of
 from tests.core.library.files import contents, sql
 
 GREY = simulation.teach_picture(simulation.part(20, size=100))
@@ -33,9 +35,9 @@ def given(monkeypatch):
     """Return a list that holds the examples from which the last model was learnt."""
     last, real = [], examples.learn_examples
 
-    def learn_examples(name, pictures, options):
+    def learn_examples(name, pictures, *rest):
         last[:] = pictures
-        return real(name, pictures, options)
+        return real(name, pictures, *rest)
 
     monkeypatch.setattr(examples, "learn_examples", learn_examples)
     return last
@@ -138,3 +140,23 @@ def test_a_removed_wall_takes_the_backgrounds_colour():
     expected = colour.copy()
     expected[3:6, 6] = (220, 200, 180)
     assert np.array_equal(_with_grey_levels(colour, grey), expected)
+
+
+def test_a_change_segments_only_new_pictures_and_gives_the_same_model(library, monkeypatch):
+    first, second, third = (box_of(bolt, angle, angle).picture for angle in (0, 100, 215))
+    library.teach("a", first)
+    library.add_example("a", second)
+    segmented, real = [], part_region.segment_part
+    monkeypatch.setattr(part_region, "segment_part", lambda picture: segmented.append(picture.shape) or real(picture))
+    library.add_example("a", third)
+    library.edit("a", angle=(-30, 30))
+    library.rename("a", "b")
+    assert segmented == [third.shape]
+    lesson = dataclasses.replace(library.lesson("b"), segmentations={})
+    fresh, stored = lesson.learn(lesson.samples()), library.model("b")
+    assert len(segmented) == 4
+    assert fresh.segmentations == stored.segmentations
+    assert np.array_equal(fresh.points, stored.points)
+    # The alignment of examples varies in its last digits from run to run.
+    centroids = [[each.centroid for each in model.appearances] for model in (fresh, stored)]
+    assert centroids[0] == pytest.approx(centroids[1], abs=1e-3)
