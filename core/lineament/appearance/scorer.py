@@ -17,13 +17,12 @@ from lineament.appearance.measuring import MEASUREMENTS
 from lineament.runtime.arrays import Floats
 
 SCORER_FILE = WEIGHTS / "scorer.json"
-CLEAR_CHROMA = 0.15  # A difference of hue counts in full when the chroma differs by this much.
 MAX_CORRELATION = 0.985  # A higher correlation says no more.
 # A perfect outline must not outweigh another colour or fill, so the acceptance's terms for the outline level off.
 SURE_LOGIT = 2.0  # The comparator's log-odds level off here.
-SURE_CORRELATION = 0.6  # The correlation of the gradient's directions levels off here.
+SURE_SILHOUETTE = 0.75  # The overlap of the silhouettes levels off here.
 # The fit penalises all weights alike, so the terms have units that give them similar spreads.
-CORRELATION_UNIT = 0.25  # Correlations and cosines are counted in this.
+LIKENESS_UNIT = 0.25  # Cosines and overlaps are counted in this.
 SIZE_ERROR_UNIT = 0.125  # An error of size is counted in this share.
 LIKENESS_POWER = 4  # The gradients' correlation to this power says how closely two crops agree.
 
@@ -34,15 +33,15 @@ def terms_of(measurements: Floats) -> dict[str, Floats]:
     terms = {name: values[name] for name in ("comparator", "object_fit", "edges")}
     terms["close_edges"] = np.arctanh(values["edges"].clip(0, MAX_CORRELATION))  # This is Fisher's transformation.
     terms["limited_comparator"] = -np.logaddexp(0, SURE_LOGIT - values["comparator"])
-    terms["cosine"] = values["cosine"] / CORRELATION_UNIT
-    terms["limited_directions"] = np.minimum(values["directions"], SURE_CORRELATION) / CORRELATION_UNIT
+    terms["cosine"] = values["cosine"] / LIKENESS_UNIT
+    terms["limited_silhouette"] = np.minimum(values["silhouette"], SURE_SILHOUETTE) / LIKENESS_UNIT
     terms["size_error"] = -((values["size_error"] / SIZE_ERROR_UNIT) ** 2)
-    values["hue"] = values["hue"] * np.minimum(values["chroma"] / CLEAR_CHROMA, 1)
+    differences = {name: values[name] for name in ("missing_marks", "texture", "hue")}
+    differences["silhouette"] = (1 - values["silhouette"]) / LIKENESS_UNIT
     likeness = np.maximum(values["edges"], 0) ** LIKENESS_POWER  # Between close crops, a small difference is telling.
-    for name in ("missing_marks", "texture", "hue", "fill"):
-        terms[name], terms[f"{name}_when_alike"] = -values[name], -values[name] * likeness
-    for name in ("texture", "hue", "fill"):
-        terms[f"squared_{name}_when_alike"] = -(values[name] ** 2) * likeness
+    for name, difference in differences.items():
+        terms[name], terms[f"{name}_when_alike"] = -difference, -difference * likeness
+        terms[f"squared_{name}_when_alike"] = -(difference**2) * likeness
     return {**terms, "bias": np.ones_like(likeness)}
 
 

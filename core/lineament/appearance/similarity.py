@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from lineament.extract.colour import as_one_channel, as_three_channels
-from lineament.runtime.arrays import Floats, Grey, Ints
+from lineament.runtime.arrays import Flags, Floats, Grey, Ints
 
 DETAIL_SIGMAS_PX = (0.9, 2.5)  # Detail is the difference of two Gaussian blurs with these sigmas.
 MARGIN_PX = 2  # The interior and the background keep this far from the outline.
@@ -22,8 +22,11 @@ NOISE_KURTOSIS = 3.0  # Marks are distinct when their kurtosis exceeds that of G
 CORE_SHARE = 0.5  # The core lies deeper inside than this share of the deepest point.
 DARK_GREYS = 12.0  # This is added before taking logarithms, so that noise in the dark does not count as colour.
 MIN_DETAIL_GREYS = 1.0  # Detail that is fainter than this is mostly noise.
-MIN_CHROMA = 0.03  # A hue is uncertain when the logarithms of the channels differ by less than this.
-MIN_CONTRAST = 0.1  # A fill is uncertain when the logarithmic contrast is lower than this.
+MIN_CHROMA = 0.1  # A hue is uncertain when the logarithms of the channels differ by less than this.
+MAX_SATURATION_RATIO = 2.0  # Exposure and blur may change the saturation of one hue by this factor.
+NEARBY_PX = 5  # Silhouettes are compared on the part and this far around it.
+FOREGROUND_CONTRAST_SHARE = 0.67  # A pixel is mostly foreground when it has this share of the part's mean contrast.
+MIN_FOREGROUND_CONTRAST = 0.02  # This logarithmic contrast is added to that mean, for a part that hardly shows.
 
 
 class Similarity(NamedTuple):
@@ -33,16 +36,16 @@ class Similarity(NamedTuple):
     missing_marks: float  # This is what that correlation lacks, times how distinct the model's marks are.
     edges: float  # This is the correlation of the gradient's magnitude on and around the part.
     directions: float  # This is the correlation of the gradient's directions, whatever their sign.
+    silhouette: float  # This is the intersection over union of what stands out from the background in both.
     texture: float  # The strength of the detail in the core differs by this logarithm.
-    hue: float  # The chroma against the background differs by this share of its size.
-    chroma: float  # The chroma differs by this much, against the background or by itself, whichever is less.
-    fill: float  # The core's contrast, as a share of the strongest contrast, differs by this much.
+    hue: float  # The chroma differs by this share of its size, beyond a change of lamp or of saturation.
 
 
 class Regions(NamedTuple):
-    """Values for a crop's pixels. All but the depths are weights that sum to 1."""
+    """Values for a crop's pixels. All but the first two are weights that sum to 1."""
 
     depths: Ints  # This is the distance inside the outline, in whole pixels.
+    nearby: Flags
     part: Floats
     interior: Floats
     core: Floats
@@ -56,10 +59,10 @@ class Description(NamedTuple):
     marks: Floats
     edges: Floats
     directions: Floats
+    foreground: Floats  # This is near 1 for each nearby pixel that stands out from the background.
     texture: float
     colour: Floats  # This is the logarithm of the colour of what stands out from the background.
     contrast: Floats  # This is that minus the logarithm of the background's colour.
-    fill: float
 
     @property
     def distinctness(self) -> float:
@@ -80,6 +83,7 @@ def regions_of(mask: Grey) -> Regions:
     )
     return Regions(
         inside.round().astype(np.int64).ravel(),
+        (outside <= NEARBY_PX).ravel(),
         *((each / np.float32(max(each.sum(), 1))).astype(np.float32).ravel() for each in masks),
     )
 
@@ -111,14 +115,16 @@ def describe(crop: Grey, regions: Regions) -> Description:
     weights = regions.part * (deviations + 1e-3)
     weights /= weights.sum()
     colour = weights @ colours
+    foreground_contrast = FOREGROUND_CONTRAST_SHARE * (regions.part @ deviations + MIN_FOREGROUND_CONTRAST)
+    nearby_deviations = cv2.GaussianBlur(deviations.reshape(smooth.shape), (3, 3), 0).ravel()[regions.nearby]
     return Description(
         _marks_of(smooth, regions.depths),
         _unit((root - regions.surroundings @ root) * np.sqrt(regions.surroundings)),
         _unit(np.stack([directions.real, directions.imag]).ravel()),
+        np.tanh(nearby_deviations / foreground_contrast),
         float(np.log(regions.core @ abs(as_one_channel(crop) - smooth).ravel() + MIN_DETAIL_GREYS)),
         colour,
         colour - background,
-        float(regions.core @ deviations / (weights @ deviations + MIN_CONTRAST)),
     )
 
 
@@ -141,21 +147,28 @@ def _marks_of(smooth: Floats, depths: Ints) -> Floats:
 
 def similarity_of(model: Description, frame: Description) -> Similarity:
     """Compare the descriptions of two aligned crops."""
-    taught, seen, change = (
-        each - each.mean() for each in (model.contrast, frame.contrast, model.colour - frame.colour)
+    taught, seen, taught_colour, seen_colour = (
+        each - each.sum() / 3 for each in (model.contrast, frame.contrast, model.colour, frame.colour)
     )
-    chroma = min(_length(taught - seen), _length(change))
+    # Another lamp leaves the contrast as it was, and another background leaves the colour.
+    chroma = min(_change_of_hue(taught, seen), _change_of_hue(taught_colour, seen_colour))
+    shared, joint = (each(model.foreground, frame.foreground).sum() for each in (np.minimum, np.maximum))
     marks = float(model.marks @ frame.marks)
     return Similarity(
         marks=marks,
         missing_marks=(1 - marks) * model.distinctness,
         edges=float(model.edges @ frame.edges),
         directions=float(model.directions @ frame.directions),
+        silhouette=float(shared / (joint + 1e-6)),
         texture=abs(model.texture - frame.texture),
         hue=chroma / (_length(taught) + _length(seen) + MIN_CHROMA),
-        chroma=chroma,
-        fill=abs(model.fill - frame.fill),
     )
+
+
+def _change_of_hue(taught: Floats, seen: Floats) -> float:
+    """Return the distance between two chromas, without what a change of saturation explains."""
+    gain = min(max(float(taught @ seen / (taught @ taught + 1e-6)), 1 / MAX_SATURATION_RATIO), MAX_SATURATION_RATIO)
+    return _length(seen - gain * taught) / math.sqrt(gain)
 
 
 def _length(vector: Floats) -> float:

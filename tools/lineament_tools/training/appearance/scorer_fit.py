@@ -13,13 +13,13 @@ from lineament.appearance.scorer import scores_of, terms_of
 from lineament.runtime.arrays import Floats, Ints, Table
 
 RENDERED = "rendered"  # This set has far more look-alikes than a real station, so it gets a bias of its own.
-_SURFACE = ("texture", "hue", "fill")
+_SURFACE = ("texture", "hue")
 RANKING_TERMS = (
     *("comparator", "cosine", "object_fit", "edges", "close_edges", "size_error"),
-    *(name + suffix for name in ("missing_marks", *_SURFACE) for suffix in ("", "_when_alike")),
+    *(name + suffix for name in ("missing_marks", "silhouette", *_SURFACE) for suffix in ("", "_when_alike")),
 )
 ACCEPTANCE_TERMS = (
-    *("limited_comparator", "cosine", "limited_directions", "size_error", "bias"),
+    *("limited_comparator", "cosine", "limited_silhouette", "squared_silhouette_when_alike", "size_error", "bias"),
     *(term for name in _SURFACE for term in (name, f"squared_{name}_when_alike")),
 )
 RANKING_PENALTY = 1e-4  # The squares of all weights but the comparator's are penalised by this.
