@@ -32,6 +32,7 @@ MIN_GRADIENT = 1.5  # A part's dominant gradient is at least this many grey leve
 MIN_CONTOUR_PX = 6  # A shorter contour is not learnt.
 MIN_OUTLINE_PX = 20  # A part needs this much strong contour in all.
 BORDER_PX = 1.0  # An edge this near the picture's border may be an effect of the crop.
+SILHOUETTE_BORDER_PX = 0.5  # A silhouette's edge is true as soon as one pixel of background lies beyond it.
 MIN_SLOPE_GREYS = 8  # The lighting is corrected only when the border varies by this many grey levels.
 MAX_SLOPE_RESIDUAL_SHARE = 0.45  # A linear slope of light may leave this share of the border's variation unexplained.
 BACKGROUND_BORDER_SHARE = 0.6  # At least this share of a silhouette's border is background.
@@ -106,7 +107,8 @@ class Template:
         positions = edges["position"] * (1 << level)
         height, width = self.padded.shape
         # Blur moves a silhouette's outline outwards on coarse levels, and its padding is true background.
-        inset = self.margin + (-(1 << level) if self.intensities and level else BORDER_PX) - 0.5
+        silhouette_inset = -(1 << level) if level else SILHOUETTE_BORDER_PX
+        inset = self.margin + (silhouette_inset if self.intensities else BORDER_PX) - 0.5
         keep = abs(positions.real - (width - 1) / 2) < width / 2 - 0.5 - inset
         keep &= abs(positions.imag - (height - 1) / 2) < height / 2 - 0.5 - inset
         if self.mask is not None:
