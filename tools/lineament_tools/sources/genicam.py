@@ -160,14 +160,16 @@ class GenicamSource:
             return False
         self._last_arrival = time.monotonic()
         header = self._header()
+        # The first frame after a restart may have been under way before it, however late it arrives.
+        restarted = self._last_frame_id is None and self._exposure_settled_at > -math.inf
+        if grab.arrived_s < self._exposure_settled_at or (restarted and not self._settings.trigger):
+            header["requested_exposure_us"] = self._earlier_request_us
         if grab.pixels is not None:
             for _ in range(frames_between(self._last_frame_id, grab.frame_id)):
-                self._publish_loss(header)
+                self._publish_loss(self._header())
             self._last_frame_id = grab.frame_id
         elif self._last_frame_id is not None:
             self._last_frame_id += 1
-        if grab.arrived_s < self._exposure_settled_at:
-            header["requested_exposure_us"] = self._earlier_request_us
         return self._publish(grab, header)
 
     def _publish(self, grab: Grab, header: Map, earliest_exposure: float = -math.inf) -> bool:
