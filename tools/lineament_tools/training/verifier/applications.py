@@ -29,7 +29,6 @@ TOUCHING_VISIBLE = 0.85  # In a scene with this least visible share, objects are
 SAME_INTENSITY_GREYS = 12.0  # Objects whose intensities differ by less show no edge on each other.
 CAMERA_HEIGHT_MM = 800.0  # The camera is this high above thick parts.
 WALL_SLICES = 6  # A side wall is drawn as this many copies of the top face.
-WALLS_LIKE_TOP_SHARE = 0.3  # In this share of the scenes, the walls have the top's intensity, as on a backlight.
 UNCALIBRATED_WALLS_SHARE = 0.15  # This share of the other applications shows narrow walls that nobody has declared.
 MAX_UNCALIBRATED_WALL_PX = 5.0  # Those walls are up to this wide in the frame's corners.
 BACKLIT_SHARE = 0.15  # This share of the applications with dark parts has a backlight.
@@ -284,8 +283,7 @@ class _Simulator:
         if self.wall_px:
             foot, lightness = complex(*size) / 2, (-0.1, 0.55)
             shrinkage = self.wall_px / abs(foot)
-        like_top = self.kind.thick and self.rng.random() < WALLS_LIKE_TOP_SHARE
-        intensity = light.part + (light.background - light.part) * self.rng.uniform(*lightness) * (not like_top)
+        intensity = light.part + (light.background - light.part) * self.rng.uniform(*lightness)
         zooms = 1 - np.linspace(0, shrinkage, 2 if self.wall_px else WALL_SLICES)
         for layer in layers:
             slices = [affinity.scale(layer.shape, zoom, zoom, origin=(foot.real, foot.imag)) for zoom in zooms]

@@ -45,7 +45,7 @@ KINDS: dict[str, tuple[Callable[[Generator], Application], int]] = {
     "characters": (_of(Kind((character,), (24, 100), (5, 40), 200, look_alikes=0)), 16),
     "large": (_of(Kind((machine_part, plain_part), (280, 700), (1, 6), 50, look_alikes=0.6)), 50),
     "textured": (_of(Kind((machine_part, plain_part), (50, 300), (1, 10), 100, look_alikes=0.1, textured=True)), 110),
-    "thick": (_of(Kind((machine_part, machine_part, plain_part), (100, 260), (1, 12), 80, thick=True)), 120),
+    "thick": (_of(Kind((machine_part, machine_part, plain_part), (100, 260), (1, 12), 80, thick=True)), 30),
     "drawn": (_of(Kind((machine_part, plain_part, character), (30, 260), (1, 4), 50, drawn=True)), 60),
     "single parts": (partial(single_part_application, ANY_PARTS), 400),
     "simple parts": (partial(single_part_application, SIMPLE_PARTS), 160),
@@ -57,7 +57,7 @@ KINDS: dict[str, tuple[Callable[[Generator], Application], int]] = {
     "letters": (partial(single_part_application, LETTERS), 120),
     "cut-out parts": (partial(single_part_application, CUT_OUT_PARTS), 60),
     "piles": (_of(Kind(_MIXED, (110, 220), (2, 60), 170, min_visible=(0.25, 0.25, 0.5))), 50),
-    "sheet metal": (sheet_metal_application, 300),
+    "sheet metal": (sheet_metal_application, 230),
 }
 # The examples of these kinds have another weight than 1. That is as if there were more or fewer of them.
 WEIGHTS = {"piles": 3.0, "sheet metal": 3.0, "poorly taught parts": 3.0, "characters": 3.0, "simple parts": 2.0}
