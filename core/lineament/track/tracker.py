@@ -61,6 +61,7 @@ class _LastFrame(NamedTuple):
     accepted: Accepted
     parts: Parts
     velocities: list[complex]  # Each accepted part has one.
+    moved_together: bool  # Most parts had one velocity. Otherwise the frames are unrelated, or nothing is a belt.
     unknown: tuple[Unknown, ...]
 
 
@@ -125,7 +126,7 @@ class _FrameHistory(History):
         full_search = self._tracker.changed_frames % FULL_SEARCH_INTERVAL == 0
         # A full search still carries over the parts that are leaving, because too little of them shows to find them.
         candidates = np.flatnonzero(lost["outside"] >= (LEAVING_SHARE if full_search else 0))
-        if (abs(steps[candidates]) >= MIN_BELT_SHIFT_PX).any():
+        if last.moved_together and (abs(steps[candidates]) >= MIN_BELT_SHIFT_PX).any():
             confirmed, rows = self._confirm(search, lost.take(candidates), steps[candidates])
             earlier_rows = candidates[rows]
             # The shift is measured, because uneven frame times make the predicted one too rough to compare pixels.
@@ -215,8 +216,8 @@ class _FrameHistory(History):
         view = view_corners(self._recogniser.plane, *self._shape[:2])
         tracks = assigner.assign(_observations(self._recogniser, search.parts.named), view)
         if search.complete:
-            belt_velocity = assigner.shared_velocity() or 0j
-            edges = search.accepted.hypotheses
+            shared_velocity = assigner.shared_velocity()
+            belt_velocity, edges = shared_velocity or 0j, search.accepted.hypotheses
             velocities = np.full(len(edges), belt_velocity)
             reach = SAME_PART_RADII * _radii(search.bank.models, edges)
             for row, part in zip(*pairs_within(edges["position"], reach, search.parts.named["position"]), strict=True):
@@ -229,6 +230,7 @@ class _FrameHistory(History):
                 search.accepted,
                 search.parts,
                 velocities.tolist(),
+                shared_velocity is not None,
                 search.unknown,
             )
         search.timer.lap("track", len(tracks))

@@ -128,12 +128,14 @@ def measure_interior(frame: FrameLevel, model: Row, thumbnail: Grey, shades: Sha
         for first in range(0, columns << halvings, VECTOR_WIDTH):
             column = first + lane_indices()
             cell = (row >> halvings) * columns + min(column >> halvings, columns - 1)
-            solid = (gather(thumbnail, cell, np.int32) & 255 >= SOLID_THUMBNAIL) & (column < columns << halvings)
-            if not vector_sum(solid):
+            cells = gather(thumbnail, cell - 1, np.int32)  # The cell is the second byte, between its two neighbours.
+            solid = (cells >> 8 & 255 >= SOLID_THUMBNAIL) & (column < columns << halvings)
+            # A bright rim makes even the cells on the outline look solid, so all four neighbours must be material.
+            solid &= (cells & 255 > MATERIAL_THUMBNAIL) & (cells >> 16 & 255 > MATERIAL_THUMBNAIL)
+            if not vector_max(solid):
                 continue
-            for step in (-columns, -1, 1, columns):  # A bright rim makes even the cells on the outline look solid.
-                neighbour = min(cell + step, rows * columns - 4)
-                solid &= gather(thumbnail, neighbour, np.int32) & 255 > MATERIAL_THUMBNAIL
+            solid &= gather(thumbnail, cell - columns, np.int32) & 255 > MATERIAL_THUMBNAIL
+            solid &= gather(thumbnail, cell + columns - 3, np.int32) >> 24 & 255 > MATERIAL_THUMBNAIL
             position = corner + scaled(down, row) + scaled(right, column)
             in_level = scaled(plane_to_frame(frame.plane, position)[0], 1 / frame.pixel_size)
             solid &= is_inside(frame.picture, in_level, 0.0)

@@ -18,7 +18,7 @@ from lineament.refine.hypotheses import SAME_POSE_PX, Status, pose_distance
 from lineament.refine.scratch import Scratch
 from lineament.runtime.arrays import Flags, Floats, Grey, Ints, Row
 from lineament.runtime.jit import inline, kernel, subroutine
-from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum, where
+from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_max, vector_sum, where
 from lineament.runtime.simd_memory import gather, load
 from lineament.verify.edge_ownership import MatchedEdges, RowRange, edge_tolerance, list_matched_edges, mark_shared
 from lineament.verify.holes import BACKGROUND_THUMBNAIL
@@ -156,13 +156,15 @@ def _covered_share(bank: ModelBank, hypothesis: Row, support: Grey, other: Row) 
     min_value = BACKGROUND_THUMBNAIL if other_model.material else 0  # A textured model covers all but masked cells.
     unmatched_count = covered_count = broadcast(0)
     for k in range(0, len(points), VECTOR_WIDTH):
+        unmatched = (load(support, k) == 0) & (k + lane_indices() < len(points))
+        if not vector_max(unmatched):
+            continue
         point = load_points(points, k)
         offset = point_offset(point, model, hypothesis.rotation, hypothesis.flipped)
         offset += point_normal(point, outwards, hypothesis.flipped) + (hypothesis.position - corner)
         x, y = dot(offset, right) * per_cell + 0.5, dot(offset, down) * per_cell + 0.5
         cell = int(clamp(y, 0.0, rows - 2.0)) * columns + int(clamp(x, 0.0, columns - 1.0))
         in_thumbnail = (x > 0) & (x < columns) & (y > 0) & (y < rows)
-        unmatched = (load(support, k) == 0) & (k + lane_indices() < len(points))
         unmatched_count += unmatched
         covered_count += unmatched & (where(in_thumbnail, gather(thumbnail, cell, np.int32) & 255, 0) > min_value)
     return float(vector_sum(covered_count) / max(vector_sum(unmatched_count), 1))
