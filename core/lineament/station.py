@@ -256,4 +256,5 @@ class Station:
 
     def warm_up(self, job: Job = _NO_JOB, method: Method = "auto") -> None:
         """Compile or load the kernels that these models, that job and that method need."""
-        load_kernels([method], inspection=job.needs_geometry or bool(self.traits))
+        inspection = job.needs_geometry or bool(self.traits)
+        load_kernels([method], inspection=inspection, appearance=self.recogniser.matcher is not None)

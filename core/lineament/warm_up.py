@@ -39,8 +39,11 @@ from lineament.verify.scorer import fitted_scorer, score_hypotheses
 _PART_REGION = (0, 0, 96, 96)
 
 
-def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = False) -> None:
-    """Compile or load every kernel that these methods need. `inspection` adds those that use parts' geometry."""
+def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = False, appearance: bool = True) -> None:
+    """Compile or load every kernel that these methods need.
+
+    `inspection` adds those that use parts' geometry, and `appearance` the networks for shiny and coloured parts.
+    """
     scene = _sample_scene()
     part = scene[:96, :96].copy()
     recogniser = Recogniser([learn("sample", part)])
@@ -50,8 +53,9 @@ def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = Fa
     _run_hierarchy(recogniser.proposers.hierarchy)
     _run_edge_refit(recogniser, part)
     _run_tracker(recogniser, part)
-    _run_appearance(part)
     map_to_frame(IDENTITY_PLANE, 0j, 1j)
+    if appearance:
+        _run_appearance(part)
     if inspection:
         erode_walls(LinePattern(build_pyramid(part), 1.0), np.ones((1, 1), np.uint8), 1.0)
         _run_inspection()

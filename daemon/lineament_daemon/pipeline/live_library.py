@@ -166,8 +166,8 @@ class LiveLibrary:
             before = {name: station.recogniser for name, station in earlier.stations.items()}
             if stamp == earlier.stamp and before == {name: station.recogniser for name, station in stations.items()}:
                 return earlier
-            if first := next((station for station in stations.values() if station.traits), None):
-                first.warm_up()  # The first model with a tolerance or a pick point needs further kernels.
+            if first := next((each for each in stations.values() if each.traits or each.recogniser.matcher), None):
+                first.warm_up()  # The first model with a tolerance, a pick point or an appearance needs more kernels.
         names = frozenset.intersection(
             *(frozenset([*station.recogniser.names, *station.unusable]) for station in loaded.values())
         )
