@@ -13,10 +13,12 @@ import sys
 import uuid
 import zlib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import llvmlite
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 import platformdirs
@@ -26,6 +28,7 @@ from lineament.runtime.fingerprint import kernel_digest
 
 MAX_BYTES = 128 << 20  # This holds about ten releases. Beyond it, the least recently used files are deleted.
 
+_FORMAT = 2  # Raise this when the contents of a file change their layout.
 _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = 4
 
@@ -52,6 +55,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         """Return the path for this kernel's machine code, for one signature on this processor."""
         function, config = self._kernel.py_func, numba.config
         key = (
+            _FORMAT,
             kernel_digest(self._kernel, sigutils.normalize_signature(signature)[0]),
             context.codegen().magic_tuple(),  # This names the processor and its features.
             (sys.version, numba.__version__, llvmlite.__version__, np.__version__),
@@ -73,13 +77,19 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             os.utime(file)
         # Running needs only the allocator. Numba's cache would load the whole compiler here, and SciPy with it.
         runtime.rtsys.initialize(context)
-        return compiler.CompileResult._rebuild(context, *pickle.loads(data))
+        reduced, bitcode = pickle.loads(data)
+        compiled = compiler.CompileResult._rebuild(context, *reduced)
+        # Parsed bitcode takes ten times the memory of the machine code, and only a new caller's compilation needs it.
+        compiled.library._get_module_for_linking = partial(llvm.parse_bitcode, bitcode)
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Store the machine code for a signature. The file appears whole or not at all."""
         if compiled.library.has_dynamic_globals or not writable():  # Dynamic globals are addresses in this process.
             return
-        data = serialize.dumps(compiled._reduce())
+        (name, kind, (machine_code, bitcode)), *rest = compiled._reduce()
+        library = name, kind, (machine_code, _empty_functions_of(compiled.library._get_module_for_linking()))
+        data = serialize.dumps(((library, *rest), bitcode))
         with suppress(OSError):
             file = self._file(signature, compiled.target_context)
             temporary = file.with_stem(f"draft-{uuid.uuid4().hex}")
@@ -89,6 +99,13 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             finally:
                 temporary.unlink(missing_ok=True)
             _trim()
+
+
+def _empty_functions_of(module: Any) -> bytes:
+    """Return the bitcode of a module that only names another's functions. Numba reads their names from it."""
+    names = (each.name for each in module.functions if not each.is_declaration)
+    source = "\n".join(f'define void @"{name}"() {{ unreachable }}' for name in names)
+    return bytes(llvm.parse_assembly(source).as_bitcode())
 
 
 def _checksum(data: bytes) -> bytes:

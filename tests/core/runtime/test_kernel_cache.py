@@ -118,6 +118,17 @@ def test_a_change_in_a_callee_or_constant_is_compiled_and_one_in_a_docstring_is_
     assert answers(tmp_path, "i") == [[14, 1]]
 
 
+def test_a_new_kernel_that_calls_a_cached_one_holds_all_of_its_code(folder, tmp_path):
+    (tmp_path / "pair.py").write_text(
+        "from lineament.runtime.jit import kernel\n"
+        "@kernel\ndef inner(x): return 3 * x\n"
+        "@kernel\ndef outer(x): return inner(x) + 1\n"
+    )
+    for call, expected in [("inner(2)", "6 0"), ("outer(2)", "7 1"), ("outer(2)", "7 0")]:
+        code = f"from pair import *; print({call}, len(inner.stats.cache_hits))"
+        assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == expected
+
+
 def test_an_upgrade_under_a_running_process_stores_no_old_code_for_the_new_files(write, tmp_path):
     upgrade = "pathlib.Path('factor.py').write_text('FACTOR = 5')"
     assert answers(tmp_path, "i", after_import=upgrade) == [[14, 0]]
