@@ -14,14 +14,25 @@ from lineament.extract.colour import as_three_channels
 from lineament.runtime.arrays import Flags, Floats, Grey
 
 DOUBTFUL_LOGIT = 1.0  # The network is unsure of a pixel whose logit is nearer to 0 than this.
-BOX_SHARES = (1.0, 0.8, 0.62)  # The part is sought in central boxes with these shares of the taught box's sides.
+# The part is sought in these boxes, whose left, top, right and bottom are shares of the taught box.
+TRIAL_BOXES = (
+    (0.0, 0.0, 1.0, 1.0),
+    (0.1, 0.1, 0.9, 0.9),
+    *((left, top, left + 0.8, top + 0.8) for left in (0.0, 0.2) for top in (0.0, 0.2)),
+    (0.19, 0.19, 0.81, 0.81),
+)
+# The mean over quarter turns and mirror images is steadier than one answer. A view is the turns and a step of rows.
+ALL_VIEWS = tuple((turns, step) for turns in range(4) for step in (1, -1))
+QUICK_VIEWS = ((0, 1), (1, -1))  # These are enough to choose a box.
 BOX_FITTING_ROUNDS = 2  # Each box is fitted to the part this many times,
 SNUG_MARGIN_SHARE = 0.12  # with a margin of this share of the part's length.
-MAX_DOUBT_RATIO = 0.85  # A later answer replaces an earlier one if it has less than this share of its doubt.
+MAX_DOUBT_RATIO = 0.8  # A later answer replaces an earlier one if it has less than this share of its doubt.
 MIN_SPAN = 0.42  # A part spans at least this share of its box's width or height. Less is a detail of a region.
 SNUG_SPAN = 0.75  # No smaller box is tried once a part spans this share,
 SURE_DOUBT = 0.8  # with less doubt than this.
 MIN_PIECE_SHARE = 0.1  # A separate piece with less than this share of the largest one's area is not of the part.
+
+Views = tuple[tuple[int, int], ...]
 
 
 class Segmentation(NamedTuple):
@@ -43,18 +54,22 @@ def segment_part(picture: Grey) -> Segmentation:
     The network is best in a snug box. So smaller boxes are tried too, and each is then fitted to what was found in it.
     """
     height, width = picture.shape[:2]
-    best = whole = _segment_in(picture, (0, 0, width, height))
-    for share in BOX_SHARES:
-        left, top = round(width * (1 - share) / 2), round(height * (1 - share) / 2)
-        found = _segment_in(picture, (left, top, width - left, height - top)) if left or top else whole
+    best_box = 0, 0, width, height
+    best = whole = _segment_in(picture, best_box, QUICK_VIEWS)
+    for shares in TRIAL_BOXES:
+        left, top, right, bottom = (
+            round(share * side) for share, side in zip(shares, (width, height) * 2, strict=True)
+        )
+        box = left, top, right, bottom
+        found = whole if box == (0, 0, width, height) else _segment_in(picture, box, QUICK_VIEWS)
         for _ in range(BOX_FITTING_ROUNDS):
-            if found.filled.any():
-                found = _segment_in(picture, _snug_box(found.filled))
+            if found.filled.any() and (snug := _snug_box(found.filled)) != box:
+                box, found = snug, _segment_in(picture, snug, QUICK_VIEWS)
         if found.span >= MIN_SPAN and (best.span < MIN_SPAN or found.doubt < best.doubt * MAX_DOUBT_RATIO):
-            best = found
+            best, best_box = found, box
         if best.span > SNUG_SPAN and best.doubt < SURE_DOUBT:
             break
-    return best
+    return _segment_in(picture, best_box, ALL_VIEWS)
 
 
 def _snug_box(filled: Flags) -> tuple[int, int, int, int]:
@@ -65,15 +80,15 @@ def _snug_box(filled: Flags) -> tuple[int, int, int, int]:
     return max(x - margin, 0), max(y - margin, 0), right, bottom
 
 
-def _segment_in(picture: Grey, box: tuple[int, int, int, int]) -> Segmentation:
+def _segment_in(picture: Grey, box: tuple[int, int, int, int], views: Views) -> Segmentation:
     """Segment the part within a box of a picture."""
     left, top, right, bottom = box
-    inner, filled = _segment_once(picture[top:bottom, left:right]), np.zeros(picture.shape[:2], np.bool_)
+    inner, filled = _segment_once(picture[top:bottom, left:right], views), np.zeros(picture.shape[:2], np.bool_)
     filled[top:bottom, left:right] = inner.filled
     return inner._replace(filled=filled)
 
 
-def _segment_once(picture: Grey) -> Segmentation:
+def _segment_once(picture: Grey, views: Views) -> Segmentation:
     """Run the network on a whole picture."""
     (height, width), side = picture.shape[:2], SEGMENTER_SIDE_PX
     size = [max(round(each * side / max(height, width)), 1) for each in (width, height)]
@@ -82,8 +97,6 @@ def _segment_once(picture: Grey) -> Segmentation:
     padding = (top, side - size[1] - top), (left, side - size[0] - left), (0, 0)
     square = np.pad(as_three_channels(np.asarray(small, np.uint8)), padding, "edge") * np.float32(1 / 255)
     in_box = np.pad(np.ones((size[1], size[0], 1), np.float32), padding)
-    # The mean over all quarter turns and mirror images is steadier than one answer.
-    views = [(turns, step) for turns in range(4) for step in (1, -1)]
     pictures, boxes = (np.stack([np.rot90(each, turns)[::step] for turns, step in views]) for each in (square, in_box))
     answers = zip(views, segment(trained("segmenter"), pictures, boxes), strict=True)
     logits: Floats = np.mean([np.rot90(answer[::step], -turns) for (turns, step), answer in answers], 0)
