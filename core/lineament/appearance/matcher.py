@@ -35,19 +35,19 @@ from lineament.runtime.arrays import ComplexArray, Flags, Floats, Table
 SIZE_SLACK = 1.3  # The detector's radius may be off by this factor.
 ELONGATION_SLACK = 0.4  # Its elongation may be off by this much.
 MODELS_PER_OBJECT = 5  # At most this many models are compared with one object.
-MAX_COSINE_GAP = 0.4  # A model whose embedding is this much less similar than the best one's is not compared.
+MAX_COSINE_GAP = 0.3  # A model whose embedding is this much less similar than the best one's is not compared.
 MIN_ELONGATION = 0.3  # A part with at least this elongation is turned by its axis, and any other by its rings.
 MIN_ORDER_OF_OUTLINE = 3  # With at least this symmetry, the best angle of the rings is enough.
 MIN_DISTINCTNESS = 0.7  # A model's inner marks may set its angle when they are this distinct.
 MAX_TURN_BY_MARKS_RAD = math.radians(25)  # They may turn a match by this much.
 MIN_MARKS_GAIN = 0.01  # They do so when that raises their correlation by this.
 # In each round of alignment, a candidate needs these log-odds and may lie this far behind the best one of its place.
-ROUNDS = ((-7.0, 9.0), (-3.5, 5.0))
-LAST_ROUND = (-5.0, 5.0)  # The same two limits choose the matches that are measured.
+ROUNDS = ((-6.0, 6.0), (-3.5, 4.0))
+LAST_ROUND = (-4.0, 4.0)  # The same two limits choose the matches that are measured.
 MAX_MATCHES_PER_PLACE = 5  # At most this many go on to the next round,
 MAX_MATCHES_PER_CLAIM = 2  # and at most this many that name the same part at the same angle.
 SAME_ANGLE_RAD = math.radians(20)  # Two poses of one part that differ by less than this are no rivals.
-SETTLED_SHARE = 0.03  # A match whose correction moves no point by this share of its reach is not compared again.
+SETTLED_SHARE = 0.05  # A match whose correction moves no point by this share of its reach is not compared again.
 SAME_PLACE_RADII = 0.6  # Candidates whose centroids lie within this many RMS radii are at one place.
 SAME_POSE_SHARE = 0.2  # Two poses are the same when no point moves farther than this share of the model's reach.
 ANGLE_SLACK_RAD = math.radians(2)  # A match may lie this far outside its model's range of angles.

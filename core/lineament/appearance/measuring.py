@@ -26,7 +26,7 @@ from lineament.verify.cascade import measure_support
 from lineament.verify.search import Search
 
 MAX_OBJECTS = 2000  # A frame with more objects is searched in part, and its result is not complete.
-MIN_HINT_SCORE = 0.35  # A rejected edge hypothesis with this score hints at an object that the detector has missed.
+MIN_HINT_SCORE = 0.45  # A rejected edge hypothesis with this score hints at an object that the detector has missed.
 MAX_HINTS = 20  # At most this many are looked at.
 SAME_POSE_SHARE = 0.15  # An edge pose belongs to a match when it moves no point farther than this share of the reach.
 MIN_SHARE_IN_FRAME = 0.85  # A part with less of its area in the frame must have been found by its edges too.
