@@ -73,9 +73,13 @@ def _bare_number(cell: str) -> str:
 
 
 def decimal_marks(cells: list[str]) -> set[str]:
-    """Return the marks that some cell proves to be decimal marks, or else all marks that occur."""
-    marked = [(cell, marks[-1]) for cell in map(_bare_number, cells) if (marks := re.findall("[.,]", cell))]
-    return {mark for cell, mark in marked if not _GROUPED.fullmatch(cell)} or {mark for _, mark in marked}
+    """Return the marks that some cell proves to be decimal marks, or else all that may be."""
+    numbers = [*map(_bare_number, cells)]
+    marked = [(cell, marks[-1]) for cell in numbers if (marks := re.findall("[.,]", cell))]
+    possible = {mark for _, mark in marked}
+    if "," in possible and any(map(str.isdigit, numbers)):  # Among whole numbers, 1,486 may well be one too.
+        possible.add(".")
+    return {mark for cell, mark in marked if not _GROUPED.fullmatch(cell)} or possible
 
 
 def parse_number(cell: str, marks: set[str], line: int, column: str, unit: str) -> float:
@@ -83,7 +87,7 @@ def parse_number(cell: str, marks: set[str], line: int, column: str, unit: str) 
     text = _bare_number(cell).lower().removesuffix(unit)
     if grouped := _GROUPED.fullmatch(text):
         if len(marks) > 1:
-            raise LineamentError(f"line {line}: {cell} is ambiguous, as the file has both decimal points and commas")
+            raise LineamentError(f"line {line}: {cell} is ambiguous, as its mark may be decimal or group thousands")
         text = text if grouped[1] in marks else text.replace(grouped[1], "")
     elif "," in text and "." in text:
         text = text.replace(min(",.", key=text.index), "")

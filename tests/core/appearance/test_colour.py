@@ -78,3 +78,24 @@ def test_a_crisp_coloured_part_is_found_under_an_occluder(centre):
     picture = cv2.circle(picture_of(["red"], 33, zoom=2), centre, 65, (40, 30, 10), -1, cv2.LINE_AA)
     (part,) = Recogniser([learn("red", picture_of(["red"], zoom=2))]).find(picture).detections
     assert (part.x, part.y, part.angle) == pytest.approx((159.5, 159.5, 33), abs=0.5)
+
+
+def print_of(fill, angle=0, blur_px=0.7):
+    """Return a red diamond that is printed open, hatched or solid."""
+    corners = np.array([[240, 150], [440, 240], [240, 330], [40, 240]])
+    ink = cv2.fillPoly(np.zeros((480, 480), np.float32), [corners], 1)
+    ink *= {"open": 0, "hatched": np.arange(480) % 14 < 4, "solid": 1}[fill]
+    ink = cv2.warpAffine(
+        cv2.polylines(ink, [corners], True, 1, 10), cv2.getRotationMatrix2D((240, 240), angle, 1), None
+    )
+    ink = cv2.GaussianBlur(cv2.resize(ink, (160, 160), interpolation=cv2.INTER_AREA), (0, 0), blur_px)[..., None]
+    noise = np.random.default_rng(angle).normal(0, 1.5, (160, 160, 3))
+    return (205 + ink * np.subtract(COLOURS["red"], 205) + noise).astype(np.uint8)
+
+
+@pytest.mark.parametrize("blur_px", [0.7, 1.3])
+def test_prints_of_one_outline_are_named_by_their_fill(blur_px):
+    fills = ("open", "hatched", "solid")
+    recogniser = Recogniser(learn(fill, print_of(fill)) for fill in fills)
+    for fill in fills:
+        assert names(recogniser, np.pad(print_of(fill, 25, blur_px), ((40,), (40,), (0,)), "edge")) == {0: fill}

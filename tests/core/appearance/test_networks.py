@@ -39,3 +39,11 @@ def test_threads_that_share_a_picture_get_the_right_levels():
     with ThreadPoolExecutor(4) as pool:
         for _ in range(10):
             assert {each.shape for each in pool.map(CropSource(picture).level, [3] * 4)} == {(256, 256)}
+
+
+def test_normalising_equals_the_plain_formula():
+    rng = np.random.default_rng(0)
+    pictures = rng.random((3, 5, 7, 3), np.float32)
+    levels = [rng.random((2, 3, channels), np.float32) for channels in (1, 3)]
+    expected = np.concatenate([(pictures - mean[:, None, None]) * gain[:, None, None] for mean, gain in levels], 3)
+    assert trained("comparator").normalise(pictures, *levels) == pytest.approx(expected, abs=1e-6)

@@ -126,7 +126,7 @@ def test_a_round_part_with_shiny_insides_is_not_called_symmetric():
     assert part.ambiguous or abs(part.angle - 140) < 4
 
 
-@pytest.mark.parametrize("box", [np.s_[10:230, 10:230], np.s_[15:190, 50:235]])
+@pytest.mark.parametrize("box", [np.s_[10:230, 10:230], np.s_[15:190, 50:235], np.s_[58:230, 10:182]])
 def test_a_loose_box_leaves_out_the_holder_too(box):
     picture, mask = scene([(cap, 120, 120, 0)], (240, 240), stripes=15, holder=np.s_[150:, 90:150])
     region = np.zeros(mask[box].shape, np.uint8)

@@ -162,3 +162,9 @@ def test_a_hexagon_that_is_a_few_pixels_too_long_is_symmetric_only_by_a_half_tur
     corners = np.exp(2j * np.pi * np.arange(6) / 6) * 60
     ring = shapely.Polygon(np.c_[corners.real * stretch, corners.imag])
     assert model_of(Part("ring", ring - ring.buffer(-10))).symmetry == symmetry
+
+
+def test_a_silhouette_whose_edges_lie_one_pixel_from_the_border_is_learnt():
+    pad = np.pad(np.full((35, 27), 255, np.uint8), 1)
+    (part,) = Recogniser([learn("pad", pad)]).find(np.pad(pad, 50)).detections
+    assert (part.x, part.y, part.symmetry) == pytest.approx((64, 68, 2), abs=0.1)
