@@ -97,21 +97,21 @@ def claims_by_place(matcher: AppearanceMatcher, scored: Sequence[Scored]) -> lis
 def _decided(search: Search, matcher: AppearanceMatcher, claims: list[Claim]) -> tuple[np.void, bool]:
     """Return the hypothesis of an object's best claim, with its log-odds and rival, and whether it may be named."""
     (_, acceptance, (match, hypothesis, _, _)), rankings = claims[0][0], [claim[0].ranking for claim in claims]
-    close = sum(each > rankings[0] - AMBIGUOUS_LOG_ODDS for each in rankings)
-    hypothesis["log_odds"], hypothesis["rival_odds"] = log_odds_of_first(acceptance, rankings, 1), 0
-    if close > 1:
+    ambiguous = any(each > rankings[0] - AMBIGUOUS_LOG_ODDS for each in rankings[1:])
+    hypothesis["log_odds"], hypothesis["rival_odds"] = log_odds_of_first(acceptance, rankings), 0
+    if ambiguous:
         hypothesis["rival"] = matcher.owners[claims[1][0].measured.match.example] + 1
     elif not matcher.appearances[match.example].crisp or hypothesis["rival"] != hypothesis["model"] + 1:
         hypothesis["rival"] = 0  # Only crisp edges that fit at a second angle know better than the appearance.
     threshold = float(search.bank.models["min_confidence"][hypothesis["model"]]) or search.options.min_confidence
-    # An ambiguous part is reported when it surely is one of its rivals.
-    return hypothesis, log_odds_of_first(acceptance, rankings, close) >= log_odds_of(threshold)
+    # An ambiguous part is reported when it surely is one of its claims.
+    return hypothesis, bool((acceptance if ambiguous else hypothesis["log_odds"]) >= log_odds_of(threshold))
 
 
-def log_odds_of_first(acceptance: float, rankings: list[float], count: int) -> float:
-    """Return the log-odds that an object is a taught part, and that one of its first claims is right."""
-    shares = [math.exp(each - rankings[0]) for each in rankings]
-    return math.log(sum(shares[:count]) / (sum(shares[count:]) + sum(shares) * math.exp(-acceptance)))
+def log_odds_of_first(acceptance: float, rankings: list[float]) -> float:
+    """Return the log-odds that an object is a taught part, and that its first claim is right."""
+    others = sum(math.exp(each - rankings[0]) for each in rankings[1:])
+    return -math.log(others + (1 + others) * math.exp(-acceptance))
 
 
 def _contest(search: Search, by_edges: Table, winners: Table) -> tuple[Flags, Flags]:

@@ -43,6 +43,7 @@ MIN_VISIBLE = 0.25  # A hypothesis with a smaller visible share says nothing abo
 # matches.
 ACCEPTED_VISIBLE = 0.55
 FAINT_SHARE = 0.5  # Edges with less than this share of the taught gradient are too faint.
+SURE_CONFIDENCE = 0.95  # With two limits relaxed at once, a match by appearance with less may be chance.
 NEAR_MISS_CONFIDENCE = 0.25  # A rejected hypothesis with this confidence identifies the object.
 MIN_BLUR_PX = 2.0  # A part is out of focus only if its edges are blurred by more than this.
 MIN_BLUR_FACTOR = 2.0  # They must also be this many times more blurred than the taught ones.
@@ -267,6 +268,7 @@ class _Diagnosis:
                 return 0.0  # Much of a nearly symmetric part fits its mirror image too.
             if traced.by_appearance:
                 convincing = traced.status == Status.ACCEPTED and self._has_own_edges(traced, model)
+                convincing &= len(causes) < 2 or part.confidence > SURE_CONFIDENCE
                 return (part.confidence - SCORE_MARGIN * len(causes)) * convincing
             min_visible = CONVINCING_VISIBLE
             if traced.status == Status.ACCEPTED and "scale" not in causes:

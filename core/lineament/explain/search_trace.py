@@ -142,7 +142,7 @@ class SearchTrace:
                 if hypothesis["position"] in self.search.parts.named["position"]:
                     continue
                 own_first = [rankings[rank], *rankings[:rank], *rankings[rank + 1 :]]
-                hypothesis["log_odds"], hypothesis["rival_odds"] = log_odds_of_first(acceptance, own_first, 1), 0
+                hypothesis["log_odds"], hypothesis["rival_odds"] = log_odds_of_first(acceptance, own_first), 0
                 hypothesis["status"] = Status.LOW_CONFIDENCE
                 (traced,) = self._traced_matches(np.array([hypothesis]))
                 if any(map(traced.edge_overlap, self.accepted)):
