@@ -218,7 +218,7 @@ class Camera(_Connection):
         self._finalizer()
 
     @property
-    def heard(self) -> bool:
+    def has_subscriber(self) -> bool:
         """Return whether any subscriber is connected."""
         self._read_subscriptions()
         return self._has_subscriber
@@ -226,7 +226,7 @@ class Camera(_Connection):
     def wait_for_daemon(self, timeout_s: float = 10.0) -> None:
         """Wait until a daemon has subscribed, or raise NoAnswer. Frames that are sent before that are lost."""
         deadline = time.monotonic() + timeout_s
-        while not self.heard:
+        while not self.has_subscriber:
             if not self._socket.poll(max(round(1000 * (deadline - time.monotonic())), 0)):
                 raise NoAnswer(f"no daemon subscribed to {self._endpoint} in {timeout_s:g} s")
 

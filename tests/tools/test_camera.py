@@ -266,7 +266,7 @@ def test_a_camera_that_is_never_closed_frees_its_endpoint(tmp_path):
     del camera
     gc.collect()
     with Camera("a", endpoint) as again:
-        assert not again.heard
+        assert not again.has_subscriber
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")

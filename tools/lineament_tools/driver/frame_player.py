@@ -58,9 +58,9 @@ def open_player(name: str, frames: str, results: str | None, keys: ClientKeys | 
         camera = stack.enter_context(Camera(name, frames))
         with suppress(NoAnswer):
             camera.wait_for_daemon(_HINT_AFTER_S)
-        if not camera.heard:
+        if not camera.has_subscriber:
             click.echo(f"waiting for a daemon to connect to {frames}", err=True)
-        while not camera.heard:
+        while not camera.has_subscriber:
             with suppress(NoAnswer):
                 camera.wait_for_daemon()
         time.sleep(SUBSCRIBER_WAIT_S)

@@ -63,7 +63,9 @@ class Faults:
     def _oversized_frame(self) -> None:
         """Send a frame above the size limit, and wait for the daemon to disconnect and reconnect."""
         self._newest.camera.publish_parts([UNQUEUED_CAMERA.encode(), b"", bytes(2 << 20)])
-        self._wait_for(lambda: not self._newest.camera.heard, "an oversized frame to be refused", pause_s=0.002)
+        self._wait_for(
+            lambda: not self._newest.camera.has_subscriber, "an oversized frame to be refused", pause_s=0.002
+        )
         self._newest.camera.wait_for_daemon(TIMEOUT_S)
 
     def _flood(self) -> None:
