@@ -99,7 +99,7 @@ class SearchOptions:
         _require(
             self.max_detections is None or self.max_detections > 0, "the maximum number of detections must be 1 or more"
         )
-        _require(0 <= self.min_score <= 1, "the least score must lie between 0 and 1")
+        _require(0 <= self.min_score <= 1, "the minimum score must lie between 0 and 1")
         _require(0 <= self.min_visible <= 1, "the minimum visible share must lie between 0 and 1")
         _require(self.budget_ms is None or self.budget_ms > 0, "the time budget must be positive")
         _require_confidence(self.min_confidence)

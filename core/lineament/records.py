@@ -19,7 +19,7 @@ def wrap_degrees(degrees: float) -> float:
 
 
 def angle_offset(start: float, end: float, symmetry: int) -> float:
-    """Return the smallest signed turn in degrees from one angle to another, given the part's symmetry."""
+    """Return the smallest signed rotation in degrees from one angle to another, given the part's symmetry."""
     return wrap_degrees((end - start) * symmetry) / symmetry if symmetry else 0.0
 
 
@@ -76,7 +76,7 @@ class Pick:
     angle: float
     free: bool  # The gripper's footprint has room here.
     world: WorldPose | None = None
-    # This is its place among the pick points of all views, from 1. It is left out where its place in `picks` gives it.
+    # The pick points of all views are numbered from 1. This is None when the position in `picks` gives the number.
     number: int | None = None
 
 

@@ -232,7 +232,7 @@ TEXTURED = {"material": 0, "textured": 1, "thumbnail_cells": 30} | dict.fromkeys
 @pytest.mark.parametrize(
     ("measurements", "words"),
     [
-        (TEXTURED | {"correlation": 0.3, "trimmed_correlation": 0.4, "bare_share": 0.4}, "correlate by only 0.30"),
+        (TEXTURED | {"correlation": 0.3, "trimmed_correlation": 0.4, "missing_texture": 0.4}, "correlate by only 0.30"),
         ({"status": Status.WRONG_POLARITY}, "light and dark are swapped"),
     ],
 )

@@ -212,7 +212,7 @@ def test_search_options_narrow_the_answer(run, shared_library, parts):
     assert "nut" in run("find", "--library", shared_library, "three.png", "--model", "nut").refusal
     twice = "--region", "0,0,170,200", "--region", "170,0,170,200"
     assert "--region can be given only once" in run("find", "--library", shared_library, "three.png", *twice).refusal
-    assert "least score" in run("find", "--library", "none.db", "three.png", "--min-score", "80").refusal
+    assert "minimum score" in run("find", "--library", "none.db", "three.png", "--min-score", "80").refusal
 
 
 def painted(path, colour):

@@ -66,7 +66,7 @@ def scored_claims(search: Search, matcher: AppearanceMatcher, detected: Detected
 def _checked_by_edges(matcher: AppearanceMatcher, scored: Scored) -> Scored:
     """Let the edge verifier judge a crisp outline that fits exactly, because it sees smaller features and occlusion."""
     match, _, edges, _ = scored.measured
-    if edges is None or not matcher.appearances[match.example].crisp or edges["spread"] > EXACT_SPREAD_PX:
+    if edges is None or not matcher.appearances[match.example].crisp or edges["rms_residual"] > EXACT_SPREAD_PX:
         return scored
     log_odds = float(edges["log_odds"])
     if edges["visible"] < EXACT_VISIBLE_SHARE:

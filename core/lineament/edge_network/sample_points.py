@@ -31,9 +31,8 @@ class SamplePoints(NamedTuple):
     previous: Ints  # This is the index of the neighbour before, or the point's own index where it has none.
     next: Ints
     clearances: Floats  # The two columns are the cells of material behind the point, and of background in front.
-    cell_ratios: (
-        Floats  # This is a query point's cell size divided by the outline's. It is 0 for the outline's own points.
-    )
+    # This is a query point's cell size divided by the outline's. It is 0 for the outline's own points.
+    cell_ratios: Floats
 
     @classmethod
     def along_edge(

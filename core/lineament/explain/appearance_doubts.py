@@ -40,7 +40,7 @@ _DOUBTS = (
 def costliest_appearance_doubts(measured: Measured) -> list[tuple[Doubt, float]]:
     """Return the doubts about a match with their texts filled in, and their costs in log-odds, the highest first."""
     values = dict(zip(MEASUREMENTS, measured.measurements, strict=True))
-    doubts = [each for each in _DOUBTS if values[each.sign[0]] > each.sign[1]]
+    doubts = [each for each in _DOUBTS if values[each.trigger[0]] > each.trigger[1]]
     trials = [values, *(values | dict(doubt.flawless) for doubt in doubts)]
     acceptance = scores_of(np.array([[trial[name] for name in MEASUREMENTS] for trial in trials]))[1]
     ranked = sorted(zip(doubts, (acceptance[1:] - acceptance[0]).tolist(), strict=True), key=lambda pair: -pair[1])

@@ -46,9 +46,8 @@ def candidate_models(recogniser: Recogniser, image: Grey, point: complex | None,
         search = uncalibrated.start_search(picture, SearchOptions())
         uncalibrated.run(search)
         hypotheses = search.hypotheses[search.hypotheses["status"] > Status.DUPLICATE]
-        if (
-            recogniser.matcher
-        ):  # The edges of a part that is matched by appearance say little, so its confidence counts.
+        # The edges of a part that is matched by appearance say little, so its confidence counts.
+        if recogniser.matcher:
             matches = concatenate_tables(*search.parts)
             matches["score"] = [probability_of(each) for each in matches["log_odds"].tolist()]
             hypotheses = concatenate_tables(hypotheses, matches)

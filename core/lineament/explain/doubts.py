@@ -26,7 +26,7 @@ class Doubt(NamedTuple):
     cause: str
     text: str  # This is formatted with the hypothesis's measurements.
     advice: str
-    sign: tuple[str, float]  # The doubt arises only when this measurement exceeds this value.
+    trigger: tuple[str, float]  # The doubt arises only when this measurement exceeds this value.
     flawless: Mapping[str, float]  # A flawless part has these values.
 
 
@@ -75,7 +75,7 @@ _DOUBTS = (
         "{missing:.0%} of its outline meets no edge",
         _UNCOVER,
         ("missing", 0.05),
-        _zero("missing", "gaps", "longest_gap", "occluded", "outshone", "foreign_share"),
+        _zero("missing", "gaps", "longest_gap", "occluded", "in_glare", "foreign_share"),
     ),
     Doubt(
         "too_little_seen",
@@ -88,8 +88,8 @@ _DOUBTS = (
         "too_little_seen",
         "its edges lie near the outline but not on it",
         f"Check the focus, and soften hard shadows. {LOOK_ALIKE_ADVICE}",
-        ("spread", 0.25),
-        _zero("misplaced", "fine_shifted", "mean_offset") | {"spread": 0.1, "exact_share": 0.95},
+        ("rms_residual", 0.25),
+        _zero("misplaced", "fine_shifted", "mean_offset") | {"rms_residual": 0.1, "exact_share": 0.95},
     ),
     Doubt(
         "too_little_seen",
@@ -131,14 +131,14 @@ _DOUBTS = (
         "its surface differs from the taught one, and they correlate by only {correlation:.2f}",
         _REPAINT,
         ("textured", 0),
-        _zero("bare_share", "surplus_share") | {"correlation": 0.95, "trimmed_correlation": 0.98},
+        _zero("missing_texture", "extra_texture") | {"correlation": 0.95, "trimmed_correlation": 0.98},
     ),
 )
 
 
 def _without_side_effects(doubts: Sequence[Doubt], values: Mapping[str, float]) -> list[Doubt]:
     """Fold each doubt that only follows from another one into that one, so that the cause bears the whole cost."""
-    by_sign = {each.sign[0]: each for each in doubts}
+    by_trigger = {each.trigger[0]: each for each in doubts}
     shares = {
         "absent_px": values["exposed"],
         "merged": values["joined"],
@@ -148,10 +148,10 @@ def _without_side_effects(doubts: Sequence[Doubt], values: Mapping[str, float]) 
     if sum(shares.values()) > MIN_CONTRADICTED_SHARE * values["missing"]:
         causes["missing"] = max(shares, key=shares.__getitem__)
     for effect, cause in causes.items():
-        if effect in by_sign and cause in by_sign:
-            flawless = {**by_sign[cause].flawless, **by_sign.pop(effect).flawless}
-            by_sign[cause] = by_sign[cause]._replace(flawless=flawless)
-    return list(by_sign.values())
+        if effect in by_trigger and cause in by_trigger:
+            flawless = {**by_trigger[cause].flawless, **by_trigger.pop(effect).flawless}
+            by_trigger[cause] = by_trigger[cause]._replace(flawless=flawless)
+    return list(by_trigger.values())
 
 
 def costliest_doubts(hypothesis: Row) -> list[tuple[Doubt, float]]:
@@ -162,7 +162,7 @@ def costliest_doubts(hypothesis: Row) -> list[tuple[Doubt, float]]:
     values = {name: hypothesis[name] for name in hypothesis.dtype.names or ()}
     values["absent_px"] = max(values["absent"], values["longest_absent"], values["fine_absent"])
     values["filled_px"] = values["filled"] + values["shrunk"]
-    doubts = _without_side_effects([each for each in _DOUBTS if values[each.sign[0]] > each.sign[1]], values)
+    doubts = _without_side_effects([each for each in _DOUBTS if values[each.trigger[0]] > each.trigger[1]], values)
     alone = np.eye(len(doubts), dtype=bool)
     removed = np.vstack([alone, ~alone, np.zeros(len(doubts), bool), np.ones(len(doubts), bool)])
     trials = np.array([hypothesis] * len(removed))

@@ -39,7 +39,7 @@ def rejection_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypothes
     return _unlike_reason(traced, traced.measured) if traced.measured else _low_confidence_reason(traced)
 
 
-def _named(doubts: Sequence[Doubt]) -> str:
+def _doubt_sentences(doubts: Sequence[Doubt]) -> str:
     """Return a sentence for each of the first few doubts."""
     openings = "The main doubt is that", *["Also,"] * (MAX_DOUBTS - 1)
     return "".join(f" {opening} {doubt.text}." for opening, doubt in zip(openings, doubts, strict=False))
@@ -50,7 +50,7 @@ def _unlike_reason(traced: TracedHypothesis, measured: Measured) -> Reason:
     doubts, confidence = [doubt for doubt, _ in costliest_appearance_doubts(measured)], traced.part.confidence
     text = f"Its appearance gives a confidence of {confidence:.0%} where {traced.min_confidence:.0%} is needed."
     cause, advice = (doubts[0].cause, doubts[0].advice) if doubts else ("unlike", ADD_EXAMPLE)
-    return Reason(cause, "verify", text + _named(doubts), advice, confidence, traced.min_confidence)
+    return Reason(cause, "verify", text + _doubt_sentences(doubts), advice, confidence, traced.min_confidence)
 
 
 def _low_confidence_reason(traced: TracedHypothesis) -> Reason:
@@ -68,7 +68,9 @@ def _low_confidence_reason(traced: TracedHypothesis) -> Reason:
         cause, advice = doubts[0].cause, doubts[0].advice
     if cause in _SHAPE_CAUSES:  # A tolerance is advised only if enough matches for it to name the part.
         advice = f"{advice} {_DEFECTIVE if visible >= CONVINCING_VISIBLE else _MAYBE_WHOLE}".strip()
-    return Reason(cause, "verify", text + _named(doubts), advice, traced.part.confidence, traced.min_confidence)
+    return Reason(
+        cause, "verify", text + _doubt_sentences(doubts), advice, traced.part.confidence, traced.min_confidence
+    )
 
 
 def nearest_model_reason(traced: TracedHypothesis, accepted: Sequence[TracedHypothesis]) -> Reason:

@@ -17,7 +17,7 @@ from lineament.runtime.simd import Vector, broadcast, where
 from lineament.runtime.simd_memory import gather
 
 DIRECTION_TAN = 0.62  # A model's edge counts when it runs within 32° of the expected direction.
-DISTANCE_DISCOUNT = 0.25  # Of two peaks, one that is two steps from a model's edge must be twice as strong.
+DISTANCE_DISCOUNT = 0.25  # Of two peaks, one that is two steps from the expected edge must be twice as strong.
 OPPOSITE_WEIGHT = 0.5  # A silhouette's edge of the opposite sign counts this much.
 SHADOW_PULL = 0.4  # This share of the slopes beside an edge has leaked into its gradient peak.
 MIN_CURVATURE_SHARE = 0.7  # At least this share of a peak's curvature is left when its flanks are taken off.

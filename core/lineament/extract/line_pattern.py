@@ -23,9 +23,8 @@ TILES_PER_TASK = 500  # Fewer tiles are not worth waking another core for.
 MAX_EDGE_SHARE = 0.4  # At most this share of the pixels become edge points. Only pure noise comes near it.
 MAX_EDGE_POINTS = 3_000_000  # One level has at most this many. The top rows come first, and the search is incomplete.
 NOISE_MARGIN = 4.0  # An edge must be this many times as strong as the background's noise and texture.
-MAX_THRESHOLD_FACTOR = (
-    2.0  # Noise raises the threshold by at most this factor, because on a busy frame it may be real edges.
-)
+# Noise raises the threshold by at most this factor, because on a busy frame it may be real edges.
+MAX_THRESHOLD_FACTOR = 2.0
 FLAT_MARGIN = 3.2  # A pixel is flat when its gradient is under this many times the noise.
 MAX_FLAT_GRADIENT = 5.0  # Noise never raises that limit above this many grey levels per pixel.
 MIN_FAINT_CONTOUR_PX = 12  # A contour at the threshold must be this long. A stronger one may be shorter in proportion.

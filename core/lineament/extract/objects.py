@@ -50,18 +50,18 @@ class Objects(NamedTuple):
 def find_chains(
     pattern: LinePattern,
     contours: Contours,
-    free: Flags,
+    usable: Flags,
     max_span_px: float,
     solid: bool = False,
     max_chains: int = MAX_CHAINS,
 ) -> Table:
-    """Return the `most` most prominent chains of free contour points that span up to `max_span_px` full-size pixels.
+    """Return the `max_chains` strongest chains of usable contour points that span up to `max_span_px` frame pixels.
 
     With `solid`, only the edges of solid objects are kept, and not those of scratches, glare or shade.
     """
     picture = pattern.pyramid.levels[contours.level]
     min_strength = MIN_STRENGTH_FACTOR * pattern.threshold
-    chains = _collect_chains(picture, pattern.pyramid.plane, contours, free, min_strength, max_span_px, solid)
+    chains = _collect_chains(picture, pattern.pyramid.plane, contours, usable, min_strength, max_span_px, solid)
     if len(chains) > max_chains:
         total_strength = chains["strength"] * (chains["last"] - chains["first"])
         chains = chains[np.argpartition(-total_strength, max_chains)[:max_chains]]
@@ -95,9 +95,9 @@ def _is_solid_edge(picture: Grey, plane: Plane, point: Row, pixel_size: float) -
 
 @kernel
 def _collect_chains(
-    picture: Grey, plane: Plane, contours: Contours, free: Flags, min_strength: float, max_span_px: float, solid: bool
+    picture: Grey, plane: Plane, contours: Contours, usable: Flags, min_strength: float, max_span_px: float, solid: bool
 ) -> Table:
-    """Return a chain for each run of free points that is long and strong enough, as `find_chains` describes."""
+    """Return a chain for each run of usable points that is long and strong enough, as `find_chains` describes."""
     points = contours.points
     pixel_size = float(1 << contours.level)
     chains = np.empty(len(points) // MIN_CHAIN_PX + 1, CHAIN)
@@ -108,7 +108,7 @@ def _collect_chains(
         while end - last > MIN_CHAIN_PX:
             first = last = last + 1
             total_strength = 0.0
-            while last < end and free[last]:
+            while last < end and usable[last]:
                 total_strength += points[last].strength
                 last += 1
             size = last - first

@@ -80,7 +80,7 @@ def with_symmetry(model: Model, template: Template, centre: complex) -> tuple[Mo
     exact = similar & (misplaced.sum(1) <= (0 if is_silhouette else TEXTURED_MISPLACED_SHARE * len(points)))
     exact &= ~contradicted.any(1)
     if is_silhouette and level > 0:
-        exact &= hypotheses["spread"] < MAX_SYMMETRIC_RMS_PX
+        exact &= hypotheses["rms_residual"] < MAX_SYMMETRIC_RMS_PX
     exact_unflipped = exact & ~flipped
     max_drift = max(math.radians(MAX_ROUND_DRIFT_DEG), 2 * MISPLACED_PX / radius)
     stayed = abs(np.angle(rotation / start_rotation)) < max_drift  # Teeth would pull a pose to the nearest tooth.

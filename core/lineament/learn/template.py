@@ -43,9 +43,8 @@ MAX_MID_GREY_SHARE = 0.1  # At most this share of a silhouette's middle greys li
 CRISPNESS_SPAN_PX = 400  # Crispness is measured on the first level on which the part is no longer than this.
 DENOISING_SIGMA_PX = 0.8  # The picture is smoothed by this first.
 EDGE_SIGMAS_PX = (1.2, 0.9, 1.6, 2.2)  # It is compared with its thresholded copy under each of these blurs.
-MAX_CRISP_RESIDUAL_SHARE = (
-    0.085  # A crisp part's RMS difference from one of them is at most this share of its contrast.
-)
+# A crisp part's RMS difference from one such copy is at most this share of its contrast.
+MAX_CRISP_RESIDUAL_SHARE = 0.085
 MAX_BACKGROUND_SPREAD_SHARE = 0.3  # A silhouette's background varies by at most this share of the contrast.
 
 

@@ -69,7 +69,7 @@ class AppearancePacker:
 
 
 class Appearances:
-    """The flagged appearances of a bank, numbered through. Threads may share it."""
+    """The flagged appearances of a bank, numbered from 0. Threads may share it."""
 
     def __init__(self, bank: AppearanceBank, chosen: Flags | None = None) -> None:
         self.rows = bank.rows if chosen is None else bank.rows[chosen]

@@ -19,14 +19,14 @@ _MODEL = (
 )
 _FRAME = (
     "chance_evidence",  # A chance match may reach this evidence, given the number of models and the frame's clutter.
-    "clutter",  # The frame has this many times more edges than a usual one, minus 1.
+    "clutter",  # This is the frame's edge density minus 1, so it is 0 for a usual frame.
 )
 _EDGES = (
     "visible",  # This share of the outline is matched.
     "missing",  # This share of the outline is in the frame and unmatched.
     "outside",  # This share of the outline is out of the frame.
     "score",  # This is the mean support of the points, from 0 to 1.
-    "spread",  # This is the RMS residual of the matched points, in pixels of the work level.
+    "rms_residual",  # This is the RMS residual of the matched points, in pixels of the work level.
     "mean_offset",  # The outline is thinner or fatter all round by this, in pixels of the work level.
     "reversed_share",  # This share of the matched edges has the opposite sign to the taught one.
     "exact_share",  # This share of the matched information has almost no residual.
@@ -61,7 +61,7 @@ _MISSING_OUTLINE = (
     "shrunk",  # This many pixels of the holes' outlines lie in material, with the hole itself further in.
     "blended",  # This share of the outline is unmatched and lies in exactly the material's intensity.
     "occluded",  # This share of the outline is unmatched and lies in another object's intensity.
-    "outshone",  # This share of the outline is unmatched and lies in an intensity beyond the background's.
+    "in_glare",  # This share of the outline is unmatched and has a relative intensity well above 1.
     "misplaced",  # This share of the outline has an edge that is near, but out of place.
     "similar_neighbours",  # This share of the outline borders something like the material.
     "fine_absent",  # At full resolution, this many pixels of outline have background on both sides.
@@ -77,13 +77,13 @@ _REGIONS = (
 _TEXTURE = (
     "correlation",  # A textured model's thumbnail correlates this well with the frame.
     "trimmed_correlation",  # This is the correlation without the third that fits worst.
-    "bare_share",  # This share of the thumbnail's gradients lies where the frame is flat.
-    "surplus_share",  # This share of the frame's gradients lies where the thumbnail is flat.
+    "missing_texture",  # This share of the thumbnail's gradients lies where the frame is flat.
+    "extra_texture",  # This share of the frame's gradients lies where the thumbnail is flat.
     "thumbnail_cells",  # The thumbnail's longer side has this many cells. Any blob resembles a small one.
 )
 # Non-maximum suppression measures these for its winners, which are then scored once more.
 NEIGHBOUR_MEASUREMENTS = (
-    "neighbours_known",  # This is 1 once the others have been measured.
+    "neighbours_known",  # This is 1 once the next four measurements have been made.
     "shared_share",  # Better hypotheses own this share of the matched edges.
     "covered_share",  # This share of the unmatched outline borders or lies in another winner, weighted by its score.
     "surely_covered_share",  # This is the same share, weighted by that winner's probability.

@@ -113,7 +113,7 @@ def refine_at_full_resolution(bank: ModelBank, pyramid: Pyramid, hypotheses: Tab
                 inlier_share = refine_on_level(bank, pyramid, level, MAX_POINTS, 1, hypothesis, scratch)
             else:
                 max_points = COARSE_POINTS if level == 0 else CLEAN_POINTS
-                if hypothesis.spread > NOISY_RMS_PX and hypothesis.contrast < MAX_NOISY_CONTRAST:
+                if hypothesis.rms_residual > NOISY_RMS_PX and hypothesis.contrast < MAX_NOISY_CONTRAST:
                     max_points = MAX_POINTS
                 inlier_share = _refine_subpixel(bank, pyramid, max_points, hypothesis, scratch)
             if inlier_share < MIN_KEPT_SHARE * hypothesis.visible:  # The part is too blurred or deformed for the level.
@@ -138,7 +138,7 @@ def _refine_subpixel(bank: ModelBank, pyramid: Pyramid, max_points: int, hypothe
         inside = is_inside(pyramid.frame, position, 2 * SUBPIXEL_STEP_PX) & (k + lane_indices() < count)
         store(probes.residual, k, residual * sign)
         store(probes.strength, k, where(inside, strength, 0.0))
-    narrowest = clamp(CUTOFF_PER_RMS * hypothesis.spread, MIN_SUBPIXEL_CUTOFF_PX, MAX_SUBPIXEL_CUTOFF_PX)
+    narrowest = clamp(CUTOFF_PER_RMS * hypothesis.rms_residual, MIN_SUBPIXEL_CUTOFF_PX, MAX_SUBPIXEL_CUTOFF_PX)
     return solve_pose(count, 1.0, model, MAX_SUBPIXEL_CUTOFF_PX, narrowest, hypothesis, scratch)
 
 

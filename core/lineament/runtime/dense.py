@@ -1,4 +1,4 @@
-"""The one kernel of all neural networks: a dense layer over gathered stretches of its input."""
+"""The one kernel of all neural networks: a dense layer over gathered slices of its input."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _BLOCK_ROWS = 8  # This many output rows share each load of the weights.
 def dense_layer(values: Floats, starts: Ints, depth: int, weights: Floats, floor: float) -> Floats:
     """Return one output row for each row of `starts`, with no value below `floor`.
 
-    A row's input is the stretches of `depth` values that begin at its starts, end to end. The weights have a row for
+    A row's input is the slices of `depth` values that begin at its starts, concatenated. The weights have a row for
     each input and may have a last row of biases, and their width is a multiple of the SIMD width. BLAS would need a
     copy of the gathered inputs, and may start threads.
     """

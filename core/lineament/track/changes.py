@@ -20,14 +20,13 @@ from lineament.runtime.jit import kernel, subroutine
 CHANGE_LEVEL = 2
 MIN_CHANGE_GREYS = 3  # A difference of up to this never counts as a change.
 MAX_CHANGE_GREYS = 12  # A larger difference always counts, however noisy the frame is.
-FAINTEST_CONTRAST_PX = 3.0  # The faintest part that can be found has about this times the edge threshold as contrast.
+EDGE_WIDTH_PX = 3.0  # The faintest part that can be found has a contrast of about this width times the edge threshold.
 NOISE_MARGIN = 1.5  # Between those limits, a change must be this many times the noise's range within a cell.
 INTERPOLATION_ERROR_SHARE = 0.3  # A shifted pixel may also differ by this share of the range around its source.
-SHIFT_MARGIN_FACTOR = (
-    1.4  # The margin is this much wider after a shift, because uneven light does not move with a belt.
-)
+# The margin is this much wider after a shift, because uneven light does not move with a belt.
+SHIFT_MARGIN_FACTOR = 1.4
 BORDER_PX = 2  # The border affects this many pixels of the level.
-STANDING_MARGIN_FACTOR = 2.0  # A pixel that has not changed in place may be fixed texture, and gets a wider margin.
+STATIC_MARGIN_FACTOR = 2.0  # A pixel that has not changed in place may be fixed texture, and gets a wider margin.
 
 # These are the bits of a cell after the reference has been shifted.
 DIFFERS = 1  # The cell differs from the reference. `find_changes` sets this bit too.
@@ -48,7 +47,7 @@ def coarse_channels(pyramid: Pyramid, colour: CropSource | None) -> list[Grey]:
 
 def max_unnoticed_difference(edge_threshold: float) -> float:
     """Return the largest difference, in grey levels, that cannot be a part which the search would find."""
-    return min(FAINTEST_CONTRAST_PX * edge_threshold, float(MAX_CHANGE_GREYS))
+    return min(EDGE_WIDTH_PX * edge_threshold, float(MAX_CHANGE_GREYS))
 
 
 @kernel
@@ -148,8 +147,8 @@ def _compare_cell(picture: Grey, reference: Grey, corner: tuple[int, int], offse
             difference = abs(picture[row, column] - (upper + lower_weight * (lower - upper)))
             if difference > margin:
                 near = top_left, top_right, bottom_left, bottom_right
-                standing = abs(float(picture[row, column]) - reference[row, column]) <= margin
-                own_margin = STANDING_MARGIN_FACTOR * margin if standing else margin
+                is_static = abs(float(picture[row, column]) - reference[row, column]) <= margin
+                own_margin = STATIC_MARGIN_FACTOR * margin if is_static else margin
                 if difference > own_margin + INTERPOLATION_ERROR_SHARE * (max(near) - min(near)):
                     # The pyramid's smoothing is one-sided at the border, so a source there proves nothing.
                     at_border = min(x, y, width - 2 - x, height - 2 - y) < BORDER_PX

@@ -12,7 +12,7 @@ from lineament.runtime.arrays import ComplexArray, Ints
 
 MAX_VOTERS = 32  # At most this many parts of the new frame vote.
 MAX_SHIFT_RADII = 8.0  # A vote lies within this many of its part's radii of the expected shift.
-MAX_LONE_SHIFT_RADII = 4.0  # A single vote is believed only within this, and only for a part without a velocity.
+MAX_LONE_SHIFT_RADII = 4.0  # A single vote counts only within this many radii, and only if no velocity is known.
 SAME_SHIFT_RADII = 0.1  # Two votes agree within this many of a part's radii.
 SAME_HEADING_RAD = 0.1  # A part votes for an earlier one whose heading differs by less than this.
 MIN_VOTE_SHARE = 1 / 3  # A shift needs the votes of this share of the parts.
@@ -30,7 +30,7 @@ class Observation(NamedTuple):
     position: complex  # This is the part's centre.
     radius: float
     doubtful: bool  # The part is ambiguous or partly occluded.
-    heading: complex  # This unit vector turns with the part, and is the same for all of its symmetric poses.
+    heading: complex  # This unit vector rotates with the part, and is the same for all of its symmetric poses.
 
 
 def common_shift(

@@ -18,8 +18,8 @@ MAX_LOST_FRAMES = 30  # A part that is not seen for longer gets a new id.
 WIDE_GATE_RADII = 1.5  # A part that was just seen, or has no velocity yet, may lie this far from its prediction.
 GATE_RADII = 0.5  # Any other part may lie this far from its prediction.
 RENAMING_GATE_RADII = 0.25  # A doubtful part, such as a half-hidden look-alike, may change its name within this.
-STOPPED_GATE_SHARE = 0.2  # Having stopped costs this share of the gate, so that a part at its prediction comes first.
-TURN_COST_RADII = 0.5  # A radian of rotation counts as this distance when a part could belong to several tracks.
+STOPPED_GATE_SHARE = 0.2  # A stop adds this share of the gate to the distance, so that a predicted position wins.
+ROTATION_COST_RADII = 0.5  # A radian of rotation counts as this distance when a part could belong to several tracks.
 MAX_SKIPPED_FRAMES = 3  # A camera whose frames carry no times may have skipped this many.
 CLOCK_STEP_FACTOR = 20.0  # An interval this many times longer or shorter than the last ones is a step of the clock.
 SHARED_VELOCITY_TOLERANCE = 0.2  # The velocities of parts on one belt differ by at most this share.
@@ -167,8 +167,8 @@ class TrackAssigner:
         ):
             now, before = observations[index], tracks[track_index].last
             if now.model == before.model:
-                turn_px = TURN_COST_RADII * now.radius * abs(now.heading - before.heading)
-                pairs.append((False, distance + turn_px, index, track_index))
+                rotation_px = ROTATION_COST_RADII * now.radius * abs(now.heading - before.heading)
+                pairs.append((False, distance + rotation_px, index, track_index))
             elif (now.doubtful or before.doubtful) and distance < RENAMING_GATE_RADII * now.radius:
                 pairs.append((True, distance, index, track_index))
         return [(index, tracks[track_index]) for *_, index, track_index in sorted(pairs)]

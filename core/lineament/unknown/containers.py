@@ -11,7 +11,7 @@ from lineament.refine.hypotheses import Status
 from lineament.runtime.arrays import ComplexArray, Floats, Row, Table
 from lineament.verify.search import Search
 
-MAX_DENT_SHARE = 0.5  # A convex contour's hull exceeds it by at most this share of the smallest object's squared span.
+MAX_DENT_SHARE = 0.5  # A convex contour's hull adds less than this share of the smallest object's squared span.
 MIN_FLOOR_SHARE = 0.6  # A floor of background covers more than this share of its box.
 FLOOR_SAMPLES = 16  # The intensity of a container's floor is sampled on a grid with about this many points a side.
 

@@ -69,7 +69,7 @@ class UnknownObjectDetector:
         similar = {each.box: _earlier_similar_models(each.box, earlier) for each in candidates}
         queried = [each for each in candidates if not similar[each.box] and each.span <= self._limits.min_pile]
         hypotheses_before = len(search.hypotheses)
-        for group in _by_grouping(queried[:MAX_QUERIES]):
+        for group in _split_by_source(queried[:MAX_QUERIES]):
             names = self._query_library(search, group[0].contours, group[0].objects, [each.number for each in group])
             similar.update(zip((each.box for each in group), names, strict=True))
         unknown = tuple(starmap(Unknown, similar.items()))
@@ -88,7 +88,9 @@ class UnknownObjectDetector:
         missed = [
             each
             for each in find_candidates(search, search.pattern.contours(LARGE_OBJECT_LEVEL), self._limits)
-            if not (each.is_faint or _is_small(each) or any(_is_much_of(other.box, each.box) for other in candidates))
+            if not (
+                each.is_faint or _is_small(each) or any(_covers_much_of(other.box, each.box) for other in candidates)
+            )
         ]
         return outermost(candidates + missed)
 
@@ -132,13 +134,13 @@ def _is_small(candidate: Candidate) -> bool:
     return candidate.span < MIN_CLEAR_SPAN_PX << candidate.contours.level
 
 
-def _is_much_of(box: Box, whole: Box) -> bool:
+def _covers_much_of(box: Box, whole: Box) -> bool:
     """Return whether a box covers a good share of another."""
     width, height = (min(box[k] + box[k + 2], whole[k] + whole[k + 2]) - max(box[k], whole[k]) for k in (0, 1))
     return max(width, 0) * max(height, 0) > MIN_COVERED_SHARE * whole[2] * whole[3]
 
 
-def _by_grouping(candidates: list[Candidate]) -> list[list[Candidate]]:
+def _split_by_source(candidates: list[Candidate]) -> list[list[Candidate]]:
     """Split the candidates into lists that share their `objects`, each in the order of its rows."""
     groups = defaultdict(list)
     for candidate in sorted(candidates, key=lambda each: each.number):

@@ -15,13 +15,13 @@ from lineament.unknown.containers import find_containers
 from lineament.verify.footprints import points_outside_footprints
 from lineament.verify.search import Search
 
-MIN_SPAN_FACTOR = 0.35  # An object spans at least this times the smallest model's diameter.
-MAX_SPAN_FACTOR = 5.0  # An object's contours span at most this times the largest model's diameter.
-PILE_SPAN_FACTOR = 2.5  # An object over this times the largest model's diameter is a pile, which resembles no model.
+MIN_SPAN_FACTOR = 0.35  # An object spans at least this multiple of the smallest model's diameter.
+MAX_SPAN_FACTOR = 5.0  # An object's contours span at most this multiple of the largest model's diameter.
+PILE_SPAN_FACTOR = 2.5  # An object that spans more than this multiple of the largest model's diameter is a pile.
 GROUPING_GAP_PX = 6.0  # Chains this near each other, in pixels of the level, belong to one object.
-MIN_OUTLINE_FACTOR = 1.3  # An object's contours together are at least this times as long as its span.
+MIN_OUTLINE_FACTOR = 1.3  # The total length of an object's contours is at least this multiple of its span.
 MIN_CHAIN_SHARE = 0.4  # Its longest chain is at least this share of its span, or of the smallest model's if less.
-MAX_MEAN_NORMAL = 0.7  # An object's mean normal is no longer. Half a circle has 0.64, and a lone straight edge has 1.
+MAX_MEAN_NORMAL = 0.7  # An object's mean normal is at most this long. It is 0.64 for half a circle, and 1 for a line.
 STRONG_GRADIENT = 15.0  # An object with an edge of this many grey levels per pixel is no scratch.
 MAX_UNKNOWN = 32  # At most this many objects are reported, the largest first.
 

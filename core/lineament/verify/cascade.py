@@ -27,7 +27,7 @@ MIN_RIVAL_CHECK_SHARE = 0.7  # A proposal on an owner's edges needs this share o
 MAX_RIVAL_SHORTFALL = 0.12  # Its matched share of the outline may fall short of the owner's by this.
 GOOD_TEXTURE_CHECK = 0.5  # Correlation may still locate a textured model whose gradient check score is higher.
 GOOD_TEXTURE_INLIER_FACTOR = 0.6  # The share of inliers that such a model needs is multiplied by this.
-NEAR_MISS_SHARE = 0.85  # A rejection with this share of inliers is no failure, since a similar model may be next.
+NEAR_MISS_SHARE = 0.85  # With this share of inliers, a rejection spends no budget, as a look-alike may follow.
 MIN_VISIBLE_FOR_ALTERNATIVES = 0.45  # A rejected hypothesis needs this matched share for other poses to be tried.
 ALTERNATIVE_MARGIN = 0.08  # An accepted pose rules out alternatives whose discriminative points score this much less.
 MIN_MEASURED_SHARE = 0.35  # `measure_support` gives up on a pose with a smaller share of inliers.
@@ -61,7 +61,7 @@ def run_cascade(
         if band.failures >= thresholds.failure_budget or table.used[0] + reserved_rows > len(table.hypotheses):
             return tried
         proposal = proposals[order[tried]]
-        proposal.status = Status.DUPLICATE  # Unless it fails below, a row of the table holds the outcome for its pose.
+        proposal.status = Status.DUPLICATE  # It keeps this status if a row of the table holds its pose.
         scratch.queue[0] = scratch.blank_hypothesis
         hypothesis = scratch.queue[0]
         _copy_proposal(proposal, hypothesis)
@@ -74,7 +74,7 @@ def run_cascade(
             min_share *= GOOD_TEXTURE_INLIER_FACTOR
         owner_row = main_edge_owner(bank, pyramid, table, thresholds.min_check, hypothesis, scratch.unowned_points)
         is_rival = False
-        if owner_row >= 0:  # A proposal on another's edges matters only if it does about as well.
+        if owner_row >= 0:  # A proposal on another's edges goes on only if it matches about as well.
             owner = table.hypotheses[owner_row]
             if hypothesis.check < MIN_RIVAL_CHECK_SHARE * owner.check:
                 proposal.status = Status.SUPPRESSED

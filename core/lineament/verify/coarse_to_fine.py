@@ -19,9 +19,8 @@ INTERIM_SHARE = 0.9  # While refinement is under way, this share of the required
 CONVERGED_MOVE_PX = 0.5  # Refinement stops when the outline moves less than this, in pixels of the work level.
 MAX_BACKGROUND_SHARE = 0.1  # After the first step, this share of a silhouette's material may lie on background.
 TRUSTED_INLIER_SHARE = 0.75  # A silhouette with this share of inliers skips that test.
-SYMMETRIC_TRUSTED_INLIER_SHARE = (
-    0.6  # A nearly symmetric one needs less, as a wrong rotation may lead to the right one.
-)
+# A nearly symmetric silhouette needs only this share, because a wrong rotation may lead to the right one.
+SYMMETRIC_TRUSTED_INLIER_SHARE = 0.6
 
 
 @subroutine
@@ -48,7 +47,7 @@ def refine_coarse(bank: ModelBank, pyramid: Pyramid, min_share: float, hypothesi
 def refine_fine(bank: ModelBank, pyramid: Pyramid, min_share: float, hypothesis: Row, scratch: Scratch) -> bool:
     """Refine a hypothesis down to the work level, and return whether enough of it matched at every step."""
     model = bank.models[hypothesis.model]
-    # The two numbers below the work level stand for further steps on the work level, which use every point.
+    # The loop runs two steps past the work level. Those steps stay on the work level, and use every point.
     for level in range(model.check_level - 1, model.work_level - 3, -1):
         position, rotation = hypothesis.position, hypothesis.rotation
         all_points = level < model.work_level

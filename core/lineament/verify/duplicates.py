@@ -13,7 +13,7 @@ from lineament.verify.hypothesis_table import HypothesisTable, owner_at
 
 REFINED_SAME_POSE_PX = 0.4  # Refined poses that differ by less than this, in pixels of the check level, are the same.
 CONVERGED_RMS_PX = 0.33  # A hypothesis with a smaller RMS residual, in pixels of the work level, has converged.
-MAX_MISSING_ENDS = 0.25  # A slender one has converged only if no larger share of its ends is unmatched.
+MAX_MISSING_ENDS = 0.25  # A slender model has converged only if at most this share of its ends is unmatched.
 MIN_UNOWNED_SHARE = 0.6  # Edges without an owner must give this share of the required gradient check score.
 REQUIRED_CHECK_SHARE = 0.5  # The required score is raised to this share of the proposal's own, when that is more.
 MIN_CHECK_AMONG_OWNERS = 0.45  # A proposal on the edges of several owners is tried if its check score is higher.
@@ -37,7 +37,7 @@ def is_duplicate(table: HypothesisTable, band: int, model: Row, refined: bool, h
             if dot(offset, offset) < tolerance * tolerance:
                 converged = (
                     other.status > Status.FAILED_REFINEMENT
-                    and (other.soft_edged or other.spread < CONVERGED_RMS_PX)
+                    and (other.soft_edged or other.rms_residual < CONVERGED_RMS_PX)
                     and other.missing_ends <= MAX_MISSING_ENDS
                 )
                 if (

@@ -43,7 +43,7 @@ from lineament.verify.search import Search
 from lineament.verify.verifier import UNSCORED_LOG_ODDS, Verifier, verify_hypothesis
 
 MIN_PILE_PARTS = 2  # A frame shows a pile when this many accepted parts are occluded.
-MIN_PILED_SHARE = 0.1  # Such a part has this share of its outline under others, and the rest exactly in place.
+MIN_PILED_SHARE = 0.1  # Each of those parts has more than this share of its outline occluded.
 GOOD_VISIBLE = 0.92  # An accepted hypothesis with a larger visible share and no rival needs no refit.
 GOOD_EXACT_VISIBLE = 0.85  # This visible share is enough when the matched edges are exactly in place.
 MAX_REFITS_PER_MEGAPIXEL = 12  # This limits the time that refits add to a frame.

@@ -85,7 +85,7 @@ def measure_support_of_points(model: Row, count: int, hypothesis: Row, probes: R
     hypothesis.visible = vector_sum(matched) / expected_count
     hypothesis.outside = float(expected_count - vector_sum(inside)) / expected_count
     hypothesis.score = vector_sum(total_closeness) / expected_count
-    hypothesis.spread = math.sqrt(vector_sum(squares) / matched_count)
+    hypothesis.rms_residual = math.sqrt(vector_sum(squares) / matched_count)
     hypothesis.information = vector_sum(information) / INFORMATION_STEPS
     hypothesis.reversed_share = float(matched_count - vector_sum(taught_sign)) / matched_count
     hypothesis.exact_share = vector_sum(exact_information) / (vector_sum(information) + 1e-6)
@@ -93,7 +93,7 @@ def measure_support_of_points(model: Row, count: int, hypothesis: Row, probes: R
     merit_in_points = vector_sum(merit) - MISSING_PENALTY * hypothesis.missing * expected_count
     hypothesis.merit = merit_in_points * model.spacing * length(hypothesis.rotation)
     # The evidence is the matched information divided by the missing share, less if the residuals look like chance.
-    tightness = clamp((CHANCE_RMS_PX - hypothesis.spread) / (CHANCE_RMS_PX - TIGHT_RMS_PX), 0.0, 1.0)
+    tightness = clamp((CHANCE_RMS_PX - hypothesis.rms_residual) / (CHANCE_RMS_PX - TIGHT_RMS_PX), 0.0, 1.0)
     evidence = max(tightness, hypothesis.visible**2) * hypothesis.information
     evidence /= MISSING_SHARE_OFFSET + hypothesis.missing + hypothesis.outside / 2
     hypothesis.evidence_ratio = evidence / max(hypothesis.chance_evidence, MIN_CHANCE_EVIDENCE)
@@ -101,7 +101,7 @@ def measure_support_of_points(model: Row, count: int, hypothesis: Row, probes: R
 
 @subroutine
 def remove_mean_offset(probes: Row, count: int) -> float:
-    """Take off the residuals what they have in common, and return it, since exposure makes a part thinner or fatter."""
+    """Subtract the mean residual from all residuals, and return it. Exposure makes a part look thinner or fatter."""
     residual_sum = broadcast(0.0)
     near_count = broadcast(0)
     for k in range(0, count, VECTOR_WIDTH):

@@ -27,7 +27,7 @@ def measure_fine_outline(
 ) -> None:
     """Record how much of the outline the frame's own pixels contradict, and mark those points in `contradiction`."""
     count, heading = len(points), unit(hypothesis.rotation)
-    side_px = SIDE_PX + hypothesis.spread * hypothesis.pixel_size
+    side_px = SIDE_PX + hypothesis.rms_residual * hypothesis.pixel_size
     per_contrast = 1 / shades.contrast
     shifted = broadcast(0)
     for k in range(0, count, VECTOR_WIDTH):

@@ -26,10 +26,10 @@ MATERIAL_TOLERANCE = 0.22  # Material is this near to 0.
 BLURRED_MATERIAL_TOLERANCE = 2 * MATERIAL_TOLERANCE  # Material in a thin stroke or beside an edge is this near to 0.
 NOT_MATERIAL = 0.3  # What is farther from 0 than this is surely not the material.
 SIMILAR_TO_MATERIAL = 0.4  # What is this near to 0 could show through a hole and look like material.
-MIN_FADED = 0.42  # An edge that ends with more than this on its inner side is lost in glare.
-MIN_EXPOSED = 0.6  # The outline lies on background when it has more than this. An edge there would have 0.5.
-MIN_BACKGROUND = 0.7  # Background in shadow has at least this.
-MAX_BACKGROUND = 1.25  # Background in more light has at most this.
+MIN_FADED = 0.42  # An edge has faded into glare if its inner side exceeds this where the edge ends.
+MIN_EXPOSED = 0.6  # A point of the outline with a higher value lies on background. On an edge it would have 0.5.
+MIN_BACKGROUND = 0.7  # Background has at least this value, even in shadow.
+MAX_BACKGROUND = 1.25  # Background has at most this value, even in more light.
 GLARE_SLOPE = 0.3  # Background is flat across the outline, while glare that looks like it rises by this or more.
 MAX_SMOOTH_STEP = 0.2  # A larger step from one point to the next is another object's edge.
 MIN_HOLE_CONTRAST = 0.06  # A hole that blur has almost closed still differs from the material around it by this.
@@ -43,7 +43,7 @@ BACKGROUND_QUANTILES = (0.12, 0.92)  # The background's variation is measured be
 DEPTH_PX = 1.25  # Intensities are sampled this far on each side of a missing edge, in pixels of the work level.
 DEPTH_PER_RMS = 2.0  # That depth grows by this multiple of the RMS residual.
 PAST_WALL_DEPTHS = 2.4  # A side wall may hide the edge of a hole, but not this many depths into it.
-NEIGHBOUR_RADII = 0.35  # A tab ends within this many radii of the outline, and a neighbour goes on.
+NEIGHBOUR_RADII = 0.35  # Material that reaches this many radii past the outline is a neighbour's, and not a tab.
 BORDER_SAMPLES = 12  # Each side of the frame is sampled at this many pixels.
 
 
@@ -69,7 +69,7 @@ def relative_intensity(frame: FrameLevel, position: complex, shades: Shades) -> 
 @inline
 def sampling_depth(frame: FrameLevel, model: Row, hypothesis: Row) -> float:
     """Return the signed distance along a model normal at which the material's intensity is sampled."""
-    return float((DEPTH_PX + DEPTH_PER_RMS * hypothesis.spread) * frame.pixel_size * model.material)
+    return float((DEPTH_PX + DEPTH_PER_RMS * hypothesis.rms_residual) * frame.pixel_size * model.material)
 
 
 @inline
@@ -183,7 +183,7 @@ def classify_missing_outline(
     far_depth = NEIGHBOUR_RADII * hypothesis.radius * frame.pixel_size * model.material
     material, contrast = shades.material, abs(shades.contrast)
     absent = longest_absent = misplaced = merged = joined = far_joined = filled = shrunk = 0
-    similar_neighbours = blended = occluded = outshone = 0
+    similar_neighbours = blended = occluded = in_glare = 0
     exposed = joint_difference = 0.0
     absent_run = merged_run = 0
     pending_absent = 0  # These points count unless the edge on either side of them fades into glare.
@@ -217,7 +217,7 @@ def classify_missing_outline(
             exposed += (MIN_EXPOSED < middle < MAX_BACKGROUND) * exposed_weight
             blended += max(abs(inner), abs(outer)) < INDISTINGUISHABLE
             occluded += abs(middle) > INDISTINGUISHABLE and middle < MIN_BACKGROUND
-            outshone += middle > MAX_BACKGROUND
+            in_glare += middle > MAX_BACKGROUND
             is_merged = abs(middle) < MATERIAL_TOLERANCE and abs(outer) < MATERIAL_TOLERANCE
             if flags & ON_HOLE:
                 past_wall = level_intensity(frame, position - scaled(inwards, PAST_WALL_DEPTHS))
@@ -252,7 +252,7 @@ def classify_missing_outline(
     hypothesis.misplaced = misplaced / count
     hypothesis.exposed = exposed / count
     hypothesis.blended = blended / count
-    hypothesis.outshone = outshone / count
+    hypothesis.in_glare = in_glare / count
     hypothesis.occluded = occluded / count
 
 

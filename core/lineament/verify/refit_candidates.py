@@ -26,7 +26,7 @@ from lineament.verify.suppression import SAME_POSITION_RADII
 MIN_VISIBLE = 0.35  # A candidate has at least this share of its outline matched.
 SETTLED_VISIBLE = 0.97  # An accepted hypothesis with this share matched leaves nothing to decide at its position.
 SHARP_EXACT_SHARE = 0.85  # With a larger exact share, no shadow has disturbed a hypothesis.
-MIN_OCCLUDER_SHARE = 0.01  # Such a one is occluded if something like its material borders this share of its outline.
+MIN_OCCLUDER_SHARE = 0.01  # That hypothesis is occluded if its material's intensity borders this share of it.
 MIN_RADIUS_PX = 40.0  # The edge network knows no smaller parts.
 MIN_NEAR_SHARE = 0.75  # This share of a candidate's points has a clear edge within reach, one level coarser.
 MIN_NEAR_PLUS_VISIBLE = 1.25  # That share and the visible share must also add up to this.

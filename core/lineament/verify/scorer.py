@@ -26,7 +26,7 @@ SECOND_WIDTH = 32  # The second hidden layer has this many units.
 # A layer is a matrix with one row for each input, and a last row of biases.
 SCORER = np.dtype(
     [
-        ("scales", np.float32, (INPUTS,)),  # A measurement x enters as x / (|x| + scale), so that none can run away.
+        ("scales", np.float32, (INPUTS,)),  # A measurement x enters as x / (|x| + scale), which is between -1 and 1.
         ("first", np.float32, ((INPUTS + 1) * FIRST_WIDTH,)),
         ("second", np.float32, ((FIRST_WIDTH + 1) * SECOND_WIDTH,)),
         ("output", np.float32, (SECOND_WIDTH + 1,)),

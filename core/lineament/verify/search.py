@@ -26,7 +26,7 @@ from lineament.verify.suppression import suppress_non_maxima
 from lineament.verify.verifier import Verifier
 
 PROPOSALS_PER_BATCH = 200  # The time budget is tested after the cascade has tried this many proposals.
-INLIER_SHARE_PER_EVIDENCE = 0.0088  # Each unit of chance evidence needs at least this share of an outline.
+INLIER_SHARE_PER_EVIDENCE = 0.0088  # The required share of inliers is this multiple of the chance evidence.
 CHECK_PER_VISIBLE_SHARE = 0.7  # The gradient check scores a rough pose at about this multiple of its visible share.
 MIN_OWNING_LOG_ODDS = 3.0  # With lower log-odds, a hypothesis owns no edges, since a better one may still come.
 CONFIRMED_SHARE = 0.98  # An expected part with this share of its outline matched needs no index lookup and no rivals.

@@ -26,7 +26,7 @@ from lineament.verify.hypothesis_table import HypothesisTable
 from lineament.verify.scorer import required_log_odds, score_hypothesis
 from lineament.verify.verifier import Verifier
 
-MIN_CANDIDATE_LOG_ODDS = -5.0  # No neighbour can raise lower log-odds enough, so such a hypothesis takes no part.
+MIN_CANDIDATE_LOG_ODDS = -5.0  # No neighbour can raise lower log-odds enough, so such a hypothesis is left out.
 # Of two hypotheses on the same edges, the one that explains more of them is the likelier.
 LOG_ODDS_PER_LOG_MERIT = 30.0  # A rank is the log-odds plus this multiple of the logarithm of the merit.
 AMBIGUITY_MARGIN = 3.0  # A winner is ambiguous when another model or pose ranks less than these log-odds below it.
@@ -99,7 +99,7 @@ def _select_winners(
                 hypothesis.status = Status.SUPPRESSED
             winner = table.hypotheses[suppressor]
             lead = ranks[suppressor] - ranks[number]
-            if lead < AMBIGUITY_MARGIN and not _is_same(bank.models[hypothesis.model], hypothesis, winner):
+            if lead < AMBIGUITY_MARGIN and not _is_same_pose(bank.models[hypothesis.model], hypothesis, winner):
                 if not (winner.rival and winner.neighbours_known):  # An earlier suppression has counted its rivals.
                     winner.rival_odds += math.exp(-lead)
                 winner.rival = winner.rival or hypothesis.model + 1
@@ -138,7 +138,7 @@ def _mark_lost_points(
 
 
 @inline
-def _is_same(model: Row, hypothesis: Row, other: Row) -> bool:
+def _is_same_pose(model: Row, hypothesis: Row, other: Row) -> bool:
     """Return whether two hypotheses have the same model and pose."""
     same_pose_px = SAME_POSE_PX * (1 << model.check_level)
     return bool(hypothesis.model == other.model and pose_distance(model, hypothesis, other) <= same_pose_px)

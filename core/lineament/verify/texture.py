@@ -54,12 +54,12 @@ def measure_texture(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis: 
     for k in range(count):
         template_sum += texture.template_energy[k]
         frame_sum += texture.frame_energy[k]
-    bare = surplus = 0.0
+    missing = extra = 0.0
     for k in range(count):
         template_share, frame_share = texture.template_energy[k] / template_sum, texture.frame_energy[k] / frame_sum
-        bare += template_share * (frame_share < FLAT_SHARE * template_share)
-        surplus += frame_share * (template_share < FLAT_SHARE * frame_share)
-    hypothesis.bare_share, hypothesis.surplus_share = bare, surplus
+        missing += template_share * (frame_share < FLAT_SHARE * template_share)
+        extra += frame_share * (template_share < FLAT_SHARE * frame_share)
+    hypothesis.missing_texture, hypothesis.extra_texture = missing, extra
 
 
 @subroutine

@@ -27,10 +27,10 @@ MAX_REVERSED_SHARE = 0.92  # With a larger share of reversed edges, light and da
 MAX_MATT_VARIATION = 0.38  # Material that varies by a larger share of the contrast is glossy, as bare metal is.
 MIN_RIMMED_SHARE = 0.22  # A part shows by its rim when a larger share of its matched points has one.
 
-# These three only save the time of measuring what the scorer would reject anyway.
-HOPELESS_EVIDENCE_RATIO = 0.4  # A silhouette with a lower evidence ratio is not scored, unless much of it matches.
-HOPELESS_VISIBLE = 0.6  # That takes this share of its outline.
-HOPELESS_EXPOSED = 0.15  # When a larger share of the outline lies on background, no regions are measured.
+# These three thresholds only save the time of measuring what the scorer would reject anyway.
+MIN_SCORED_EVIDENCE_RATIO = 0.4  # A silhouette is scored only if it has this evidence ratio or the next share.
+MIN_SCORED_VISIBLE = 0.6  # A silhouette with this share of its outline matched is always scored.
+MAX_EXPOSED_SHARE = 0.15  # When a larger share of the outline lies on background, the interior is not measured.
 UNSCORED_LOG_ODDS = -30.0  # A hypothesis that was rejected before it was scored has these log-odds.
 
 
@@ -52,7 +52,7 @@ def verify_hypothesis(
     model = bank.models[hypothesis.model]
     count = len(level_points(bank, model, model.work_level))
     frame = frame_level_for(pyramid, model.work_level, hypothesis)
-    _note_conditions(frame, model, verifier, hypothesis)
+    _record_conditions(frame, model, verifier, hypothesis)
     if model.material:
         hypothesis.mean_offset = remove_mean_offset(scratch.probes, count) * model.material
     measure_support_of_points(model, count, hypothesis, scratch.probes, support)
@@ -62,7 +62,7 @@ def verify_hypothesis(
         measure_outline(frame, model, count, support, hypothesis, scratch.probes)
         coarse_frame = frame_level_for(pyramid, model.check_level, hypothesis)
         measure_texture(coarse_frame, model, bank.thumbnails[model.thumbnail_start :], hypothesis, scratch)
-    elif hypothesis.evidence_ratio < HOPELESS_EVIDENCE_RATIO and hypothesis.visible < HOPELESS_VISIBLE:
+    elif hypothesis.evidence_ratio < MIN_SCORED_EVIDENCE_RATIO and hypothesis.visible < MIN_SCORED_VISIBLE:
         return Status.LOW_CONFIDENCE.value
     else:
         _measure_silhouette(bank, pyramid, count, verifier.background_intensity, hypothesis, support, scratch)
@@ -74,7 +74,7 @@ def verify_hypothesis(
 
 
 @subroutine
-def _note_conditions(frame: FrameLevel, model: Row, verifier: Verifier, hypothesis: Row) -> None:
+def _record_conditions(frame: FrameLevel, model: Row, verifier: Verifier, hypothesis: Row) -> None:
     """Record the measurements that describe the model and the frame."""
     scale = length(hypothesis.rotation)
     hypothesis.textured = model.material == 0
@@ -117,7 +117,7 @@ def _measure_silhouette(
     measure_outline(frame, model, count, support, hypothesis, probes)
     hypothesis.sharpness = hypothesis.edge_strength / hypothesis.contrast
     classify_missing_outline(frame, model, count, support, shades, hypothesis, probes)
-    if hypothesis.exposed < HOPELESS_EXPOSED or model.inspected:
+    if hypothesis.exposed < MAX_EXPOSED_SHARE or model.inspected:
         measure_interior(frame, model, thumbnail, shades, hypothesis)
         points = bank.points[model.subpixel_points[0] : model.subpixel_points[1]]
         measure_fine_outline(pyramid, model, points, shades, hypothesis, probes)

@@ -51,7 +51,7 @@ FEATURE = np.dtype(
     [
         ("position", np.complex128),
         ("heading", np.complex128),  # This is the contour's unit normal.
-        ("value", np.float64),  # This discriminates between features of one kind. See `Kind`.
+        ("value", np.float64),  # This discriminates between features of one kind. See `FeatureKind`.
         ("arc_length", np.float64),  # This is the distance from the start of the feature's contour.
         ("kind", np.int32),
         ("first", np.int32),  # The contour's orientations are `graph[first : first + size]`.

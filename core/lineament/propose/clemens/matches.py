@@ -14,7 +14,8 @@ from lineament.propose.clemens.features import FeatureKind, Features
 from lineament.runtime.arrays import Ints, Row, Table
 from lineament.runtime.jit import inline, kernel, subroutine
 
-MAX_VALUE_RATIOS = (1.5, 2.2, 2.2, 1.25, 1.25)  # Matched values differ by less than this factor, by `Kind` up to arcs.
+# The values of two matched features differ by less than this factor. There is one for each `FeatureKind` but lines.
+MAX_VALUE_RATIOS = (1.5, 2.2, 2.2, 1.25, 1.25)
 LONGER_LINE_PX = 5.0  # A frame's line may be this much longer than the model's. Occlusion may shorten it by any amount.
 ANGLE_SLACK_RAD = 0.3  # A match may lie this far outside a model's angle range, as one feature's direction is rough.
 ALONG_PX = 2.5  # Two features are neck and neck when their distances from the seed differ by less than this.
@@ -27,7 +28,7 @@ DIRECTION_WEIGHT_PX2 = 40.0  # A feature's direction weighs as much as a point a
 
 
 class ExtendedMatches(NamedTuple):
-    """ExtendedMatches match k is `matches[starts[k]:starts[k + 1]]`, its seed first."""
+    """Extended match k is `matches[starts[k]:starts[k + 1]]`, its seed first."""
 
     matches: Ints  # Each row is (model feature, frame feature).
     starts: Ints

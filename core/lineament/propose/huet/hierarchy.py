@@ -21,7 +21,7 @@ from lineament.runtime.parallel import map_in_threads
 
 MIN_SEGMENTS = 2  # A pattern with fewer segments has no pair, and so no attributes.
 MODELS_PER_BATCH = 128  # Histograms and eigenmode weights are computed for this many models at a time.
-LENGTH_SLACK_FACTOR = 3.0  # Noise and blur change a contour's length, so it gets this times the tolerance of the size.
+LENGTH_SLACK_FACTOR = 3.0  # Noise and blur change a contour's length, so its tolerance is this many times the size's.
 EIGENMODES = 16  # This many principal components of the histograms are kept.
 MIN_MODELS_FOR_EIGENMODES = 400  # A smaller library is always ranked by its full histograms.
 TRAINING_MODELS = 1000  # The eigenmodes are computed from a sample of about this many models.

@@ -18,7 +18,7 @@ from lineament.verify.footprints import points_outside_footprints
 from lineament.verify.search import Search
 
 FAILURE_BUDGET = 4  # The verification of one object's proposals stops after this many failures in a row.
-MAX_SPAN_FACTOR = 3.0  # An object's contours span at most this times the largest model's diameter.
+MAX_SPAN_FACTOR = 3.0  # An object's contours span at most this multiple of the largest model's diameter.
 MAX_CHAINS = 2000  # One round uses at most this many chains, the strongest first.
 
 

@@ -45,7 +45,7 @@ from lineament.runtime.simd_memory import prefetch
 Index = Mapping[int, KdTree]  # The key is `tree_number(level, kind)`.
 
 MAX_DESCRIPTOR_DISTANCES = (28, 42)  # An entry votes only within this distance, for a contour window and for a patch.
-NEAR_RATIO = 1.2  # An entry votes only within this times the nearest entry's distance.
+NEAR_RATIO = 1.2  # An entry votes only within this multiple of the nearest entry's distance.
 NEAR_SLACK_SHARE = 0.11  # This share of the largest descriptor distance is added to that limit, in quadrature.
 CROWDED_WEIGHT = 0.5  # A vote has this weight when many models resemble its feature equally.
 PIPELINE_LAG = 4  # Each step of a lookup runs this many features behind the step before it.

@@ -27,9 +27,8 @@ from lineament.verify.search import FailureBudget, Search
 
 WHOLE_FRAME_LEVEL = 2  # This and coarser levels are traced everywhere, and finer ones only near unexplained edges.
 REGION_LEVEL = 1  # Flat regions are found on this pyramid level.
-SILHOUETTE_PATCH_STRIDE_FACTOR = (
-    2  # Large silhouettes in piles are found by windows, so the patch stride grows this much.
-)
+# Large silhouettes in piles are found by windows, so the stride between patches is multiplied by this.
+SILHOUETTE_PATCH_STRIDE_FACTOR = 2
 FEATURES_PER_TASK = 400  # A lookup is split into parallel tasks of at least this many features.
 LEAVES = 2  # At an effort of 1, each feature searches this many leaves of a tree.
 LEAVES_POWER = 0.75  # The number of leaves grows with this power of the effort.

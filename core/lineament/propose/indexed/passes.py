@@ -24,20 +24,19 @@ from lineament.runtime.stage_timer import StageTimer
 from lineament.verify.search import FailureBudget, Search
 
 # Lengths of contour are in pixels of WHOLE_FRAME_LEVEL.
-MIN_OVERLAP_PX = 25  # With less contour than this that hints at an overlap, no parts overlap.
-PILE_PX_PER_MEGAPIXEL = 120  # With this much of it, the finer level is traced at once, on another core.
+MIN_OVERLAP_PX = 25  # No parts overlap if less contour than this hints at an overlap.
+PILE_PX_PER_MEGAPIXEL = 120  # With this much such contour, another core traces the finer level at once.
 CROWDED_PX_PER_MEGAPIXEL = 3000  # A frame with more residual contour is crowded, and flat regions find its silhouettes.
 MAX_STRIDE_FACTOR = 3.0  # In a crowded frame, the strides along contours grow by up to this factor.
-MAX_TEXTURED_STRIDE_FACTOR = (
-    1.5  # They grow by no more than this when there are textured models, which flat regions miss.
-)
+# The factor is at most this when there are textured models, because flat regions do not find those.
+MAX_TEXTURED_STRIDE_FACTOR = 1.5
 REGION_STRIDE_FACTOR_POWER = 0.5  # The strides along flat regions grow by this power of the contours' factor.
 CROWDED_MIN_VOTES = 1.0  # In a crowded frame, the fine pass checks no proposal with fewer votes.
-# Each of the next three is a residual length per megapixel, past which most contour belongs to unknown objects,
-# and the largest factor by which a pass's strides then grow.
-REGION_PASS_STRIDE_FACTOR = (950, 1.4)
-FINE_PASS_STRIDE_FACTOR = (700, 1.7)
-LAST_PASS_STRIDE_FACTOR = (400, 3.0)
+# Each of the next three pairs holds a length of residual contour per megapixel, and a largest stride factor. Past that
+# length most contour belongs to unknown objects, so the pass's strides grow in proportion, up to that factor.
+REGION_PASS_STRIDE_GROWTH = (950, 1.4)
+FINE_PASS_STRIDE_GROWTH = (700, 1.7)
+LAST_PASS_STRIDE_GROWTH = (400, 3.0)
 LAST_PASS_MIN_CHAINS_PER_MEGAPIXEL = 19  # The last pass runs only when this many chains are still unexplained.
 LAST_PASS_MIN_MODELS = 200  # It runs only when the library has this many models.
 LAST_PASS_MIN_ACCEPTED = 2  # It runs only when this many parts have already been found.
@@ -127,7 +126,7 @@ def _search_piles(lookup: FeatureLookup, postponed: Table, await_fine_contours: 
     search, statistics = lookup.search, lookup.statistics
     crowding = lookup.stride_factor(CROWDED_PX_PER_MEGAPIXEL, MAX_STRIDE_FACTOR)
     is_crowded = crowding > 1
-    region_stride_factor = max(crowding**REGION_STRIDE_FACTOR_POWER, lookup.stride_factor(*REGION_PASS_STRIDE_FACTOR))
+    region_stride_factor = max(crowding**REGION_STRIDE_FACTOR_POWER, lookup.stride_factor(*REGION_PASS_STRIDE_GROWTH))
     await_regions = _start_region_lookup(lookup, REGION_PASS, await_fine_contours, region_stride_factor)
 
     stride_factor = min(crowding, MAX_TEXTURED_STRIDE_FACTOR) if statistics.textured else crowding
@@ -136,12 +135,12 @@ def _search_piles(lookup: FeatureLookup, postponed: Table, await_fine_contours: 
     search.pattern.traced[REGION_LEVEL] = await_fine_contours().contours
     fine_pass = FINE_PASS._replace(min_votes=CROWDED_MIN_VOTES) if is_crowded else FINE_PASS
     if not statistics.textured:
-        stride_factor = max(stride_factor, lookup.stride_factor(*FINE_PASS_STRIDE_FACTOR))
+        stride_factor = max(stride_factor, lookup.stride_factor(*FINE_PASS_STRIDE_GROWTH))
     lookup.verify(fine_pass, [lookup.contour_proposals(fine_pass, stride_factor), await_regions(), postponed])
     lookup.verify(FINEST_PASS, [lookup.contour_proposals(FINEST_PASS)])
 
     if not is_crowded and not statistics.textured and _needs_last_pass(lookup):
-        stride_factor = lookup.stride_factor(*LAST_PASS_STRIDE_FACTOR)
+        stride_factor = lookup.stride_factor(*LAST_PASS_STRIDE_GROWTH)
         await_regions = _start_region_lookup(lookup, LAST_PASS, await_fine_contours, stride_factor)
         lookup.verify(LAST_PASS, [lookup.contour_proposals(LAST_PASS, stride_factor), await_regions()])
 
