@@ -140,12 +140,9 @@ class Job:
         check_length(self.clearance, "the clearance")
         check_distinct((zone.name for zone in self.zones), MAX_ZONES, "zones")
         check_distinct((slot.name for slot in self.slots), MAX_SLOTS, "slots")
-        if any(count < 0 for count in (self.expect or {}).values()):
-            raise LineamentError("an expected count must be 0 or more")
-        if self.order not in get_args(Order):
-            raise LineamentError(f"the order must be score or pick, not {self.order!r}")
-        if not math.isfinite(self.wrist_deg):
-            raise LineamentError("the wrist's angle must be a finite number")
+        _require(not any(count < 0 for count in (self.expect or {}).values()), "an expected count must be 0 or more")
+        _require(self.order in get_args(Order), f"the order must be score or pick, not {self.order!r}")
+        _require(math.isfinite(self.wrist_deg), "the wrist's angle must be a finite number")
 
     @property
     def anchor_models(self) -> frozenset[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lineament.appearance.measuring import MEASUREMENTS, Measured
 from lineament.appearance.scorer import scores_of
-from lineament.explain.doubts import LOOK_ALIKE_ADVICE, MIN_COST, Doubt
+from lineament.explain.doubts import LOOK_ALIKE_ADVICE, Doubt, ranked_doubts
 from lineament.explain.reasons import ADD_EXAMPLE, COLOUR
 
 SURE_COMPARATOR_LOG_ODDS = 6.0  # The comparator gives about this to a part that looks just as it was taught.
@@ -37,11 +37,10 @@ _DOUBTS = (
 )
 
 
-def costliest_appearance_doubts(measured: Measured) -> list[tuple[Doubt, float]]:
-    """Return the doubts about a match with their texts filled in, and their costs in log-odds, the highest first."""
+def costliest_appearance_doubts(measured: Measured) -> list[Doubt]:
+    """Return the doubts about a match that are worth naming, the costliest first."""
     values = dict(zip(MEASUREMENTS, measured.measurements, strict=True))
     doubts = [each for each in _DOUBTS if values[each.trigger[0]] > each.trigger[1]]
     trials = [values, *(values | dict(doubt.flawless) for doubt in doubts)]
     acceptance = scores_of(np.array([[trial[name] for name in MEASUREMENTS] for trial in trials]))[1]
-    ranked = sorted(zip(doubts, (acceptance[1:] - acceptance[0]).tolist(), strict=True), key=lambda pair: -pair[1])
-    return [(doubt._replace(text=doubt.text.format(**values)), cost) for doubt, cost in ranked if cost > MIN_COST]
+    return ranked_doubts(doubts, acceptance[1:] - acceptance[0], values)

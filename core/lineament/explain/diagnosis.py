@@ -184,17 +184,15 @@ class _Diagnosis:
         if best_rejected and (model or _is_convincing(best_rejected)):
             return _finding(best_rejected, rejection_reason(best_rejected, self.trace.accepted))
         if best_rejected:
-            return replace(
-                _finding(best_rejected, nearest_model_reason(best_rejected, self.trace.accepted)), model=None
-            )
+            reason = nearest_model_reason(best_rejected, self.trace.accepted)
+            return replace(_finding(best_rejected, reason), model=None)
         contours = self.trace.contours
         if not (len(contours) if point is None else (np.abs(contours - point) < self._edge_radius()).any()):
             return Finding(model, point, (reasons.NO_EDGES,))
         if model is None:
             return Finding(None, point, (reasons.UNTAUGHT,))
-        return Finding(
-            model, point, (reasons.NOTHING_LIKE_IT if self.trace.by_appearance(model) else reasons.NOT_THERE,)
-        )
+        reason = reasons.NOTHING_LIKE_IT if self.trace.by_appearance(model) else reasons.NOT_THERE
+        return Finding(model, point, (reason,))
 
     def _reasons_for_miss(self, relaxed: TracedHypothesis, faint: bool) -> list[Reason]:
         """Return why the user's search did not accept a hypothesis that a relaxed search found."""
@@ -202,11 +200,8 @@ class _Diagnosis:
         why: list[Reason] = []
         taught = self._relaxed_model(name)[0].options
         for reason in reasons.outside_options(relaxed, taught):
-            why.append(
-                reasons.RIM
-                if reason.cause == "scale" and reasons.scale_error_is_within_rim(relaxed, taught)
-                else reason
-            )
+            caused_by_rim = reason.cause == "scale" and reasons.scale_error_is_within_rim(relaxed, taught)
+            why.append(reasons.RIM if caused_by_rim else reason)
         if faint:
             why += self._faintness(relaxed)
         why += reasons.filter_reasons(relaxed, 0, SearchOptions(region=options.region, models=options.models))
@@ -226,23 +221,20 @@ class _Diagnosis:
         """Yield the best hypothesis of each further search, and whether that search used a lower edge threshold."""
         # A part that is matched by appearance often passes for its mirror image too, which would hide the true cause.
         if by_appearance := list(filter(self.trace.by_appearance, names)):
-            yield (
-                self._best_relaxed([self._relaxed_model(name, False)[1] for name in by_appearance], model, point),
-                False,
-            )
+            unmirrored = [self._relaxed_model(name, either_side=False)[1] for name in by_appearance]
+            yield self._best_relaxed(unmirrored, model, point), False
         yield self._best_relaxed([self._relaxed_model(name)[1] for name in names], model, point), False
         if by_edges := [_for_faint_edges(self._relaxed_model(name)[1]) for name in names if name not in by_appearance]:
             yield self._best_relaxed(by_edges, model, point, faint=True), True
         # In a pile, relaxed limits bring so many proposals that they can hide the part, so it is tried as taught too.
         for name in names:
             alone = Recogniser([self._library.model(name, self._optics)], self.trace.recogniser.plane)
-            accepted = SearchTrace(
-                alone, self._optics, self._image, _NO_LIMITS, self.trace.search.verifier.chance_evidence
-            ).accepted
-            yield (
-                next((each for each in accepted if each.contains(point) and self._has_own_edges(each, model)), None),
-                False,
-            )
+            at_point = (each for each in self._search_again(alone, _NO_LIMITS).accepted if each.contains(point))
+            yield next((each for each in at_point if self._has_own_edges(each, model)), None), False
+
+    def _search_again(self, recogniser: Recogniser, options: SearchOptions) -> SearchTrace:
+        """Search the picture for a few models, and allow for as many chance matches as the whole library has."""
+        return SearchTrace(recogniser, self._optics, self._image, options, self.trace.search.verifier.chance_evidence)
 
     def _best_relaxed(
         self, models: Sequence[Model], model: str | None, point: complex | None, faint: bool = False
@@ -250,13 +242,7 @@ class _Diagnosis:
         """Search for models whose limits are relaxed, and return the best hypothesis that is not chance."""
         recogniser = Recogniser(models, self.trace.recogniser.plane)
         region = None if point is None else _box_around(point, max(recogniser.largest_radius, 1))
-        trace = SearchTrace(
-            recogniser,
-            self._optics,
-            self._image,
-            SearchOptions(region=region),
-            self.trace.search.verifier.chance_evidence,
-        )
+        trace = self._search_again(recogniser, SearchOptions(region=region))
 
         def merit(traced: TracedHypothesis) -> float:
             """Return the score less a penalty for each broken limit, or 0 for a hypothesis that could be chance."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from lineament.explain.reasons import RIM, SWAPPED
 from lineament.refine.scratch import new_scratch
-from lineament.runtime.arrays import Row
+from lineament.runtime.arrays import Floats, Row
 from lineament.verify.scorer import fitted_scorer, score_hypotheses
 
 MIN_COST = 0.3  # A doubt that costs fewer log-odds is not worth naming.
@@ -154,8 +154,8 @@ def _without_side_effects(doubts: Sequence[Doubt], values: Mapping[str, float]) 
     return list(by_trigger.values())
 
 
-def costliest_doubts(hypothesis: Row) -> list[tuple[Doubt, float]]:
-    """Return the doubts about a hypothesis with their texts filled in, and their costs in log-odds, the highest first.
+def costliest_doubts(hypothesis: Row) -> list[Doubt]:
+    """Return the doubts about a hypothesis that are worth naming, the costliest first.
 
     A doubt's cost is the mean of the gain when it alone is removed and the loss when it alone is left.
     """
@@ -176,5 +176,10 @@ def costliest_doubts(hypothesis: Row) -> list[tuple[Doubt, float]]:
     score_hypotheses(fitted_scorer(), trials, new_scratch())
     log_odds = trials["log_odds"]
     costs = (log_odds[: len(doubts)] - log_odds[-2] + log_odds[-1] - log_odds[len(doubts) : -2]) / 2
+    return ranked_doubts(doubts, costs, values)
+
+
+def ranked_doubts(doubts: Sequence[Doubt], costs: Floats, values: Mapping[str, float]) -> list[Doubt]:
+    """Return the doubts that cost enough log-odds, the costliest first, with the measurements in their texts."""
     ranked = sorted(zip(doubts, costs.tolist(), strict=True), key=lambda pair: -pair[1])
-    return [(doubt._replace(text=doubt.text.format(**values)), cost) for doubt, cost in ranked if cost > MIN_COST]
+    return [doubt._replace(text=doubt.text.format(**values)) for doubt, cost in ranked if cost > MIN_COST]

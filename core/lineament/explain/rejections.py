@@ -47,7 +47,7 @@ def _doubt_sentences(doubts: Sequence[Doubt]) -> str:
 
 def _unlike_reason(traced: TracedHypothesis, measured: Measured) -> Reason:
     """Return the reason for a match by appearance whose confidence is too low."""
-    doubts, confidence = [doubt for doubt, _ in costliest_appearance_doubts(measured)], traced.part.confidence
+    doubts, confidence = costliest_appearance_doubts(measured), traced.part.confidence
     text = f"Its appearance gives a confidence of {confidence:.0%} where {traced.min_confidence:.0%} is needed."
     cause, advice = (doubts[0].cause, doubts[0].advice) if doubts else ("unlike", ADD_EXAMPLE)
     return Reason(cause, "verify", text + _doubt_sentences(doubts), advice, confidence, traced.min_confidence)
@@ -56,7 +56,7 @@ def _unlike_reason(traced: TracedHypothesis, measured: Measured) -> Reason:
 def _low_confidence_reason(traced: TracedHypothesis) -> Reason:
     """Return the reason that names the measurements which cost the most. The costliest gives the cause and advice."""
     visible = traced.part.visible
-    doubts = [doubt for doubt, _ in costliest_doubts(traced.hypothesis)]
+    doubts = costliest_doubts(traced.hypothesis)
     if visible < NOTABLE_VISIBLE:
         doubts = [doubt for doubt in doubts if doubt.cause not in _SHAPE_CAUSES]
     text = (

@@ -116,7 +116,7 @@ class SearchTrace:
         positions = np.asarray(positions, complex)
         return self._rectifier.to_frame(positions) if self._rectifier and len(positions) else positions
 
-    def rejected(self, model: str | None = None, point: complex | None = None) -> list[TracedHypothesis]:
+    def rejected(self, model: str | None, point: complex | None = None) -> list[TracedHypothesis]:
         """Return the best hypotheses that were verified and rejected, best first."""
         hypotheses = self.search.hypotheses
         rejected = (hypotheses["status"] > Status.DUPLICATE) & (hypotheses["status"] < Status.ACCEPTED)
@@ -158,11 +158,10 @@ class SearchTrace:
     def _traced_matches(self, hypotheses: Table) -> Iterator[TracedHypothesis]:
         """Yield each match by appearance with its outline, and the points of it that lie on edges."""
         search = self.search
-        return self._traced(
-            hypotheses, measure_support(search.bank, search.pattern.pyramid, hypotheses.copy(), search.scratch)
-        )
+        support = measure_support(search.bank, search.pattern.pyramid, hypotheses.copy(), search.scratch)
+        return self._traced(hypotheses, support)
 
-    def proposals(self, model: str | None = None) -> Table:
+    def proposals(self, model: str | None) -> Table:
         """Return the proposals of one model, or of all."""
         return self._proposals[self._select(self._proposals, model, None)]
 
@@ -191,15 +190,12 @@ class SearchTrace:
     def _traced(self, hypotheses: Table, support: Grey) -> Iterator[TracedHypothesis]:
         """Yield each hypothesis with its outline in the raw frame and the points of it that matched."""
         bank = self.recogniser.bank
-        for hypothesis, point_support, part in zip(
-            hypotheses, support, detections_of(bank.models, self.recogniser.labels, hypotheses), strict=True
-        ):
+        parts = detections_of(bank.models, self.recogniser.labels, hypotheses)
+        for hypothesis, point_support, part in zip(hypotheses, support, parts, strict=True):
             header = bank.models[hypothesis["model"]]
             offsets = outline_of(header, bank.points)[:, :2] @ (1, 1j) + header["origin"]
-            positions = self.to_frame(
-                hypothesis["position"]
-                + hypothesis["rotation"] * np.append(-offsets.conj() if part.flipped else offsets, 0)
-            )
+            offsets_and_centre = np.append(-offsets.conj() if part.flipped else offsets, 0)
+            positions = self.to_frame(hypothesis["position"] + hypothesis["rotation"] * offsets_and_centre)
             seen = point_support[: len(offsets)] > 0
             min_confidence = float(header["min_confidence"]) or self.search.options.min_confidence
             centre, by_appearance = complex(positions[-1]), bool(self._by_appearance[hypothesis["model"]])

@@ -24,6 +24,8 @@ from lineament.runtime.simd_memory import load, store
 WINDOW = 0  # This kind of feature describes a chain of contour points.
 PATCH = 1  # This kind of feature describes the gradients around a contour point.
 FEATURE_KINDS = 2
+WINDOW_BIT = 1 << WINDOW  # This bit asks `compute_features` for a window at a point.
+PATCH_BIT = 1 << PATCH  # This bit asks it for a patch.
 DESCRIPTOR_LENGTH = 12  # A descriptor has this many signed bytes.
 
 WINDOW_POINTS = 12  # A window samples this many contour points.
@@ -254,7 +256,7 @@ def _describe_centres(
 def compute_features(picture: Grey, plane: Plane, contours: Contours, chosen: Grey, first: int, last: int) -> Table:
     """Return the distinctive local features at the chosen contour points from index `first` up to `last`.
 
-    `chosen` has a byte for each point. Its bit 0 asks for a window, and its bit 1 for a patch.
+    `chosen` has a byte for each point. It holds `WINDOW_BIT`, `PATCH_BIT`, both or neither.
     """
     max_count = count = 0
     for choice in chosen[first:last]:

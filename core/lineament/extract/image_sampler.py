@@ -11,7 +11,7 @@ from lineament.extract.sampling import interpolate, is_inside
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
 from lineament.geometry.plane_maps import frame_position, map_direction, plane_to_frame
 from lineament.geometry.vectors import clamp, scaled
-from lineament.runtime.arrays import ComplexArray, Floats, Grey, Table
+from lineament.runtime.arrays import ComplexArray, Floats, Grey, Table, read_only
 from lineament.runtime.jit import kernel
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, where
 from lineament.runtime.simd_memory import load, store
@@ -34,8 +34,7 @@ class ImageSampler:
     """A raw frame that is sampled at points of the plane, which are x + iy."""
 
     def __init__(self, frame: Grey, plane: Plane | None = None) -> None:
-        self.frame = np.ascontiguousarray(frame).view()
-        self.frame.flags.writeable = False  # Received frames are read-only, and the kernels should need one signature.
+        self.frame = read_only(frame)
         self.plane = IDENTITY_PLANE if plane is None else plane
 
     def intensities(self, positions: ComplexArray, margin: float = 0.0, width: float = 0.0) -> Floats:

@@ -67,6 +67,11 @@ class LinePattern:
         return self._statistics_by_level[level]
 
     @property
+    def megapixels(self) -> float:
+        """The frame's size in megapixels, but at least 1."""
+        return max(self.pyramid.frame.size / 1e6, 1)
+
+    @property
     def background_intensity(self) -> float:
         """The prevailing intensity of the frame, or NaN if none prevails."""
         return self._statistics(STATISTICS_LEVEL).background_intensity

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.geometry.plane import IDENTITY_PLANE, Plane
-from lineament.runtime.arrays import Grey, Ints
+from lineament.runtime.arrays import Grey, Ints, read_only
 from lineament.runtime.jit import kernel, subroutine
 from lineament.runtime.parallel import CORES, parallel_map, split_range, start_task
 
@@ -23,13 +23,6 @@ class Pyramid(NamedTuple):
     levels: tuple[Grey, ...]
     frame: Grey  # This is the frame without smoothing.
     plane: Plane
-
-
-def _read_only(picture: np.ndarray) -> Grey:
-    """Return a contiguous, read-only view of a picture."""
-    view = np.ascontiguousarray(picture).view()
-    view.setflags(write=False)
-    return view
 
 
 @subroutine
@@ -88,10 +81,10 @@ def _filtered(fill_rows: Callable[[Grey, int, int, Grey], None], picture: Grey, 
     result = np.empty([-(-side // step_px) for side in picture.shape], np.uint8)
     bands = split_range(len(result), min(picture.size // PIXELS_PER_TASK, CORES))
     parallel_map(lambda rows: fill_rows(picture, *rows, result), bands)
-    return _read_only(result)
+    return read_only(result)
 
 
-_BLANK = _read_only(np.zeros((MIN_SIDE_PX, MIN_SIDE_PX), np.uint8))
+_BLANK = read_only(np.zeros((MIN_SIDE_PX, MIN_SIDE_PX), np.uint8))
 
 
 def build_pyramid(
@@ -101,7 +94,7 @@ def build_pyramid(
 
     `smooth_first` smooths level 0 too. That is slow, and only small models need it.
     """
-    frame = _read_only(image) if min(image.shape) >= MIN_SIDE_PX else _BLANK
+    frame = read_only(image) if min(image.shape) >= MIN_SIDE_PX else _BLANK
     smoothing = None
     if smooth_first:
         smoothing = start_task(lambda: _filtered(_smooth_rows, frame, 1), frame.size > PIXELS_PER_TASK / 2)

@@ -39,7 +39,7 @@ ARC_SLACK_PX = 0.5  # The product of that sum and the chord may be this large.
 ARC_SLACK_SHARE = 0.05  # It may be larger by this share of the chord's length.
 
 
-def choose_points(template: Template, header: Table, centre: complex | None = None) -> tuple[Table, complex]:
+def choose_points(template: Template, header: Table, centre: complex | None) -> tuple[Table, complex]:
     """Return the packed points of all levels and the centre that they are measured from, and fill in the header."""
     work_level, check_level = template.work_level, template.check_level
     positions = template.contours(work_level).points["position"][template.strong(work_level)] * (1 << work_level)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from lineament.extract.descriptors import DESCRIPTOR_LENGTH, FEATURE_KINDS, compute_features
+from lineament.extract.descriptors import DESCRIPTOR_LENGTH, FEATURE_KINDS, PATCH_BIT, WINDOW_BIT, compute_features
 from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.geometry.vectors import length, scaled
 from lineament.learn.template import MIN_SPAN_PX, Template
@@ -19,6 +19,7 @@ from lineament.model.model import (
     SCALE_STEPS_PER_OCTAVE,
     UNIT_SCALE_CODE,
 )
+from lineament.propose.indexed.index import tree_number
 from lineament.runtime.arrays import Ints, Table
 from lineament.runtime.jit import kernel
 
@@ -26,11 +27,9 @@ MAX_SPAN_PX = 200  # A model is indexed on the levels where its span is no large
 MAX_LEVEL_0_SPAN_PX = 80  # It is indexed on level 0 only when its span is no larger than this.
 SPARSE_PATCH_SPAN_PX = 60  # A silhouette with a larger span on a level gets half the patches, as most are mere corners.
 MAX_FEATURES = 600  # One variant of a model keeps this many features on a level, the strongest first.
-FEATURE_STEP_PX = 2  # Features lie this far apart along a contour.
+FEATURE_STEP_PX = 2  # Features lie this far apart along a contour, in pixels of their level.
 DENSE_SPAN_PX = 32  # A model with a smaller span on a level gets a feature at every contour point.
 MIN_SECTOR_PX = 6.0  # A symmetric model's indexed sector is widened by this many pixels of the level.
-_WINDOW_BIT = 1  # This bit asks `compute_features` for a contour window at a point.
-_PATCH_BIT = 2  # This bit asks it for an intensity patch.
 
 
 def index_entries(template: Template, centre: complex, header: np.void) -> tuple[Table, Ints]:
@@ -54,7 +53,7 @@ def index_entries(template: Template, centre: complex, header: np.void) -> tuple
             for kind in range(FEATURE_KINDS):
                 entries = _pack_entries(features, kind, float(min_strength), variant_centre, radius, symmetry)
                 entries["variant"] = UNIT_SCALE_CODE + scale_code + FLIPPED_BIT * flipped
-                trees[level * FEATURE_KINDS + kind].append(entries.tobytes())
+                trees[tree_number(level, kind)].append(entries.tobytes())
     blobs = [b"".join(tree) for tree in trees]
     tree_sizes = np.array([len(blob) // INDEX_ENTRY.itemsize for blob in blobs], np.int32)
     return np.frombuffer(b"".join(blobs), INDEX_ENTRY), tree_sizes
@@ -72,9 +71,9 @@ def _features_on_level(template: Template, level: int, span: float) -> Table:
     contours, strong = template.contours(level), template.strong(level)
     stride = 1 if span < DENSE_SPAN_PX else FEATURE_STEP_PX
     chosen = np.zeros(len(strong), np.uint8)
-    chosen[::stride] = (_WINDOW_BIT | _PATCH_BIT) * strong[::stride]
+    chosen[::stride] = (WINDOW_BIT | PATCH_BIT) * strong[::stride]
     if template.intensities and span > SPARSE_PATCH_SPAN_PX:
-        chosen[:: 2 * stride] &= _WINDOW_BIT
+        chosen[:: 2 * stride] &= WINDOW_BIT
     return compute_features(template.pyramid.levels[level], IDENTITY_PLANE, contours, chosen, 0, len(chosen))
 
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.extract.descriptors import DESCRIPTOR_LENGTH, compute_features
+from lineament.extract.descriptors import DESCRIPTOR_LENGTH, WINDOW_BIT, compute_features
 from lineament.geometry.plane import IDENTITY_PLANE
 from lineament.geometry.vectors import dot
+from lineament.learn.index_entries import FEATURE_STEP_PX
 from lineament.learn.template import Template
 from lineament.propose.indexed.index import VOTE, cluster_votes
 from lineament.refine.hypotheses import HYPOTHESIS
 from lineament.runtime.arrays import Table
 from lineament.runtime.jit import kernel
 
-FEATURE_STEP_PX = 2  # Features lie at least this far apart along a contour, in pixels of the work level.
 MIN_SHIFT_PX = 5.0  # A feature's match lies at least this far from it and from its previous match, on the work level.
 MAX_DESCRIPTOR_DISTANCE = 14.0  # Two contour windows match when their descriptors are this near, in descriptor steps.
 MATCHES_PER_FEATURE = 3  # Each feature is paired with at most this many later ones.
@@ -27,7 +27,7 @@ def find_self_matches(template: Template, headers: Table, centre: complex) -> Ta
     level = template.work_level
     contours = template.contours(level)
     chosen = np.zeros(len(contours.points), np.uint8)
-    chosen[:: max(FEATURE_STEP_PX, len(chosen) // MAX_FEATURES)] = 1
+    chosen[:: max(FEATURE_STEP_PX, len(chosen) // MAX_FEATURES)] = WINDOW_BIT
     features = compute_features(template.pyramid.levels[level], IDENTITY_PLANE, contours, chosen, 0, len(chosen))
     clusters = cluster_votes(_self_match_votes(features, centre, MIN_SHIFT_PX * 2**level), headers)
     best = clusters[np.argsort(-clusters["votes"], kind="stable")[:MAX_SELF_MATCHES]]

@@ -53,10 +53,8 @@ class AppearancePacker:
 
     def add(self, owner: int, appearances: Iterable[Appearance]) -> None:
         for each in appearances:
-            start, embedding = (
-                len(self._onto.data) + len(self._data),
-                len(self._onto.embeddings) + len(self._embeddings),
-            )
+            start = len(self._onto.data) + len(self._data)
+            embedding = len(self._onto.embeddings) + len(self._embeddings)
             self._data += msgpack.packb(each.packed())
             facts = each.radius, each.elongation, each.crop.ndim == 3, each.crisp, each.colour_only
             self._rows.append((owner, start, len(self._onto.data) + len(self._data), embedding, *facts))

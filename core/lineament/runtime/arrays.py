@@ -1,4 +1,4 @@
-"""Type aliases for NumPy arrays, and array functions that are faster than NumPy's own."""
+"""Type aliases for NumPy arrays, and small array functions that NumPy lacks or does slowly."""
 
 from typing import Any, TypeAlias
 
@@ -22,6 +22,13 @@ def concatenate_tables(*tables: Table) -> Table:
 def select_rows(table: Table, rows: Ints | Flags) -> Table:
     """Return `table[rows]`. Indexing would copy a structured array field by field, and `take` copies whole rows."""
     return table.take(rows.nonzero()[0] if rows.dtype == np.bool_ else rows)
+
+
+def read_only(picture: Grey) -> Grey:
+    """Return a contiguous, read-only view. Received frames are read-only, and a kernel should need one signature."""
+    view = np.ascontiguousarray(picture).view()
+    view.setflags(write=False)
+    return view
 
 
 def finite_median(values: Floats) -> float:

@@ -11,7 +11,7 @@ class StageTimer:
     """This stopwatch adds each lap to a named stage."""
 
     def __init__(self) -> None:
-        self.start = self._last = perf_counter()
+        self._start = self._last = perf_counter()
         self._laps: dict[str, tuple[float, int]] = {}
 
     def lap(self, stage: str, count: int = 0) -> None:
@@ -25,16 +25,16 @@ class StageTimer:
         """Start a new lap, without adding the time since the last one to any stage."""
         self._last = perf_counter()
 
-    def merge(self, *others: StageTimer) -> None:
+    def merge(self, other: StageTimer) -> None:
         """Add the stages of work that ran in parallel. The time spent waiting for it is not counted twice."""
-        for stage, (seconds, count) in (lap for other in others for lap in other._laps.items()):
+        for stage, (seconds, count) in other._laps.items():
             own_seconds, own_count = self._laps.get(stage, (0.0, 0))
             self._laps[stage] = own_seconds + seconds, own_count + count
         self.restart()
 
     @property
     def elapsed_ms(self) -> float:
-        return 1000 * (perf_counter() - self.start)
+        return 1000 * (perf_counter() - self._start)
 
     def stages(self) -> dict[str, Stage]:
         """Return the total time and count of each stage."""

@@ -40,12 +40,13 @@ from lineament.track.common_motion import Observation
 from lineament.track.identities import TrackAssigner
 from lineament.unknown.hypotheses import outline_boxes
 from lineament.verify.detections import Motions
-from lineament.verify.evidence import COMPLETE_SHARE
 from lineament.verify.hypothesis_table import new_hypothesis_table
-from lineament.verify.search import CONFIRMED_SHARE, Accepted, Parts, Search
+from lineament.verify.search import Accepted, Parts, Search
 
 MIN_BELT_SHIFT_PX = 1.0  # When most parts move this far together in a frame, what only moved with them is not searched.
 FULL_SEARCH_INTERVAL = 8  # On a belt, one frame in this many is searched wherever it has changed.
+COMPLETE_SHARE = 0.9  # A part with this share of its outline matched counts as unoccluded.
+CONFIRMED_SHARE = 0.98  # An expected part with this share of its outline matched needs no index lookup and no rivals.
 LEAVING_SHARE = 0.5  # A part with this much of its outline outside the frame may be missed by a new search.
 SAME_PART_RADII = 0.25  # A part that is found this near to where it was expected is the same part.
 MIN_VISIBLE_BOX_PX = 16  # An unknown object with a narrower box inside the frame has left it.

@@ -126,7 +126,7 @@ class UnknownObjectDetector:
         if not search.out_of_time():
             recognitions = self._hierarchy.match_and_align(query, self._hierarchy.rank_by_hausdorff(query, close, 1))
             search.timer.lap("matching", 1)
-            search.verify(proposals_of(recognitions), 1, FAILURE_BUDGET)
+            search.verify(proposals_of(recognitions), FAILURE_BUDGET)
 
 
 def _is_small(candidate: Candidate) -> bool:

@@ -6,7 +6,7 @@ import cmath
 import math
 from collections.abc import Sequence
 
-from lineament.records import Detection, wrap_degrees
+from lineament.records import Detection, angle_offset, wrap_degrees
 from lineament.runtime.arrays import Table
 from lineament.verify.scorer import probability_of
 
@@ -23,7 +23,7 @@ def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motio
     detections = []
     for row, (track, velocity) in zip(rows, motions or [(None, None)] * len(hypotheses), strict=True):
         model, centre, rotation, flipped, score, visible, rival, rival_odds, log_odds, origin, symmetry, view = row
-        angle = _smallest_equivalent_angle(wrap_degrees(-math.degrees(cmath.phase(rotation))), symmetry)
+        angle = angle_offset(0.0, wrap_degrees(-math.degrees(cmath.phase(rotation))), symmetry)
         origin_offset = -origin.conjugate() if flipped else origin
         position = centre + cmath.rect(abs(rotation), -math.radians(angle)) * origin_offset
         pose = position.real, position.imag, angle, abs(rotation), flipped
@@ -33,10 +33,3 @@ def detections_of(models: Table, labels: Sequence[str], hypotheses: Table, motio
         confidence, side = probability_of(log_odds) / (1 + rival_odds), view - 1 if view else None
         detections.append(Detection(labels[model], *pose, *quality, *motion, confidence=confidence, view=side))
     return detections
-
-
-def _smallest_equivalent_angle(degrees: float, symmetry: int) -> float:
-    """Return the angle nearest to 0 at which a part looks the same. Symmetry 0 stands for a round part."""
-    if symmetry == 0:
-        return 0.0
-    return wrap_degrees(degrees * symmetry) / symmetry

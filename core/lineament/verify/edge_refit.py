@@ -100,7 +100,7 @@ def refit_edges(search: Search, outline_of_model: Callable[[int], SampledOutline
     for rivals in groups.values():
         if len(rivals) == 1 and _is_good_enough(hypotheses[rivals[0]]):
             continue
-        if refits >= MAX_REFITS_PER_MEGAPIXEL * max(pyramid.frame.size / 1e6, 1) or search.out_of_time():
+        if refits >= MAX_REFITS_PER_MEGAPIXEL * search.pattern.megapixels or search.out_of_time():
             break
         refit_rivals(search, {number: outline_of_model(int(hypotheses[number]["model"])) for number in rivals})
         refits += len(rivals)

@@ -14,7 +14,6 @@ from lineament.runtime.simd_memory import load, store
 
 MIN_CHANCE_EVIDENCE = 19.0  # A chance match of one model in a frame with a few parts may reach this evidence.
 EVIDENCE_PER_LOG_TRIAL = 2.8  # That evidence rises by this with the natural logarithm of the number of trials.
-COMPLETE_SHARE = 0.9  # A part with this share of its outline matched counts as unoccluded.
 FULL_SUPPORT = 254  # This is the support of a point that matches perfectly.
 
 # These lengths are in pixels of the work level.

@@ -31,9 +31,8 @@ def points_outside_footprints(search: Search, contours: Contours) -> Flags:
     firsts, positions = _tested_points(contours.points, contours.level, unexplained)
     if len(accepted) and len(firsts):
         headers = bank.models.take(hypotheses["model"][accepted])
-        radii = (headers["radius"] + REACH_CELLS * 2.0 ** headers["check_level"]) * abs(
-            hypotheses["rotation"][accepted]
-        )
+        scales = abs(hypotheses["rotation"][accepted])
+        radii = (headers["radius"] + REACH_CELLS * 2.0 ** headers["check_level"]) * scales
         parts, tests = pairs_within(hypotheses["position"][accepted], radii, positions)
         _clear_footprints(bank, hypotheses, accepted[parts], firsts[tests], positions[tests], unexplained)
     return unexplained

@@ -29,7 +29,6 @@ PROPOSALS_PER_BATCH = 200  # The time budget is tested after the cascade has tri
 INLIER_SHARE_PER_EVIDENCE = 0.0088  # The required share of inliers is this multiple of the chance evidence.
 CHECK_PER_VISIBLE_SHARE = 0.7  # The gradient check scores a rough pose at about this multiple of its visible share.
 MIN_OWNING_LOG_ODDS = 3.0  # With lower log-odds, a hypothesis owns no edges, since a better one may still come.
-CONFIRMED_SHARE = 0.98  # An expected part with this share of its outline matched needs no index lookup and no rivals.
 FULL_TABLE_SHARE = 0.99  # A search that fills this share of the hypothesis table counts as incomplete.
 CHECKS_PER_TASK = 1500  # A thread's task is to check at least this many proposals.
 REFINEMENTS_PER_TASK = 8  # A thread's task is to refine at least this many accepted hypotheses.
@@ -119,13 +118,13 @@ class Search:
             self.complete = False
         return late
 
-    def verify(self, proposals: Table, min_votes: float, failure_budget: int) -> None:
+    def verify(self, proposals: Table, failure_budget: int) -> None:
         """Run the gradient check on the proposals, and the cascade on those that pass."""
-        passed = self.check(proposals, min_votes)
+        passed = self.check(proposals)
         self.timer.lap("check", len(passed))
         self.verify_checked(passed, FailureBudget(failure_budget))
 
-    def check(self, proposals: Table, min_votes: float) -> Table:
+    def check(self, proposals: Table, min_votes: float = 1.0) -> Table:
         """Return copies of the proposals that pass the gradient check. Any thread may call this."""
 
         def check_rows(rows: tuple[int, int]) -> None:
@@ -181,7 +180,7 @@ class Search:
 
     def confirm(self, expected: Table) -> None:
         """Verify hypotheses of an earlier frame at the poses where they are now expected, and fill `accepted`."""
-        passed = self.check(proposals_from(expected), 0.0)
+        passed = self.check(proposals_from(expected))
         self.verify_checked(passed, FailureBudget(len(expected)))
         self.suppress_non_maxima()
 

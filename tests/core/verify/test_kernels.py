@@ -168,10 +168,10 @@ def test_rough_proposals_of_one_part_end_as_one_exact_winner_and_invalid_ones_as
     search, truth = taught(SHAPE).start_search(photograph([PLACED], SIZE), SearchOptions()), hypotheses_at(PLACED)
     invalid = proposals_from(truth.repeat(6))
     invalid["position"][:3], invalid["rotation"][3:] = (-1e9, np.nan, np.inf), (0, 1e6, np.nan)
-    search.verify(invalid, 1.0, 10)
+    search.verify(invalid, 10)
     search.suppress_non_maxima()
     assert len(search.accepted.hypotheses) == 0
-    search.verify(proposals_from(perturbed(truth, 20, 2.0)), 1.0, 10)
+    search.verify(proposals_from(perturbed(truth, 20, 2.0)), 10)
     search.suppress_non_maxima()
     search.refine_accepted()
     (winner,) = search.accepted.hypotheses

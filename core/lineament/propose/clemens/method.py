@@ -99,7 +99,7 @@ def _min_matches(model: Features) -> int:
 class ClemensProposer:
     """Proposes by Clemens's algorithms. It computes a model's variants when the model is first searched for."""
 
-    def __init__(self, bank: ModelBank, live: Flags, earlier: ClemensProposer | None = None) -> None:
+    def __init__(self, bank: ModelBank, live: Flags, earlier: ClemensProposer | None) -> None:
         self._bank, self._live = bank, live
         kept = earlier._variants.copy() if earlier else {}  # A running search may still be adding to it.
         self._variants: dict[int, list[Variant]] = {
@@ -129,7 +129,7 @@ class ClemensProposer:
                 batch.append(self._proposals(number, variant, frame_by_level[variant.level], algorithm, search))
             if len(batch) >= (1 if number == numbers[-1] else VARIANTS_PER_BATCH):
                 proposals = concatenate_tables(*batch)
-                search.verify(proposals, 1, FAILURE_BUDGET + len(proposals) // HYPOTHESES_PER_FAILURE)
+                search.verify(proposals, FAILURE_BUDGET + len(proposals) // HYPOTHESES_PER_FAILURE)
                 batch.clear()
 
     def _proposals(self, number: int, variant: Variant, frame: FrameFeatures, algorithm: str, search: Search) -> Table:

@@ -65,9 +65,8 @@ def delaunay_graphs(lines: LineSegments) -> Graphs:
         if len(midpoints) < 4:
             adjacency += [np.delete(np.arange(len(midpoints)), node) for node in range(len(midpoints))]
         else:  # The QJ option perturbs the input, so that collinear midpoints are no error.
-            firsts, others = Delaunay(
-                np.c_[midpoints.real, midpoints.imag], qhull_options="QJ"
-            ).vertex_neighbor_vertices
+            triangulation = Delaunay(np.c_[midpoints.real, midpoints.imag], qhull_options="QJ")
+            firsts, others = triangulation.vertex_neighbor_vertices
             adjacency += np.split(others, firsts[1:-1])
     neighbours = np.full((max([1, *map(len, adjacency)]), len(adjacency)), -1, np.int32)
     for node, joined in enumerate(adjacency):

@@ -91,18 +91,12 @@ def hausdorff(query: Graphs, models: Graphs, form: Form = "fuzzy", weighting: We
     distances, starts = node_distances(query, models, form, weighting), models.lines.starts
     query_minima, model_minima = np.minimum.reduceat(distances, starts[:-1], 1), distances.min(0)
     if form == "fuzzy":
-        return (
-            np.asarray(query_minima.mean(0) + np.add.reduceat(model_minima, starts[:-1]) / np.diff(starts), np.float64)
-            / 2
-        )
+        model_means = np.add.reduceat(model_minima, starts[:-1]) / np.diff(starts)
+        return np.asarray(query_minima.mean(0) + model_means, np.float64) / 2
     share = QUANTILE if form == "quantile" else 1
 
     def quantile_of(values: Floats) -> Floats:
         return np.asarray(np.sort(values, 0)[math.ceil(share * len(values)) - 1])
 
-    return (
-        np.asarray(
-            quantile_of(query_minima) + [quantile_of(part) for part in np.split(model_minima, starts[1:-1])], np.float64
-        )
-        / 2
-    )
+    model_quantiles = [quantile_of(part) for part in np.split(model_minima, starts[1:-1])]
+    return np.asarray(quantile_of(query_minima) + model_quantiles, np.float64) / 2

@@ -106,10 +106,8 @@ class Hierarchy:
         """Flag the models whose size and contour length can match those of a pattern, within the share `slack`."""
         size, relative_length = lines.sizes[number], lines.lengths[number] / lines.sizes[number]
         sized = (self.min_sizes[models] <= size * (1 + slack)) & (self.max_sizes[models] >= size / (1 + slack))
-        return np.asarray(
-            sized
-            & (abs(self.relative_lengths[models] - relative_length) <= LENGTH_SLACK_FACTOR * slack * relative_length)
-        )
+        length_errors = abs(self.relative_lengths[models] - relative_length)
+        return np.asarray(sized & (length_errors <= LENGTH_SLACK_FACTOR * slack * relative_length))
 
     def rank_by_histogram(self, roots: Grey, among: Flags, count: int, pool: int | None = None) -> Shortlist:
         """Run level 1: return the `count` models whose histograms have the highest Bhattacharyya coefficients.

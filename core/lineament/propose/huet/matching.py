@@ -50,11 +50,8 @@ def match_graphs(
         log_ratios if persistent else np.zeros_like(log_ratios), model.neighbours, query.neighbours, labels
     )
     nodes = np.flatnonzero(labels >= 0)
-    node_scores = (
-        preserved_edges[nodes]
-        / np.maximum(model.degrees[nodes], 1)
-        * (node_likelihoods[nodes, labels[nodes]] if persistent else 1)
-    )
+    preserved_shares = preserved_edges[nodes] / np.maximum(model.degrees[nodes], 1)
+    node_scores = preserved_shares * (node_likelihoods[nodes, labels[nodes]] if persistent else 1)
     best = np.zeros(node_likelihoods.shape[1])
     np.maximum.at(best, labels[nodes], node_scores)  # A node of the query counts only once.
     return GraphMatch(labels, float(best.sum()) / math.sqrt(node_likelihoods.size))

@@ -72,11 +72,8 @@ def _run_round(
         if (key := (objects.table[number].tobytes(), *settings[1:])) not in queried:
             queried.add(key)
             new_objects.append(number)
-    graphs = nearest_graphs(
-        polygonise(
-            contours.points, select_objects(objects, new_objects), len(new_objects), hierarchy.max_sizes[among].max()
-        )
-    )
+    new_chains, max_size_px = select_objects(objects, new_objects), hierarchy.max_sizes[among].max()
+    graphs = nearest_graphs(polygonise(contours.points, new_chains, len(new_objects), max_size_px))
     roots = histogram_roots(histograms(graphs))
     search.timer.lap("objects", len(new_objects))
     for number in np.flatnonzero(np.diff(graphs.lines.starts) >= MIN_SEGMENTS).tolist():
@@ -91,7 +88,7 @@ def _run_round(
             search.timer.lap("hausdorff", len(shortlist.models))
             proposals = proposals_of(hierarchy.match_and_align(query, shortlist))
             search.timer.lap("matching", len(proposals))
-            search.verify(proposals, 1, FAILURE_BUDGET)
+            search.verify(proposals, FAILURE_BUDGET)
 
 
 def proposals_of(recognitions: list[Recognition]) -> Table:

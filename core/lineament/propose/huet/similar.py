@@ -150,15 +150,8 @@ def _measure_similarity(
         query_share = model.proximity(
             (query.positions[::LIKENESS_STRIDE] - position) / rotation, tolerance / abs(rotation)
         ).mean()
-        found.append(
-            Resemblance(
-                number,
-                float(min(query_share, model_share)),
-                -math.degrees(cmath.phase(rotation)),
-                abs(rotation),
-                flipped,
-            )
-        )
+        likeness, angle = float(min(query_share, model_share)), -math.degrees(cmath.phase(rotation))
+        found.append(Resemblance(number, likeness, angle, abs(rotation), flipped))
     return found
 
 

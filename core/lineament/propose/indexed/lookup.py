@@ -75,14 +75,10 @@ class FeatureLookup:
     # For each level, this holds the contours, the number of hypotheses and the flags of the last `_unexplained` call.
     _unexplained_cache: dict[int, tuple[Contours, int, Flags]] = field(default_factory=dict, init=False)
 
-    @property
-    def megapixels(self) -> float:
-        """The frame's size in megapixels, but at least 1."""
-        return max(self.search.pattern.pyramid.frame.size / 1e6, 1)
-
     def stride_factor(self, usual_px: float, max_stride_factor: float) -> float:
         """Return the factor on the strides: the residual contour per megapixel over `usual_px`, but at least 1."""
-        return min(max(self.residual_lengths().total_px / (usual_px * self.megapixels), 1.0), max_stride_factor)
+        crowding = self.residual_lengths().total_px / (usual_px * self.search.pattern.megapixels)
+        return min(max(crowding, 1.0), max_stride_factor)
 
     def without_walls(self, height_mm: float) -> FeatureLookup:
         """Return a lookup that proposes and checks as if parts of that height had no side walls."""
@@ -112,7 +108,7 @@ class FeatureLookup:
                 votes += self._look_up(contours, window_stride, patch_stride, search_pass)
         return self._cluster_and_check(search_pass, votes)
 
-    def region_proposals(self, search_pass: SearchPass, regions: FlatRegions, stride_factor: float = 1.0) -> Table:
+    def region_proposals(self, search_pass: SearchPass, regions: FlatRegions, stride_factor: float) -> Table:
         """Return the checked proposals from the windows along the outlines of flat regions."""
         self.timer.restart()
         pattern, votes = self.search.pattern, []

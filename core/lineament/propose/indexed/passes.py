@@ -98,7 +98,7 @@ LAST_PASS = SearchPass(
 def propose_by_index(search: Search, statistics: IndexStatistics) -> None:
     """Find the parts that lie clear with a quick pass, and run further passes as the residual contours require."""
     lookup = FeatureLookup(search, statistics, search.table.owners, search.timer)
-    looks_piled = lookup.residual_lengths().overlap_px >= PILE_PX_PER_MEGAPIXEL * lookup.megapixels
+    looks_piled = lookup.residual_lengths().overlap_px >= PILE_PX_PER_MEGAPIXEL * search.pattern.megapixels
     await_fine_contours = start_task(lookup.fine_tracer()) if looks_piled else None
     postponed = lookup.verify(FIRST_PASS, [lookup.contour_proposals(FIRST_PASS)])
     if statistics.longest_small_px and not statistics.textured:
@@ -173,5 +173,5 @@ def _needs_last_pass(lookup: FeatureLookup) -> bool:
     return bool(
         search.model_count >= LAST_PASS_MIN_MODELS
         and accepted >= LAST_PASS_MIN_ACCEPTED
-        and lookup.residual_chain_count() >= LAST_PASS_MIN_CHAINS_PER_MEGAPIXEL * lookup.megapixels
+        and lookup.residual_chain_count() >= LAST_PASS_MIN_CHAINS_PER_MEGAPIXEL * search.pattern.megapixels
     )

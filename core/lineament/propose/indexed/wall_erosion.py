@@ -29,14 +29,8 @@ def erode_walls(pattern: LinePattern, tiles: Grey, height_mm: float) -> LinePatt
     sample = pyramid.levels[LEVEL][::16, ::16]
     dark_parts = bool(sample.mean() < np.median(sample))  # The median is the background, and the parts move the mean.
     near_tiles = np.asarray(cv2.dilate(tiles, np.ones((3, 3), np.uint8)), np.uint8)
-    _erode_tiles(
-        pyramid.levels[LEVEL],
-        pyramid.plane,
-        near_tiles,
-        height_mm * pyramid.plane.inverse_camera_height,
-        dark_parts,
-        picture,
-    )
+    relative_height = height_mm * pyramid.plane.inverse_camera_height
+    _erode_tiles(pyramid.levels[LEVEL], pyramid.plane, near_tiles, relative_height, dark_parts, picture)
     coarser = build_pyramid(picture, smooth_first=False).levels[:-LEVEL]
     return LinePattern(
         pyramid._replace(levels=pyramid.levels[:LEVEL] + coarser), pattern.threshold, pattern.max_threshold
