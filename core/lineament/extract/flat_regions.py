@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.extract.contours import CONTOUR_POINT, Contours
-from lineament.extract.edge_search import EdgeCriteria, find_edges_along_normals
+from lineament.extract.edge_search import DISTANCE_DISCOUNT, EdgeCriteria, find_edges_along_normals
 from lineament.extract.edges import SCHARR_GAIN, TILE_PX, fill_energy
 from lineament.geometry.plane import Plane
 from lineament.geometry.plane_maps import frame_to_plane
@@ -25,7 +25,6 @@ from lineament.runtime.simd_memory import load, store
 # Lengths are in the pixels of the pyramid level.
 MIN_BOUNDARY_PX = 36  # A region with a shorter boundary is dropped.
 STEP_PX = 2  # A boundary is sampled at this spacing.
-NEAREST_EDGE_DISCOUNT = 0.25  # An edge counts less by this for each squared step from where it is expected.
 USUAL_INSET_PX = 1.5  # A flat region usually ends this far inside its edge.
 POLARITY_REACH_POINTS = 24  # A boundary point's polarity is tested over this many points to each side.
 MIN_POLARITY_SHARE = 0.15  # This share of those points must be lighter outside for a dark part, or darker for a light.
@@ -148,7 +147,7 @@ def _move_to_edges(picture: Grey, pixels: Ints, threshold: float, regions: FlatR
             normals[first + k] = complex(pixels[behind, 1] - pixels[ahead, 1], pixels[ahead, 0] - pixels[behind, 0])
             regions.positions[first + k] = complex(pixels[first + k, 0], pixels[first + k, 1])
     # The nearest edge of either sign counts. The normals of a pixel chain are too rough to test its direction.
-    criteria = EdgeCriteria(1.0, 0, threshold, 1.0, NEAREST_EDGE_DISCOUNT, math.inf)
+    criteria = EdgeCriteria(1.0, 0, threshold, 1.0, DISTANCE_DISCOUNT, math.inf)
     for k in range(0, len(pixels), VECTOR_WIDTH):
         outwards = unit(load(normals, k))
         expected = load(regions.positions, k) + scaled(outwards, USUAL_INSET_PX)

@@ -13,7 +13,7 @@ from lineament.extract.contours import Contours, trace_contours
 from lineament.extract.edges import ROW_STRIDE, all_tiles, find_edges
 from lineament.extract.pyramid import Pyramid, build_pyramid
 from lineament.geometry.plane import IDENTITY_PLANE
-from lineament.model.model import MODEL_LEVELS
+from lineament.model.model import MODEL_LEVELS, SLENDER_MEAN_NORMAL
 from lineament.runtime.arrays import Flags, Grey, Table
 
 CHECK_SPAN_PX = 64  # The check level is the first on which the part's span is no larger than this.
@@ -21,7 +21,6 @@ WORK_SPAN_PX = 200  # The work level is the first on which the part's span is no
 MAX_LEVEL_0_WORK_SPAN_PX = 96  # Only a smaller part is verified on level 0, because level 1 is quicker and less noisy.
 MIN_WORK_SPAN_PX = 32  # The work level is made coarser only if the part still spans this much there.
 MIN_SPAN_PX = 16  # A part spans at least this much on the coarsest level that is used.
-SLENDER_MEAN_NORMAL = 0.76  # A part is slender when the mean of its normals, with their angles doubled, is longer.
 MIN_ENDS_PX = 20  # A slender part's ends need this much contour on the work level.
 THRESHOLD_SHARE = 0.12  # The edge threshold is this share of the median gradient.
 THRESHOLD_RANGE = (1.0, 3.0)  # The edge threshold stays within this range, in grey levels per pixel.

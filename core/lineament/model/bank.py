@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.geometry.vectors import scaled
+from lineament.geometry.vectors import dot, scaled
 from lineament.model.model import (
     MODEL_HEADER,
     MODEL_LEVELS,
@@ -146,3 +146,10 @@ def thumbnail_grid(model: Row, hypothesis: Row) -> tuple[complex, complex, compl
     corner = -np.conj(model.thumbnail_corner) if hypothesis.flipped else model.thumbnail_corner
     right = scaled(hypothesis.rotation, float(1 << model.check_level))
     return hypothesis.position + hypothesis.rotation * corner, -right if hypothesis.flipped else right, right * 1j
+
+
+@inline
+def offset_in_cells(offset: complex, right: complex, down: complex) -> tuple[float, float]:
+    """Return an offset from a thumbnail's first cell in columns and rows. The steps are those of `thumbnail_grid`."""
+    per_cell = 1 / dot(right, right)
+    return dot(offset, right) * per_cell, dot(offset, down) * per_cell

@@ -18,6 +18,7 @@ DERIVATION = 17  # Raise this whenever `learn` would give a different model, so 
 
 MODEL_LEVELS = 8  # A model may have points on this many pyramid levels.
 MAX_POINTS = 512  # A model has at most this many points on one level.
+SLENDER_MEAN_NORMAL = 0.76  # A part is slender when the mean of its normals, with their angles doubled, is longer.
 
 # Points and index entries are stored as small integers.
 POSITION_STEPS = 32000  # A point's position has this many steps in the model's radius.
@@ -29,6 +30,12 @@ ENTRY_POSITION_STEPS = 127  # An index entry's position has this many steps in t
 STARTS_CONTOUR = 1  # The point is the first of its contour.
 ON_BOUNDARY = 2  # The point lies between a silhouette's material and its background.
 ON_HOLE = 4  # The point lies on the edge of a hole.
+
+# These values divide the cells of a silhouette's thumbnail.
+SOLID_THUMBNAIL = 240  # A cell with a higher value is wholly material.
+NEARLY_SOLID_THUMBNAIL = 200  # A cell with a higher value is nearly all material.
+MATERIAL_THUMBNAIL = 128  # A cell with a higher value is mostly material.
+BACKGROUND_THUMBNAIL = 64  # A cell with this value or less is background.
 
 # An index entry's `variant` says at which scale, and on which side, the model was described.
 FLIPPED_BIT = 128  # This bit is set for the mirrored model.

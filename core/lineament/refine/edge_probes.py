@@ -22,6 +22,7 @@ MAX_SEARCH_STEPS = 2  # The widest edge search goes this many steps each way. A 
 MAX_PROBES = 4096  # This is more than a model has points, because texture alignment makes probes of thumbnail cells.
 PADDED_PROBES = MAX_PROBES + 4 * VECTOR_WIDTH  # SIMD vectors are loaded and stored past the last probe.
 BORDER_MARGIN_PX = 1.5  # A probe that is nearer than this to the border of its level is outside the frame.
+MATCHED_PX = 1.0  # A probe matches its edge when its residual is smaller than this, in pixels of its level.
 MIN_GRADIENT_SHARE = 0.5  # An edge needs this share of its model's edge threshold.
 
 _COLUMNS = [

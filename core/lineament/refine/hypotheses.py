@@ -20,15 +20,14 @@ class Status(IntEnum):
 
     PROPOSED = 0
     FAILED_CHECK = 1  # Too few of the frame's gradients agree with the model's normals.
-    FAILED_REFINEMENT = 2  # Too little of the outline matches an edge.
+    FAILED_REFINEMENT = 2  # Too little of the outline matches, or background shows where material should be.
     DUPLICATE = 3  # It converged on the pose of an earlier hypothesis.
     OUT_OF_RANGE = 4  # Its rotation is outside the model's range of angles.
     WRONG_POLARITY = 5  # Light and dark are the wrong way round.
-    LACKS_MATERIAL = 6  # Background shows where the model has material.
-    WRONG_COLOUR = 7  # Its colour is that of none of the model's examples.
-    LOW_CONFIDENCE = 8  # The scorer gives it too low a probability.
-    SUPPRESSED = 9  # A better hypothesis explains its edges.
-    ACCEPTED = 10
+    WRONG_COLOUR = 6  # Its colour is that of none of the model's examples.
+    LOW_CONFIDENCE = 7  # The scorer gives it too low a probability.
+    SUPPRESSED = 8  # A better hypothesis explains its edges.
+    ACCEPTED = 9
 
 
 PROPOSAL = np.dtype(
@@ -57,7 +56,6 @@ HYPOTHESIS = np.dtype(
         ("flipped", np.bool_),
         ("sign", np.int8),
         ("status", np.int8),
-        ("glossy", np.bool_),  # The material is too uneven for its intensities to prove anything.
         ("rimmed", np.bool_),  # The part shows by a rim of side wall and shadow.
         ("soft_edged", np.bool_),  # Its edges match badly, so correlation or the edge network gave its pose.
         ("refit_considered", np.bool_),  # The edge refit has already looked at it.

@@ -10,7 +10,14 @@ from lineament.geometry.plane_maps import map_direction, plane_to_frame
 from lineament.geometry.vectors import clamp, cross, dot, length, scaled, unit
 from lineament.model.bank import ModelBank, level_points
 from lineament.model.model import MAX_POINTS
-from lineament.refine.edge_probes import BORDER_MARGIN_PX, edge_criteria, frame_level_for, measure_probes, place_probes
+from lineament.refine.edge_probes import (
+    BORDER_MARGIN_PX,
+    MATCHED_PX,
+    edge_criteria,
+    frame_level_for,
+    measure_probes,
+    place_probes,
+)
 from lineament.refine.scratch import Scratch
 from lineament.refine.thick_parts import measure_wall_probes, select_precise_wall_probes, shows_walls
 from lineament.runtime.arrays import Grey, Row, Table
@@ -22,8 +29,7 @@ POSE_ROUNDS = 3  # The weights of the robust fit are renewed this many times.
 FULL_WEIGHT_GRADIENT = 8.0  # An edge with fewer grey levels per pixel is located less surely, and weighs less.
 SCALE_PRIOR_WEIGHT = 16.0  # This is two points' weight. It holds a partly seen part to the middle of its scale range.
 DAMPING_SHARE = 0.5  # This share of one point's weight holds a pose still in a direction that the edges leave free.
-CUTOFF_PAST_REACH_PX = 1.5  # On a pyramid level, Tukey's cut-off starts this far beyond the reach of the edge search.
-INLIER_PX = 1.0  # On a pyramid level, the cut-off ends at this many of its pixels.
+CUTOFF_PAST_REACH_PX = 1.5  # Tukey's cut-off starts this far beyond the edge search's reach, and ends at MATCHED_PX.
 
 COARSE_POINTS = 48  # A coarse refinement step uses this many points.
 CLEAN_POINTS = 200  # The last sub-pixel step uses this many points, unless the frame is noisy.
@@ -95,7 +101,7 @@ def refine_on_level(
     else:
         measure_probes(frame, hypothesis.position, reach, edge_criteria(model, hypothesis), scratch.probes, 0, count)
     widest = reach + CUTOFF_PAST_REACH_PX
-    inlier_share = solve_pose(count, frame.pixel_size, model, widest, INLIER_PX, hypothesis, scratch)
+    inlier_share = solve_pose(count, frame.pixel_size, model, widest, MATCHED_PX, hypothesis, scratch)
     return float(inlier_share / max(1 - hypothesis.self_occluded, 1 / MAX_POINTS))
 
 

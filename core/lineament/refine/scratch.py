@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.geometry.least_squares import LinearProblem, new_problem
-from lineament.model.model import MODEL_POINT
+from lineament.model.model import MAX_POINTS, MODEL_POINT
 from lineament.refine.edge_probes import MAX_PROBES, PADDED_PROBES, PROBES
 from lineament.refine.hypotheses import HYPOTHESIS
 from lineament.refine.measurements import MEASUREMENTS
@@ -21,7 +21,6 @@ GREY_LEVELS = 256
 GRID_CELLS = 128  # A square grid with this many cells per side has room for any thumbnail.
 TEXTURE_BLOCKS = 6  # Texture correlation divides each side of a thumbnail into this many blocks.
 MAX_LAYER_WIDTH = 64  # No hidden layer of the scorer has more units.
-MAX_CHECK_POINTS = 64  # No model has more points than this for the gradient check.
 MAX_ALTERNATIVE_POSES = 5  # The cascade tries at most this many near-symmetric poses of one hypothesis.
 
 _HISTOGRAMS = np.dtype(
@@ -64,8 +63,7 @@ class Scratch(NamedTuple):
     blank_hypothesis: Row  # This stays all zero, and each new hypothesis starts as a copy of it.
     queue: Table  # The cascade keeps here the hypothesis under test, followed by its alternative poses.
     alternative_scores: Floats  # This is the gradient agreement of each of those alternative poses.
-    alternative_pose: Table  # Its one row is the alternative pose that is being scored.
-    restart_pose: Table  # Its one row is the shifted pose from which texture alignment starts again.
+    trial_pose: Table  # Its one row is an alternative pose, or a shifted one from which texture alignment restarts.
     scored: Table  # Its one row is a copy of the hypothesis that is being scored.
     scored_measurements: Floats  # This is a view of that row's measurements as a vector.
     activations: Row  # These are the outputs of the scorer's hidden layers.
@@ -79,12 +77,11 @@ def new_scratch() -> Scratch:
         problem=new_problem(POSE_PARAMETERS, MAX_PROBES),
         histograms=np.empty(1, _HISTOGRAMS)[0],
         texture=np.empty(1, _TEXTURE)[0],
-        unowned_points=np.empty(MAX_CHECK_POINTS, MODEL_POINT),
+        unowned_points=np.empty(MAX_POINTS, MODEL_POINT),
         blank_hypothesis=np.zeros(1, HYPOTHESIS)[0],
         queue=np.zeros(1 + MAX_ALTERNATIVE_POSES, HYPOTHESIS),
         alternative_scores=np.empty(MAX_ALTERNATIVE_POSES, np.float32),
-        alternative_pose=np.zeros(1, HYPOTHESIS),
-        restart_pose=np.zeros(1, HYPOTHESIS),
+        trial_pose=np.zeros(1, HYPOTHESIS),
         scored=scored,
         scored_measurements=np.ndarray(len(MEASUREMENTS), np.float32, scored.view(np.uint8), _FIRST_MEASUREMENT),
         activations=np.empty(1, _ACTIVATIONS)[0],

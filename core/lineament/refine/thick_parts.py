@@ -12,10 +12,10 @@ from lineament.extract.pyramid import Pyramid
 from lineament.extract.sampling import intensity_at
 from lineament.geometry import side_walls
 from lineament.geometry.plane import Plane
-from lineament.geometry.vectors import clamp, dot, length, scaled
-from lineament.model.bank import thumbnail_grid
-from lineament.model.model import MAX_POINTS
-from lineament.refine.edge_probes import FrameLevel, edge_criteria, measure_probes
+from lineament.geometry.vectors import clamp, length, scaled
+from lineament.model.bank import offset_in_cells, thumbnail_grid
+from lineament.model.model import MATERIAL_THUMBNAIL, MAX_POINTS
+from lineament.refine.edge_probes import MATCHED_PX, FrameLevel, edge_criteria, measure_probes
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, Vector, broadcast, lane_indices, vector_max, vector_sum, where
@@ -24,7 +24,6 @@ from lineament.runtime.simd_memory import gather, load, store
 # These lengths are in pixels of the pyramid level that is searched.
 INVISIBLE_WALL_PX = 0.2  # A narrower wall does not show.
 WIDE_WALL_PX = 2.5  # The top and bottom edges of a narrower wall blur into one.
-MATCHED_PX = 1.0  # An edge with a smaller residual is matched.
 SIDE_PX = 1.5  # The intensity beside an edge is sampled at this distance, where the body must not occlude it.
 
 # These lengths are in pixels of the frame.
@@ -39,7 +38,6 @@ CLEAR_EDGE_SHARE = 0.4  # A wall differs clearly from the top face if its top ed
 CLEAR_WALLS_SHARE = 0.9  # When this share of the wide walls differs clearly, self-occluded edges should show too.
 MIN_ANCHORED_SHARE = 0.3  # With less of the far edges' weight matched, the pose may lie on the walls' bottom edges.
 NEGLIGIBLE_WEIGHT = 1e-3  # This factor weakens an edge that matches, but does not say where the part lies.
-MATERIAL_THUMBNAIL = 128  # A thumbnail cell with a higher value is mostly material.
 _BOTTOM_PROBES = 2 * MAX_POINTS  # The probe at the bottom of each wall has an index that is higher by this.
 
 compiled_wall_offset = inline(side_walls.wall_offset)
@@ -90,14 +88,12 @@ def _is_self_occluded(plane: Plane, model: Row, thumbnail: Grey, hypothesis: Row
     """Return whether the part's top face or one of its walls is seen at each position."""
     corner, right, down = thumbnail_grid(model, hypothesis)
     rows, columns = model.thumbnail_shape[0], model.thumbnail_shape[1]
-    per_cell = 1 / dot(right, right)
     to_top_face = scaled(model_wall_offset(plane, model, position), 1 / (_relative_height(plane, model) - 1))
     steps = int(length(model_wall_offset(plane, model, hypothesis.position)) / OCCLUSION_STEP_PX) + 2
     max_material = broadcast(0.0)
     for k in range(steps + 1):
-        offset = position + scaled(to_top_face, k / steps) - corner
-        x = clamp(dot(offset, right) * per_cell, 0.0, columns - 1.01)
-        y = clamp(dot(offset, down) * per_cell, 0.0, rows - 1.01)
+        x, y = offset_in_cells(position + scaled(to_top_face, k / steps) - corner, right, down)
+        x, y = clamp(x, 0.0, columns - 1.01), clamp(y, 0.0, rows - 1.01)
         cell = int(y) * columns + int(x)
         x, y = x - int(x), y - int(y)
         upper_cells = gather(thumbnail, cell, np.int32)

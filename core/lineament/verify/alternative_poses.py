@@ -37,8 +37,8 @@ def queue_alternative_poses(
     model = bank.models[hypothesis.model]
     queue, scores = scratch.queue[1:], scratch.alternative_scores
     min_score = _discriminative_score(bank, pyramid, model, hypothesis) + min_lead
-    scratch.alternative_pose[0] = scratch.blank_hypothesis
-    alternative = scratch.alternative_pose[0]
+    scratch.trial_pose[0] = scratch.blank_hypothesis
+    alternative = scratch.trial_pose[0]
     alternative.model, alternative.sign, alternative.check = hypothesis.model, hypothesis.sign, hypothesis.check
     queued = 0
     for number in range(model.near_symmetries[0], model.near_symmetries[1]):

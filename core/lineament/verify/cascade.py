@@ -31,6 +31,7 @@ NEAR_MISS_SHARE = 0.85  # With this share of inliers, a rejection spends no budg
 MIN_VISIBLE_FOR_ALTERNATIVES = 0.45  # A rejected hypothesis needs this matched share for other poses to be tried.
 ALTERNATIVE_MARGIN = 0.08  # An accepted pose rules out alternatives whose discriminative points score this much less.
 MIN_MEASURED_SHARE = 0.35  # `measure_support` gives up on a pose with a smaller share of inliers.
+MIN_OWNING_LOG_ODDS = 3.0  # With lower log-odds, a hypothesis owns no edges, since a better one may still come.
 
 
 class Thresholds(NamedTuple):
@@ -39,7 +40,6 @@ class Thresholds(NamedTuple):
     min_check: float  # This is the score that the gradient check requires.
     min_inlier_share: float  # This share of the points must match after each refinement step.
     verifier: Verifier
-    min_owning_log_odds: float  # An accepted hypothesis with these log-odds owns its edges, which ends their lookup.
     failure_budget: int  # This many failures in a row end the batch.
     band: int  # The proposals lie in this band of the hypothesis table.
 
@@ -82,10 +82,10 @@ def run_cascade(
             is_rival = (bank.models[owner.model].material != 0) == (model.material != 0)
             min_share = max(owner.visible - MAX_RIVAL_SHORTFALL, min_share)
 
-        status = refine_coarse(bank, pyramid, min_share, hypothesis, scratch)
+        refined = refine_coarse(bank, pyramid, min_share, hypothesis, scratch)
         band.failures += not is_rival and hypothesis.coarse_inlier_share < NEAR_MISS_SHARE
-        if status != Status.PROPOSED:
-            proposal.status = status if owner_row < 0 else Status.SUPPRESSED.value
+        if not refined:
+            proposal.status = Status.FAILED_REFINEMENT if owner_row < 0 else Status.SUPPRESSED
         elif _verify_with_alternatives(bank, pyramid, thresholds, min_share, table, scratch):
             band.failures = 0
     return len(order)
@@ -120,7 +120,7 @@ def _verify_with_alternatives(
         model = bank.models[hypothesis.model]
         if is_duplicate(table, thresholds.band, model, False, hypothesis):
             continue
-        if attempt > 0 and refine_coarse(bank, pyramid, min_share, hypothesis, scratch) != Status.PROPOSED:
+        if attempt > 0 and not refine_coarse(bank, pyramid, min_share, hypothesis, scratch):
             continue
         if is_duplicate(table, thresholds.band, model, True, hypothesis):
             continue
@@ -154,7 +154,7 @@ def _refine_and_verify(
         support = table.support[number]
         hypothesis.status = verify_hypothesis(bank, pyramid, thresholds.verifier, hypothesis, support, scratch)
     store_hypothesis(table, thresholds.band, number, hypothesis)
-    if hypothesis.status == Status.ACCEPTED and hypothesis.log_odds >= thresholds.min_owning_log_odds:
+    if hypothesis.status == Status.ACCEPTED and hypothesis.log_odds >= MIN_OWNING_LOG_ODDS:
         take_ownership(bank, pyramid.plane, table, number)
 
 

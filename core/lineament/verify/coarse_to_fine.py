@@ -7,7 +7,6 @@ from lineament.geometry.vectors import length
 from lineament.model.bank import ModelBank, level_points
 from lineament.model.model import MAX_POINTS
 from lineament.refine.edge_probes import MAX_SEARCH_STEPS, frame_level_for
-from lineament.refine.hypotheses import Status
 from lineament.refine.pose import COARSE_POINTS, refine_on_level
 from lineament.refine.scratch import Scratch
 from lineament.runtime.arrays import Row
@@ -24,23 +23,23 @@ SYMMETRIC_TRUSTED_INLIER_SHARE = 0.6
 
 
 @subroutine
-def refine_coarse(bank: ModelBank, pyramid: Pyramid, min_share: float, hypothesis: Row, scratch: Scratch) -> int:
-    """Refine a hypothesis on the check level, and return its status. Most wrong proposals end here, on background."""
+def refine_coarse(bank: ModelBank, pyramid: Pyramid, min_share: float, hypothesis: Row, scratch: Scratch) -> bool:
+    """Refine a hypothesis on the check level, and return whether enough of it matched. Most wrong ones end here."""
     model = bank.models[hypothesis.model]
     level = model.check_level
     count = min(len(level_points(bank, model, level)), FIRST_STEP_POINTS)
     hypothesis.coarse_inlier_share = refine_on_level(bank, pyramid, level, count, MAX_SEARCH_STEPS, hypothesis, scratch)
     if hypothesis.coarse_inlier_share < INTERIM_SHARE**2 * min_share:
-        return Status.FAILED_REFINEMENT.value
+        return False
     nearly_symmetric = model.near_symmetries[1] > model.near_symmetries[0]
     trusted_share = SYMMETRIC_TRUSTED_INLIER_SHARE if nearly_symmetric else TRUSTED_INLIER_SHARE
     if model.material and hypothesis.coarse_inlier_share < trusted_share:
         frame = frame_level_for(pyramid, level, hypothesis)
         thumbnail = bank.thumbnails[model.thumbnail_start :]
         if background_share(frame, model, thumbnail, hypothesis, scratch.probes, count) > MAX_BACKGROUND_SHARE:
-            return Status.LACKS_MATERIAL.value
+            return False
     hypothesis.coarse_inlier_share = refine_on_level(bank, pyramid, level, COARSE_POINTS, 1, hypothesis, scratch)
-    return Status.PROPOSED.value if hypothesis.coarse_inlier_share >= min_share else Status.FAILED_REFINEMENT.value
+    return bool(hypothesis.coarse_inlier_share >= min_share)
 
 
 @subroutine

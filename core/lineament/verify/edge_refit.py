@@ -21,23 +21,22 @@ from lineament.geometry.outline import Outline
 from lineament.geometry.similarity import Similarity
 from lineament.geometry.vectors import scaled
 from lineament.model.bank import ModelBank, level_points
-from lineament.model.model import MAX_POINTS, STARTS_CONTOUR, outline_of
-from lineament.refine.edge_probes import edge_criteria, frame_level_for, measure_probes, place_probes
+from lineament.model.model import MATERIAL_THUMBNAIL, MAX_POINTS, STARTS_CONTOUR, outline_of
+from lineament.refine.edge_probes import MATCHED_PX, edge_criteria, frame_level_for, measure_probes, place_probes
 from lineament.refine.hypotheses import HYPOTHESIS, Status
 from lineament.refine.pose import solve_pose
 from lineament.refine.scratch import Scratch
-from lineament.refine.thick_parts import MATERIAL_THUMBNAIL
 from lineament.runtime.arrays import Floats, Grey, Row
 from lineament.runtime.jit import nonallocating_kernel
 from lineament.verify.hypothesis_table import add_verified
 from lineament.verify.intensities import level_intensity
 from lineament.verify.refit_candidates import (
-    MIN_OCCLUDER_SHARE,
     MIN_VISIBLE,
     SETTLED,
     SETTLED_VISIBLE,
     SHARP_EXACT_SHARE,
     find_refit_candidates,
+    is_merely_occluded,
 )
 from lineament.verify.search import Search
 from lineament.verify.verifier import UNSCORED_LOG_ODDS, Verifier, verify_hypothesis
@@ -49,8 +48,7 @@ GOOD_EXACT_VISIBLE = 0.85  # This visible share is enough when the matched edges
 MAX_REFITS_PER_MEGAPIXEL = 12  # This limits the time that refits add to a frame.
 MAX_CLOSING_GAP_SPACINGS = 2.5  # A contour is closed when its ends are within this many point spacings.
 INTENSITY_DEPTH_PX = 2.0  # Intensities are sampled this far on each side of an edge, in pixels of the work level.
-WIDEST_CUTOFF_PX = 3.0  # Tukey's cut-off starts at this many pixels of the work level.
-NARROWEST_CUTOFF_PX = 1.0  # Tukey's cut-off ends at this many pixels of the work level.
+WIDEST_CUTOFF_PX = 3.0  # Tukey's cut-off starts at this many pixels of the work level, and ends at MATCHED_PX.
 NETWORK_EDGE_STRENGTH = 20.0  # An edge from the network counts as a clear one, of this many grey levels per pixel.
 
 
@@ -83,11 +81,7 @@ def refit_edges(search: Search, outline_of_model: Callable[[int], SampledOutline
     hypotheses, pyramid = search.hypotheses, search.pattern.pyramid
     if not any(MIN_VISIBLE <= share < SETTLED_VISIBLE for share in hypotheses["visible"].tolist()):
         return
-    occluded = (
-        (hypotheses["occluded"] > MIN_PILED_SHARE)
-        & (hypotheses["exact_share"] > SHARP_EXACT_SHARE)
-        & (hypotheses["similar_neighbours"] > MIN_OCCLUDER_SHARE)
-    )
+    occluded = is_merely_occluded(hypotheses) & (hypotheses["occluded"] > MIN_PILED_SHARE)
     if np.count_nonzero(hypotheses["status"][occluded] == Status.ACCEPTED.value) >= MIN_PILE_PARTS:
         return  # Hardly any part of a pile is isolated, and testing each would slow every frame.
     order = (-hypotheses["visible"]).argsort()
@@ -167,7 +161,7 @@ def _verify_again(
         probes.strength[k] = NETWORK_EDGE_STRENGTH * found
         probes.inner_intensity[k] = level_intensity(frame, edge - depth)
         probes.outer_intensity[k] = level_intensity(frame, edge + depth)
-    solve_pose(count, frame.pixel_size, model, WIDEST_CUTOFF_PX, NARROWEST_CUTOFF_PX, hypothesis, scratch)
+    solve_pose(count, frame.pixel_size, model, WIDEST_CUTOFF_PX, MATCHED_PX, hypothesis, scratch)
     hypothesis.soft_edged = hypothesis.refit_considered = True
     hypothesis.refitted = 1
     hypothesis.log_odds = UNSCORED_LOG_ODDS

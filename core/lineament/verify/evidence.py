@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from lineament.geometry.vectors import clamp, dot, length, scaled, unit
-from lineament.model.model import INFORMATION_STEPS, STARTS_CONTOUR
-from lineament.refine.edge_probes import FrameLevel
+from lineament.model.model import INFORMATION_STEPS, SLENDER_MEAN_NORMAL, STARTS_CONTOUR
+from lineament.refine.edge_probes import MATCHED_PX, FrameLevel
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_sum, where
@@ -17,8 +17,7 @@ EVIDENCE_PER_LOG_TRIAL = 2.8  # That evidence rises by this with the natural log
 FULL_SUPPORT = 254  # This is the support of a point that matches perfectly.
 
 # These lengths are in pixels of the work level.
-TOLERANCE_PX = 1.0  # A point with a smaller residual matches.
-RIMMED_TOLERANCE_PX = 1.5  # The tolerance is this for a part that shows by its rim.
+RIMMED_MATCHED_PX = 1.5  # This replaces MATCHED_PX for a part that shows by its rim.
 EXACT_PX = 0.4  # A point with a smaller residual matches exactly.
 SMALL_RADIUS_PX = 24.0  # A smaller model has smaller tolerances in proportion, or any blob would fit it.
 TIGHT_RMS_PX = 0.3  # With a smaller RMS residual, the evidence counts in full.
@@ -30,7 +29,6 @@ MISSING_SHARE_OFFSET = 0.15  # This is added to the missing share, so that a com
 EXACT_MERIT_SHARE = 0.5  # A point earns this share of its merit only by matching exactly.
 MISSING_PENALTY = 0.2  # A pixel of missing outline costs this much merit, where a matched one earns 1.
 FULL_MERIT_STRENGTH_SHARE = 0.3  # An edge under this share of the mean strength earns less, so noise decides nothing.
-MAX_SLENDER_SHARE = 0.12  # A model is slender when less than this share of its outline faces along its length.
 
 
 def best_chance_evidence(trials: float) -> float:
@@ -48,7 +46,7 @@ def measure_support_of_points(model: Row, count: int, hypothesis: Row, probes: R
     Support runs from 0 to FULL_SUPPORT, and is odd where the edge has the opposite sign.
     """
     strictness = max(SMALL_RADIUS_PX * (1 << model.work_level) / model.radius, 1.0)
-    per_tolerance = strictness / (RIMMED_TOLERANCE_PX if hypothesis.rimmed else TOLERANCE_PX)
+    per_tolerance = strictness / (RIMMED_MATCHED_PX if hypothesis.rimmed else MATCHED_PX)
     strengths = broadcast(0.0)
     for k in range(0, count, VECTOR_WIDTH):
         residual = load(probes.residual, k) * per_tolerance
@@ -105,7 +103,7 @@ def remove_mean_offset(probes: Row, count: int) -> float:
     near_count = broadcast(0)
     for k in range(0, count, VECTOR_WIDTH):
         residual = load(probes.residual, k)
-        near = (load(probes.strength, k) > 0) & (abs(residual) < TOLERANCE_PX + MAX_MEAN_OFFSET_PX)
+        near = (load(probes.strength, k) > 0) & (abs(residual) < MATCHED_PX + MAX_MEAN_OFFSET_PX)
         residual_sum += where(near, residual, 0.0)
         near_count += near
     mean_offset = clamp(vector_sum(residual_sum) / count, -MAX_MEAN_OFFSET_PX, MAX_MEAN_OFFSET_PX)
@@ -145,7 +143,7 @@ def _end_support(probes: Row, count: int, support: Grey) -> float:
     for k in range(0, count, VECTOR_WIDTH):
         squared_normals += where(k + lane_indices() < count, load(probes.normal, k) * load(probes.normal, k), 0j)
     mean = scaled(complex(vector_sum(squared_normals.real), vector_sum(squared_normals.imag)), 1 / count)
-    if (1 - length(mean)) / 2 > MAX_SLENDER_SHARE:
+    if length(mean) < SLENDER_MEAN_NORMAL:
         return 1.0
     squared_axis = -unit(mean)
     ends, matched_ends = 1e-9, 0.0

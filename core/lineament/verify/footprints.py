@@ -8,10 +8,10 @@ import numpy as np
 
 from lineament.extract.contours import Contours
 from lineament.geometry.neighbours import pairs_within
-from lineament.geometry.vectors import dot, scaled
-from lineament.model.bank import ModelBank, thumbnail_grid
+from lineament.geometry.vectors import scaled
+from lineament.model.bank import ModelBank, offset_in_cells, thumbnail_grid
+from lineament.model.model import MATERIAL_THUMBNAIL
 from lineament.refine.hypotheses import Status
-from lineament.refine.thick_parts import MATERIAL_THUMBNAIL
 from lineament.runtime.arrays import ComplexArray, Flags, Grey, Ints, Row, Table
 from lineament.runtime.jit import inline, kernel, nonallocating_kernel, subroutine
 from lineament.verify.residual_contours import unexplained_points
@@ -62,9 +62,8 @@ def _clear_footprints(
         hypothesis = hypotheses[rows[pair]]
         model = bank.models[hypothesis.model]
         corner, right, down = thumbnail_grid(model, hypothesis)
-        offset = positions[pair] - corner
-        x, y = dot(offset, right) / dot(right, right) + 0.5, dot(offset, down) / dot(down, down) + 0.5
-        column, row = math.floor(x), math.floor(y)
+        x, y = offset_in_cells(positions[pair] - corner, right, down)
+        column, row = math.floor(x + 0.5), math.floor(y + 0.5)
         if _is_near_part(bank.thumbnails, model, row, column) or _is_masked_within(bank.thumbnails, model, row, column):
             for k in range(firsts[pair], min(firsts[pair] + POINTS_PER_TEST, len(unexplained))):
                 unexplained[k] = False

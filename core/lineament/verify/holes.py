@@ -8,8 +8,8 @@ from lineament.extract.sampling import interpolate, is_inside
 from lineament.geometry.plane_maps import plane_to_frame
 from lineament.geometry.vectors import dot, length, scaled
 from lineament.model.bank import thumbnail_grid
-from lineament.refine.edge_probes import FrameLevel
-from lineament.refine.thick_parts import MATERIAL_THUMBNAIL
+from lineament.model.model import MATERIAL_THUMBNAIL, NEARLY_SOLID_THUMBNAIL, SOLID_THUMBNAIL
+from lineament.refine.edge_probes import MATCHED_PX, FrameLevel
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import inline, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, Vector, broadcast, lane_indices, vector_max, vector_sum, where
@@ -24,9 +24,6 @@ from lineament.verify.intensities import (
     relative_intensity,
 )
 
-SOLID_THUMBNAIL = 240  # A thumbnail cell with a higher value is wholly material.
-NEARLY_SOLID_THUMBNAIL = 200  # A thumbnail cell with a higher value is nearly all material.
-BACKGROUND_THUMBNAIL = 64  # A thumbnail cell with this value or less is background.
 SAMPLE_STEP_CELLS = 3  # `background_share` samples the thumbnail at this spacing.
 MIN_SAMPLES = 10  # It divides by at least this many samples, so that one stray sample decides nothing.
 MAX_DEVIATION_SHARE = 0.25  # It gives up when the material's standard deviation exceeds this share of the contrast.
@@ -57,7 +54,7 @@ def background_share(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis:
     """Quickly estimate the share of a roughly refined model's material at which the frame shows background."""
     inner_sum = outer_sum = inner_squares = matched_count = broadcast(0.0)
     for k in range(0, count, VECTOR_WIDTH):
-        matched = (load(probes.strength, k) > 0) & (abs(load(probes.residual, k)) < 1)
+        matched = (load(probes.strength, k) > 0) & (abs(load(probes.residual, k)) < MATCHED_PX)
         inner = where(matched, load(probes.inner_intensity, k), 0.0)
         inner_sum += inner
         outer_sum += where(matched, load(probes.outer_intensity, k), 0.0)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from lineament.extract.pyramid import Pyramid
-from lineament.geometry.vectors import dot, length, scaled
-from lineament.model.bank import ModelBank, level_points, thumbnail_grid
-from lineament.model.model import ON_HOLE
+from lineament.geometry.vectors import length, scaled
+from lineament.model.bank import ModelBank, level_points, offset_in_cells, thumbnail_grid
+from lineament.model.model import BACKGROUND_THUMBNAIL, ON_HOLE
 from lineament.refine.edge_probes import MAX_SEARCH_STEPS, edge_criteria, frame_level_for, measure_probes, place_probes
 from lineament.refine.hypotheses import Status
 from lineament.refine.pose import COARSE_POINTS
@@ -18,7 +20,6 @@ from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum
 from lineament.runtime.simd_memory import load
 from lineament.verify.evidence import CLEAR_EDGE_FACTOR
-from lineament.verify.holes import BACKGROUND_THUMBNAIL
 from lineament.verify.hypothesis_table import HypothesisTable
 from lineament.verify.intensities import level_intensity, quantile
 from lineament.verify.suppression import SAME_POSITION_RADII
@@ -40,6 +41,14 @@ SAME_ROTATION_RAD = 0.1  # Of two poses of one model that differ by less than th
 SETTLED = -1  # This group number marks an accepted hypothesis at whose position nothing is refitted.
 
 
+def is_merely_occluded(hypotheses: Row) -> Any:
+    """Return whether a hypothesis, or each one of a table, has its edges in place and an occluder beside them."""
+    return (hypotheses["exact_share"] > SHARP_EXACT_SHARE) & (hypotheses["similar_neighbours"] > MIN_OCCLUDER_SHARE)
+
+
+_is_merely_occluded = inline(is_merely_occluded)
+
+
 @subroutine
 def _is_isolated(bank: ModelBank, pyramid: Pyramid, hypothesis: Row, scratch: Scratch) -> bool:
     """Return whether uniform background surrounds a hypothesis."""
@@ -48,7 +57,6 @@ def _is_isolated(bank: ModelBank, pyramid: Pyramid, hypothesis: Row, scratch: Sc
     thumbnail = bank.thumbnails[model.thumbnail_start :]
     corner, right, down = thumbnail_grid(model, hypothesis)
     rows, columns = model.thumbnail_shape[0], model.thumbnail_shape[1]
-    per_cell = 1 / dot(right, right)
     distance = -model.material * SURROUNDINGS_RADII * model.radius * length(hypothesis.rotation)
     histogram = scratch.histograms.surroundings
     histogram[:].fill(0)
@@ -56,8 +64,8 @@ def _is_isolated(bank: ModelBank, pyramid: Pyramid, hypothesis: Row, scratch: Sc
     count = place_probes(model, level_points(bank, model, model.work_level), COARSE_POINTS, hypothesis, probes)
     for k in range(count):
         position = hypothesis.position + probes.offset[k] + scaled(probes.normal[k], distance)
-        row = int(dot(position - corner, down) * per_cell + 0.5)
-        column = int(dot(position - corner, right) * per_cell + 0.5)
+        x, y = offset_in_cells(position - corner, right, down)
+        column, row = int(x + 0.5), int(y + 0.5)
         in_thumbnail = 0 <= row < rows and 0 <= column < columns
         on_part = in_thumbnail and thumbnail[row * columns + column] > BACKGROUND_THUMBNAIL
         if not (probes.flags[k] & ON_HOLE or on_part):
@@ -113,10 +121,7 @@ def find_refit_candidates(
             break
         eligible = model.material != 0 and model.radius > MIN_RADIUS_PX and not hypothesis.refit_considered
         hypothesis.refit_considered = True
-        merely_occluded = (
-            hypothesis.exact_share > SHARP_EXACT_SHARE and hypothesis.similar_neighbours > MIN_OCCLUDER_SHARE
-        )
-        if merely_occluded or hypothesis.visible + hypothesis.outside >= SETTLED_VISIBLE:
+        if _is_merely_occluded(hypothesis) or hypothesis.visible + hypothesis.outside >= SETTLED_VISIBLE:
             if hypothesis.status == Status.ACCEPTED:
                 candidates[count, 0], candidates[count, 1] = number, SETTLED
                 count += 1

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineament.geometry.vectors import clamp, dot, scaled
-from lineament.model.bank import thumbnail_grid
+from lineament.geometry.vectors import clamp, scaled
+from lineament.model.bank import offset_in_cells, thumbnail_grid
+from lineament.model.model import SOLID_THUMBNAIL
 from lineament.refine.edge_probes import FrameLevel
 from lineament.runtime.arrays import Grey, Row
 from lineament.runtime.jit import subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, vector_sum
 from lineament.runtime.simd_memory import gather, load
-from lineament.verify.holes import SOLID_THUMBNAIL
 from lineament.verify.intensities import Shades, level_intensity
 
 MIN_RIM_STEP = 0.25  # The relative intensity of the top face exceeds that of its rim by more than this.
@@ -37,13 +37,12 @@ def rim_share(
     """Return the share of the matched points at which the top face is more like the background than the edge is."""
     corner, right, down = thumbnail_grid(model, hypothesis)
     rows, columns = model.thumbnail_shape[0], model.thumbnail_shape[1]
-    per_cell = 1 / dot(right, right)
     depth = FACE_DEPTH_PX * frame.pixel_size * model.material
     solid_count = rimmed_count = broadcast(0)
     for k in range(0, count, VECTOR_WIDTH):
         position = hypothesis.position + load(probes.offset, k) + scaled(load(probes.normal, k), depth)
-        column = int(clamp(dot(position - corner, right) * per_cell + 0.5, 0.0, columns - 1.0))
-        row = int(clamp(dot(position - corner, down) * per_cell + 0.5, 0.0, rows - 2.0))
+        x, y = offset_in_cells(position - corner, right, down)
+        column, row = int(clamp(x + 0.5, 0.0, columns - 1.0)), int(clamp(y + 0.5, 0.0, rows - 2.0))
         matched = (load(support, k) > 0) & (load(probes.strength, k) > 0)
         solid = matched & (gather(thumbnail, row * columns + column, np.int32) & 255 > SOLID_THUMBNAIL)
         face = level_intensity(frame, position)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lineament.refine.hypotheses import Status
 from lineament.refine.measurements import MEASUREMENTS
 from lineament.refine.scratch import MAX_LAYER_WIDTH, Scratch
 from lineament.runtime.arrays import Floats, Row, Table
@@ -55,9 +56,10 @@ _compiled_log_odds_of = inline(log_odds_of)
 
 
 @inline
-def required_log_odds(model: Row, search_log_odds: float) -> float:
-    """Return the log-odds at which a model is accepted. Its own minimum confidence replaces the search's."""
-    return _compiled_log_odds_of(model.min_confidence) if model.min_confidence else search_log_odds
+def status_by_confidence(model: Row, hypothesis: Row, search_log_odds: float) -> int:
+    """Return the status of a scored hypothesis. Its model's own minimum confidence replaces the search's."""
+    required = _compiled_log_odds_of(model.min_confidence) if model.min_confidence else search_log_odds
+    return Status.ACCEPTED.value if hypothesis.log_odds >= required else Status.LOW_CONFIDENCE.value
 
 
 @inline

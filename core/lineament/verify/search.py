@@ -28,7 +28,6 @@ from lineament.verify.verifier import Verifier
 PROPOSALS_PER_BATCH = 200  # The time budget is tested after the cascade has tried this many proposals.
 INLIER_SHARE_PER_EVIDENCE = 0.0088  # The required share of inliers is this multiple of the chance evidence.
 CHECK_PER_VISIBLE_SHARE = 0.7  # The gradient check scores a rough pose at about this multiple of its visible share.
-MIN_OWNING_LOG_ODDS = 3.0  # With lower log-odds, a hypothesis owns no edges, since a better one may still come.
 FULL_TABLE_SHARE = 0.99  # A search that fills this share of the hypothesis table counts as incomplete.
 CHECKS_PER_TASK = 1500  # A thread's task is to check at least this many proposals.
 REFINEMENTS_PER_TASK = 8  # A thread's task is to refine at least this many accepted hypotheses.
@@ -158,7 +157,6 @@ class Search:
                 min_check=self._min_check,
                 min_inlier_share=self._min_inlier_share,
                 verifier=self.verifier,
-                min_owning_log_odds=MIN_OWNING_LOG_ODDS,
                 failure_budget=failure_budget.limit_for(len(proposals) * len(in_band) // len(eligible)),
                 band=band,
             )

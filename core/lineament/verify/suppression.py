@@ -11,9 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.geometry.neighbours import pairs_within
-from lineament.geometry.vectors import clamp, dot, length, scaled, unit
-from lineament.model.bank import ModelBank, level_points, load_points, point_normal, point_offset, thumbnail_grid
-from lineament.model.model import MAX_POINTS
+from lineament.geometry.vectors import clamp, length, scaled, unit
+from lineament.model.bank import (
+    ModelBank,
+    level_points,
+    load_points,
+    offset_in_cells,
+    point_normal,
+    point_offset,
+    thumbnail_grid,
+)
+from lineament.model.model import BACKGROUND_THUMBNAIL, MAX_POINTS
 from lineament.refine.hypotheses import SAME_POSE_PX, Status, pose_distance
 from lineament.refine.scratch import Scratch
 from lineament.runtime.arrays import Flags, Floats, Grey, Ints, Row
@@ -21,9 +29,8 @@ from lineament.runtime.jit import inline, kernel, subroutine
 from lineament.runtime.simd import VECTOR_WIDTH, broadcast, lane_indices, vector_max, vector_sum, where
 from lineament.runtime.simd_memory import gather, load
 from lineament.verify.edge_ownership import MatchedEdges, RowRange, edge_tolerance, list_matched_edges, mark_shared
-from lineament.verify.holes import BACKGROUND_THUMBNAIL
 from lineament.verify.hypothesis_table import HypothesisTable
-from lineament.verify.scorer import required_log_odds, score_hypothesis
+from lineament.verify.scorer import score_hypothesis, status_by_confidence
 from lineament.verify.verifier import Verifier
 
 MIN_CANDIDATE_LOG_ODDS = -5.0  # No neighbour can raise lower log-odds enough, so such a hypothesis is left out.
@@ -151,7 +158,6 @@ def _covered_share(bank: ModelBank, hypothesis: Row, support: Grey, other: Row) 
     points, thumbnail = level_points(bank, model, model.work_level), bank.thumbnails[other_model.thumbnail_start :]
     corner, right, down = thumbnail_grid(other_model, other)
     rows, columns = other_model.thumbnail_shape[0], other_model.thumbnail_shape[1]
-    per_cell = 1 / dot(right, right)
     outwards = scaled(unit(hypothesis.rotation), -model.material * NEIGHBOUR_REACH_PX * hypothesis.pixel_size)
     min_value = BACKGROUND_THUMBNAIL if other_model.material else 0  # A textured model covers all but masked cells.
     unmatched_count = covered_count = broadcast(0)
@@ -162,7 +168,8 @@ def _covered_share(bank: ModelBank, hypothesis: Row, support: Grey, other: Row) 
         point = load_points(points, k)
         offset = point_offset(point, model, hypothesis.rotation, hypothesis.flipped)
         offset += point_normal(point, outwards, hypothesis.flipped) + (hypothesis.position - corner)
-        x, y = dot(offset, right) * per_cell + 0.5, dot(offset, down) * per_cell + 0.5
+        x, y = offset_in_cells(offset, right, down)
+        x, y = x + 0.5, y + 0.5
         cell = int(clamp(y, 0.0, rows - 2.0)) * columns + int(clamp(x, 0.0, columns - 1.0))
         in_thumbnail = (x > 0) & (x < columns) & (y > 0) & (y < rows)
         unmatched_count += unmatched
@@ -200,5 +207,4 @@ def _score_among_neighbours(
         if won[number] and not hypothesis.neighbours_known:
             hypothesis.neighbours_known = 1
             score_hypothesis(verifier.scorer, hypothesis, scratch)
-            confident = hypothesis.log_odds >= required_log_odds(bank.models[hypothesis.model], verifier.min_log_odds)
-            hypothesis.status = Status.ACCEPTED if confident else Status.LOW_CONFIDENCE
+            hypothesis.status = status_by_confidence(bank.models[hypothesis.model], hypothesis, verifier.min_log_odds)

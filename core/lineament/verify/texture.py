@@ -41,7 +41,7 @@ def measure_texture(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis: 
     """Record how well a textured model correlates with the frame. If its edges match badly, that gives its pose too."""
     hypothesis.soft_edged = hypothesis.score < MIN_SHARP_SCORE
     if hypothesis.soft_edged:
-        _correlate(frame, model, thumbnail, MIN_CORRELATION_TO_ALIGN, hypothesis, scratch)
+        _align_with_restarts(frame, model, thumbnail, hypothesis, scratch)
     count, texture = _measure_correlation(frame, model, thumbnail, hypothesis, scratch), scratch.texture
     hypothesis.soft_edged &= hypothesis.correlation >= MIN_CORRELATION_TO_ALIGN
     if hypothesis.soft_edged:
@@ -63,19 +63,17 @@ def measure_texture(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis: 
 
 
 @subroutine
-def _correlate(
-    frame: FrameLevel, model: Row, thumbnail: Grey, min_to_align: float, hypothesis: Row, scratch: Scratch
-) -> None:
-    """Record a hypothesis's correlation. If that reaches `min_to_align`, move the pose to where it is highest."""
-    _align(frame, model, thumbnail, min_to_align, hypothesis, scratch)
-    if not max(min_to_align, MIN_RESTART_CORRELATION) < hypothesis.correlation < MAX_RESTART_CORRELATION:
+def _align_with_restarts(frame: FrameLevel, model: Row, thumbnail: Grey, hypothesis: Row, scratch: Scratch) -> None:
+    """Record a hypothesis's correlation. If that is high enough, move the pose to where it is highest."""
+    _align(frame, model, thumbnail, MIN_CORRELATION_TO_ALIGN, hypothesis, scratch)
+    if not MIN_RESTART_CORRELATION < hypothesis.correlation < MAX_RESTART_CORRELATION:
         return
     # A neighbouring edge may hold the pose in a local maximum, so start again from a shift in each direction.
     shift = scaled(hypothesis.rotation, RESTART_SHIFT_PX * (1 << model.check_level))
     for _ in range(4):
         shift *= 1j
-        scratch.restart_pose[0] = hypothesis
-        restart = scratch.restart_pose[0]
+        scratch.trial_pose[0] = hypothesis
+        restart = scratch.trial_pose[0]
         restart.position += shift
         _align(frame, model, thumbnail, hypothesis.correlation - MAX_CORRELATION_LOSS, restart, scratch)
         if restart.correlation > hypothesis.correlation:

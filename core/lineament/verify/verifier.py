@@ -19,12 +19,12 @@ from lineament.verify.fine_outline import measure_fine_outline
 from lineament.verify.holes import measure_interior
 from lineament.verify.intensities import classify_missing_outline, drop_foreign_edges, measure_intensities
 from lineament.verify.rim import rim_share
-from lineament.verify.scorer import required_log_odds, score_hypothesis
+from lineament.verify.scorer import score_hypothesis, status_by_confidence
 from lineament.verify.texture import measure_texture
 
 ANGLE_SLACK_RAD = math.radians(1)  # A part may lie this far outside its model's range of angles.
 MAX_REVERSED_SHARE = 0.92  # With a larger share of reversed edges, light and dark are swapped.
-MAX_MATT_VARIATION = 0.38  # Material that varies by a larger share of the contrast is glossy, as bare metal is.
+MAX_MATT_VARIATION = 0.38  # Material that varies by a larger share of the contrast is glossy, and keeps all its edges.
 MIN_RIMMED_SHARE = 0.22  # A part shows by its rim when a larger share of its matched points has one.
 
 # These three thresholds only save the time of measuring what the scorer would reject anyway.
@@ -69,8 +69,7 @@ def verify_hypothesis(
     score_hypothesis(verifier.scorer, hypothesis, scratch)
     if not allows_rotation(model, hypothesis.rotation, ANGLE_SLACK_RAD):
         return Status.OUT_OF_RANGE.value
-    confident = hypothesis.log_odds >= required_log_odds(model, verifier.min_log_odds)
-    return Status.ACCEPTED.value if confident else Status.LOW_CONFIDENCE.value
+    return status_by_confidence(model, hypothesis, verifier.min_log_odds)
 
 
 @subroutine
@@ -107,10 +106,9 @@ def _measure_silhouette(
     shades = measure_intensities(frame, model, count, support, background_intensity, hypothesis, scratch)
     hypothesis.rim_share = rim_share(frame, model, thumbnail, count, support, shades, hypothesis, probes)
     hypothesis.rimmed = hypothesis.rim_share > MIN_RIMMED_SHARE
-    hypothesis.glossy = hypothesis.rimmed or hypothesis.material_variation > MAX_MATT_VARIATION
     if hypothesis.visible < 1:
         visible = hypothesis.visible
-        if not hypothesis.glossy:
+        if not (hypothesis.rimmed or hypothesis.material_variation > MAX_MATT_VARIATION):
             drop_foreign_edges(count, support, shades, probes)
         measure_support_of_points(model, count, hypothesis, probes, support)
         hypothesis.foreign_share = max(visible - hypothesis.visible, 0.0)

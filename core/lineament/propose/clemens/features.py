@@ -209,9 +209,8 @@ def _add_arcs_and_lines(features: Table, points: Table, chain: Row, angles: Floa
             return count
         for k in range(size // RAMP_STEP_PX):
             start, end = ramps[k, 0], ramps[k, 1]
-            if (start - first) % size < last - first - RAMP_OVERLAP_PX or (
-                first - start
-            ) % size < end - start - RAMP_OVERLAP_PX:
+            starts_in_longest = (start - first) % size < last - first - RAMP_OVERLAP_PX
+            if starts_in_longest or (first - start) % size < end - start - RAMP_OVERLAP_PX:
                 ramps[k, 1] = start
         slope = (angles[last] - angles[first]) / (last - first)
         kind = FeatureKind.ARC_START.value if abs(slope) > MIN_ARC_CURVATURE else FeatureKind.LINE_START.value
