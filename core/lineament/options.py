@@ -99,7 +99,7 @@ class SearchOptions:
         _require(
             self.max_detections is None or self.max_detections > 0, "the maximum number of detections must be 1 or more"
         )
-        _require(0 <= self.min_score <= 1, "the least score must lie between 0 and 1")
+        _require(0 <= self.min_score <= 1, "the minimum score must lie between 0 and 1")
         _require(0 <= self.min_visible <= 1, "the minimum visible share must lie between 0 and 1")
         _require(self.budget_ms is None or self.budget_ms > 0, "the time budget must be positive")
         _require_confidence(self.min_confidence)
@@ -140,12 +140,9 @@ class Job:
         check_length(self.clearance, "the clearance")
         check_distinct((zone.name for zone in self.zones), MAX_ZONES, "zones")
         check_distinct((slot.name for slot in self.slots), MAX_SLOTS, "slots")
-        if any(count < 0 for count in (self.expect or {}).values()):
-            raise LineamentError("an expected count must be 0 or more")
-        if self.order not in get_args(Order):
-            raise LineamentError(f"the order must be score or pick, not {self.order!r}")
-        if not math.isfinite(self.wrist_deg):
-            raise LineamentError("the wrist's angle must be a finite number")
+        _require(not any(count < 0 for count in (self.expect or {}).values()), "an expected count must be 0 or more")
+        _require(self.order in get_args(Order), f"the order must be score or pick, not {self.order!r}")
+        _require(math.isfinite(self.wrist_deg), "the wrist's angle must be a finite number")
 
     @property
     def anchor_models(self) -> frozenset[str]:

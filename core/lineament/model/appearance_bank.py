@@ -53,10 +53,8 @@ class AppearancePacker:
 
     def add(self, owner: int, appearances: Iterable[Appearance]) -> None:
         for each in appearances:
-            start, embedding = (
-                len(self._onto.data) + len(self._data),
-                len(self._onto.embeddings) + len(self._embeddings),
-            )
+            start = len(self._onto.data) + len(self._data)
+            embedding = len(self._onto.embeddings) + len(self._embeddings)
             self._data += msgpack.packb(each.packed())
             facts = each.radius, each.elongation, each.crop.ndim == 3, each.crisp, each.colour_only
             self._rows.append((owner, start, len(self._onto.data) + len(self._data), embedding, *facts))
@@ -69,7 +67,7 @@ class AppearancePacker:
 
 
 class Appearances:
-    """The flagged appearances of a bank, numbered through. Threads may share it."""
+    """The flagged appearances of a bank, numbered from 0. Threads may share it."""
 
     def __init__(self, bank: AppearanceBank, chosen: Flags | None = None) -> None:
         self.rows = bank.rows if chosen is None else bank.rows[chosen]

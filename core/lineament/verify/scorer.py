@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lineament.refine.hypotheses import Status
 from lineament.refine.measurements import MEASUREMENTS
 from lineament.refine.scratch import MAX_LAYER_WIDTH, Scratch
 from lineament.runtime.arrays import Floats, Row, Table
@@ -26,7 +27,7 @@ SECOND_WIDTH = 32  # The second hidden layer has this many units.
 # A layer is a matrix with one row for each input, and a last row of biases.
 SCORER = np.dtype(
     [
-        ("scales", np.float32, (INPUTS,)),  # A measurement x enters as x / (|x| + scale), so that none can run away.
+        ("scales", np.float32, (INPUTS,)),  # A measurement x enters as x / (|x| + scale), which is between -1 and 1.
         ("first", np.float32, ((INPUTS + 1) * FIRST_WIDTH,)),
         ("second", np.float32, ((FIRST_WIDTH + 1) * SECOND_WIDTH,)),
         ("output", np.float32, (SECOND_WIDTH + 1,)),
@@ -55,9 +56,10 @@ _compiled_log_odds_of = inline(log_odds_of)
 
 
 @inline
-def required_log_odds(model: Row, search_log_odds: float) -> float:
-    """Return the log-odds at which a model is accepted. Its own minimum confidence replaces the search's."""
-    return _compiled_log_odds_of(model.min_confidence) if model.min_confidence else search_log_odds
+def status_by_confidence(model: Row, hypothesis: Row, search_log_odds: float) -> int:
+    """Return the status of a scored hypothesis. Its model's own minimum confidence replaces the search's."""
+    required = _compiled_log_odds_of(model.min_confidence) if model.min_confidence else search_log_odds
+    return Status.ACCEPTED.value if hypothesis.log_odds >= required else Status.LOW_CONFIDENCE.value
 
 
 @inline

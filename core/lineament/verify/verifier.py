@@ -19,18 +19,18 @@ from lineament.verify.fine_outline import measure_fine_outline
 from lineament.verify.holes import measure_interior
 from lineament.verify.intensities import classify_missing_outline, drop_foreign_edges, measure_intensities
 from lineament.verify.rim import rim_share
-from lineament.verify.scorer import required_log_odds, score_hypothesis
+from lineament.verify.scorer import score_hypothesis, status_by_confidence
 from lineament.verify.texture import measure_texture
 
 ANGLE_SLACK_RAD = math.radians(1)  # A part may lie this far outside its model's range of angles.
 MAX_REVERSED_SHARE = 0.92  # With a larger share of reversed edges, light and dark are swapped.
-MAX_MATT_VARIATION = 0.38  # Material that varies by a larger share of the contrast is glossy, as bare metal is.
+MAX_MATT_VARIATION = 0.38  # Material that varies by a larger share of the contrast is glossy, and keeps all its edges.
 MIN_RIMMED_SHARE = 0.22  # A part shows by its rim when a larger share of its matched points has one.
 
-# These three only save the time of measuring what the scorer would reject anyway.
-HOPELESS_EVIDENCE_RATIO = 0.4  # A silhouette with a lower evidence ratio is not scored, unless much of it matches.
-HOPELESS_VISIBLE = 0.6  # That takes this share of its outline.
-HOPELESS_EXPOSED = 0.15  # When a larger share of the outline lies on background, no regions are measured.
+# These three thresholds only save the time of measuring what the scorer would reject anyway.
+MIN_SCORED_EVIDENCE_RATIO = 0.4  # A silhouette is scored only if it has this evidence ratio or the next share.
+MIN_SCORED_VISIBLE = 0.6  # A silhouette with this share of its outline matched is always scored.
+MAX_EXPOSED_SHARE = 0.15  # When a larger share of the outline lies on background, the interior is not measured.
 UNSCORED_LOG_ODDS = -30.0  # A hypothesis that was rejected before it was scored has these log-odds.
 
 
@@ -52,7 +52,7 @@ def verify_hypothesis(
     model = bank.models[hypothesis.model]
     count = len(level_points(bank, model, model.work_level))
     frame = frame_level_for(pyramid, model.work_level, hypothesis)
-    _note_conditions(frame, model, verifier, hypothesis)
+    _record_conditions(frame, model, verifier, hypothesis)
     if model.material:
         hypothesis.mean_offset = remove_mean_offset(scratch.probes, count) * model.material
     measure_support_of_points(model, count, hypothesis, scratch.probes, support)
@@ -62,19 +62,18 @@ def verify_hypothesis(
         measure_outline(frame, model, count, support, hypothesis, scratch.probes)
         coarse_frame = frame_level_for(pyramid, model.check_level, hypothesis)
         measure_texture(coarse_frame, model, bank.thumbnails[model.thumbnail_start :], hypothesis, scratch)
-    elif hypothesis.evidence_ratio < HOPELESS_EVIDENCE_RATIO and hypothesis.visible < HOPELESS_VISIBLE:
+    elif hypothesis.evidence_ratio < MIN_SCORED_EVIDENCE_RATIO and hypothesis.visible < MIN_SCORED_VISIBLE:
         return Status.LOW_CONFIDENCE.value
     else:
         _measure_silhouette(bank, pyramid, count, verifier.background_intensity, hypothesis, support, scratch)
     score_hypothesis(verifier.scorer, hypothesis, scratch)
     if not allows_rotation(model, hypothesis.rotation, ANGLE_SLACK_RAD):
         return Status.OUT_OF_RANGE.value
-    confident = hypothesis.log_odds >= required_log_odds(model, verifier.min_log_odds)
-    return Status.ACCEPTED.value if confident else Status.LOW_CONFIDENCE.value
+    return status_by_confidence(model, hypothesis, verifier.min_log_odds)
 
 
 @subroutine
-def _note_conditions(frame: FrameLevel, model: Row, verifier: Verifier, hypothesis: Row) -> None:
+def _record_conditions(frame: FrameLevel, model: Row, verifier: Verifier, hypothesis: Row) -> None:
     """Record the measurements that describe the model and the frame."""
     scale = length(hypothesis.rotation)
     hypothesis.textured = model.material == 0
@@ -107,17 +106,16 @@ def _measure_silhouette(
     shades = measure_intensities(frame, model, count, support, background_intensity, hypothesis, scratch)
     hypothesis.rim_share = rim_share(frame, model, thumbnail, count, support, shades, hypothesis, probes)
     hypothesis.rimmed = hypothesis.rim_share > MIN_RIMMED_SHARE
-    hypothesis.glossy = hypothesis.rimmed or hypothesis.material_variation > MAX_MATT_VARIATION
     if hypothesis.visible < 1:
         visible = hypothesis.visible
-        if not hypothesis.glossy:
+        if not (hypothesis.rimmed or hypothesis.material_variation > MAX_MATT_VARIATION):
             drop_foreign_edges(count, support, shades, probes)
         measure_support_of_points(model, count, hypothesis, probes, support)
         hypothesis.foreign_share = max(visible - hypothesis.visible, 0.0)
     measure_outline(frame, model, count, support, hypothesis, probes)
     hypothesis.sharpness = hypothesis.edge_strength / hypothesis.contrast
     classify_missing_outline(frame, model, count, support, shades, hypothesis, probes)
-    if hypothesis.exposed < HOPELESS_EXPOSED or model.inspected:
+    if hypothesis.exposed < MAX_EXPOSED_SHARE or model.inspected:
         measure_interior(frame, model, thumbnail, shades, hypothesis)
         points = bank.points[model.subpixel_points[0] : model.subpixel_points[1]]
         measure_fine_outline(pyramid, model, points, shades, hypothesis, probes)

@@ -21,7 +21,7 @@ from lineament.runtime.parallel import map_in_threads
 
 MIN_SEGMENTS = 2  # A pattern with fewer segments has no pair, and so no attributes.
 MODELS_PER_BATCH = 128  # Histograms and eigenmode weights are computed for this many models at a time.
-LENGTH_SLACK_FACTOR = 3.0  # Noise and blur change a contour's length, so it gets this times the tolerance of the size.
+LENGTH_SLACK_FACTOR = 3.0  # Noise and blur change a contour's length, so its tolerance is this many times the size's.
 EIGENMODES = 16  # This many principal components of the histograms are kept.
 MIN_MODELS_FOR_EIGENMODES = 400  # A smaller library is always ranked by its full histograms.
 TRAINING_MODELS = 1000  # The eigenmodes are computed from a sample of about this many models.
@@ -106,10 +106,8 @@ class Hierarchy:
         """Flag the models whose size and contour length can match those of a pattern, within the share `slack`."""
         size, relative_length = lines.sizes[number], lines.lengths[number] / lines.sizes[number]
         sized = (self.min_sizes[models] <= size * (1 + slack)) & (self.max_sizes[models] >= size / (1 + slack))
-        return np.asarray(
-            sized
-            & (abs(self.relative_lengths[models] - relative_length) <= LENGTH_SLACK_FACTOR * slack * relative_length)
-        )
+        length_errors = abs(self.relative_lengths[models] - relative_length)
+        return np.asarray(sized & (length_errors <= LENGTH_SLACK_FACTOR * slack * relative_length))
 
     def rank_by_histogram(self, roots: Grey, among: Flags, count: int, pool: int | None = None) -> Shortlist:
         """Run level 1: return the `count` models whose histograms have the highest Bhattacharyya coefficients.

@@ -18,7 +18,7 @@ from lineament.verify.footprints import points_outside_footprints
 from lineament.verify.search import Search
 
 FAILURE_BUDGET = 4  # The verification of one object's proposals stops after this many failures in a row.
-MAX_SPAN_FACTOR = 3.0  # An object's contours span at most this times the largest model's diameter.
+MAX_SPAN_FACTOR = 3.0  # An object's contours span at most this multiple of the largest model's diameter.
 MAX_CHAINS = 2000  # One round uses at most this many chains, the strongest first.
 
 
@@ -72,11 +72,8 @@ def _run_round(
         if (key := (objects.table[number].tobytes(), *settings[1:])) not in queried:
             queried.add(key)
             new_objects.append(number)
-    graphs = nearest_graphs(
-        polygonise(
-            contours.points, select_objects(objects, new_objects), len(new_objects), hierarchy.max_sizes[among].max()
-        )
-    )
+    new_chains, max_size_px = select_objects(objects, new_objects), hierarchy.max_sizes[among].max()
+    graphs = nearest_graphs(polygonise(contours.points, new_chains, len(new_objects), max_size_px))
     roots = histogram_roots(histograms(graphs))
     search.timer.lap("objects", len(new_objects))
     for number in np.flatnonzero(np.diff(graphs.lines.starts) >= MIN_SEGMENTS).tolist():
@@ -91,7 +88,7 @@ def _run_round(
             search.timer.lap("hausdorff", len(shortlist.models))
             proposals = proposals_of(hierarchy.match_and_align(query, shortlist))
             search.timer.lap("matching", len(proposals))
-            search.verify(proposals, 1, FAILURE_BUDGET)
+            search.verify(proposals, FAILURE_BUDGET)
 
 
 def proposals_of(recognitions: list[Recognition]) -> Table:

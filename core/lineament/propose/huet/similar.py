@@ -28,7 +28,7 @@ COMPARED_MODELS = 6  # A model is compared with this many others, which have the
 SIZE_SLACK_SHARE = 0.05  # Their sizes differ from its own by at most this share.
 MIN_COEFFICIENT = 0.7  # Their histograms have at least this Bhattacharyya coefficient with its own.
 ICP_ITERATIONS = 5  # A pose is refined by this many iterations of iterative closest point.
-ROUGH_TOLERANCE_FACTOR = 2.0  # A pose that is not yet refined gets this times the tolerance.
+ROUGH_TOLERANCE_FACTOR = 2.0  # A pose that is not yet refined gets this multiple of the tolerance.
 ROUGH_LIKENESS_SHARE = 0.75  # Such a pose is dropped when it has less than this share of the required likeness.
 LIKENESS_STRIDE = 3  # A likeness is measured on contour points that lie this many points apart.
 ALIGNMENT_POINTS = 40  # About this many points are used to choose and refine the best pose of a match.
@@ -150,15 +150,8 @@ def _measure_similarity(
         query_share = model.proximity(
             (query.positions[::LIKENESS_STRIDE] - position) / rotation, tolerance / abs(rotation)
         ).mean()
-        found.append(
-            Resemblance(
-                number,
-                float(min(query_share, model_share)),
-                -math.degrees(cmath.phase(rotation)),
-                abs(rotation),
-                flipped,
-            )
-        )
+        likeness, angle = float(min(query_share, model_share)), -math.degrees(cmath.phase(rotation))
+        found.append(Resemblance(number, likeness, angle, abs(rotation), flipped))
     return found
 
 

@@ -27,9 +27,8 @@ from lineament.verify.search import FailureBudget, Search
 
 WHOLE_FRAME_LEVEL = 2  # This and coarser levels are traced everywhere, and finer ones only near unexplained edges.
 REGION_LEVEL = 1  # Flat regions are found on this pyramid level.
-SILHOUETTE_PATCH_STRIDE_FACTOR = (
-    2  # Large silhouettes in piles are found by windows, so the patch stride grows this much.
-)
+# Large silhouettes in piles are found by windows, so the stride between patches is multiplied by this.
+SILHOUETTE_PATCH_STRIDE_FACTOR = 2
 FEATURES_PER_TASK = 400  # A lookup is split into parallel tasks of at least this many features.
 LEAVES = 2  # At an effort of 1, each feature searches this many leaves of a tree.
 LEAVES_POWER = 0.75  # The number of leaves grows with this power of the effort.
@@ -76,14 +75,10 @@ class FeatureLookup:
     # For each level, this holds the contours, the number of hypotheses and the flags of the last `_unexplained` call.
     _unexplained_cache: dict[int, tuple[Contours, int, Flags]] = field(default_factory=dict, init=False)
 
-    @property
-    def megapixels(self) -> float:
-        """The frame's size in megapixels, but at least 1."""
-        return max(self.search.pattern.pyramid.frame.size / 1e6, 1)
-
     def stride_factor(self, usual_px: float, max_stride_factor: float) -> float:
         """Return the factor on the strides: the residual contour per megapixel over `usual_px`, but at least 1."""
-        return min(max(self.residual_lengths().total_px / (usual_px * self.megapixels), 1.0), max_stride_factor)
+        crowding = self.residual_lengths().total_px / (usual_px * self.search.pattern.megapixels)
+        return min(max(crowding, 1.0), max_stride_factor)
 
     def without_walls(self, height_mm: float) -> FeatureLookup:
         """Return a lookup that proposes and checks as if parts of that height had no side walls."""
@@ -113,7 +108,7 @@ class FeatureLookup:
                 votes += self._look_up(contours, window_stride, patch_stride, search_pass)
         return self._cluster_and_check(search_pass, votes)
 
-    def region_proposals(self, search_pass: SearchPass, regions: FlatRegions, stride_factor: float = 1.0) -> Table:
+    def region_proposals(self, search_pass: SearchPass, regions: FlatRegions, stride_factor: float) -> Table:
         """Return the checked proposals from the windows along the outlines of flat regions."""
         self.timer.restart()
         pattern, votes = self.search.pattern, []
