@@ -23,7 +23,7 @@ class IndexStatistics(NamedTuple):
 
     trees: Mapping[int, Sequence[KdTree]]  # A mapped index has a second tree for the models that were added since.
     live: Flags | None  # Only these models' votes count. With None, all do.
-    polarities: tuple[bool, ...]  # This holds True if a silhouette may be dark, and False if one may be light.
+    polarities: tuple[bool, ...]  # Flat regions are looked up as dark parts for True, and as light ones for False.
     min_region_px: float  # A flat region with a smaller span is not traced.
     textured: bool  # Some model is textured.
     longest_px: float  # No model's outline gives a longer contour.
@@ -35,6 +35,7 @@ class IndexStatistics(NamedTuple):
         """Return the statistics of some indexes, from the headers of their live models."""
         headers = headers[live & (headers["threshold"] > 0)]
         silhouettes = headers[headers["material"] != 0]
+        # A model of any polarity is indexed both ways, so the regions of one polarity are enough to find it.
         polarities = np.unique((silhouettes["material"] < 0) | silhouettes["any_polarity"]).tolist()
         min_radius = float((silhouettes["radius"] * silhouettes["min_scale"]).min(initial=np.inf))
         levels = headers["work_level"]
