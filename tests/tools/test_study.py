@@ -6,7 +6,7 @@ import pytest
 
 from lineament import Library
 from lineament.files.pictures import read_picture
-from lineament_tools.studies import line_errors
+from lineament_tools.studies import line_errors, scenes
 from lineament_tools.studies.huet import accuracy
 
 LINES = np.array([(10j * k, 10j * k + 100) for k in range(20)])
@@ -63,3 +63,9 @@ def test_both_run_on_a_users_library_and_without_matplotlib(run, shared_library,
 def test_an_empty_library_is_refused(run, tmp_path, thesis):
     Library(tmp_path / "empty.db", create=True)
     assert "the study needs" in run("study", thesis, "--library", tmp_path / "empty.db", "--out", tmp_path).refusal
+
+
+def test_the_scene_study_counts_the_parts_that_a_daemon_finds():
+    rows = {kind: figures for kind, _, *figures in scenes.rows_for(models=5, frames=2, seed=3)}
+    assert rows["separate"][:3] == ["12", "12", "0"]
+    assert rows["untaught pile"][:3] == ["0", "0", "0"]

@@ -60,16 +60,23 @@ def built_in_workload(
         placed = [replace(one, pose=replace(one.pose, x=one.pose.x + shift)) for one in scene.truth]
         return simulation.photograph(placed, size, seed=seed, exposure=number)
 
+    library = teach_built_in(folder / "parts.db", models, seed)
+    sequence = _write_frames(folder / "moving", map(moving_frame, range(frames)))
+    return Workload(library, files, sequence, options, Optics(), truth)
+
+
+def teach_built_in(path: Path, models: int, seed: int) -> Path:
+    """Write a library of the first built-in parts with its index, and return its path."""
+
     def lesson(number: int) -> Lesson:
         part = simulation.part(number, seed)
         return Lesson(part.name, PictureSource.framed(simulation.teach_picture(part)))
 
-    with Library(folder / "parts.db", create=True) as library:
+    with Library(path, create=True) as library:
         lessons = console.progress(map(lesson, range(models)), models, "Teaching", "models")
         library.teach_all(lessons, processes=models >= MODELS_WORTH_PROCESSES)
         library.store_index()
-    sequence = _write_frames(folder / "moving", map(moving_frame, range(frames)))
-    return Workload(library.path, files, sequence, options, Optics(), truth)
+    return path
 
 
 def _write_frames(stem: Path, images: Iterable[Grey]) -> list[Path]:
