@@ -26,10 +26,10 @@ ALL_VIEWS = tuple((turns, step) for turns in range(4) for step in (1, -1))
 QUICK_VIEWS = ((0, 1), (1, -1))  # These are enough to choose a box.
 BOX_FITTING_ROUNDS = 2  # Each box is fitted to the part this many times,
 SNUG_MARGIN_SHARE = 0.12  # with a margin of this share of the part's length.
-MAX_DOUBT_RATIO = 0.8  # A later answer replaces an earlier one if it has less than this share of its doubt.
+MAX_DOUBT_RATIO = 0.85  # A later answer replaces an earlier one if it has less than this share of its doubt.
 MIN_SPAN = 0.42  # A part spans at least this share of its box's width or height. Less is a detail of a region.
 SNUG_SPAN = 0.75  # No smaller box is tried once a part spans this share,
-SURE_DOUBT = 0.8  # with less doubt than this.
+SURE_DOUBT = 0.5  # with less doubt than this.
 MIN_PIECE_SHARE = 0.1  # A separate piece with less than this share of the largest one's area is not of the part.
 
 Views = tuple[tuple[int, int], ...]

@@ -88,13 +88,18 @@ def regions_of(mask: Grey) -> Regions:
     )
 
 
-def detail_of(crop: Grey) -> Floats:
-    """Return the detail of a crop in grey."""
-    return _smoothed(crop, DETAIL_SIGMAS_PX[0]) - _smoothed(crop, DETAIL_SIGMAS_PX[1])
+def smoothed(crop: Grey) -> Floats:
+    """Return a crop in grey, without its finest noise."""
+    return np.asarray(
+        cv2.GaussianBlur(as_one_channel(crop).astype(np.float32), (0, 0), DETAIL_SIGMAS_PX[0]), np.float32
+    )
 
 
-def _smoothed(crop: Grey, sigma_px: float) -> Floats:
-    return np.asarray(cv2.GaussianBlur(as_one_channel(crop).astype(np.float32), (0, 0), sigma_px), np.float32)
+def detail_of(smooth: Floats, inside: Flags) -> Floats:
+    """Return the detail of a smoothed crop within a region, and 0 elsewhere. What lies outside does not leak in."""
+    weights = inside.astype(np.float32).reshape(smooth.shape)
+    sums, counts = (cv2.GaussianBlur(each, (0, 0), DETAIL_SIGMAS_PX[1]) for each in (smooth * weights, weights))
+    return np.asarray((smooth - sums / (counts + np.float32(1e-6))) * weights, np.float32)
 
 
 def log_colours(crop: Grey) -> Floats:
@@ -104,7 +109,7 @@ def log_colours(crop: Grey) -> Floats:
 
 def describe(crop: Grey, regions: Regions) -> Description:
     """Return the description of a grey or BGR crop."""
-    smooth = _smoothed(crop, DETAIL_SIGMAS_PX[0])
+    smooth = smoothed(crop)
     gradient = (cv2.Sobel(smooth, cv2.CV_32F, 1, 0) + 1j * cv2.Sobel(smooth, cv2.CV_32F, 0, 1)).ravel()
     magnitude = abs(gradient) + np.float32(1e-3)
     root = np.sqrt(magnitude)
@@ -131,11 +136,7 @@ def describe(crop: Grey, regions: Regions) -> Description:
 def _marks_of(smooth: Floats, depths: Ints) -> Floats:
     """Return the strength of the detail well inside a part. A dimple keeps it whichever side the lamp lights."""
     deep = depths > MARK_DEPTH_PX
-    weights = deep.astype(np.float32).reshape(smooth.shape)
-    # The blur is normalised, so that the background does not leak in.
-    sums, counts = (cv2.GaussianBlur(each, (0, 0), DETAIL_SIGMAS_PX[1]).ravel() for each in (smooth * weights, weights))
-    levels, strength = depths[deep], np.zeros_like(smooth)
-    detail = np.asarray(smooth.ravel()[deep] - sums[deep] / counts[deep], np.float32)
+    levels, strength, detail = depths[deep], np.zeros_like(smooth), detail_of(smooth, deep).ravel()[deep]
 
     def without_mean_at_each_depth(values: Floats) -> Floats:
         return np.asarray(values - np.bincount(levels, values)[levels] / np.bincount(levels)[levels])

@@ -22,7 +22,15 @@ from lineament.appearance.comparison import (
     part_points,
 )
 from lineament.appearance.objects import FoundObject
-from lineament.appearance.similarity import Description, Regions, describe, detail_of, regions_of, similarity_of
+from lineament.appearance.similarity import (
+    Description,
+    Regions,
+    describe,
+    detail_of,
+    regions_of,
+    similarity_of,
+    smoothed,
+)
 from lineament.extract.colour import as_one_channel
 from lineament.extract.crop_source import CropSource
 from lineament.model.appearance import Appearance
@@ -132,10 +140,10 @@ def _self_overlap(appearance: Appearance, pose: CropPose) -> float:
 
 def _has_mark(appearance: Appearance, turned_crop: Grey) -> bool:
     """Return whether the turned part differs in one place much more than elsewhere. Highlights differ all over."""
-    taught, turned = (detail_of(crop) for crop in (appearance.crop, turned_crop))
-    # A difference counts only if no shift by a pixel explains it.
     square = np.ones((3, 3), np.uint8)
-    excess = np.maximum(taught - cv2.dilate(turned, square), cv2.erode(turned, square) - taught)
     interior = regions_of(np.asarray(cv2.erode(appearance.mask, square), np.uint8)).interior > 0
+    taught, turned = (detail_of(smoothed(crop), interior) for crop in (appearance.crop, turned_crop))
+    # A difference counts only if no shift by a pixel explains it.
+    excess = np.maximum(taught - cv2.dilate(turned, square), cv2.erode(turned, square) - taught)
     usual = np.median(np.append(abs(taught - turned).ravel()[interior], 0)) + MIN_DIFFERENCE_GREYS
     return bool(excess.ravel()[interior].max(initial=0) > MAX_MARK_RATIO * usual)

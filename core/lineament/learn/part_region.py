@@ -15,7 +15,7 @@ from lineament.extract.colour import as_one_channel
 from lineament.learn.template import Template, is_crisp, prepare_template
 from lineament.runtime.arrays import Flags, Floats, Grey
 
-MAX_DOUBT = 1.6  # The segmenter may be unsure of this many pixels for each one of the outline.
+MAX_DOUBT = 1.8  # The segmenter may be unsure of this many pixels for each one of the outline.
 MIN_SEGMENTED_PX = 24  # A shorter part is too small for the appearance networks.
 MAX_BORDER_SHARE = 0.35  # If more of an outline runs along the box's border, the box lies on something larger.
 OUTLINE_MARGIN_SHARE = 0.035  # Edges are learnt up to this share of the box's longer side beyond the segmented outline.

@@ -15,7 +15,7 @@ from lineament_tools.training.appearance.scorer_fit import RENDERED, fit_scorer
 FAMILIES = 2700  # The networks learn from the pictures of this many families of parts.
 FAMILIES_AT_ONCE = 2  # This many are rendered in one batch, which then fits the processor's cache.
 PAIRS_PER_STEP = 96  # The segmenter and the detector take fewer pictures in a step than this.
-STEPS = {"comparator": 12_000, "segmenter": 2400, "detector": 5000}
+STEPS = {"comparator": 12_000, "segmenter": 9000, "detector": 14_000}
 SCORER_FAMILIES = 80  # The scorer learns from the matches in this many further families.
 MATCHES_FILE = Path(__file__).with_name("matches.npz")
 
