@@ -24,7 +24,7 @@ ACCEPTANCE_TERMS = (
 )
 RANKING_PENALTY = 1e-4  # The squares of all weights but the comparator's are penalised by this.
 ACCEPTANCE_PENALTY = 1e-3
-UNTAUGHT_SHARE = 0.4  # For each taught part, this many untaught ones are expected.
+UNTAUGHT_SHARE = 0.5  # For each taught part, this many untaught ones are expected.
 _RANKING_ROUNDS = 2  # The best match of each claim is chosen again after each fit.
 
 Weights = dict[str, dict[str, float]]
