@@ -79,6 +79,14 @@ def cut_at(source: CropSource, appearance: Appearance, pose: CropPose) -> Grey:
     return ~crop if pose.inverted else crop
 
 
+def taught_box_map(appearance: Appearance) -> Floats:
+    """Return the map for `cv2.remap` that repeats the taught box's border outwards, as the model's own crop does."""
+    corner, right, down = appearance.box_corner, appearance.box_right, appearance.box_down
+    offsets = np.arange(CROP_SIDE_PX) + 1j * np.arange(CROP_SIDE_PX)[:, None] - corner
+    x, y = (((offsets / other).imag / (step / other).imag).clip(0, 1) for step, other in ((right, down), (down, right)))
+    return np.asarray((corner + x * right + y * down).astype(np.complex64)[..., None].view(np.float32))
+
+
 def covers(appearance: Appearance, pose: CropPose, points: ComplexArray) -> Flags:
     """Return which points lie within the outer outline of a model at a pose."""
     right, down = pose.steps(appearance)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from lineament.appearance.angles import INNER_GRADIENTS, likely_angles, ring_samples, ring_spectrum
@@ -22,6 +23,7 @@ from lineament.appearance.comparison import (
     encoded_model,
     max_skew,
     part_points,
+    taught_box_map,
 )
 from lineament.appearance.objects import FoundObject, detector_levels, find_objects
 from lineament.appearance.similarity import Description, Regions, Similarity, describe, regions_of, similarity_of
@@ -30,7 +32,7 @@ from lineament.extract.crop_source import CropSource
 from lineament.geometry.neighbours import neighbour_lists
 from lineament.model.appearance import Appearance
 from lineament.model.appearance_bank import Appearances
-from lineament.runtime.arrays import ComplexArray, Flags, Floats, Table
+from lineament.runtime.arrays import ComplexArray, Flags, Floats, Grey, Table
 
 SIZE_SLACK = 1.3  # The detector's radius may be off by this factor.
 ELONGATION_SLACK = 0.4  # Its elongation may be off by this much.
@@ -112,6 +114,7 @@ class AppearanceMatcher:
         self._encoded = lru_cache(ENCODINGS_KEPT)(partial(_encoded, examples))
         self._described = lru_cache(ENCODINGS_KEPT)(partial(_described, examples))
         self._embedded = lru_cache(ENCODINGS_KEPT)(partial(_embedded, examples))
+        self._box_map = lru_cache(ENCODINGS_KEPT)(lambda number: taught_box_map(examples[number]))
         self._spectrum = lru_cache(ENCODINGS_KEPT)(partial(_spectrum, examples))
 
     def judges(self, hypotheses: Table) -> Flags:
@@ -151,18 +154,21 @@ class AppearanceMatcher:
 
     def similarity(self, frame: Frame, match: Match) -> Similarity:
         """Measure how alike a match's example and the frame are, at its pose."""
+        crop = self._cut_as_taught(frame, match)
+        regions, taught = self._described(match.example, crop.ndim == 3)
+        return similarity_of(taught, describe(crop, regions))
+
+    def _cut_as_taught(self, frame: Frame, match: Match) -> Grey:
+        """Return the frame's crop at a match's pose. It shows no more of the surroundings than the taught box did."""
         appearance = self.appearances[match.example]
-        source = frame.source_for(appearance)
-        regions, taught = self._described(match.example, source is frame.colour)
-        return similarity_of(taught, describe(cut_at(source, appearance, match.pose), regions))
+        crop = cut_at(frame.source_for(appearance), appearance, match.pose)
+        box_map = self._box_map(match.example)
+        return np.asarray(cv2.remap(crop, box_map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), np.uint8)
 
     def embedding_cosines(self, frame: Frame, matches: Sequence[Match]) -> list[float]:
         """Return for each match how similar the embeddings of its example and of the frame at its pose are."""
-        crops, taught = [], []
-        for number, pose, *_ in matches:
-            source = frame.source_for(self.appearances[number])
-            crops.append(cut_at(source, self.appearances[number], pose))
-            taught.append(self._embedded(number, source is frame.colour))
+        crops = [self._cut_as_taught(frame, match) for match in matches]
+        taught = [self._embedded(match.example, crop.ndim == 3) for match, crop in zip(matches, crops, strict=True)]
         return list((embeddings_of(crops) * taught).sum(1).tolist()) if matches else []
 
     def at_best_angle(self, frame: Frame, match: Match) -> tuple[Match, Similarity]:

@@ -75,6 +75,10 @@ def learn_appearance(
         indexed = cut_object(source, found)
         rings = ring_samples(source, centroid, reach * rotation / scale).astype(np.float16)
         embeddings = embeddings_of([as_one_channel(indexed), indexed])
+
+    def in_crop(step: complex) -> complex:
+        return complex((step / found.axis).real / along, (step / found.axis).imag / across) * side_px / 2
+
     return Appearance(
         centroid=centroid,
         axis=found.axis / rotation * scale,
@@ -83,6 +87,9 @@ def learn_appearance(
         radius=found.radius / scale,
         elongation=abs(elongation),
         reach=reach / scale,
+        box_corner=in_crop(-centroid) + (side_px - 1) / 2 * (1 + 1j),
+        box_right=in_crop(max(picture.shape[1] - 1, 1)),
+        box_down=in_crop(max(picture.shape[0] - 1, 1) * 1j),
         crisp=crisp,
         crop=source.cut(centroid, *steps, side_px),
         mask=CropSource(np.pad(mask, 8)).cut(centroid + 8 + 8j, *steps, side_px),

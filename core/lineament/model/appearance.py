@@ -20,6 +20,9 @@ class Appearance(NamedTuple):
     radius: float  # This is the RMS distance of the part's area from its centroid.
     elongation: float  # This is 0 for a disc and 1 for a line.
     reach: float  # This is the largest distance of the part from its centroid.
+    box_corner: complex  # The taught box's first pixel lies here, in pixels of the crop.
+    box_right: complex  # This leads from there to the end of the box's first row,
+    box_down: complex  # and this to the end of its first column.
     crisp: bool  # The part is a sharp silhouette.
     crop: Grey  # The crop is grey, or BGR when the model uses colour.
     mask: Grey  # This is 255 on the part and in its holes.
@@ -47,9 +50,9 @@ class Appearance(NamedTuple):
     @classmethod
     def unpacked(cls, values: list[Any]) -> Appearance:
         """Return the appearance that `packed` gave these values for."""
-        centroid, axis, *lengths, crisp = np.frombuffer(values[0], complex).tolist()
+        centroid, axis, *lengths, corner, right, down, crisp = np.frombuffer(values[0], complex).tolist()
         arrays = [np.frombuffer(data, dtype).reshape(shape) for dtype, shape, data in values[1:]]
-        return cls._make([centroid, axis, *(each.real for each in lengths), bool(crisp), *arrays])
+        return cls._make([centroid, axis, *(each.real for each in lengths), corner, right, down, bool(crisp), *arrays])
 
 
 _NUMBERS = Appearance._fields.index("crop")  # The fields before this one are plain numbers.
