@@ -65,11 +65,19 @@ def segment_part(picture: Grey) -> Segmentation:
         for _ in range(BOX_FITTING_ROUNDS):
             if found.filled.any() and (snug := _snug_box(found.filled)) != box:
                 box, found = snug, _segment_in(picture, snug, QUICK_VIEWS)
-        if found.span >= MIN_SPAN and (best.span < MIN_SPAN or found.doubt < best.doubt * MAX_DOUBT_RATIO):
+        whole_part = found.span >= MIN_SPAN and not _is_cut_by(box, found.filled)
+        if whole_part and (best.span < MIN_SPAN or found.doubt < best.doubt * MAX_DOUBT_RATIO):
             best, best_box = found, box
         if best.span > SNUG_SPAN and best.doubt < SURE_DOUBT:
             break
     return _segment_in(picture, best_box, ALL_VIEWS)
+
+
+def _is_cut_by(box: tuple[int, int, int, int], filled: Flags) -> bool:
+    """Return whether a mask reaches a side of its box beyond which the picture goes on."""
+    (left, top, right, bottom), (x, y, width, height) = box, cv2.boundingRect(filled.view(np.uint8))
+    rows, columns = filled.shape
+    return 0 < left == x or 0 < top == y or x + width == right < columns or y + height == bottom < rows
 
 
 def _snug_box(filled: Flags) -> tuple[int, int, int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -24,6 +25,7 @@ MAX_DUST_SHARE = 0.015  # A separate speck with less than this share of the part
 MAX_NEIGHBOUR_SHARE = 0.5  # When the part touches the border too, a neighbour has at most this share of its area.
 MIN_CHROMA_GREYS = 10.0  # A picture is coloured when its chroma varies by this many grey levels.
 COLOURED_PERCENTILE = 97  # That variation is measured at this percentile of the pixels.
+COLOUR_SAMPLES = 4096  # A picture's main colour direction is measured on about this many pixels.
 POLYGON_TOLERANCE_PX = 0.7  # The polygon that is shown to the user keeps this near to the part's outline.
 
 
@@ -105,12 +107,25 @@ def is_coloured(picture: Grey) -> bool:
 
 def _segmented(picture: Grey) -> Flags | None:
     """Return the pixels within the outline that the segmenter finds, or None if the box shows no whole part."""
+    if picture.ndim == 3:  # Two flat colours need no network, even if they have the same grey.
+        template = prepare_template(_along_main_colour(picture), None)
+        if template and is_crisp(template):
+            material = _material_of(template)
+            return _filled(material & ~_dust_and_neighbours(material))
     filled, doubt = found = segment_part(picture)
     _, _, width, height = cv2.boundingRect(filled.view(np.uint8))
     if doubt > MAX_DOUBT or found.span < MIN_SPAN or max(width, height) < MIN_SEGMENTED_PX:
         return None
     on_border = sum(np.count_nonzero(side) for side in (filled[0], filled[-1], filled[:, 0], filled[:, -1]))
     return None if on_border > MAX_BORDER_SHARE * 2 * (width + height) else filled
+
+
+def _along_main_colour(picture: Grey) -> Grey:
+    """Return a colour picture's first principal component as a grey picture."""
+    colours = picture.reshape(-1, 3).astype(np.float32)
+    direction = np.linalg.eigh(np.cov(colours[:: len(colours) // COLOUR_SAMPLES + 1].T))[1][:, -1]
+    component = (colours @ direction.astype(np.float32)).reshape(picture.shape[:2])
+    return np.asarray((component - component.min()) / math.sqrt(3), np.uint8)
 
 
 def _material_of(template: Template) -> Flags:
