@@ -21,7 +21,7 @@ from lineament.verify.search import Parts, Search
 
 MIN_LOG_ODDS = -4.0  # A match with less is not even similar.
 MIN_OBJECT_FIT = 0.3  # A doubtful match that fits a detected object this well is reported as an unknown object.
-AMBIGUOUS_LOG_ODDS = 1.5  # A rival within these log-odds of the winner makes it ambiguous.
+AMBIGUOUS_LOG_ODDS = 2.2  # A rival within these log-odds, which are odds of 1 to 9, makes the winner ambiguous.
 EXACT_SPREAD_PX = 0.25  # A crisp model's edges fit exactly when their RMS residual on the work level is below this.
 # Exact edges may reject a part when this share of its outline matches. With less, they may accept it as occluded.
 EXACT_VISIBLE_SHARE = 0.8

@@ -38,7 +38,8 @@ SIZE_SLACK = 1.3  # The detector's radius may be off by this factor.
 ELONGATION_SLACK = 0.4  # Its elongation may be off by this much.
 MODELS_PER_OBJECT = 5  # At most this many models are compared with one object.
 MAX_COSINE_GAP = 0.3  # A model whose embedding is this much less similar than the best one's is not compared.
-MIN_ELONGATION = 0.3  # A part with at least this elongation is turned by its axis, and any other by its rings.
+MIN_ELONGATION = 0.3  # A part with less elongation is turned by its rings.
+MIN_AXIS_ELONGATION = 0.15  # A part with at least this is turned by its axis.
 MIN_ORDER_OF_OUTLINE = 3  # With at least this symmetry, the best angle of the rings is enough.
 MIN_DISTINCTNESS = 0.7  # A model's inner marks may set its angle when they are this distinct.
 MAX_TURN_BY_MARKS_RAD = math.radians(25)  # They may turn a match by this much.
@@ -248,9 +249,11 @@ class AppearanceMatcher:
         """Yield the poses at which a model might be an object."""
         appearance, header = self.appearances[number], self._headers[number]
         scale = float(np.clip(found.radius / appearance.radius, header["min_scale"], header["max_scale"]))
+        elongation = min(appearance.elongation, abs(found.elongation))
         for flipped in (False, True)[: 1 + int(header["flip"])]:
-            if min(appearance.elongation, abs(found.elongation)) < MIN_ELONGATION:
+            if elongation < MIN_ELONGATION:
                 yield from self._turned_by_rings(frame, Candidate(number, CropPose(found.centroid, scale, flipped)))
+            if elongation < MIN_AXIS_ELONGATION:
                 continue
             rotation = scale * found.axis / (-appearance.axis.conjugate() if flipped else appearance.axis)
             for sign in (1, -1)[: 1 + int(header["reported_symmetry"]) % 2]:
