@@ -46,7 +46,7 @@ def test_a_part_that_was_never_seen_is_picked_while_the_file_is_damaged(
 
 def test_each_configured_method_is_warmed_up(shared_library, monkeypatch):
     warmed = []
-    monkeypatch.setattr("lineament.station.load_kernels", lambda methods, inspection: warmed.extend(methods))
+    monkeypatch.setattr("lineament.station.load_kernels", lambda methods, **_: warmed.extend(methods))
     listed, others = CameraConfig(SearchOptions("grouping"), px_per_mm=2), CameraConfig(SearchOptions("huet"))
     LiveLibrary(Config(shared_library, defaults=others, cameras={"a": listed}))
     assert sorted(warmed) == ["grouping", "huet"]
