@@ -75,6 +75,8 @@ class LibraryChanges:
 
     async def changes(self, request: Request) -> Map:
         """List the changes that can be undone, newest first."""
+        async with self._lock:  # A client may already see the models of a change that is not recorded yet.
+            changes = list(self._changes.items())
         return {
             "changes": [
                 {
@@ -84,7 +86,7 @@ class LibraryChanges:
                     "count": len(change.revisions),
                     "time_ns": change.time_ns,
                 }
-                for key, change in reversed(self._changes.items())
+                for key, change in reversed(changes)
             ]
         }
 
