@@ -43,7 +43,7 @@ CRISPNESS_SPAN_PX = 400  # Crispness is measured on the first level on which the
 DENOISING_SIGMA_PX = 0.8  # The picture is smoothed by this first.
 EDGE_SIGMAS_PX = (1.2, 0.9, 1.6, 2.2)  # It is compared with its thresholded copy under each of these blurs.
 # A crisp part's RMS difference from one such copy is at most this share of its contrast.
-MAX_CRISP_RESIDUAL_SHARE = 0.085
+MAX_CRISP_RESIDUAL_SHARE = 0.072
 MAX_BACKGROUND_SPREAD_SHARE = 0.3  # A silhouette's background varies by at most this share of the contrast.
 
 
@@ -215,8 +215,10 @@ def is_crisp(template: Template) -> bool:
     (background, material), level = template.intensities, _first_level_within(template.span, CRISPNESS_SPAN_PX)
     picture = template.pyramid.levels[level] if level else template.padded
     relative = (picture - np.float32(background)) / np.float32(material - background)
-    ideal = (relative > 0.5).astype(np.float32)
-    near = (cv2.dilate(ideal, np.ones((5, 5), np.uint8)) > 0) & template.unmasked(level)
+    # The threshold is applied at twice the resolution, or an edge through the middle of its pixels would seem soft.
+    doubled = (cv2.resize(relative, None, fx=2, fy=2) > 0.5).astype(np.float32)
+    ideal = cv2.resize(doubled, relative.shape[::-1], interpolation=cv2.INTER_AREA)
+    near = (cv2.dilate(ideal, np.ones((5, 5), np.uint8)) > 0.5) & template.unmasked(level)
     smooth = cv2.GaussianBlur(relative, (0, 0), DENOISING_SIGMA_PX)
     errors = (
         cv2.norm(smooth, cv2.GaussianBlur(ideal, (0, 0), each), cv2.NORM_L2, near.view(np.uint8))

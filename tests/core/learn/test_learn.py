@@ -1,5 +1,6 @@
 """Tests what is learnt from a picture."""
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -168,3 +169,12 @@ def test_a_silhouette_whose_edges_lie_one_pixel_from_the_border_is_learnt():
     pad = np.pad(np.full((35, 27), 255, np.uint8), 1)
     (part,) = Recogniser([learn("pad", pad)]).find(np.pad(pad, 50)).detections
     assert (part.x, part.y, part.symmetry) == pytest.approx((64, 68, 2), abs=0.1)
+
+
+def test_thin_strokes_whose_edges_run_through_the_middles_of_pixels_are_a_crisp_silhouette():
+    fine = np.full((280, 280), 200, np.uint8)
+    for left in range(21, 240, 44):
+        fine[21:261, left : left + 22] = 50
+    fine[239:261, 21:263] = 50
+    picture = cv2.GaussianBlur(cv2.resize(fine, (140, 140), interpolation=cv2.INTER_AREA), (0, 0), 0.8)
+    assert not learn("comb", picture).appearances
