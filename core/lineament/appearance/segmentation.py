@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import cv2
@@ -12,6 +14,7 @@ from lineament.appearance.architectures import SEGMENTER_SIDE_PX, segment
 from lineament.appearance.backend import trained
 from lineament.extract.colour import as_three_channels
 from lineament.runtime.arrays import Flags, Floats, Grey
+from lineament.runtime.parallel import CORES, map_in_threads
 
 DOUBTFUL_LOGIT = 1.0  # The network is unsure of a pixel whose logit is nearer to 0 than this.
 # The part is sought in these boxes, whose left, top, right and bottom are shares of the taught box.
@@ -32,6 +35,7 @@ SNUG_SPAN = 0.75  # No smaller box is tried once a part spans this share,
 SURE_DOUBT = 0.5  # with less doubt than this.
 MIN_PIECE_SHARE = 0.1  # A separate piece with less than this share of the largest one's area is not of the part.
 
+Corners = tuple[int, int, int, int]  # These are a box's left, top, right and bottom.
 Views = tuple[tuple[int, int], ...]
 
 
@@ -54,17 +58,21 @@ def segment_part(picture: Grey) -> Segmentation:
     The network is best in a snug box. So smaller boxes are tried too, and each is then fitted to what was found in it.
     """
     height, width = picture.shape[:2]
-    best_box = 0, 0, width, height
-    best = whole = _segment_in(picture, best_box, QUICK_VIEWS)
-    for shares in TRIAL_BOXES:
+    quickly = cache(partial(_segment_in, picture, views=QUICK_VIEWS))  # Many trials end in the same box.
+
+    def fitted(shares: Sequence[float]) -> tuple[Corners, Segmentation]:
         left, top, right, bottom = (
             round(share * side) for share, side in zip(shares, (width, height) * 2, strict=True)
         )
         box = left, top, right, bottom
-        found = whole if box == (0, 0, width, height) else _segment_in(picture, box, QUICK_VIEWS)
         for _ in range(BOX_FITTING_ROUNDS):
-            if found.filled.any() and (snug := _snug_box(found.filled)) != box:
-                box, found = snug, _segment_in(picture, snug, QUICK_VIEWS)
+            if (filled := quickly(box).filled).any():
+                box = _snug_box(filled)
+        return box, quickly(box)
+
+    best_box = 0, 0, width, height
+    best = quickly(best_box)
+    for box, found in map_in_threads(fitted, TRIAL_BOXES, ahead=CORES):
         whole_part = found.span >= MIN_SPAN and not _is_cut_by(box, found.filled)
         if whole_part and (best.span < MIN_SPAN or found.doubt < best.doubt * MAX_DOUBT_RATIO):
             best, best_box = found, box
@@ -73,14 +81,14 @@ def segment_part(picture: Grey) -> Segmentation:
     return _segment_in(picture, best_box, ALL_VIEWS)
 
 
-def _is_cut_by(box: tuple[int, int, int, int], filled: Flags) -> bool:
+def _is_cut_by(box: Corners, filled: Flags) -> bool:
     """Return whether a mask reaches a side of its box beyond which the picture goes on."""
     (left, top, right, bottom), (x, y, width, height) = box, cv2.boundingRect(filled.view(np.uint8))
     rows, columns = filled.shape
     return 0 < left == x or 0 < top == y or x + width == right < columns or y + height == bottom < rows
 
 
-def _snug_box(filled: Flags) -> tuple[int, int, int, int]:
+def _snug_box(filled: Flags) -> Corners:
     """Return the left, top, right and bottom of a box with a small margin around a mask."""
     x, y, width, height = cv2.boundingRect(filled.view(np.uint8))
     margin = math.ceil(SNUG_MARGIN_SHARE * max(width, height))
@@ -88,7 +96,7 @@ def _snug_box(filled: Flags) -> tuple[int, int, int, int]:
     return max(x - margin, 0), max(y - margin, 0), right, bottom
 
 
-def _segment_in(picture: Grey, box: tuple[int, int, int, int], views: Views) -> Segmentation:
+def _segment_in(picture: Grey, box: Corners, views: Views) -> Segmentation:
     """Segment the part within a box of a picture."""
     left, top, right, bottom = box
     inner, filled = _segment_once(picture[top:bottom, left:right], views), np.zeros(picture.shape[:2], np.bool_)
