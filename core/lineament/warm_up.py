@@ -29,9 +29,11 @@ from lineament.propose.huet.hierarchy import (
 from lineament.propose.indexed.wall_erosion import erode_walls
 from lineament.recogniser import Recogniser
 from lineament.records import Method, Pose
+from lineament.refine.hypotheses import PROPOSAL
 from lineament.runtime.arrays import Grey
 from lineament.track.changes import frame_shift
 from lineament.track.tracker import Tracker
+from lineament.verify.cascade import Thresholds, run_cascade
 from lineament.verify.edge_refit import measure_edges, refit_rivals, sampled_outline_of
 from lineament.verify.refit_candidates import find_refit_candidates
 from lineament.verify.scorer import fitted_scorer, score_hypotheses
@@ -61,6 +63,24 @@ def load_kernels(methods: Iterable[Method] = ("auto",), *, inspection: bool = Fa
         _run_inspection()
         _run_layout(part)
         importlib.import_module("lineament.picking.picker")
+
+
+def compile_later_stages() -> None:
+    """Compile those kernels of the later stages that need no learnt model.
+
+    A second process runs this while the first compiles the kernels that learn, and they share the cache.
+    """
+    scene, recogniser = _sample_scene(), Recogniser([])
+    search = recogniser.start_search(scene, SearchOptions())
+    bank, pyramid, table, scratch = search.bank, search.pattern.pyramid, search.table, search.scratch
+    no_rows, thresholds = np.zeros(0, np.int64), Thresholds(0.0, 0.0, search.verifier, 0, 0)
+    run_cascade(bank, pyramid, np.zeros(0, PROPOSAL), no_rows, thresholds, table, scratch)
+    search.suppress_non_maxima()
+    search.refine_accepted()
+    refit_rivals(search, {})
+    find_refit_candidates(bank, pyramid, table, no_rows, scratch)
+    _run_inspection()
+    _run_tracker(recogniser, scene[:96, :96])
 
 
 def _sample_scene() -> Grey:

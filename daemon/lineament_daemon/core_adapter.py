@@ -34,6 +34,7 @@ _LAZY_MODULES = {
     "Model": "lineament.model.model",
     "OutdatedError": "lineament.station",
     "Tracker": "lineament.track.tracker",
+    "compiling_on_two_cores": "lineament.runtime.second_compiler",
     "explain": "lineament.explain.diagnosis",
 }
 
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from lineament.line.part_queue import Counted, PartQueue
     from lineament.line.teaching import teach_marks, teach_slots
     from lineament.model.model import Model
+    from lineament.runtime.second_compiler import compiling_on_two_cores
     from lineament.station import OutdatedError
     from lineament.track.tracker import Tracker
 else:
@@ -77,6 +79,7 @@ __all__ = [
     "QueuedPart",
     "Sample",
     "Tracker",
+    "compiling_on_two_cores",
     "decode_pixels",
     "encode_picture",
     "explain",

@@ -26,7 +26,7 @@ from lineament.refine.edge_probes import MATCHED_PX, edge_criteria, frame_level_
 from lineament.refine.hypotheses import HYPOTHESIS, Status
 from lineament.refine.pose import solve_pose
 from lineament.refine.scratch import Scratch
-from lineament.runtime.arrays import Floats, Grey, Row
+from lineament.runtime.arrays import Floats, Grey, Row, Table
 from lineament.runtime.jit import nonallocating_kernel
 from lineament.verify.hypothesis_table import add_verified
 from lineament.verify.intensities import level_intensity
@@ -109,13 +109,14 @@ def refit_rivals(search: Search, rivals: dict[int, SampledOutline]) -> None:
     hypotheses, supports = np.zeros(len(rivals), HYPOTHESIS), np.zeros((len(rivals), MAX_POINTS), np.uint8)
     for name in ("model", "position", "rotation", "flipped", "sign", "check"):
         hypotheses[name] = search.hypotheses[name][list(rivals)]
-    for hypothesis, support, sampled in zip(hypotheses, supports, rivals.values(), strict=True):
+    residuals_px = np.full(supports.shape, np.nan)
+    for hypothesis, own_px, sampled in zip(hypotheses, residuals_px, rivals.values(), strict=True):
         measurement = measure_edges(search, hypothesis, sampled).realigned()
         pose = measurement.sampler.pose
         hypothesis["position"], hypothesis["rotation"], _ = pose
-        residuals_px = (measurement.fitted_offsets + measurement.residuals) * (sampled.cell * abs(pose.rotation))
-        residuals_px = np.where(measurement.unoccluded, residuals_px, np.nan)
-        _verify_again(bank, pyramid, search.verifier, hypothesis, support, residuals_px, search.scratch)
+        offsets_px = (measurement.fitted_offsets + measurement.residuals) * (sampled.cell * abs(pose.rotation))
+        own_px[: len(offsets_px)] = np.where(measurement.unoccluded, offsets_px, np.nan)
+    _verify_again(bank, pyramid, search.verifier, hypotheses, supports, residuals_px, search.scratch)
     add_verified(bank, pyramid.plane, hypotheses, supports, table)
 
 
@@ -138,31 +139,33 @@ def _verify_again(
     bank: ModelBank,
     pyramid: Pyramid,
     verifier: Verifier,
-    hypothesis: Row,
-    support: Grey,
+    hypotheses: Table,
+    supports: Grey,
     residuals_px: Floats,
     scratch: Scratch,
 ) -> None:
-    """Refine and verify a hypothesis with the network's edges in place of those of the edge search.
+    """Refine and verify hypotheses with the network's edges in place of those of the edge search.
 
     The residuals count outwards from each point of the work level, and are NaN where there is no edge.
     """
-    model, probes = bank.models[hypothesis.model], scratch.probes
-    frame = frame_level_for(pyramid, model.work_level, hypothesis)
-    count = place_probes(model, level_points(bank, model, model.work_level), MAX_POINTS, hypothesis, probes)
-    measure_probes(frame, hypothesis.position, 0, edge_criteria(model, hypothesis), probes, 0, count)
-    for k in range(count):
-        outward = scaled(probes.normal[k], -model.material)
-        found = not np.isnan(residuals_px[k])
-        residual = residuals_px[k] if found else 0.0
-        edge = hypothesis.position + probes.offset[k] + scaled(outward, residual)
-        depth = scaled(outward, INTENSITY_DEPTH_PX * frame.pixel_size)
-        probes.residual[k] = -model.material * residual / frame.pixel_size
-        probes.strength[k] = NETWORK_EDGE_STRENGTH * found
-        probes.inner_intensity[k] = level_intensity(frame, edge - depth)
-        probes.outer_intensity[k] = level_intensity(frame, edge + depth)
-    solve_pose(count, frame.pixel_size, model, WIDEST_CUTOFF_PX, MATCHED_PX, hypothesis, scratch)
-    hypothesis.soft_edged = hypothesis.refit_considered = True
-    hypothesis.refitted = 1
-    hypothesis.log_odds = UNSCORED_LOG_ODDS
-    hypothesis.status = verify_hypothesis(bank, pyramid, verifier, hypothesis, support, scratch)
+    for row in range(len(hypotheses)):
+        hypothesis = hypotheses[row]
+        model, probes = bank.models[hypothesis.model], scratch.probes
+        frame = frame_level_for(pyramid, model.work_level, hypothesis)
+        count = place_probes(model, level_points(bank, model, model.work_level), MAX_POINTS, hypothesis, probes)
+        measure_probes(frame, hypothesis.position, 0, edge_criteria(model, hypothesis), probes, 0, count)
+        for k in range(count):
+            outward = scaled(probes.normal[k], -model.material)
+            found = not np.isnan(residuals_px[row, k])
+            residual = residuals_px[row, k] if found else 0.0
+            edge = hypothesis.position + probes.offset[k] + scaled(outward, residual)
+            depth = scaled(outward, INTENSITY_DEPTH_PX * frame.pixel_size)
+            probes.residual[k] = -model.material * residual / frame.pixel_size
+            probes.strength[k] = NETWORK_EDGE_STRENGTH * found
+            probes.inner_intensity[k] = level_intensity(frame, edge - depth)
+            probes.outer_intensity[k] = level_intensity(frame, edge + depth)
+        solve_pose(count, frame.pixel_size, model, WIDEST_CUTOFF_PX, MATCHED_PX, hypothesis, scratch)
+        hypothesis.soft_edged = hypothesis.refit_considered = True
+        hypothesis.refitted = 1
+        hypothesis.log_odds = UNSCORED_LOG_ODDS
+        hypothesis.status = verify_hypothesis(bank, pyramid, verifier, hypothesis, supports[row], scratch)

@@ -14,7 +14,7 @@ from lineament.errors import LineamentError
 from lineament.records import Method, Result
 from lineament_daemon.config.recipes import RecipeConfig
 from lineament_daemon.config.settings import CameraConfig, Config
-from lineament_daemon.core_adapter import FORMER_NAME, OutdatedError
+from lineament_daemon.core_adapter import FORMER_NAME, OutdatedError, compiling_on_two_cores
 from lineament_daemon.pipeline.finder import self_test
 from lineament_daemon.pipeline.recipes import EMPTY_BOOK, Recipe, RecipeBook
 from lineament_daemon.pipeline.snapshot import LibrarySnapshot
@@ -33,6 +33,7 @@ class LiveLibrary:
     models for unlisted cameras are loaded only once such a camera sends a frame.
     """
 
+    @compiling_on_two_cores()
     def __init__(self, config: Config, earlier: LiveLibrary | None = None) -> None:
         self.path = config.library
         if earlier and earlier.path == self.path:

@@ -72,6 +72,8 @@ def compile_progress() -> Iterator[None]:
     from numba.core import event
     from tqdm import tqdm
 
+    from lineament.runtime.second_compiler import compiling_on_two_cores
+
     bars: list[tqdm[NoReturn]] = []
     lock = threading.Lock()
 
@@ -86,7 +88,7 @@ def compile_progress() -> Iterator[None]:
             bars[0].update()
 
     try:
-        with event.install_listener("numba:compile", CompileListener()):
+        with compiling_on_two_cores(), event.install_listener("numba:compile", CompileListener()):
             yield
     finally:
         for bar in bars:
