@@ -279,6 +279,14 @@ def test_piles_give_no_wrong_report(piles, kind):
     assert [found for result, truth in piles[kind] for found in wrong_detections(result, truth)] == []
 
 
+def test_a_nearly_symmetric_part_deep_in_a_pile_is_never_sure_of_a_wrong_rotation():
+    frame = Part("frame", shapely.box(-50, -50, 50, 50) - shapely.box(-38, -38, 38, 38) | shapely.box(-6, -40, 6, 5))
+    recogniser = taught(frame)
+    for seed in range(350, 400):
+        scene = simulation.pile([frame, *MANY[seed % 10 :: 10][:5]], (280, 280), seed=seed, min_visible=0.25)
+        assert wrong_detections(recogniser.find(scene.image), scene.truth) == []
+
+
 def test_piles_give_few_wrong_reports_that_are_marked_ambiguous(piles):
     pairs = [pair for kind in piles.values() for pair in kind]
     wrong = [found for result, truth in pairs for found in wrong_detections(result, truth, ambiguous=True)]

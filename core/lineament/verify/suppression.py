@@ -105,7 +105,8 @@ def _select_winners(
             if hypothesis.status == Status.ACCEPTED:
                 hypothesis.status = Status.SUPPRESSED
             winner = table.hypotheses[suppressor]
-            lead = ranks[suppressor] - ranks[number]
+            # The more of a part is hidden, the more of a lead is owed to chance edges of what hides it.
+            lead = (ranks[suppressor] - ranks[number]) * winner.visible
             if lead < AMBIGUITY_MARGIN and not _is_same_pose(bank.models[hypothesis.model], hypothesis, winner):
                 if not (winner.rival and winner.neighbours_known):  # An earlier suppression has counted its rivals.
                     winner.rival_odds += math.exp(-lead)
