@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from lineament.appearance.segmentation import MIN_SPAN, segment_part
+from lineament.extract.border import border_pixels
 from lineament.extract.colour import as_one_channel
 from lineament.learn.template import Template, is_crisp, prepare_template
 from lineament.runtime.arrays import Flags, Floats, Grey
@@ -23,6 +24,7 @@ OUTLINE_MARGIN_SHARE = 0.035  # Edges are learnt up to this share of the box's l
 MIN_OUTLINE_MARGIN_PX = 3
 MAX_DUST_SHARE = 0.015  # A separate speck with less than this share of the part's area is dust.
 MAX_NEIGHBOUR_SHARE = 0.5  # When the part touches the border too, a neighbour has at most this share of its area.
+MAX_WHOLE_NEIGHBOURS = 1  # If an outline leaves out more pieces that lie wholly in the box, all of them are a print.
 MIN_CHROMA_GREYS = 10.0  # A picture is coloured when its chroma varies by this many grey levels.
 COLOURED_PERCENTILE = 97  # That variation is measured at this percentile of the pixels.
 COLOUR_SAMPLES = 4096  # A picture's main colour direction is measured on about this many pixels.
@@ -80,7 +82,7 @@ def find_part(picture: Grey, mask: Grey | None, cache: SegmentationCache | None 
             template = prepare_template(np.where(stray_area, np.uint8(template.intensities[0]), grey), None)
         return PartRegion(template, _filled(material & ~strays), True)
     filled = cache.segmented(picture) if cache else _segmented(picture)
-    if filled is None:
+    if filled is None or (template and _pieces_left_out(template, filled) > MAX_WHOLE_NEIGHBOURS):
         return PartRegion(template, None, False)
     if mask is None:
         # A part of its background's grey has no edges, and is found by its appearance alone.
@@ -134,6 +136,17 @@ def _material_of(template: Template) -> Flags:
     (background, material), margin = template.intensities, round(template.margin)
     greys = template.padded[margin:-margin, margin:-margin]
     return greys > (background + material) / 2 if material > background else greys < (background + material) / 2
+
+
+def _pieces_left_out(template: Template, filled: Flags) -> int:
+    """Count the pieces on a plain background that are no dust, and touch neither an outline nor the box's border."""
+    if not template.intensities:
+        return 0
+    material = _material_of(template)
+    _, labels, statistics, _ = cv2.connectedComponentsWithStats(material.view(np.uint8))
+    left_out = statistics[:, cv2.CC_STAT_AREA] > MAX_DUST_SHARE * np.count_nonzero(material)
+    left_out[np.r_[0, border_pixels(labels), labels[filled]]] = False
+    return int(np.count_nonzero(left_out))
 
 
 def _dust_and_neighbours(material: Flags) -> Flags:

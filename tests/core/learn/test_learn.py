@@ -11,8 +11,9 @@ from lineament.learn.learn import learn
 from lineament.model.model import Model
 from lineament.options import MatchOptions
 from lineament.recogniser import Recogniser
+from lineament.records import Pose
 from lineament_tools.simulation import CLEAN, Look, Part, bar, disc, nut, part, photograph, teach_picture, washer
-from tests.core.truth import at, circle, gear, model_of, plate, texture
+from tests.core.truth import at, circle, gear, model_of, pasted, plate, texture
 
 
 def triangle(radius):
@@ -178,3 +179,10 @@ def test_thin_strokes_whose_edges_run_through_the_middles_of_pixels_are_a_crisp_
     fine[239:261, 21:263] = 50
     picture = cv2.GaussianBlur(cv2.resize(fine, (140, 140), interpolation=cv2.INTER_AREA), (0, 0), 0.8)
     assert not learn("comb", picture).appearances
+
+
+@pytest.mark.parametrize(("seed", "blur_px"), [(0, 0.8), (2, 0.8), (5, 0.8), (0, 1.5), (5, 1.5)])
+def test_a_soft_print_of_many_blotches_is_learnt_whole(seed, blur_px):
+    picture = pasted(texture(100, seed, 4), Pose(59.5, 59.5), (120, 120), blur_px=blur_px)
+    model = learn("print", picture)
+    assert model.findable and not model.part_outline
