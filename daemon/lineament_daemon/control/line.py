@@ -75,6 +75,7 @@ class LineOperations:
     async def _take(self, request: Request) -> Map:
         """Hand out a part that nobody has got before, or nil."""
         line, robot, models = self._line(request), request.text_or_number("robot"), request.texts("models")
+        request.refuse_other_keys()
         if robot is not None:
             check_name(robot := str(robot), "a robot")
         await self._setup.library.require_models(frozenset(models or ()))

@@ -164,6 +164,7 @@ def test_a_stored_recipe_adds_to_a_configured_one_and_follows_a_renamed_model(li
         ("teach_anchor", {"name": "a", "camera": TRAY, "models": ["nut"]}, "shows 2 of 'nut', and the anchor needs 1"),
         ("teach_anchor", {"name": "a", "camera": TRAY, "at": [[600, 400]]}, "no part was found at 600,400"),
         ("take", {"camera": TRAY, "models": ["bolt"]}, "there is no model 'bolt'"),
+        ("take", {"camera": TRAY, "model": "bolt"}, "'model'"),
     ],
 )
 def test_a_bad_request_is_refused_and_changes_nothing(line, op, fields, cause):
