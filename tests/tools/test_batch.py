@@ -160,6 +160,8 @@ def test_a_recipe_is_used_for_pictures_and_for_the_frames_that_were_recorded_und
     results = {name: json.loads(run(*find, *["--recipe", name] * bool(name)).out) for name in ("", "one", "empty")}
     assert [len(each["detections"]) for each in results.values()] == [4, 1, 0]
     assert "no recipe 'other'" in run(*find, "--recipe", "other").refusal
+    explained = json.loads(run("explain", *find[1:], "--recipe", "one", "--out", tmp_path / "stages.png").out)
+    assert [each["model"] for each in explained["findings"]] == [parts[0].name]
     with RecordingWriter(tmp_path / "switches.mcap") as recording:
         for seq, name in enumerate(["one", "", "empty", "one"]):
             recording.write(Entry(frame_of(scene.image, "a", seq), results[name] | {"recipe": name or None}))

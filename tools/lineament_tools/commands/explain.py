@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lineament.options import SearchOptions
 from lineament.records import Point
 from lineament_tools.terminal import console
 from lineament_tools.terminal.arguments import (
@@ -17,6 +16,7 @@ from lineament_tools.terminal.arguments import (
     calibration_option,
     check_output_file,
     library_option,
+    recipe_option,
     scale_option,
     search_options,
     single_option,
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @single_option("--at", type=POINT, help="A point on the part in question.")
 @single_option("--out", type=PATH, metavar="FILE", help="Where to draw the stages.  [default: STEM.explained.png]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of sentences.")
+@recipe_option
 @calibration_option
 @scale_option
 @search_options
@@ -43,6 +44,7 @@ def command(
     at: Point | None,
     out: Path | None,
     as_json: bool,
+    recipe: str | None,
     calibration: Path | None,
     px_per_mm: float | None,
     search: dict[str, Any],
@@ -57,12 +59,13 @@ def command(
     from lineament.files.pictures import read_picture, write_picture
     from lineament.library.library import Library
     from lineament.warm_up import load_kernels
+    from lineament_tools.batch.pictures import SearchSetup
     from lineament_tools.output.stage_panels import draw_stages
 
     out = out or Path(f"{picture.stem}.explained.png")
     check_output_file("--out", out, [picture])
-    options = SearchOptions(**search)
     optics = Optics.of(calibration, px_per_mm)
+    options = SearchSetup.of(library, optics, recipe, search, {}).options
     if model is None and options.models and len(options.models) == 1:
         (model,) = options.models
     with Library(library, processes=True) as models, console.compile_progress():
