@@ -62,6 +62,7 @@ class Template:
     # This is 1 for a part that is a silhouette only on a coarser level, as dotted print is, and -1 for a very thin one.
     work_shift: int = 0
     _contours: dict[int, Contours] = field(default_factory=dict, init=False)
+    _strong: dict[int, Flags] = field(default_factory=dict, init=False)
 
     @property
     def span(self) -> float:
@@ -116,7 +117,11 @@ class Template:
 
     def strong(self, level: int) -> Flags:
         """Flag the contour points of a level that are strong enough, on a long enough contour, to be learnt."""
-        contours = self.contours(level)
+        if level not in self._strong:
+            self._strong[level] = self._strong_points(self.contours(level))
+        return self._strong[level]
+
+    def _strong_points(self, contours: Contours) -> Flags:
         strengths, lengths = contours.points["strength"], np.diff(contours.starts)
         if not len(strengths):
             return np.zeros(0, np.bool_)
