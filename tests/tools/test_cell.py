@@ -13,7 +13,7 @@ from lineament.calibration.board import Board, fit_board
 from lineament.calibration.file import read_calibration, write_calibration
 from lineament.track.tracker import Tracker
 from lineament_tools import simulation
-from lineament_tools.simulation.robot_cell import RobotCell, place_in_world, write_dxf, write_points
+from lineament_tools.simulation.robot_cell import LOOKS, RobotCell, place_in_world, write_dxf, write_points
 
 CELL, HEIGHT_MM = RobotCell(size=(800, 640)), 10
 SHAPES = [affinity.scale(part.shape, 1, -1, origin=(0, 0)) for part in simulation.parts(4, size=90)]
@@ -108,16 +108,6 @@ def test_a_picture_is_rectified_where_it_was_taken_or_as_if_at_the_centre(robot,
     (part,) = library.find(CELL.picture([place_in_world(SHAPES[1], 330, -200, 100)]), calibration=robot).detections
     assert (part.world.x, part.world.y, part.world.angle - own.world.angle) == pytest.approx((330, -200, 100), abs=0.1)
     assert (part.picks[0].world.x, part.picks[0].world.y) == pytest.approx((330, -200) + 15 * unit_vector(100), abs=0.1)
-
-
-LOOKS = {  # These are the grey levels of the background, the top face and the side walls.
-    "backlit": (200, 70, 70),
-    "dark": (200, 70, 40),
-    "light": (200, 70, 150),
-    "unseen": (40, 190, 40),
-    "shaded": (200, 70, (30, 130)),
-    "bright": (40, 190, (50, 150)),
-}
 
 
 DOUBTED = {(False, "backlit"), (False, "bright")}

@@ -6,7 +6,7 @@ import pytest
 
 from lineament import Library
 from lineament.files.pictures import read_picture
-from lineament_tools.studies import line_errors, scenes
+from lineament_tools.studies import line_errors, scenes, thick_parts
 from lineament_tools.studies.huet import accuracy
 
 LINES = np.array([(10j * k, 10j * k + 100) for k in range(20)])
@@ -69,3 +69,10 @@ def test_the_scene_study_counts_the_parts_that_a_daemon_finds():
     rows = {kind: figures for kind, _, *figures in scenes.rows_for(models=5, frames=2, seed=3)}
     assert rows["separate"][:3] == ["12", "12", "0"]
     assert rows["untaught pile"][:3] == ["0", "0", "0"]
+
+
+def test_thick_parts_that_are_taught_with_shaded_walls_are_found_at_any_angle(tmp_path):
+    calibration = thick_parts.calibrate(tmp_path / "cell.json")
+    errors = list(thick_parts.errors(calibration, "bright", drawn=False, frames=2, seed=1))
+    assert len(errors) == 8
+    assert max(map(max, errors)) < 0.1

@@ -103,9 +103,7 @@ def _rough_top(
         solid = np.abs(levels) > 0.5
     like_top = np.abs(levels - 1) < DISTINCT_LEVEL
     possible_top = _erode_along_walls(solid, foot, relative_height) > 0.5
-    flat = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, _disc(1)) < DISTINCT_LEVEL
-    # These are the levels of the walls, except for walls that look like the background.
-    band = levels[_eroded(solid, 2) & flat & ~_dilated(possible_top, 1)]
+    band = _levels_of_walls(levels, solid, foot, relative_height)
     walls = band[np.abs(band - 1) > DISTINCT_LEVEL]
     plain = like_top[core].mean() > PLAIN_SHARE
     if len(walls) <= NOTABLE_SHARE * len(band):  # The walls look like the top face or like the background.
@@ -136,9 +134,20 @@ def _rough_top(
     return _dilated(_eroded(top, 1) if (walls > 1).any() else top, 1), bool(walls_like_top)
 
 
+def _levels_of_walls(levels: Floats, solid: Flags, foot: complex, relative_height: float) -> Floats:
+    """Return the levels of the pixels that are walls, if a region is a top face together with all of its walls."""
+    flat = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, _disc(1)) < DISTINCT_LEVEL
+    possible_top = _erode_along_walls(solid, foot, relative_height) > 0.5
+    return np.asarray(levels[_eroded(solid, 2) & flat & ~_dilated(possible_top, 1)])
+
+
 def _has_faint_walls(levels: Floats, foot: complex, relative_height: float) -> bool:
-    """Return whether an intensity step shows where the walls of the high-contrast regions would end."""
+    """Return whether the high-contrast regions hold only some walls, or a step shows where their walls would end."""
     strong = np.abs(levels) > 0.5
+    distinct = np.abs(_levels_of_walls(levels, strong, foot, relative_height) - 1) > DISTINCT_LEVEL
+    has_walls = np.count_nonzero(distinct) > NOTABLE_SHARE * len(distinct)
+    if has_walls and _leftover_level(strong, foot, relative_height) > MAX_LEFTOVER_BINARY:
+        return True
     walls = (_dilate_along_walls(strong, foot, relative_height) > 0.5) & ~_dilated(strong, 3)
     within = walls & _eroded(walls | _dilated(strong, 3), 2)
     beyond = _zoomed(levels, foot, 1 - relative_height)  # These are the levels one wall's height further down.

@@ -14,7 +14,7 @@ from lineament.options import MatchOptions
 from lineament.records import Point
 from lineament.runtime.arrays import Floats, Grey, Ints, Table
 
-DERIVATION = 19  # Raise this whenever `learn` would give a different model, so that libraries learn theirs again.
+DERIVATION = 20  # Raise this whenever `learn` would give a different model, so that libraries learn theirs again.
 
 MODEL_LEVELS = 8  # A model may have points on this many pyramid levels.
 MAX_POINTS = 512  # A model has at most this many points on one level.

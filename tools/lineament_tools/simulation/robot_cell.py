@@ -25,6 +25,15 @@ BOARD_CENTRE_MM = (125, 87.5)  # The chessboard's centre lies this far from its 
 
 # One grey level for all side walls, or those of the walls that face +x and -x.
 WallIntensity: TypeAlias = float | tuple[float, float]
+# These are the grey levels of the background, the top face and the side walls.
+LOOKS: dict[str, tuple[float, float, WallIntensity]] = {
+    "backlit": (200, 70, 70),
+    "dark": (200, 70, 40),
+    "light": (200, 70, 150),
+    "unseen": (40, 190, 40),
+    "shaded": (200, 70, (30, 130)),
+    "bright": (40, 190, (50, 150)),
+}
 
 
 @dataclass(frozen=True)
