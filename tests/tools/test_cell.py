@@ -110,8 +110,8 @@ def test_a_picture_is_rectified_where_it_was_taken_or_as_if_at_the_centre(robot,
     assert (part.picks[0].world.x, part.picks[0].world.y) == pytest.approx((330, -200) + 15 * unit_vector(100), abs=0.1)
 
 
-DOUBTED = {(False, "backlit"), (False, "bright")}
-KNOWN_MISS = pytest.mark.xfail(reason="One of the four parts falls short of the confidence: see docs/limits.md.")
+DOUBTED = {(False, "backlit")}
+KNOWN_MISS = pytest.mark.xfail(reason="A slender part whose walls hide its holes is missed: see docs/calibration.md.")
 
 
 @pytest.mark.parametrize(

@@ -142,11 +142,10 @@ def _levels_of_walls(levels: Floats, solid: Flags, foot: complex, relative_heigh
 
 
 def _has_faint_walls(levels: Floats, foot: complex, relative_height: float) -> bool:
-    """Return whether the high-contrast regions hold only some walls, or a step shows where their walls would end."""
+    """Return whether walls fade out of the high-contrast regions, or a step shows where their walls would end."""
     strong = np.abs(levels) > 0.5
-    distinct = np.abs(_levels_of_walls(levels, strong, foot, relative_height) - 1) > DISTINCT_LEVEL
-    has_walls = np.count_nonzero(distinct) > NOTABLE_SHARE * len(distinct)
-    if has_walls and _leftover_level(strong, foot, relative_height) > MAX_LEFTOVER_BINARY:
+    barely_strong = np.abs(_levels_of_walls(levels, strong, foot, relative_height)) < 0.5 + DISTINCT_LEVEL
+    if np.count_nonzero(barely_strong) > NOTABLE_SHARE * len(barely_strong):
         return True
     walls = (_dilate_along_walls(strong, foot, relative_height) > 0.5) & ~_dilated(strong, 3)
     within = walls & _eroded(walls | _dilated(strong, 3), 2)
