@@ -57,10 +57,18 @@ KINDS: dict[str, tuple[Callable[[Generator], Application], int]] = {
     "letters": (partial(single_part_application, LETTERS), 120),
     "cut-out parts": (partial(single_part_application, CUT_OUT_PARTS), 60),
     "piles": (_of(Kind(_MIXED, (110, 220), (2, 60), 170, min_visible=(0.25, 0.25, 0.5))), 50),
-    "sheet metal": (sheet_metal_application, 230),
+    "sheet metal": (partial(sheet_metal_application, (120, 290), 0.35), 230),
+    "large sheet metal": (partial(sheet_metal_application, (290, 1100), 0.6), 90),
 }
 # The examples of these kinds have another weight than 1. That is as if there were more or fewer of them.
-WEIGHTS = {"piles": 3.0, "sheet metal": 3.0, "poorly taught parts": 3.0, "characters": 3.0, "simple parts": 2.0}
+WEIGHTS = {
+    "piles": 3.0,
+    "sheet metal": 3.0,
+    "large sheet metal": 3.0,
+    "poorly taught parts": 3.0,
+    "characters": 3.0,
+    "simple parts": 2.0,
+}
 # The search depends on the scorer, so a first round fits a rough one, with which the second round searches.
 FIRST_ROUND = {"few models": 24, "many models": 3, "plain": 10, "look-alikes": 6, "small": 4, "textured": 10}
 SECOND_ROUND = {kind: count for kind, (_, count) in KINDS.items()}
