@@ -39,6 +39,7 @@ LOG_ODDS_PER_LOG_MERIT = 30.0  # A rank is the log-odds plus this multiple of th
 AMBIGUITY_MARGIN = 3.0  # A winner is ambiguous when another model or pose ranks less than these log-odds below it.
 MAX_LOST_SHARE = 0.5  # A hypothesis is suppressed when winners own more than this share of its matched points.
 SAME_POSITION_RADII = 0.4  # Two hypotheses are at the same position when their centres are within this many radii.
+SHADOW_RADII = 0.15  # The same model within this many radii of a winner's pose is its shadow or side wall.
 NEIGHBOUR_REACH_PX = 1.5  # A neighbour's material is sought this far outside the outline, in pixels of the work level.
 
 
@@ -132,6 +133,8 @@ def _mark_lost_points(
 ) -> float:
     """Mark the points of a hypothesis whose edges a winner owns, and return the share that was not marked before."""
     model, winner_model = bank.models[hypothesis.model], bank.models[winner.model]
+    if hypothesis.model == winner.model and pose_distance(model, hypothesis, winner) < SHADOW_RADII * model.radius:
+        return 1.0
     # Shared edges cannot reveal the duplicate of a soft-edged hypothesis. A silhouette may lie on a textured part.
     if (hypothesis.soft_edged or winner.soft_edged) and hypothesis.textured >= winner.textured:
         radii = min(model.radius, winner_model.radius), max(model.radius, winner_model.radius)

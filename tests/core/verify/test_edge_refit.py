@@ -30,13 +30,7 @@ def similar_parts(tmp_path_factory):
     return library.station()
 
 
-KNOWN_MISS = pytest.mark.xfail(raises=ValueError, reason="The part falls short of the confidence: see docs/limits.md.")
-
-
-@pytest.mark.parametrize(
-    "seed",
-    [pytest.param(s, marks=[KNOWN_MISS] * (s == 800411)) for s in (*SHADOWED_SEEDS, 801453, 801541, 801653, 801756)],
-)
+@pytest.mark.parametrize("seed", [*SHADOWED_SEEDS, 801453, 801541, 801653, 801756])
 def test_a_part_beside_its_hard_shadow_is_found_once_and_named(similar_parts, seed):
     scene = simulate_case(seed)
     result = similar_parts.find(scene.photo.image)
@@ -44,6 +38,19 @@ def test_a_part_beside_its_hard_shadow_is_found_once_and_named(similar_parts, se
     assert part.model == str(scene.index)
     assert math.dist((part.x, part.y), scene.photo.place(0, 0)) < 2
     assert not result.unknown
+
+
+@pytest.mark.parametrize(
+    ("seed", "defect", "across_px"),
+    [(2002251, None, 200), (2000736, "missing_hole", 200), (2000004, "extra_hole", 900), (2000035, "hole_size", 900)],
+)
+def test_an_inspected_part_of_any_size_is_reported_once_beside_its_shadow(tmp_path, seed, defect, across_px):
+    scene, library = simulate_case(seed, defect, across_px), Library(tmp_path / "parts.db", create=True)
+    drawing = write_part_drawing(tmp_path / "part.dxf", scene.index)
+    library.teach("part", drawing, px_per_mm=scene.px_per_mm, tolerance="1mm")
+    (part,) = library.find(scene.photo.image).detections
+    assert math.dist((part.x, part.y), scene.photo.place(0, 0)) < 1.5 * scene.px_per_mm
+    assert part.inspection.passed == (defect is None)
 
 
 def test_few_parts_are_lost_or_misnamed_in_any_lighting(similar_parts):
