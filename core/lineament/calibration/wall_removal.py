@@ -103,7 +103,7 @@ def _rough_top(
         solid = np.abs(levels) > 0.5
     like_top = np.abs(levels - 1) < DISTINCT_LEVEL
     possible_top = _erode_along_walls(solid, foot, relative_height) > 0.5
-    band = _levels_of_walls(levels, solid, foot, relative_height)
+    band = _levels_of_walls(levels, solid, possible_top)
     walls = band[np.abs(band - 1) > DISTINCT_LEVEL]
     plain = like_top[core].mean() > PLAIN_SHARE
     if len(walls) <= NOTABLE_SHARE * len(band):  # The walls look like the top face or like the background.
@@ -134,17 +134,20 @@ def _rough_top(
     return _dilated(_eroded(top, 1) if (walls > 1).any() else top, 1), bool(walls_like_top)
 
 
-def _levels_of_walls(levels: Floats, solid: Flags, foot: complex, relative_height: float) -> Floats:
-    """Return the levels of the pixels that are walls, if a region is a top face together with all of its walls."""
+def _levels_of_walls(levels: Floats, solid: Flags, possible_top: Flags) -> Floats:
+    """Return the levels of a region's side walls, which are its flat pixels outside the possible top face."""
     flat = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, _disc(1)) < DISTINCT_LEVEL
-    possible_top = _erode_along_walls(solid, foot, relative_height) > 0.5
     return np.asarray(levels[_eroded(solid, 2) & flat & ~_dilated(possible_top, 1)])
 
 
 def _has_faint_walls(levels: Floats, foot: complex, relative_height: float) -> bool:
-    """Return whether walls fade out of the high-contrast regions, or a step shows where their walls would end."""
+    """Return whether the faint regions beside the high-contrast ones are side walls, and not shadows.
+
+    They are walls if the high-contrast walls are shaded down to them, or if an edge shows where a wall would end.
+    """
     strong = np.abs(levels) > 0.5
-    barely_strong = np.abs(_levels_of_walls(levels, strong, foot, relative_height)) < 0.5 + DISTINCT_LEVEL
+    possible_top = _erode_along_walls(strong, foot, relative_height) > 0.5
+    barely_strong = np.abs(_levels_of_walls(levels, strong, possible_top)) < 0.5 + DISTINCT_LEVEL
     if np.count_nonzero(barely_strong) > NOTABLE_SHARE * len(barely_strong):
         return True
     walls = (_dilate_along_walls(strong, foot, relative_height) > 0.5) & ~_dilated(strong, 3)
