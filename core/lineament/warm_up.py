@@ -69,6 +69,7 @@ def compile_later_stages() -> None:
     """Compile those kernels of the later stages that need no learnt model.
 
     A second process runs this while the first compiles the kernels that learn, and they share the cache.
+    The calls have no rows to work on, because only the types of their arguments matter.
     """
     scene, recogniser = _sample_scene(), Recogniser([])
     search = recogniser.start_search(scene, SearchOptions())

@@ -24,7 +24,8 @@ OUTLINE_MARGIN_SHARE = 0.035  # Edges are learnt up to this share of the box's l
 MIN_OUTLINE_MARGIN_PX = 3
 MAX_DUST_SHARE = 0.015  # A separate speck with less than this share of the part's area is dust.
 MAX_NEIGHBOUR_SHARE = 0.5  # When the part touches the border too, a neighbour has at most this share of its area.
-MAX_WHOLE_NEIGHBOURS = 1  # If an outline leaves out more pieces that lie wholly in the box, all of them are a print.
+# If more pieces than this lie in the box but outside the segmented outline, the box shows a print and is learnt whole.
+MAX_WHOLE_NEIGHBOURS = 1
 MIN_CHROMA_GREYS = 10.0  # A picture is coloured when its chroma varies by this many grey levels.
 COLOURED_PERCENTILE = 97  # That variation is measured at this percentile of the pixels.
 COLOUR_SAMPLES = 4096  # A picture's main colour direction is measured on about this many pixels.
@@ -139,7 +140,7 @@ def _material_of(template: Template) -> Flags:
 
 
 def _pieces_left_out(template: Template, filled: Flags) -> int:
-    """Count the pieces on a plain background that are no dust, and touch neither an outline nor the box's border."""
+    """Count the connected components that touch neither the segmented part nor the border. Dust does not count."""
     if not template.intensities:
         return 0
     material = _material_of(template)

@@ -17,7 +17,10 @@ _COMMAND = (sys.executable, "-P", "-c", "import lineament.warm_up; lineament.war
 
 @contextmanager
 def compiling_on_two_cores() -> Iterator[None]:
-    """Once Numba compiles inside the block, run the second process until its end. If that fails, only time is lost."""
+    """Start a second compiling process when Numba first compiles inside the block, and stop it when the block ends.
+
+    If that process fails, this one compiles the rest itself.
+    """
     processes: list[subprocess.Popen[bytes]] = []
 
     class Starter(event.Listener):  # type: ignore[misc]

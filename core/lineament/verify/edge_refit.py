@@ -110,12 +110,12 @@ def refit_rivals(search: Search, rivals: dict[int, SampledOutline]) -> None:
     for name in ("model", "position", "rotation", "flipped", "sign", "check"):
         hypotheses[name] = search.hypotheses[name][list(rivals)]
     residuals_px = np.full(supports.shape, np.nan)
-    for hypothesis, own_px, sampled in zip(hypotheses, residuals_px, rivals.values(), strict=True):
+    for hypothesis, row_px, sampled in zip(hypotheses, residuals_px, rivals.values(), strict=True):
         measurement = measure_edges(search, hypothesis, sampled).realigned()
         pose = measurement.sampler.pose
         hypothesis["position"], hypothesis["rotation"], _ = pose
         offsets_px = (measurement.fitted_offsets + measurement.residuals) * (sampled.cell * abs(pose.rotation))
-        own_px[: len(offsets_px)] = np.where(measurement.unoccluded, offsets_px, np.nan)
+        row_px[: len(offsets_px)] = np.where(measurement.unoccluded, offsets_px, np.nan)
     _verify_again(bank, pyramid, search.verifier, hypotheses, supports, residuals_px, search.scratch)
     add_verified(bank, pyramid.plane, hypotheses, supports, table)
 

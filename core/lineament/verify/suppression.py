@@ -36,10 +36,11 @@ from lineament.verify.verifier import Verifier
 MIN_CANDIDATE_LOG_ODDS = -5.0  # No neighbour can raise lower log-odds enough, so such a hypothesis is left out.
 # Of two hypotheses on the same edges, the one that explains more of them is the likelier.
 LOG_ODDS_PER_LOG_MERIT = 30.0  # A rank is the log-odds plus this multiple of the logarithm of the merit.
-AMBIGUITY_MARGIN = 3.0  # A winner is ambiguous when another model or pose ranks less than these log-odds below it.
+AMBIGUITY_MARGIN = 3.0  # A winner is ambiguous when its lead over another model or pose is under these log-odds.
 MAX_LOST_SHARE = 0.5  # A hypothesis is suppressed when winners own more than this share of its matched points.
 SAME_POSITION_RADII = 0.4  # Two hypotheses are at the same position when their centres are within this many radii.
-SHADOW_RADII = 0.15  # The same model within this many radii of a winner's pose is its shadow or side wall.
+# Another hypothesis of a winner's model within this many radii of its pose has matched its shadow or side wall.
+SHADOW_RADII = 0.15
 NEIGHBOUR_REACH_PX = 1.5  # A neighbour's material is sought this far outside the outline, in pixels of the work level.
 
 
@@ -106,7 +107,7 @@ def _select_winners(
             if hypothesis.status == Status.ACCEPTED:
                 hypothesis.status = Status.SUPPRESSED
             winner = table.hypotheses[suppressor]
-            # The more of a part is hidden, the more of a lead is owed to chance edges of what hides it.
+            # An occluder's edges raise some ranks by chance, so an occluded winner's lead counts for less.
             lead = (ranks[suppressor] - ranks[number]) * winner.visible
             if lead < AMBIGUITY_MARGIN and not _is_same_pose(bank.models[hypothesis.model], hypothesis, winner):
                 if not (winner.rival and winner.neighbours_known):  # An earlier suppression has counted its rivals.
